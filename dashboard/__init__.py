@@ -1,0 +1,1 @@
+"""The Django project: commands, pages, admin and API."""

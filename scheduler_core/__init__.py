@@ -1,0 +1,1 @@
+"""The scheduler: its objects, rules, loop, sources and records."""

@@ -1,0 +1,118 @@
+"""What the engine and a source of a cluster ask of each other. All calls are made on the loop's thread."""
+
+from collections.abc import Callable, Iterable
+from enum import Enum, auto
+from typing import Literal, NamedTuple, Protocol
+
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
+
+Clock = Callable[[], float]  # Seconds since the epoch.
+
+
+class Result(Enum):
+    DONE = auto()
+    OBSOLETE = auto()  # The pod was deleted, recreated or bound by someone else. The watch will tell.
+    FAILED = auto()  # It is certain that nothing was written.
+
+
+class Reply(NamedTuple):
+    result: Result
+    error: str = ""
+
+
+Done = Callable[[Reply], None]
+
+
+class StatusUpdate(NamedTuple):
+    """A pod's `PodScheduled=False` condition, and its nominated node."""
+
+    reason: Literal["Unschedulable", "SchedulerError"]
+    message: str
+    nominated_node: str = ""
+
+
+class Event(NamedTuple):
+    pod: Pod
+    reason: Literal["Scheduled", "FailedScheduling", "Preempted"]
+    note: str
+    reporter: str  # The profile's scheduler name.
+    related: Pod | None = None
+
+
+class VolumeChoice(NamedTuple):
+    """An existing volume for a claim, or None where one is to be provisioned for the node."""
+
+    claim: PersistentVolumeClaim
+    volume: PersistentVolume | None
+
+
+class Api(Protocol):
+    """Writes to the cluster. No call waits: each calls `done` once, later, and never from inside the call."""
+
+    @property
+    def can_bind(self) -> bool:
+        """False while the queue of binds is full. The engine starts no cycle until a bind is done."""
+
+    def bind(self, pod: Pod, node: str, done: Done) -> None:
+        """A bind that timed out may have worked, so `done` waits until the source has found out."""
+
+    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done) -> None:
+        """The engine has at most one of these open for each pod. Those not `urgent` share one cap on their rate."""
+
+    def evict(self, victim: Pod, preemptor: Pod, done: Done) -> None:
+        """Sets the victim's `DisruptionTarget` condition, then deletes it."""
+
+    def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
+        """Promises each chosen volume to its claim, and marks each other claim with the node."""
+
+    def emit(self, event: Event) -> None: ...
+
+
+class Cache(Protocol):
+    """The engine, as a source sees it."""
+
+    def apply(self, obj: Object) -> None:
+        """An object was added or changed."""
+
+    def remove(self, obj: Object) -> None: ...
+
+    def replace(self, kind: type[Object], objects: Iterable[Object]) -> None:
+        """A whole list: whatever of this kind is missing from it was deleted."""
+
+    def pending_pods(self) -> list[Pod]:
+        """Every pod without a node, as the source last gave it, to check against a list."""
+
+    def lead(self) -> None:
+        """The cache is complete and current, and this process alone may write."""
+
+    def stand_by(self) -> None:
+        """Stops all cycles and writes at once."""
+
+
+class SourceStatus(NamedTuple):
+    """How the source is doing, for pages, probes and metrics."""
+
+    synced: bool  # Every first list has been applied.
+    problem: str = ""  # Why the cluster cannot be reached just now.
+    heard_at: float = 0.0  # When a watch last gave a sign of life.
+    leader: str = ""  # Who holds the Lease.
+    forbidden_kinds: tuple[str, ...] = ()  # Only an observer goes on without a kind.
+    drift: int = 0  # Pods that a check found the watch to have missed.
+    undecodable: int = 0
+    dropped_events: int = 0
+
+
+class Source(Protocol):
+    @property
+    def api(self) -> Api: ...
+
+    @property
+    def status(self) -> SourceStatus: ...
+
+    async def run(self, cache: Cache) -> None:
+        """Feeds `cache` until cancelled, then finishes its binds and gives up the Lease.
+
+        It retries a server that is down, and raises BadInput only for what retrying cannot mend.
+        """

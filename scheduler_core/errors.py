@@ -1,0 +1,5 @@
+"""The one kind of error that commands print as a line, without a traceback."""
+
+
+class BadInput(Exception):
+    """Something that the user gave is wrong. The message names it and, where it can, says how to mend it."""

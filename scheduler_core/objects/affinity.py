@@ -1,0 +1,62 @@
+"""Where a pod asks to be: relative to nodes, to other pods, and to its own kind."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from scheduler_core.objects.base import Model, Value
+from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+Weight = Annotated[int, msgspec.Meta(ge=0, le=100)]
+Positive = Annotated[int, msgspec.Meta(ge=1, lt=1 << 31)]
+
+
+class PreferredNodeTerm(Value, frozen=True):
+    weight: Weight
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Value, frozen=True):
+    required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=PREFERRED)
+
+
+class PodAffinityTerm(Model, gc=False):
+    """The API server folds the two lists of label keys into `label_selector` when it creates a pod."""
+
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PreferredPodTerm(Model, gc=False):
+    weight: Weight
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Model, gc=False):
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=REQUIRED)
+    preferred: tuple[PreferredPodTerm, ...] = msgspec.field(default=(), name=PREFERRED)
+
+
+class Affinity(Value, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Model, gc=False):
+    max_skew: Positive
+    topology_key: str
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    label_selector: LabelSelector | None = None
+    min_domains: Positive | None = None
+    match_label_keys: tuple[str, ...] = ()
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"

@@ -1,0 +1,100 @@
+"""What all objects have in common."""
+
+from datetime import datetime
+from typing import ClassVar
+
+import msgspec
+
+Labels = dict[str, str]
+
+
+class Model(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+    """A part of an object, with the API's field names on the wire."""
+
+
+class Value(msgspec.Struct, rename="camel", omit_defaults=True, repr_omit_defaults=True, frozen=True, gc=False):
+    """A part that is hashable, so that results can be cached by it."""
+
+
+class OwnerReference(Model, gc=False):
+    kind: str
+    name: str
+    api_version: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Model, gc=False):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: Labels = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Condition(Model, gc=False):
+    """Without its heartbeat time, so that a heartbeat decodes to an equal object."""
+
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:
+    for condition in conditions:
+        if condition.type == kind:
+            return condition
+    return None
+
+
+class Object(Model):
+    """A subclass is named after its kind."""
+
+    api_version: ClassVar[str] = "v1"
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = True
+
+    metadata: Meta
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def labels(self) -> Labels:
+        return self.metadata.labels
+
+    @property
+    def key(self) -> str:
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if self.namespaced else meta.name
+
+    @property
+    def uid(self) -> str:
+        """A manifest that was never applied has no UID, and is known by its name."""
+        return self.metadata.uid or self.key
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def created(self) -> float:
+        stamp = self.metadata.creation_timestamp
+        return stamp.timestamp() if stamp else 0.0
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.metadata.owner_references:
+            if owner.controller:
+                return owner
+        return None

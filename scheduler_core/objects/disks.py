@@ -1,0 +1,91 @@
+"""The in-tree disks that a pod or a PersistentVolume can name directly."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler_core.objects.base import Model
+
+
+class GceDisk(Model, gc=False):
+    pd_name: str
+    read_only: bool = False
+
+
+class DiskById(Model, gc=False):
+    volume_id: str = msgspec.field(name="volumeID")
+
+
+class AzureDisk(Model, gc=False):
+    disk_uri: str = msgspec.field(name="diskURI")
+
+
+class IscsiDisk(Model, gc=False):
+    iqn: str
+    read_only: bool = False
+
+
+class RbdDisk(Model, gc=False):
+    image: str
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    read_only: bool = False
+
+
+class Attachment(NamedTuple):
+    """A volume as a node's attach limit counts it."""
+
+    driver: str
+    handle: str
+    in_tree_plugin: str = ""  # Such a volume counts only on nodes that have migrated this plugin to the driver.
+
+
+class ExclusiveDisk(NamedTuple):
+    """Two pods on one node may mount the same disk only if both can share it."""
+
+    name: str
+    shareable: bool
+
+
+MIGRATED_DRIVERS = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+}
+
+
+class DiskSource(Model, gc=False):
+    gce_persistent_disk: GceDisk | None = None
+    aws_elastic_block_store: DiskById | None = None
+    azure_disk: AzureDisk | None = None
+    cinder: DiskById | None = None
+    portworx_volume: DiskById | None = None
+    iscsi: IscsiDisk | None = None
+    rbd: RbdDisk | None = None
+
+    @property
+    def in_tree_attachment(self) -> Attachment | None:
+        for plugin, handle in (
+            ("kubernetes.io/gce-pd", self.gce_persistent_disk and self.gce_persistent_disk.pd_name),
+            ("kubernetes.io/aws-ebs", self.aws_elastic_block_store and self.aws_elastic_block_store.volume_id),
+            ("kubernetes.io/azure-disk", self.azure_disk and self.azure_disk.disk_uri),
+            ("kubernetes.io/cinder", self.cinder and self.cinder.volume_id),
+            ("kubernetes.io/portworx-volume", self.portworx_volume and self.portworx_volume.volume_id),
+        ):
+            if handle:
+                return Attachment(MIGRATED_DRIVERS[plugin], handle, plugin)
+        return None
+
+    @property
+    def exclusive_disks(self) -> list[ExclusiveDisk]:
+        if gce := self.gce_persistent_disk:
+            return [ExclusiveDisk(f"GCE disk {gce.pd_name}", gce.read_only)]
+        if ebs := self.aws_elastic_block_store:
+            return [ExclusiveDisk(f"EBS volume {ebs.volume_id}", shareable=False)]
+        if iscsi := self.iscsi:
+            return [ExclusiveDisk(f"iSCSI target {iscsi.iqn}", iscsi.read_only)]
+        if rbd := self.rbd:
+            return [ExclusiveDisk(f"RBD image {rbd.pool}/{rbd.image} at {at}", rbd.read_only) for at in rbd.monitors]
+        return []

@@ -1,0 +1,48 @@
+"""The Node."""
+
+from typing import Annotated
+
+import msgspec
+
+from scheduler_core.objects.base import Condition, Model, Object, find_condition
+from scheduler_core.objects.quantity import LARGEST, Amounts, ResourceList, parse_amounts
+from scheduler_core.objects.taints import Taint
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+
+
+class NodeSpec(Model, gc=False):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(Model, gc=False):
+    names: tuple[str, ...] | None = None
+    size_bytes: Annotated[int, msgspec.Meta(le=LARGEST)] = 0
+
+
+class NodeStatus(Model, gc=False):
+    allocatable: ResourceList = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+    def __post_init__(self) -> None:
+        parse_amounts(self.allocatable)  # A bad quantity fails here, where the decoder can say whose it is.
+
+
+class Node(Object):
+    plural = "nodes"
+    namespaced = False
+
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+    @property
+    def allocatable(self) -> Amounts:
+        return parse_amounts(self.status.allocatable)
+
+    @property
+    def ready_condition(self) -> Condition | None:
+        return find_condition(self.status.conditions, "Ready")

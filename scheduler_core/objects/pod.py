@@ -1,0 +1,85 @@
+"""The Pod."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler_core.objects.base import Condition, Object, find_condition
+from scheduler_core.objects.pod_parts import PodSpec, PodStatus
+from scheduler_core.objects.quantity import Amounts
+from scheduler_core.objects.shape import Shape, shape_of
+from scheduler_core.objects.taints import Taint
+
+SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+
+
+class ClaimUse(NamedTuple):
+    name: str
+    key: str
+    ephemeral: bool
+
+
+class Pod(Object, dict=True):
+    plural = "pods"
+
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    def __post_init__(self) -> None:
+        # Replicas share the parts of one spec, which is what lets 150,000 pods fit in memory.
+        shared, node_name = self.shape.spec, self.spec.node_name
+        self.spec = replace(shared, node_name=node_name) if node_name else shared
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.spec, self.status)
+
+    @property
+    def requests(self) -> Amounts:
+        """Every amount above zero, and one of the node's `pods`."""
+        return self.shape.requests
+
+    @property
+    def priority(self) -> int:
+        return self.spec.priority
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def pending(self) -> bool:
+        """Whether it waits for a scheduler."""
+        return not (self.spec.node_name or self.finished or self.deleting)
+
+    @property
+    def ready(self) -> bool:
+        condition = find_condition(self.status.conditions, "Ready")
+        return condition is not None and condition.status == "True"
+
+    @property
+    def scheduled_condition(self) -> Condition | None:
+        return find_condition(self.status.conditions, "PodScheduled")
+
+    @property
+    def is_node_agent(self) -> bool:
+        """Whether it is a DaemonSet's or system-critical, and so may be what repairs a node."""
+        owner = self.controller
+        return self.priority >= SYSTEM_CRITICAL_PRIORITY or (owner is not None and owner.kind == "DaemonSet")
+
+    @property
+    def claims(self) -> list[ClaimUse]:
+        uses = []
+        for volume in self.spec.volumes:
+            if (source := volume.persistent_volume_claim) or volume.ephemeral is not None:
+                name = source.claim_name if source else f"{self.name}-{volume.name}"
+                uses.append(ClaimUse(name, f"{self.namespace}/{name}", ephemeral=source is None))
+        return uses
+
+    def tolerates(self, taint: Taint) -> bool:
+        return taint.tolerated_by(self.spec.tolerations)
+
+    def placed_on(self, node_name: str) -> "Pod":
+        return Pod(metadata=self.metadata, spec=replace(self.spec, node_name=node_name), status=self.status)

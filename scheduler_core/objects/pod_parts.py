@@ -1,0 +1,107 @@
+"""A pod's spec and status."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from scheduler_core.objects.affinity import Affinity, SpreadConstraint
+from scheduler_core.objects.base import Condition, Labels, Model
+from scheduler_core.objects.disks import DiskSource
+from scheduler_core.objects.quantity import ResourceList
+from scheduler_core.objects.taints import Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
+
+
+class Named(Model, gc=False):
+    name: str
+
+
+class Resources(Model, gc=False):
+    requests: ResourceList = {}
+
+
+class Port(Model, gc=False):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class Container(Model, gc=False):
+    name: str = ""
+    image: str = ""
+    resources: Resources = msgspec.field(default_factory=Resources)
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Of an init container: whether it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
+
+class ClaimSource(Model, gc=False):
+    claim_name: str
+
+
+class EphemeralSource(Model, gc=False):
+    """Its claim is named after the pod and the volume, so nothing else is needed."""
+
+
+class Volume(DiskSource, kw_only=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+
+    @property
+    def bears_on_scheduling(self) -> bool:
+        return self != Volume(name=self.name)
+
+
+class PodSpec(Model, gc=False):
+    scheduler_name: str = DEFAULT_SCHEDULER
+    node_name: str = ""
+    priority: Int32 = 0
+    priority_class_name: str = ""
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: ResourceList = {}
+    node_selector: Labels = {}
+    affinity: Affinity = msgspec.field(default_factory=Affinity)
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+
+
+class Waiting(Model, gc=False):
+    reason: str = ""
+
+
+class ContainerState(Model, gc=False):
+    waiting: Waiting | None = None
+
+
+class ContainerStatus(Model, gc=False):
+    name: str = ""
+    state: ContainerState | None = None
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
+
+
+class PodStatus(Model, gc=False):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()

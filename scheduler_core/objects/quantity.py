@@ -1,0 +1,61 @@
+"""Resource quantities as whole numbers: thousandths of a core for cpu, and units for all else."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+Quantity = str | int | float
+ResourceList = dict[str, Quantity]
+Amounts = dict[str, int]
+
+CPU, MEMORY, PODS, EPHEMERAL_STORAGE, STORAGE = "cpu", "memory", "pods", "ephemeral-storage", "storage"
+
+# Clusters do declare "infinite" resources. The cap leaves an int64 column room to add and scale them.
+LARGEST = 1 << 56
+
+_BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
+_DECIMAL = {unit: Fraction(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
+_SYNTAX = re.compile(
+    r"(\+?(?:\d{1,64}\.?\d{0,64}|\.\d{1,64}))(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?\d{1,3}))", re.ASCII
+)
+
+
+@lru_cache(maxsize=8192)
+def parse_quantity(resource: str, quantity: Quantity) -> int:
+    """Rounds up, as Kubernetes does."""
+    match = _SYNTAX.fullmatch(str(quantity).strip())
+    if not match:
+        raise ValueError(f"{resource}: {quantity!r} is not a quantity such as 2, 500m or 1.5Gi")
+    number, unit, exponent = match.groups()
+    scale = Fraction(10) ** int(exponent) if exponent else _BINARY.get(unit) or _DECIMAL[unit]
+    return min(math.ceil(Fraction(number) * scale * (1000 if resource == CPU else 1)), LARGEST)
+
+
+def parse_amounts(resources: ResourceList) -> Amounts:
+    return {resource: parse_quantity(resource, quantity) for resource, quantity in resources.items()}
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, EPHEMERAL_STORAGE, STORAGE) or resource.startswith("hugepages-")
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """A valid quantity, short enough to read. Bytes are rounded down, so that what is said to be free is free."""
+    if resource == CPU:
+        return f"{amount}m" if 0 < amount < 1000 else _decimal(amount, 3)
+    if is_bytes(resource):
+        for unit, size in reversed(_BINARY.items()):
+            if amount >= size:
+                return _decimal(amount * 100 // size, 2) + unit
+    return str(amount)
+
+
+def _decimal(scaled: int, places: int) -> str:
+    whole, fraction = divmod(scaled, 10**places)
+    return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")
+
+
+def is_extended(resource: str) -> bool:
+    """Whether a device plugin or an operator, and not Kubernetes itself, defines the resource."""
+    return "/" in resource and "kubernetes.io/" not in resource

@@ -1,0 +1,91 @@
+"""Label selectors and node selectors."""
+
+import re
+from typing import Literal, NamedTuple
+
+from scheduler_core.objects.base import Labels, Model, Value
+
+_INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+
+
+class Requirement(Value, frozen=True, cache_hash=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """`value` is None where the label is absent."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+            return False
+        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+
+    def __str__(self) -> str:
+        values = ", ".join(self.values)
+        match self.operator, len(self.values):
+            case "Exists", _:
+                return self.key
+            case "DoesNotExist", _:
+                return f"!{self.key}"
+            case "In" | "NotIn" | "Gt" | "Lt", 1:
+                return f"{self.key}{_SIGNS[self.operator]}{values}"
+        return f"{self.key} {self.operator.lower()} ({values})"
+
+
+_SIGNS = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}
+
+
+class Selector(NamedTuple):
+    """Requirements that must all hold. It is hashable, so counts and masks can be kept by selector."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Selector":
+        return cls(tuple(Requirement(key=key, operator="In", values=(labels[key],)) for key in sorted(labels)))
+
+    def matches(self, labels: Labels) -> bool:
+        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+
+    def __and__(self, other: "Selector") -> "Selector":
+        return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))
+
+    def narrowed(self, keys: tuple[str, ...], labels: Labels) -> "Selector":
+        """Applies `matchLabelKeys`: only pods with the same values as `labels` has for `keys`."""
+        return self & Selector.of({key: labels[key] for key in keys if key in labels}) if keys else self
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.requirements)) or "any labels"
+
+
+EVERYTHING = Selector()
+NOTHING = Selector((Requirement(key="", operator="In"),))
+
+
+class LabelSelector(Model, gc=False):
+    match_labels: Labels = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+def compile_selector(selector: LabelSelector | None) -> Selector:
+    """An absent selector matches nothing, and an empty one everything."""
+    if selector is None:
+        return NOTHING
+    return Selector.of(selector.match_labels) & Selector(selector.match_expressions)
+
+
+class NodeSelectorTerm(Value, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Value, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
