@@ -1,0 +1,82 @@
+"""How a policy file or preset becomes the active revision."""
+
+from collections.abc import Callable
+
+from django.db import transaction
+
+from scheduler_core.errors import BadInput
+from scheduler_core.models.policy import Controls, Document, PolicyRevision
+from scheduler_core.policy.loading import Policy, load_policy
+
+Check = Callable[[Policy], None]  # Raises BadInput for a valid policy that this process must not run.
+
+
+def import_policy(file_or_preset: str | None, check: Check = lambda policy: None) -> PolicyRevision:
+    """Takes in `--policy` at start-up, and returns the revision that is then active.
+
+    Only a file that differs from the last one imported counts, so a restart undoes no edit made in the admin.
+    """
+    policy = load_policy(file_or_preset or "default")
+    check(policy)
+    with transaction.atomic():
+        controls = Controls.locked()
+        if controls.revision and (file_or_preset is None or _holds(controls.last_import, policy.document)):
+            return controls.revision
+        if file_or_preset is None:
+            controls.activate(revision := PolicyRevision.record(policy.document, comment="The default preset"))
+            return revision
+        return _adopt(controls, policy.document, file_or_preset)
+
+
+class PolicyFile:
+    """The file that is the authority, as one worker sees it."""
+
+    def __init__(self, path: str, check: Check = lambda policy: None) -> None:
+        self.path = path
+        self._check = check
+        self._seen: Document | str | None = None  # The last document, or the last error.
+
+    def adopt(self) -> PolicyRevision:
+        """Makes the file the active revision, whatever was active. Raises BadInput, so it suits start-up."""
+        return self._adopt(self._read())
+
+    def follow(self) -> None:
+        """Takes over a change. A broken file leaves the active revision, and its error shows in the admin.
+
+        Each worker acts only when its own copy changes. A ConfigMap reaches them at different times, and one that
+        lags must not bring the old policy back.
+        """
+        try:
+            document = self._read()
+        except BadInput as error:
+            if self._seen != str(error):
+                Controls.objects.update(file_error=str(error))
+                self._seen = str(error)
+        else:
+            if self._seen != document:
+                self._adopt(document)
+
+    def _read(self) -> Document:
+        policy = load_policy(self.path)
+        self._check(policy)
+        return policy.document
+
+    def _adopt(self, document: Document) -> PolicyRevision:
+        with transaction.atomic():
+            revision = _adopt(Controls.locked(), document, self.path)
+        self._seen = document
+        return revision
+
+
+def _holds(revision: PolicyRevision | None, document: Document) -> bool:
+    return revision is not None and revision.document == document
+
+
+def _adopt(controls: Controls, document: Document, source: str) -> PolicyRevision:
+    revision = controls.revision
+    if revision is None or revision.document != document:
+        revision = PolicyRevision.record(document, comment=f"Imported from {source}", parent=revision)
+        controls.activate(revision)
+    controls.last_import, controls.file_error = revision, ""
+    controls.save()
+    return revision
