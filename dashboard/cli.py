@@ -1,0 +1,57 @@
+"""The `berth` command. It imports only what the chosen command needs, as Django and `kubernetes` take seconds."""
+
+import os
+import sys
+from importlib import import_module
+
+from scheduler_core.errors import BadInput
+
+# Each module has `main(argv) -> int`. A command without a summary is the launcher's own.
+COMMANDS = {
+    "up": ("dashboard.commands.up", "Run the scheduler and its dashboard, on a demo cluster or on yours"),
+    "explain": ("dashboard.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
+    "web": ("dashboard.commands.web", "Serve the dashboard (production)"),
+    "worker": ("dashboard.commands.worker", "Run a scheduler (production)"),
+    "doctor": ("dashboard.commands.doctor", "Check the cluster, the permissions, the database and the broker"),
+    "_child": ("dashboard.launcher.child", ""),
+}
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
+    try:
+        return _run(name, arguments)
+    except BadInput as error:
+        print("berth:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    if name in ("-h", "--help"):
+        print(_usage())
+    elif name == "--version":
+        from importlib.metadata import version
+
+        print("berth", version("berth-scheduler"))
+    elif name in COMMANDS:
+        status: int = import_module(COMMANDS[name][0]).main(arguments)
+        return status
+    else:
+        from dashboard.startup import run_django_command
+
+        run_django_command([name, *arguments])
+    return 0
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:<10}{summary}\n" for name, (_, summary) in COMMANDS.items() if summary)
+    return (
+        f"usage: berth COMMAND [--help]\n\nBerth is a Kubernetes scheduler that shows its work.\n\n{commands}\n"
+        "Django's commands, such as migrate and changepassword, work too: `berth help` lists them."
+    )

@@ -1,0 +1,55 @@
+"""Logs go to standard error: as text for a person, or as one JSON object a line for a collector."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from dashboard.settings.environment import env
+from scheduler_core.errors import BadInput
+
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message", "request", "data"}
+
+
+class JsonFormatter(logging.Formatter):
+    """Whatever a call passes as `extra` becomes a field."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        extra = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        return json.dumps(extra | entry, default=str)
+
+
+def _choice(name: str, default: str, *others: str) -> str:
+    value: str = env.str(name, "").lower() or default
+    if value not in (default, *others):
+        raise BadInput(f"{name} must be one of {', '.join((default, *others))}, not {value!r}.")
+    return value
+
+
+_level = _choice("BERTH_LOG_LEVEL", "info", "debug", "warning", "error").upper()
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)-7s %(message)s", "datefmt": "%H:%M:%S"},
+        "json": {"()": JsonFormatter},
+    },
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": _choice("BERTH_LOG_FORMAT", "text", "json")}
+    },
+    # The level is for Berth's own loggers only: at DEBUG, client libraries log headers, and so credentials.
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "scheduler_core": {"level": _level},
+        "dashboard": {"level": _level},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
+}

@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""The same commands as the `berth` console script."""
+
+import sys
+
+from dashboard.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

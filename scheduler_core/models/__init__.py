@@ -1,0 +1,26 @@
+"""What Berth stores. The recorder writes most tables in bulk, so each index here is paid for on every bind."""
+
+from scheduler_core.models.audit import AuditEntry
+from scheduler_core.models.buckets import Bucket
+from scheduler_core.models.changes import ChangeCounter
+from scheduler_core.models.decisions import DecisionRecord, StoredRoster
+from scheduler_core.models.ledger import LedgerRecord
+from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, ServiceRecord
+from scheduler_core.models.policy import Controls, PolicyRevision
+from scheduler_core.models.workers import Worker
+
+__all__ = [
+    "AuditEntry",
+    "Bucket",
+    "ChangeCounter",
+    "Controls",
+    "DecisionRecord",
+    "LedgerRecord",
+    "NodeRecord",
+    "NodeTransition",
+    "PodRecord",
+    "PolicyRevision",
+    "ServiceRecord",
+    "StoredRoster",
+    "Worker",
+]

@@ -1,0 +1,53 @@
+"""Hints that tell open pages to read the database again. A hint carries no data, so a lost one loses nothing."""
+
+import asyncio
+
+from asgiref.sync import async_to_sync
+from channels.layers import get_channel_layer
+from django.conf import settings
+from django.db import models, transaction
+
+PAGES_GROUP = "pages"
+CHANGED = {"type": "changed"}
+HINT_TIMEOUT_SECONDS = 2
+
+
+class ChangeCounter(models.Model):
+    """One row. Where there is no Redis to carry hints, the web process follows it."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    count = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"{self.count} changes"
+
+    @classmethod
+    def read(cls) -> int:
+        return cls.objects.values_list("count", flat=True).first() or 0
+
+    @classmethod
+    def bump(cls) -> None:
+        if not cls.objects.update(count=models.F("count") + 1):
+            cls.objects.get_or_create(id=1, defaults={"count": 1})
+
+
+async def send_hint() -> str:
+    """Through Redis. Returns why it could not, if it could not."""
+    from redis import RedisError
+
+    try:
+        await asyncio.wait_for(get_channel_layer().group_send(PAGES_GROUP, CHANGED), HINT_TIMEOUT_SECONDS)
+    except (RedisError, OSError) as error:
+        return str(error) or "Redis does not answer."
+    return ""
+
+
+def announce_change() -> None:
+    """For any process, after or inside the transaction that made the change. A broker that is down raises nothing."""
+    if settings.REDIS_URL:
+        transaction.on_commit(async_to_sync(send_hint))
+    else:
+        ChangeCounter.bump()

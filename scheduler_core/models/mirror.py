@@ -1,0 +1,116 @@
+"""The leader's view of the cluster, copied so that pages read only the database."""
+
+from typing import Self
+
+from django.db import models
+
+from scheduler_core.engine.reports import PodState
+
+PLACED_STATES = (PodState.BINDING, PodState.NOT_STARTED, PodState.RUNNING, PodState.TERMINATING)
+PENDING_STATES = tuple(state for state in PodState if state not in (*PLACED_STATES, PodState.FINISHED))
+
+
+class PodQuerySet(models.QuerySet["PodRecord"]):
+    def pending(self) -> Self:
+        return self.filter(state__in=PENDING_STATES)
+
+    def of_service(self, namespace: str, name: str) -> Self:
+        return self.filter(namespace=namespace, services__contains=f" {name} ")
+
+
+class PodRecord(models.Model):
+    uid = models.TextField(primary_key=True)
+    namespace = models.TextField()
+    name = models.TextField()
+    state = models.TextField()  # An engine.reports.PodState.
+    node = models.TextField(blank=True)  # Bound or reserved.
+    ready = models.BooleanField(default=False)
+    # Names with a space on each side. A table of links would double the cost of recording a bind.
+    services = models.TextField(blank=True)
+    revision = models.TextField(blank=True)  # Of its controller's template.
+    owner = models.TextField(blank=True)  # Such as "ReplicaSet/web-5d4f".
+    cause = models.TextField(blank=True)
+    created = models.DateTimeField()
+    scheduler_name = models.TextField()
+    priority = models.IntegerField(default=0)
+    only_berth_refuses = models.BooleanField(default=False)
+    labels = models.JSONField(default=dict)
+    requests = models.JSONField(default=dict)  # As objects.quantity.Amounts.
+    message = models.TextField(blank=True)
+    status_message = models.TextField(blank=True)  # What its PodScheduled condition says in the cluster.
+
+    objects = PodQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = []
+        indexes = [
+            models.Index(fields=["namespace", "name"], name="pod_by_name"),
+            models.Index(fields=["node"], name="pod_by_node"),
+            models.Index(fields=["state"], name="pod_by_state"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def service_names(self) -> list[str]:
+        return self.services.split()
+
+
+class NodeRecord(models.Model):
+    """A Gone node has no labels, taints or allocatable. `requested["pods"]` counts a node's pods."""
+
+    name = models.TextField(primary_key=True)
+    state = models.TextField()  # A cluster.health.NodeState.
+    why = models.TextField(blank=True)
+    since = models.DateTimeField()
+    idle_until = models.DateTimeField(null=True)  # When it is forgotten or becomes dormant.
+    dormant = models.BooleanField(default=False)
+    zone = models.TextField(blank=True)
+    requested = models.JSONField(default=dict)  # As objects.quantity.Amounts.
+    allocatable = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)  # Such as "dedicated=gpu:NoSchedule".
+    labels = models.JSONField(default=dict)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class NodeTransition(models.Model):
+    """A node entered a state."""
+
+    node = models.TextField()
+    at = models.DateTimeField()
+    state = models.TextField()
+    why = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = []
+        indexes = [models.Index(fields=["node", "id"], name="transition_by_node")]
+
+    def __str__(self) -> str:
+        return f"{self.node} became {self.state}"
+
+
+class ServiceRecord(models.Model):
+    """With its spread worked out, so that ranking every service reads no pod."""
+
+    key = models.TextField(primary_key=True)  # "namespace/name".
+    namespace = models.TextField()
+    name = models.TextField()
+    selector = models.JSONField(default=dict)
+    pods = models.IntegerField(default=0)  # Neither finished nor terminating.
+    ready = models.IntegerField(default=0)
+    ready_by_zone = models.JSONField(default=dict)  # Every zone of the cluster; "" for nodes without one.
+    skew = models.IntegerField(default=0)  # Ready pods in the fullest zone, less those in the emptiest.
+    largest_share = models.FloatField(default=0)  # Of the ready pods: what losing the fullest zone would cost.
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,22 @@
+"""The stored form of evidence and rosters: MessagePack, compressed with Zstandard."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+import zstandard
+
+Value = TypeVar("Value")
+
+
+def pack_all(values: Sequence[object]) -> list[bytes]:
+    """One call compresses them all. Each call hands the GIL to the loop, and getting it back takes milliseconds."""
+    if not values:
+        return []
+    encoded = [msgspec.msgpack.encode(value) for value in values]
+    frames = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer(encoded)  # type: ignore[arg-type]
+    return [frames[index].tobytes() for index in range(len(encoded))]
+
+
+def unpack(packed: bytes | memoryview, kind: type[Value]) -> Value:
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
