@@ -84,6 +84,7 @@ class _Builder:
                 try:
                     handle(event)
                 except ValueError as error:
+                    assert event.start_mark is not None
                     raise ValueError(f"line {event.start_mark.line + 1}: {error}") from None
         documents: list[Any] = self._open[0].value
         return documents

@@ -1,0 +1,188 @@
+"""Reads files into the objects that a cluster would hold had they all been applied, in order."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.base import Meta, Object
+from scheduler_core.objects.files import manifests
+from scheduler_core.objects.files.admission import Admission
+from scheduler_core.objects.files.entries import Entry, read_entries
+from scheduler_core.objects.files.inputs import read_inputs
+from scheduler_core.objects.files.manifests import PodManifest, WorkloadManifest
+from scheduler_core.objects.files.workloads import WORKLOAD_APIS, Workload, WorkloadRef, workload_of
+from scheduler_core.objects.groups import Namespace, ReplicaSet
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import compile_selector
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, Phase
+
+T = TypeVar("T", bound=Object)
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+ADMISSION_KINDS: dict[str, type[Object]] = {
+    kind.__name__: kind for kind in (manifests.PriorityClass, manifests.RuntimeClass, manifests.LimitRange)
+}
+_APIS = {name: kind.api_version for name, kind in (KINDS | ADMISSION_KINDS).items()} | WORKLOAD_APIS
+_SPELLINGS = {name.lower(): name for name in _APIS}
+
+
+@dataclass
+class Dump:
+    objects: list[Object]  # Of the kinds that the scheduler watches. No pod here comes from a template.
+    kinds: set[str]  # Those that the input itself holds.
+    workloads: list[Workload] = field(default_factory=list)
+    templates: list[Workload] = field(default_factory=list)  # The workloads that have no pods yet.
+    unknown: set[tuple[str, str]] = field(default_factory=set)  # The kind and name of each class named in vain.
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [obj for obj in self.objects if type(obj) is Pod]
+
+    def waits_for(self, schedulers: Collection[str]) -> bool:
+        """Whether a pending pod, or a template, names one of these schedulers."""
+        specs = [pod.spec for pod in self.pods if pod.pending]
+        specs += [workload.manifest.spec.template.spec for workload in self.templates]
+        return any(spec.scheduler_name in schedulers for spec in specs)
+
+
+def read_dump(paths: Sequence[str | Path], beside: Sequence[Object] = ()) -> Dump:
+    """`beside` is a cluster that the files would be applied to. It is consulted, and is no part of the result."""
+    return parse_dump(read_inputs(paths), beside)
+
+
+def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()) -> Dump:
+    """Takes each file's bytes and name. Where an object comes twice, the later one counts."""
+    entries = _entries_by_kind(files)
+    objects = [obj for kind in KINDS if kind != "Pod" for obj in _latest(map(_stored, entries[kind]))]
+    rules = [obj for name, kind in ADMISSION_KINDS.items() for obj in _latest(_decode(e, kind) for e in entries[name])]
+    rules += _latest(_decode(entry, manifests.StorageClassManifest) for entry in entries["StorageClass"])
+
+    admission = Admission([*beside, *objects, *rules])
+    objects = [admission.claim(obj) if type(obj) is PersistentVolumeClaim else obj for obj in objects]
+    pods, claims = _pods(entries["Pod"], admission)
+    objects += [*claims, *pods]
+    workloads = _workloads(entries, admission)
+    objects += _implied_namespaces([*beside, *objects], [*pods, *(workload.manifest for workload in workloads)])
+    templates = _without_pods(workloads, [*beside, *objects])
+    return Dump(objects, {kind for kind, found in entries.items() if found}, workloads, templates, admission.unknown)
+
+
+def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry]]:
+    entries = defaultdict(list)
+    for data, source in files:
+        for entry in read_entries(data, source):
+            kind = _SPELLINGS.get(entry.kind.lower())
+            # Other API groups reuse names: Knative has a Service, and Longhorn a Node.
+            group = entry.api_version.rpartition("/")[0]
+            if kind and group in ("", "extensions", _APIS[kind].rpartition("/")[0]):
+                if kind != entry.kind:
+                    raise entry.error(f"kind: Kubernetes spells it {kind}")
+                entries[kind].append(entry)
+    return entries
+
+
+def _latest(objects: Iterable[T]) -> list[T]:
+    return list({obj.key: obj for obj in objects}.values())
+
+
+def _decode(entry: Entry, kind: type[T]) -> T:
+    obj = entry.decode(kind)
+    _locate(obj.metadata, entry, kind.namespaced)
+    return obj
+
+
+def _locate(meta: Meta, entry: Entry, namespaced: bool = True) -> None:
+    if not meta.name:
+        raise entry.error("metadata.name: missing")
+    meta.namespace = (meta.namespace or "default") if namespaced else ""
+
+
+@contextmanager
+def _blaming(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise entry.error(error) from None
+
+
+def _stored(entry: Entry) -> Object:
+    obj = _decode(entry, KINDS[entry.kind])
+    match obj:
+        case Node() if not obj.status.allocatable:
+            with _blaming(entry):
+                obj.status = replace(obj.status, allocatable=entry.decode(manifests.NodeCapacity).status.capacity)
+                obj.status.__post_init__()
+        case Namespace():
+            obj.metadata.labels = obj.labels | {NAME_LABEL: obj.name}
+        case PersistentVolume() if not (obj.metadata.uid or obj.status.phase):
+            obj.status = Phase(phase="Available")
+    return obj
+
+
+def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[PersistentVolumeClaim]]:
+    pods, claims = [], []
+    for entry in entries:
+        manifest = entry.decode(PodManifest)
+        _locate(manifest.metadata, entry)
+        try:
+            pods.append(pod := admission.pod(manifest))
+        except ValueError as error:
+            raise entry.error(error) from None
+        if not pod.metadata.uid:
+            claims += admission.ephemeral_claims(pod, manifest.spec)
+    return _latest(pods), _latest(claims)
+
+
+def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> list[Workload]:
+    workloads = {}
+    for kind in WORKLOAD_APIS:
+        for entry in entries[kind]:
+            if kind == "CronJob":
+                cron = _decode(entry, manifests.CronJob)
+                manifest = WorkloadManifest(metadata=cron.metadata, spec=cron.spec.job_template.spec)
+            else:
+                manifest = _decode(entry, WorkloadManifest)
+            workload = Workload(kind, manifest, admission)
+            workloads[workload.ref] = workload
+            with _blaming(entry):
+                workload.sample()
+    return list(workloads.values())
+
+
+def _implied_namespaces(known: list[Object], tenants: list[Object]) -> list[Namespace]:
+    """A namespace that holds a pod exists, and selectors can find it by its name."""
+    missing = {obj.namespace for obj in tenants} - {obj.name for obj in known if type(obj) is Namespace}
+    return [Namespace(metadata=Meta(name=name, labels={NAME_LABEL: name})) for name in sorted(missing)]
+
+
+def _without_pods(workloads: list[Workload], objects: list[Object]) -> list[Workload]:
+    if not workloads:
+        return []
+    deployments = {obj.key: obj.controller.name for obj in objects if type(obj) is ReplicaSet and obj.controller}
+    owned, ownerless = set(), defaultdict(set)
+    for pod in (obj for obj in objects if type(obj) is Pod):
+        if (ref := workload_of(pod)) is None:
+            ownerless[pod.namespace].add(frozenset(pod.labels.items()))
+        elif ref.kind == "ReplicaSet":
+            name = deployments.get(f"{ref.namespace}/{ref.name}", ref.name.rpartition("-")[0])
+            owned.add(WorkloadRef("Deployment", ref.namespace, name))
+        else:
+            owned.add(ref)
+
+    def has_pods(workload: Workload) -> bool:
+        if workload.ref in owned:
+            return True
+        selector = compile_selector(workload.manifest.spec.selector)
+        return any(selector.matches(dict(labels)) for labels in ownerless[workload.manifest.namespace])
+
+    def is_idle(workload: Workload) -> bool:
+        return workload.finished or (workload.kind == "CronJob" and bool(workload.manifest.metadata.uid))
+
+    return [workload for workload in workloads if not (is_idle(workload) or has_pods(workload))]
