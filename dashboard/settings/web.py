@@ -17,22 +17,29 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "channels",
     "ninja",
     "scheduler_core",
     "dashboard",
+    "dashboard.access",
 ]
 
 MIDDLEWARE = [
     "dashboard.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
+    "dashboard.access.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "dashboard.access.audit.remember_request",
+    "dashboard.access.sso.ProxyLoginMiddleware",
+    "dashboard.access.middleware.OneLoginMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "dashboard.urls"

@@ -1,0 +1,11 @@
+from django.apps import AppConfig, apps
+from django.db.models.signals import post_migrate
+
+
+class AccessConfig(AppConfig):
+    name = "dashboard.access"
+
+    def ready(self) -> None:
+        from dashboard.access import audit, roles  # noqa: F401 (importing `audit` connects its receivers)
+
+        post_migrate.connect(roles.create_groups, sender=apps.get_app_config("scheduler_core"))

@@ -1,0 +1,53 @@
+"""Single sign-on: a proxy logs people in, and names them in a header."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.backends import RemoteUserBackend
+from django.contrib.auth.middleware import RemoteUserMiddleware
+from django.contrib.auth.models import User
+from django.core.exceptions import MiddlewareNotUsed, PermissionDenied, ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.http.request import HttpHeaders
+
+from dashboard.access.addresses import came_through_proxy
+from dashboard.access.roles import Role, give_role
+
+
+class ProxyBackend(RemoteUserBackend):
+    def configure_user(self, request: HttpRequest | None, user: Any, created: bool = True) -> Any:
+        if created:
+            user.set_unusable_password()
+            user.save(update_fields=["password"])
+            give_role(user, Role.OPERATOR)
+        return user
+
+
+class ProxyLoginMiddleware(RemoteUserMiddleware):
+    # The asynchronous half of Django's class would not go through `process_request`.
+    async_capable = False
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        if not settings.BERTH_SSO_HEADER:
+            raise MiddlewareNotUsed
+        super().__init__(get_response)
+        self.header = HttpHeaders.to_wsgi_name(settings.BERTH_SSO_HEADER)
+
+    def process_request(self, request: HttpRequest) -> None:
+        name = request.META.get(self.header)
+        if not name or not came_through_proxy(request):
+            request.META.pop(self.header, None)
+        elif name != request.user.get_username():
+            _check_account(name)
+        super().process_request(request)
+
+
+def _check_account(name: str) -> None:
+    try:
+        # This also refuses "a,b", which a proxy sends if it adds its header to the client's instead of replacing it.
+        User._meta.get_field("username").run_validators(name)
+    except ValidationError:
+        raise PermissionDenied("The sign-on proxy sent a name that cannot be a user name.") from None
+    if User.objects.filter(username=name, is_active=False).exists():
+        raise PermissionDenied("This account is disabled.")

@@ -1,0 +1,45 @@
+"""Logins, single sign-on, and who may change policy. docs/admins.md explains them."""
+
+import re
+from datetime import timedelta
+from ipaddress import ip_network
+
+from dashboard.settings.environment import env
+from scheduler_core.errors import BadInput
+
+LOGIN_URL = LOGOUT_REDIRECT_URL = "/login/"
+LOGIN_REDIRECT_URL = "/"
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+# By name and address together, so that a stranger's guesses cannot lock an admin out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_CLIENT_IP_CALLABLE = "dashboard.access.addresses.client_address"
+AXES_LOCKOUT_CALLABLE = "dashboard.access.views.locked_out"
+AXES_DISABLE_ACCESS_LOG = True  # The audit log has them.
+AXES_VERBOSE = False
+
+BERTH_TRUSTED_PROXIES = [text.strip() for text in env.list("BERTH_TRUSTED_PROXIES", default=[]) if text.strip()]
+for _network in BERTH_TRUSTED_PROXIES:
+    try:
+        ip_network(_network, strict=False)
+    except ValueError:
+        raise BadInput(f"BERTH_TRUSTED_PROXIES: {_network!r} is no address, nor a range such as 10.0.0.0/24.") from None
+
+BERTH_SSO_HEADER = env.str("BERTH_SSO_HEADER", "").strip()
+if BERTH_SSO_HEADER:
+    if not re.fullmatch(r"[A-Za-z0-9-]+", BERTH_SSO_HEADER):
+        raise BadInput(f"BERTH_SSO_HEADER must be a header's name, such as X-Forwarded-User, not {BERTH_SSO_HEADER!r}.")
+    if not BERTH_TRUSTED_PROXIES:
+        raise BadInput("BERTH_SSO_HEADER needs BERTH_TRUSTED_PROXIES, the addresses from which to believe the header.")
+    AUTHENTICATION_BACKENDS.insert(0, "dashboard.access.sso.ProxyBackend")
+
+BERTH_POLICY_FILE = env.str("BERTH_POLICY_FILE", "").strip()
