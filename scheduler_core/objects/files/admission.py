@@ -43,11 +43,8 @@ class Admission:
         default_classes = []
         for obj in objects:
             match obj:
-                case Pod(spec=spec) if spec.priority and spec.priority_class_name not in ("", *self._priorities):
-                    meta = Meta(name=spec.priority_class_name)
-                    self._priorities[meta.name] = PriorityClass(
-                        metadata=meta, value=spec.priority, preemption_policy=spec.preemption_policy
-                    )
+                case Pod():
+                    self._learn_priority(obj.spec)
                 case PriorityClass():
                     self._priorities[obj.name] = obj
                 case RuntimeClass():
@@ -66,7 +63,9 @@ class Admission:
         """Raises ValueError for a bad quantity."""
         meta, spec, new = manifest.metadata, manifest.spec, not manifest.metadata.uid
         spec = pod_defaults.with_requests_and_ports(spec, self._default_requests[meta.namespace] if new else {})
-        if not spec.priority and (new or spec.priority_class_name in self._priorities):
+        if spec.priority:
+            self._learn_priority(spec)
+        elif new or spec.priority_class_name in self._priorities:
             self._set_priority(spec)
         if new:
             self._set_runtime(spec)
@@ -102,6 +101,13 @@ class Admission:
                 owner = OwnerReference(api_version="v1", kind="Pod", name=pod.name, uid=pod.uid, controller=True)
                 claims += self.claim_from(template, f"{pod.name}-{volume.name}", pod.namespace, (owner,))
         return claims
+
+    def _learn_priority(self, spec: PodSpec) -> None:
+        if (name := spec.priority_class_name) and name not in self._priorities:
+            self.unknown.discard(("PriorityClass", name))
+            self._priorities[name] = PriorityClass(
+                metadata=Meta(name=name), value=spec.priority, preemption_policy=spec.preemption_policy
+            )
 
     def _set_priority(self, spec: ManifestSpec) -> None:
         name = spec.priority_class_name

@@ -127,17 +127,29 @@ def _stored(entry: Entry) -> Object:
 
 
 def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[PersistentVolumeClaim]]:
-    pods, claims = [], []
+    pods: dict[str, Pod] = {}
+    claims: list[PersistentVolumeClaim] = []
+    # A pod further on may tell what a priority class is worth, so pods that ask are admitted again at the end.
+    again: dict[str, tuple[Entry, PodManifest]] = {}
+
+    def admit(entry: Entry, manifest: PodManifest) -> Pod:
+        with _blaming(entry):
+            pod = admission.pod(manifest)
+        pods[pod.key] = pod
+        return pod
+
     for entry in entries:
         manifest = entry.decode(PodManifest)
         _locate(manifest.metadata, entry)
-        try:
-            pods.append(pod := admission.pod(manifest))
-        except ValueError as error:
-            raise entry.error(error) from None
+        pod = admit(entry, manifest)
+        again.pop(pod.key, None)
         if not pod.metadata.uid:
             claims += admission.ephemeral_claims(pod, manifest.spec)
-    return _latest(pods), _latest(claims)
+            if pod.spec.priority_class_name and not pod.priority:
+                again[pod.key] = entry, manifest
+    for entry, manifest in again.values():
+        admit(entry, manifest)
+    return list(pods.values()), _latest(claims)
 
 
 def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> list[Workload]:

@@ -2,6 +2,7 @@
 
 MAX_BYTES = 4 << 30
 MAX_DEPTH = 100
+MAX_REPLICAS = 150_000  # Made from templates.
 MAX_ALIAS_GROWTH = 100  # What a file's YAML aliases may repeat, as a multiple of its size.
 
 TOO_LARGE = f"the input is larger than the limit of {MAX_BYTES >> 30} GiB"

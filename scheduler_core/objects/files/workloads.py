@@ -74,6 +74,10 @@ class Workload:
         return WorkloadRef(self.kind, self.manifest.namespace, self.manifest.name)
 
     @property
+    def revision(self) -> str:
+        return f"{zlib.crc32(msgspec.json.encode(self.manifest.spec.template, order='sorted')):08x}"
+
+    @property
     def wanted(self) -> int:
         """How many pods it runs at once. A DaemonSet's number depends on the nodes, and is given as 1."""
         spec = self.manifest.spec
@@ -96,7 +100,7 @@ class Workload:
 
     def named(self, names: Iterable[str]) -> Replicas:
         namespace, template = self.manifest.namespace, self.manifest.spec.template
-        revision = f"{zlib.crc32(msgspec.json.encode(template, order='sorted')):08x}"
+        revision = self.revision
         owner, controllers = self._controller(revision)
         made = Replicas([], controllers)
         for name in names:

@@ -42,6 +42,8 @@ def parse_yaml(text: str) -> list[Any]:
 def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     mark, start = error.problem_mark, error.context_mark
     assert mark is not None
+    if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can meet its own limit first.
+        return f"line {mark.line + 1}: {TOO_DEEP}"
     problem = "a tab indents this line; use spaces" if text[mark.index : mark.index + 1] == "\t" else error.problem
     context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
     return f"line {mark.line + 1}, column {mark.column + 1}: not valid YAML: {problem}{context}"

@@ -1,0 +1,38 @@
+"""The demo: a shop's cluster in which, every minute, each thing happens that Berth was built to show."""
+
+import time
+from importlib.resources import files
+from random import Random
+from typing import Any
+
+from scheduler_core.engine.ports import Clock
+from scheduler_core.objects.files.dump import parse_dump
+from scheduler_core.policy.loading import read_policy
+from scheduler_core.sources.sandbox.demo.controllers import Controllers
+from scheduler_core.sources.sandbox.demo.fleet import Fleet
+from scheduler_core.sources.sandbox.demo.story import Story
+from scheduler_core.sources.sandbox.source import SandboxSource
+
+# The usual values suit a cluster a hundred times this size, and a viewer with a quarter of an hour to spare.
+_IMPATIENT_ARGS = {
+    "NodeHealth": {"forgetAfterSec": 15, "outOfSyncGraceSec": 60},
+    "StatusRateLimit": {"enable": True, "minPodNum": 50, "minIntervalSec": 25},
+}
+_MANIFESTS = ("platform.yaml", "running.yaml", "stuck.yaml")
+
+
+def demo_source(clock: Clock = time.time) -> SandboxSource:
+    dump = parse_dump((files(__name__).joinpath(name).read_bytes(), name) for name in _MANIFESTS)
+    source = SandboxSource(dump.objects, clock)
+    random = Random(0)
+    Story(source.world, Fleet(source.world, random), Controllers(source.world, dump.templates, random)).begin()
+    return source
+
+
+def demo_policy() -> dict[str, Any]:
+    """The default preset, with thresholds and timeouts that a small cluster reaches while one watches."""
+    document: dict[str, Any] = read_policy("default")
+    for profile in document["profiles"]:
+        kept = [config for config in profile.get("pluginConfig", []) if config["name"] not in _IMPATIENT_ARGS]
+        profile["pluginConfig"] = kept + [{"name": name, "args": dict(args)} for name, args in _IMPATIENT_ARGS.items()]
+    return document

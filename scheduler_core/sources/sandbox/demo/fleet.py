@@ -1,0 +1,93 @@
+"""The demo's nodes, and the ways in which they fail."""
+
+from random import Random
+from typing import NamedTuple
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from scheduler_core.objects.base import Condition, Labels, Meta
+from scheduler_core.objects.node import HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus
+from scheduler_core.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList
+from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint
+from scheduler_core.sources.sandbox.world import World
+
+GPU = "nvidia.com/gpu"
+POOL = "pool"
+_REGION = "eu-west-1"
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes leaves out vowels, so that no suffix spells a word.
+
+
+class Pool(NamedTuple):
+    size: int
+    cores: int
+    gibibytes: int
+    labels: Labels = {}
+    taints: tuple[Taint, ...] = ()
+    gpus: int = 0
+
+
+POOLS = {
+    "control": Pool(3, 4, 16, taints=(Taint("node-role.kubernetes.io/control-plane", "NoSchedule"),)),
+    "general": Pool(21, 8, 32),
+    "spot": Pool(6, 8, 32),
+    "highmem": Pool(6, 16, 128, {"disktype": "ssd"}),
+    "batch": Pool(2, 16, 64, taints=(Taint("dedicated", "NoSchedule", "batch"),)),
+    "gpu": Pool(2, 16, 128, taints=(Taint(GPU, "NoSchedule", "present"),), gpus=4),
+}
+
+
+def suffix(random: Random) -> str:
+    return "".join(random.choices(_LETTERS, k=5))
+
+
+class Fleet:
+    def __init__(self, world: World, random: Random) -> None:
+        self._world, self._random = world, random
+        for name, pool in POOLS.items():
+            for index in range(pool.size):
+                self.report_ready(self.join(name, _REGION + "abc"[index % 3]))
+        cordoned = self.in_pool("general")[-1]
+        world.put(replace(cordoned, spec=NodeSpec(unschedulable=True, taints=(CORDON,))))
+
+    def in_pool(self, pool: str) -> list[Node]:
+        return [node for node in self._world.all(Node) if node.labels[POOL] == pool and not node.spec.unschedulable]
+
+    def join(self, pool: str, zone: str) -> Node:
+        """A new node, whose kubelet has not reported yet."""
+        name = f"{pool}-{zone[-2:]}-{suffix(self._random)}"
+        labels = {HOSTNAME: name, REGION: _REGION, ZONE: zone, POOL: pool, "kubernetes.io/arch": "amd64"}
+        meta = Meta(name=name, uid=str(uuid4()), labels=labels | POOLS[pool].labels, creation_timestamp=self._world.now)
+        self._world.put(node := Node(metadata=meta, spec=NodeSpec(taints=POOLS[pool].taints)))
+        return node
+
+    def report_ready(self, node: Node) -> None:
+        self._report(node, "True", "KubeletReady", "kubelet is posting ready status")
+
+    def lose_gpus(self, node: Node) -> None:
+        """As a kubelet reports after a restart, until its device plugin has registered again."""
+        self._world.put(replace(node, status=replace(node.status, allocatable=_allocatable(node) | {GPU: 0})))
+
+    def fall_silent(self, node: Node) -> None:
+        self._report(node, "Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
+
+    def taint_unreachable(self, node: Node) -> None:
+        if current := self._world.current(node):
+            self._world.put(replace(current, spec=NodeSpec(taints=(*current.spec.taints, UNREACHABLE))))
+
+    def _report(self, node: Node, ready: str, reason: str, message: str) -> None:
+        now = self._world.now
+        condition = Condition(type="Ready", status=ready, reason=reason, message=message, last_transition_time=now)
+        self._world.put(replace(node, status=NodeStatus(allocatable=_allocatable(node), conditions=(condition,))))
+
+
+def _allocatable(node: Node) -> ResourceList:
+    """The machine, less what the system reserves."""
+    pool = POOLS[node.labels[POOL]]
+    resources: ResourceList = {
+        CPU: f"{pool.cores * 1000 - 90}m",
+        MEMORY: f"{pool.gibibytes - 2}Gi",
+        EPHEMERAL_STORAGE: "90Gi",
+        PODS: 110,
+    }
+    return resources | ({GPU: pool.gpus} if pool.gpus else {})
