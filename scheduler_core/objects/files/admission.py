@@ -98,7 +98,7 @@ class Admission:
         claims = []
         for volume in spec.volumes:
             if volume.ephemeral and (template := volume.ephemeral.volume_claim_template):
-                owner = OwnerReference(api_version="v1", kind="Pod", name=pod.name, uid=pod.uid, controller=True)
+                owner = OwnerReference(kind="Pod", name=pod.name, uid=pod.metadata.uid, controller=True)
                 claims += self.claim_from(template, f"{pod.name}-{volume.name}", pod.namespace, (owner,))
         return claims
 

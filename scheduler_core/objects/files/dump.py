@@ -75,17 +75,25 @@ def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()
 
 
 def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry]]:
-    entries = defaultdict(list)
+    entries: dict[str, list[Entry]] = defaultdict(list)
+    source = "the input"
     for data, source in files:
         for entry in read_entries(data, source):
-            kind = _SPELLINGS.get(entry.kind.lower())
-            # Other API groups reuse names: Knative has a Service, and Longhorn a Node.
-            group = entry.api_version.rpartition("/")[0]
-            if kind and group in ("", "extensions", _APIS[kind].rpartition("/")[0]):
-                if kind != entry.kind:
-                    raise entry.error(f"kind: Kubernetes spells it {kind}")
-                entries[kind].append(entry)
+            entries[_known_kind(entry)].append(entry)
+    if not entries:  # This is what a failed kubectl leaves in a pipe.
+        raise BadInput(f"{source}: there are no Kubernetes objects in it")
+    entries.pop("", None)
     return entries
+
+
+def _known_kind(entry: Entry) -> str:
+    """Empty for what is skipped. Other API groups reuse names: Knative has a Service, and Longhorn a Node."""
+    kind = _SPELLINGS.get(entry.kind.lower())
+    if not kind or entry.api_version.rpartition("/")[0] not in ("", "extensions", _APIS[kind].rpartition("/")[0]):
+        return ""
+    if kind != entry.kind:
+        raise entry.error(f"kind: Kubernetes spells it {kind}")
+    return kind
 
 
 def _latest(objects: Iterable[T]) -> list[T]:

@@ -67,6 +67,7 @@ class Entry(NamedTuple):
 
 
 def read_entries(data: bytes, source: str) -> Iterator[Entry]:
+    """Lists are among them, each before its items."""
     for number, value in enumerate(_json_values(read_text(data, source), source), 1):
         yield from _unwrap(Entry(source, f"document {number}", "", "", value), depth=0)
 
@@ -93,11 +94,11 @@ def _unwrap(entry: Entry, depth: int) -> Iterator[Entry]:
             header = entry.decode(_Header)
             kind = header.kind or entry.kind
             entry = Entry(entry.source, entry.place, header.api_version or entry.api_version, kind, entry.json)
-            if kind and not kind.endswith("List"):
-                yield entry
-                return
             if not (kind or header.items):
                 raise entry.error("kind: missing, so this is not a Kubernetes object")
+            yield entry
+            if kind and not kind.endswith("List"):
+                return
             items = header.items or msgspec.Raw(b"[]")
         case b"n":
             return

@@ -158,4 +158,4 @@ def test_a_new_volume_is_available_and_a_claim_that_names_one_is_bound():
 def test_an_ephemeral_volume_gets_its_claim():
     volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "fast"}}}}
     claim = only(PersistentVolumeClaim, pod("p", volumes=[volume]))
-    assert (claim.key, claim.class_name, claim.controller.uid) == ("default/p-scratch", "fast", "default/p")
+    assert (claim.key, claim.class_name, claim.controller.name) == ("default/p-scratch", "fast", "p")

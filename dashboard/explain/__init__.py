@@ -1,0 +1,1 @@
+"""`berth explain`. It needs no database, and so imports nothing of Django."""
