@@ -12,8 +12,10 @@ COMMANDS = {
     "explain": ("dashboard.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
     "web": ("dashboard.commands.web", "Serve the dashboard (production)"),
     "worker": ("dashboard.commands.worker", "Run a scheduler (production)"),
+    "migrate": ("dashboard.commands.migrate", "Create or upgrade the database, and the first admin (production)"),
     "doctor": ("dashboard.commands.doctor", "Check the cluster, the permissions, the database and the broker"),
-    "_child": ("dashboard.launcher.child", ""),
+    "_web": ("dashboard.launcher.web", ""),
+    "_worker": ("dashboard.launcher.worker", ""),
 }
 
 BAD_INPUT = 2
@@ -26,10 +28,14 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return _run(name, arguments)
     except BadInput as error:
-        print("berth:", " ".join(str(error).splitlines()), file=sys.stderr)
-        return BAD_INPUT
+        return complain(error)
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def complain(error: BadInput) -> int:
+    print("berth:", " ".join(str(error).splitlines()), file=sys.stderr, flush=True)
+    return BAD_INPUT
 
 
 def _run(name: str, arguments: list[str]) -> int:
@@ -53,5 +59,5 @@ def _usage() -> str:
     commands = "".join(f"  {name:<10}{summary}\n" for name, (_, summary) in COMMANDS.items() if summary)
     return (
         f"usage: berth COMMAND [--help]\n\nBerth is a Kubernetes scheduler that shows its work.\n\n{commands}\n"
-        "Django's commands, such as migrate and changepassword, work too: `berth help` lists them."
+        "Django's commands, such as changepassword, work too: `berth help` lists them."
     )

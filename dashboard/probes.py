@@ -1,4 +1,4 @@
-"""/healthz and /readyz. They are middleware, since a kubelet comes with no login, no TLS and a pod's address as host."""
+"""/healthz and /readyz. They are middleware, as a kubelet has no login, no TLS, and a pod's address for a host."""
 
 from collections.abc import Callable
 

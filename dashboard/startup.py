@@ -1,13 +1,65 @@
 """What the commands that use Django do first."""
 
 import os
+import secrets
 
 from dashboard.data_folder import DataFolder
+from scheduler_core.errors import BadInput, first_line
+
+PRODUCTION_SETTINGS = ("DATABASE_URL", "REDIS_URL", "BERTH_SECRET_KEY")
+FIRST_USER = "admin"
 
 
 def run_django_command(argv: list[str]) -> None:
     from django.core.management import execute_from_command_line
 
+    ensure_data_folder()
+    execute_from_command_line(["berth", *argv])
+
+
+def ensure_data_folder() -> None:
     if not os.environ.get("DATABASE_URL"):
         DataFolder.current().create()
-    execute_from_command_line(["berth", *argv])
+
+
+def require_production_settings(command: str) -> None:
+    if missing := [name for name in PRODUCTION_SETTINGS if not os.environ.get(name, "").strip()]:
+        raise BadInput(f"`berth {command}` needs {', '.join(missing)}. `berth up` runs without them.")
+
+
+def unapplied_migrations() -> list[str]:
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    return [str(migration) for migration, _ in executor.migration_plan(executor.loader.graph.leaf_nodes())]
+
+
+def migrate() -> None:
+    """Also when there is nothing to apply, which mends a first run that was cut short before it made the groups."""
+    import django.db
+    from django.core.management import call_command
+
+    try:
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    except django.db.DatabaseError as error:
+        name = django.db.connection.settings_dict["NAME"]
+        raise BadInput(f"Cannot bring the database {name} up to date: {first_line(error)}") from None
+
+
+def create_first_user() -> str:
+    """Returns how to log in, or nothing if there are users already. A random password is told only this once."""
+    from django.contrib.auth.models import User
+    from django.db import transaction
+
+    from dashboard.access.roles import Role, give_role
+
+    if User.objects.exists():
+        return ""
+    given = os.environ.get("BERTH_ADMIN_PASSWORD", "").rstrip("\r\n")  # A Secret made with echo ends in a newline.
+    password = given or secrets.token_urlsafe(12)
+    with transaction.atomic():
+        give_role(User.objects.create_superuser(FIRST_USER, password=password), Role.ADMIN)
+    if given:
+        return f"Log in as {FIRST_USER}, with BERTH_ADMIN_PASSWORD."
+    return f"Log in as {FIRST_USER}. The password is shown only this once: {password}"

@@ -19,7 +19,14 @@ if DATABASE_URL:
     # Without these a server that vanishes holds its caller for a quarter of an hour.
     _database["OPTIONS"] = {"connect_timeout": 5, "tcp_user_timeout": 15_000} | _database.get("OPTIONS", {})
 else:
-    _pragmas = ("journal_mode=WAL", "synchronous=NORMAL", "journal_size_limit=67108864", "wal_autocheckpoint=8000")
+    _pragmas = (
+        "journal_mode=WAL",
+        "synchronous=NORMAL",
+        "journal_size_limit=67108864",
+        "wal_autocheckpoint=8000",
+        "temp_store=MEMORY",
+        "cache_size=-16000",
+    )
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": _folder.database,

@@ -7,9 +7,11 @@ from scheduler_core.models.decisions import DecisionRecord, StoredRoster
 from scheduler_core.models.ledger import LedgerRecord
 from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, ServiceRecord
 from scheduler_core.models.policy import Controls, PolicyRevision
+from scheduler_core.models.tokens import ApiToken
 from scheduler_core.models.workers import Worker
 
 __all__ = [
+    "ApiToken",
     "AuditEntry",
     "Bucket",
     "ChangeCounter",

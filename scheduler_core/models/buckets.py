@@ -5,6 +5,10 @@ from django.db import models
 BUCKET_SECONDS = 10
 
 
+def bucket_start(seconds: float) -> int:
+    return int(seconds // BUCKET_SECONDS * BUCKET_SECONDS)
+
+
 class Bucket(models.Model):
     """Ten seconds in which something happened. Quiet ones have no row."""
 

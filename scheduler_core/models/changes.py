@@ -34,12 +34,12 @@ class ChangeCounter(models.Model):
             cls.objects.get_or_create(id=1, defaults={"count": 1})
 
 
-async def send_hint() -> str:
+async def send_hint(group: str = PAGES_GROUP) -> str:
     """Through Redis. Returns why it could not, if it could not."""
     from redis import RedisError
 
     try:
-        await asyncio.wait_for(get_channel_layer().group_send(PAGES_GROUP, CHANGED), HINT_TIMEOUT_SECONDS)
+        await asyncio.wait_for(get_channel_layer().group_send(group, CHANGED), HINT_TIMEOUT_SECONDS)
     except (RedisError, OSError) as error:
         return str(error) or "Redis does not answer."
     return ""

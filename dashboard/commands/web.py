@@ -1,0 +1,26 @@
+"""Serves the dashboard, the admin and the API. Any number may share one database and one broker."""
+
+import logging
+
+import django
+
+from dashboard.arguments import Parser
+from dashboard.listening import address_of, allow_host, listen
+from dashboard.serving import serve
+from dashboard.startup import require_production_settings
+
+logger = logging.getLogger(__name__)
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser("web", __doc__)
+    parser.add_host()
+    parser.add_port()
+    arguments = parser.parse_args(argv)
+    require_production_settings("web")
+    listener = listen(arguments.host, arguments.port)
+    allow_host(arguments.host)
+    django.setup()
+    logger.info("Berth is at %s", address_of(listener))
+    serve(listener)
+    return 0

@@ -1,0 +1,65 @@
+"""Runs a scheduler. Any number may share one database and one broker: the holder of the Lease alone binds."""
+
+import logging
+import time
+from typing import NoReturn
+
+import django
+import django.db
+
+from dashboard.arguments import Parser, target_of
+from dashboard.listening import listen
+from dashboard.startup import require_production_settings, unapplied_migrations
+from scheduler_core.errors import first_line
+
+RETRY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+def main(argv: list[str]) -> NoReturn:
+    parser = Parser("worker", __doc__)
+    parser.add_cluster(required=True)
+    parser.add_scheduling()
+    parser.add_host()
+    parser.add_metrics_port()
+    arguments = parser.parse_args(argv)
+    target = target_of(arguments)
+    assert target
+    require_production_settings("worker")
+    metrics = (
+        None if arguments.metrics_port is None else listen(arguments.host, arguments.metrics_port, "--metrics-port")
+    )
+    django.setup()
+
+    from dashboard.scheduling import cluster_runtime, run_to_the_end
+    from scheduler_core.models import Worker
+    from scheduler_core.sources.kube.checks import identify
+    from scheduler_core.worker.options import Options
+
+    options = Options(
+        source=Worker.Source.CLUSTER,
+        cluster=identify(target).server,
+        observe=arguments.observe,
+        replace_default_scheduler=arguments.replace_default_scheduler,
+        needs_election=True,
+    )
+    _wait_for_database()
+    run_to_the_end(cluster_runtime(target, arguments.policy, options), metrics)
+
+
+def _wait_for_database() -> None:
+    """It holds the policy. At an install or an upgrade, the migration may be running at this very time."""
+    said = ""
+    while problem := _database_problem():
+        if problem != said:
+            logger.warning("The worker waits for the database: %s", said := problem)
+        time.sleep(RETRY_SECONDS)
+
+
+def _database_problem() -> str:
+    try:
+        return "it needs `berth migrate`." if unapplied_migrations() else ""
+    except django.db.Error as error:
+        django.db.connection.close()
+        return first_line(error)

@@ -1,0 +1,37 @@
+"""Ports are taken before anything slow is done, so that one in use is the first thing a person hears of."""
+
+import errno
+import os
+import socket
+
+from scheduler_core.errors import BadInput
+
+EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # TypeError is for a host name that cannot be encoded.
+        number = getattr(error, "errno", None) or 0
+        if number == errno.EADDRINUSE:
+            raise BadInput(f"Port {port} on {host} is in use. Choose another with {flag}.") from None
+        reason = os.strerror(number) if number > 0 else "there is no such host"
+        raise BadInput(f"Cannot listen on {host}, port {port}: {reason}.") from None
+
+
+def url_host(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://{'localhost' if host in EVERY_ADDRESS else url_host(host)}:{port}/"
+
+
+def allow_host(host: str) -> None:
+    """Call this before the settings are read. Someone who listens on every address can be reached by any name."""
+    if host not in EVERY_ADDRESS:
+        os.environ.setdefault("BERTH_ALLOWED_HOSTS", url_host(host))
+    elif not os.environ.get("BERTH_URL"):
+        os.environ.setdefault("BERTH_ALLOWED_HOSTS", "*")

@@ -1,0 +1,67 @@
+"""Brings the active policy and the pause from the database to the loop."""
+
+import logging
+
+from scheduler_core.errors import BadInput
+from scheduler_core.models import Controls, PolicyRevision
+from scheduler_core.models.policy_files import PolicyFile
+from scheduler_core.policy.loading import Policy, parse_policy
+from scheduler_core.worker.loop_thread import LoopThread
+from scheduler_core.worker.options import Options
+
+logger = logging.getLogger(__name__)
+
+
+def checked_policy(revision: PolicyRevision, options: Options) -> Policy:
+    try:
+        policy = parse_policy(revision.document)
+        options.check(policy)
+    except BadInput as error:
+        raise BadInput(f"Policy revision {revision.pk} cannot run here: {error}") from None
+    return policy
+
+
+class Follower:
+    def __init__(
+        self, loop: LoopThread, options: Options, policy: Policy, revision: int, file: PolicyFile | None
+    ) -> None:
+        self.policy, self.revision = policy, revision  # Changed on the loop's thread, in step with the scheduler.
+        self.error = ""
+        self._loop, self._options, self._file = loop, options, file
+        self._offered = revision
+        self._pause = ""
+
+    def begin(self) -> None:
+        """Before the loop runs, so that a worker that starts during a pause binds nothing."""
+        self._apply_pause(Controls.current())
+
+    def follow(self) -> None:
+        controls = Controls.current()
+        if controls.pause != self._pause:
+            self._loop.call(lambda: self._apply_pause(controls))
+        if controls.revision_id != self._offered and controls.revision:
+            self._offer(controls.revision)
+        if self._file:
+            self._file.follow()
+
+    def _apply_pause(self, controls: Controls) -> None:
+        if controls.pause != self._pause:
+            logger.info("Paused: %s.", controls.pause or "nothing")
+            self._loop.scheduler.pause(controls.binding_paused, controls.preemption_paused)
+            self._pause = controls.pause
+
+    def _offer(self, revision: PolicyRevision) -> None:
+        self._offered = revision.pk
+        try:
+            policy = checked_policy(revision, self._options)
+        except BadInput as error:
+            self.error = str(error)
+            logger.error("%s Revision %s stays in use.", error, self.revision)
+        else:
+            self._loop.call(lambda: self._apply_policy(policy, revision.pk))
+            self.error = ""
+            logger.info("Policy revision %s is in use.", revision.pk, extra={"revision": revision.pk})
+
+    def _apply_policy(self, policy: Policy, revision: int) -> None:
+        self._loop.scheduler.set_policy(policy, revision)
+        self.policy, self.revision = policy, revision

@@ -1,0 +1,59 @@
+"""Keeps this worker's row up to date."""
+
+import time
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from django.utils import timezone
+
+from scheduler_core.engine.ports import SourceStatus
+from scheduler_core.engine.reports import LimiterState
+from scheduler_core.models import Worker
+from scheduler_core.models.workers import SILENT_AFTER
+from scheduler_core.worker.options import Options
+
+BEAT_SECONDS = 2
+
+
+class Pulse(NamedTuple):
+    """What the loop said when it was last asked."""
+
+    at: float = 0.0
+    leading: bool = False
+    status: SourceStatus = SourceStatus(synced=False)
+    limiters: tuple[LimiterState, ...] = ()
+    queue_lengths: dict[str, int] = {}
+
+    @property
+    def recent(self) -> bool:
+        return time.time() - self.at <= SILENT_AFTER.total_seconds()
+
+    @property
+    def warm(self) -> bool:
+        return self.recent and self.status.synced
+
+
+class Heartbeat:
+    def __init__(self, name: str, options: Options, revision: int) -> None:
+        self._name = name
+        self._fixed = asdict(options) | {"started_at": timezone.now(), "started_with_revision": revision}
+        self._news: dict[str, Any] = {}
+        self._written_at = 0.0
+
+    def beat(self, pulse: Pulse, **state: Any) -> bool:
+        """Returns whether the row changed in more than its times and running counts."""
+        news = state | pulse.status._asdict() | {"leading": pulse.leading}
+        heard_at = news.pop("heard_at")
+        changed = news != self._news
+        if changed or abs(pulse.at - self._written_at) >= BEAT_SECONDS:
+            running = {
+                "seen_at": datetime.fromtimestamp(pulse.at, UTC),
+                "heard_at": datetime.fromtimestamp(heard_at, UTC) if heard_at else None,
+                "limiters": msgspec.to_builtins(pulse.limiters),
+                "queue_lengths": pulse.queue_lengths,
+            }
+            Worker(name=self._name, **self._fixed, **news, **running).save()
+            self._news, self._written_at = news, pulse.at
+        return changed

@@ -1,0 +1,24 @@
+"""How a worker was told to run."""
+
+from dataclasses import dataclass
+
+from scheduler_core.errors import BadInput
+from scheduler_core.models import Worker
+from scheduler_core.policy.loading import Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    source: Worker.Source
+    cluster: str = ""
+    observe: bool = False
+    replace_default_scheduler: bool = False
+    needs_election: bool = False  # It may have peers, of which only one may bind.
+
+    def check(self, policy: Policy) -> None:
+        """Refuses a valid policy that would set this worker against another scheduler."""
+        if self.observe or self.source == Worker.Source.DUMP:
+            return
+        policy.check_safe_to_bind(self.replace_default_scheduler)
+        if self.needs_election and not policy.election.leader_elect:
+            raise BadInput("leaderElection.leaderElect: false would let two workers bind at once. Set it to true.")

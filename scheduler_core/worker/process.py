@@ -1,0 +1,59 @@
+"""The life of a worker process."""
+
+import gc
+import logging
+import signal
+import threading
+
+from scheduler_core.errors import BadInput
+from scheduler_core.worker.app import TASK_QUEUE, app
+from scheduler_core.worker.bootsteps import SchedulerStep, TaskGate
+from scheduler_core.worker.runtime import Runtime
+
+TASK_THREADS = 2
+# The cache is large and makes few cycles of references. At Python's default of 700, a burst walks it over and over.
+YOUNG_OBJECTS = 50_000
+
+logger = logging.getLogger(__name__)
+
+
+def run_worker(runtime: Runtime) -> int:
+    """Returns the exit status, once a signal has come or a thread has died. The caller must then end the process."""
+    app.steps["worker"].add(SchedulerStep)
+    app.steps["consumer"].add(TaskGate)
+    worker = app.WorkController(
+        runtime=runtime,
+        pool="threads",
+        concurrency=TASK_THREADS,
+        exclude_queues=[TASK_QUEUE],
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+
+    def run_celery() -> None:
+        try:
+            worker.start()
+        finally:
+            runtime.finish(RuntimeError("Celery stopped."))
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Celery sees a signal late when its broker is down. The Lease cannot wait, so this thread takes them.
+        threading.Thread(target=run_celery, name="celery", daemon=True).start()
+        runtime.finished.result()
+    except KeyboardInterrupt:
+        runtime.finish()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)
+    worker.scheduler_step.stop(worker)
+
+    error = runtime.finished.result()
+    if isinstance(error, BadInput):
+        raise error
+    if error:
+        logger.critical("The worker cannot go on.", exc_info=error)
+    return 1 if error else 0

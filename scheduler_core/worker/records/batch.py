@@ -1,0 +1,67 @@
+"""Rows that wait to be stored."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scheduler_core.cluster.health import Health
+from scheduler_core.worker.records.tables import MIRROR, Row, Table
+
+ROW_OVERHEAD_BYTES = 600  # Of a decision in memory, beside its evidence.
+MOST_TRANSITIONS = 20  # For each node, while the database is away.
+
+
+def _by(kind: Callable[[], Any]) -> Any:
+    return field(default_factory=lambda: defaultdict(kind))
+
+
+@dataclass
+class Batch:
+    """Rows are kept by key, so only decisions grow with the time for which the database is away."""
+
+    decisions: dict[int, Row] = field(default_factory=dict)
+    rosters: dict[str, Row] = field(default_factory=dict)
+    mirror: defaultdict[Table, dict[str, Row | None]] = _by(dict)  # None deletes the row.
+    survivors: dict[Table, set[str]] = field(default_factory=dict)  # Rows stored earlier under other keys are stale.
+    transitions: defaultdict[str, list[Health]] = _by(list)
+    buckets: defaultdict[int, Counter[str]] = _by(Counter)
+    oldest: float | None = None  # When its first report was made.
+    decision_bytes: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.decisions or self.survivors or self.buckets or any(self.mirror.values()))
+
+    def add_decision(self, row: Row) -> None:
+        if row[0] not in self.decisions:
+            self.decision_bytes += ROW_OVERHEAD_BYTES + len(row[-1])
+        self.decisions[row[0]] = row
+
+    def absorb(self, newer: "Batch", most_bytes: int) -> int:
+        """Returns how many of the newer decisions did not fit."""
+        dropped = 0
+        for key, row in newer.decisions.items():
+            if self.decision_bytes < most_bytes or key in self.decisions:
+                self.add_decision(row)
+            else:
+                dropped += 1
+        if dropped < len(newer.decisions):
+            self.rosters |= newer.rosters
+        for table, keys in newer.survivors.items():
+            self.mirror[table] = {key: row for key, row in self.mirror[table].items() if key in keys}
+        self.survivors |= newer.survivors
+        for table, rows in newer.mirror.items():
+            self.mirror[table] |= rows
+        for node, healths in newer.transitions.items():
+            self.transitions[node] = (self.transitions[node] + healths)[-MOST_TRANSITIONS:]
+        for start, counts in newer.buckets.items():
+            self.buckets[start].update(counts)
+        self.oldest = self.oldest or newer.oldest
+        return dropped
+
+    def forget_mirror(self) -> None:
+        """For a worker that no longer leads: its rows would overwrite the newer ones of its successor."""
+        for table in MIRROR:
+            self.mirror.pop(table, None)
+        self.survivors.clear()
+        self.transitions.clear()

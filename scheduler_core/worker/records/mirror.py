@@ -1,0 +1,135 @@
+"""Pods, nodes, Services and the status ledger as rows."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from scheduler_core.cluster.health import Health
+from scheduler_core.engine.reports import LedgerEntry, NodeReport, PodReport, Report
+from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.worker.records.batch import Batch
+from scheduler_core.worker.records.decisions import Run
+from scheduler_core.worker.records.spread import Spread
+from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, Row, Table
+from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment, text
+
+
+class KnownNode(NamedTuple):
+    """Each bind changes only what a node has requested, so its other columns are encoded once."""
+
+    node: Node | None
+    health: Health
+    state_columns: Row
+    zone: str
+    node_columns: Row
+
+
+class MirrorRows:
+    """It lasts from one fresh start to the next."""
+
+    def __init__(self, reconcile: bool) -> None:
+        self._spread = Spread()
+        self._nodes: dict[str, KnownNode] = {}
+        self._in_ledger: set[str] = set()
+        self._reported: dict[Table, set[str]] | None = {table: set() for table in MIRROR} if reconcile else None
+
+    def add(self, report: Report, runs: Mapping[str, Run], batch: Batch) -> None:
+        self._remove(report, batch)
+        pods, nodes, services, ledger = (batch.mirror[table] for table in MIRROR)
+        for node in report.nodes:
+            nodes[node.name] = self._node_row(node, batch)
+        for pod in report.pods:
+            uid = pod.pod.uid
+            pods[uid] = self._pod_row(uid, pod, report.at, runs.get(uid))
+        for entry in report.ledger:
+            if pods.get(uid := entry.pod.uid, ()) is not None:
+                ledger[uid] = _ledger_row(entry)
+                self._in_ledger.add(uid)
+        for service in report.services:
+            self._spread.set_service(service)
+        services |= {row[0]: row for row in self._spread.changed_rows()}
+        if self._reported is not None:
+            for table, keys in self._reported.items():
+                keys.update(batch.mirror[table])
+            if report.caught_up:
+                batch.survivors, self._reported = self._reported, None
+
+    def _remove(self, report: Report, batch: Batch) -> None:
+        for uid in report.removed_pods:
+            batch.mirror[PODS][uid] = None
+            self._spread.remove_pod(uid)
+            if uid in self._in_ledger:
+                self._in_ledger.remove(uid)
+                batch.mirror[LEDGER][uid] = None
+        for name in report.forgotten_nodes:
+            batch.mirror[NODES][name] = None
+            self._nodes.pop(name, None)
+            self._spread.set_zone(name, None)
+        for key in report.removed_services:
+            batch.mirror[SERVICES][key] = None
+            self._spread.remove_service(key)
+
+    def _pod_row(self, uid: str, report: PodReport, now: float, run: Run | None) -> Row:
+        pod = report.pod
+        meta, owner, scheduled, ready = pod.metadata, pod.controller, pod.scheduled_condition, pod.ready
+        self._spread.set_pod(uid, report, ready)
+        return (
+            uid,
+            meta.namespace,
+            meta.name,
+            str(report.state),
+            report.node,
+            ready,
+            f" {' '.join(report.services)} " if report.services else "",
+            meta.labels.get("pod-template-hash") or meta.labels.get("controller-revision-hash", ""),
+            text(f"{owner.kind}/{owner.name}") if owner else "",
+            text(report.cause),
+            recurring_moment(pod.created or now),
+            text(pod.spec.scheduler_name),
+            pod.spec.priority,
+            bool(run and run.only_berth_refuses and not report.node),
+            as_json(meta.labels),
+            as_json(pod.requests),
+            text(report.message),
+            text(scheduled.message) if scheduled else "",
+        )
+
+    def _node_row(self, report: NodeReport, batch: Batch) -> Row:
+        known = self._nodes.get(report.name)
+        if known is None or known.node is not report.node or known.health != report.health:
+            if known is None or known.health.state != report.health.state:
+                batch.transitions[report.name].append(report.health)
+            known = self._nodes[report.name] = _know(report.node, report.health)
+            self._spread.set_zone(report.name, known.zone if report.node else None)
+        idle_until, requested = optional_moment(report.idle_until), as_json(report.requested)
+        return (
+            report.name,
+            *known.state_columns,
+            idle_until,
+            report.dormant,
+            known.zone,
+            requested,
+            *known.node_columns,
+        )
+
+
+def _know(node: Node | None, health: Health) -> KnownNode:
+    state = (str(health.state), text(health.why), moment(health.since))
+    if node is None:
+        return KnownNode(None, health, state, "", ("{}", "[]", "{}"))
+    columns = (node.allocatable, [str(taint) for taint in node.spec.taints], node.labels)
+    return KnownNode(node, health, state, node.labels.get(ZONE, ""), tuple(map(as_json, columns)))
+
+
+def _ledger_row(entry: LedgerEntry) -> Row:
+    return (
+        entry.pod.uid,
+        entry.pod.namespace,
+        entry.pod.name,
+        entry.written,
+        entry.unchanged,
+        entry.held_back,
+        optional_moment(entry.written_at),
+        optional_moment(entry.due_at),
+        text(entry.written_text),
+        text(entry.held_text),
+    )

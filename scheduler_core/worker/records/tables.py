@@ -1,0 +1,70 @@
+"""Bulk writes in plain SQL, which SQLite and PostgreSQL share. A model instance a row would cost ten times as much."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from itertools import chain
+from typing import Any, TypeVar
+
+from django.db import models
+from django.db.backends.utils import CursorWrapper
+
+from scheduler_core.models import DecisionRecord, LedgerRecord, NodeRecord, PodRecord, ServiceRecord, StoredRoster
+
+Row = tuple[Any, ...]  # In the order of its model's fields, the key first.
+Item = TypeVar("Item")
+
+MOST_ROWS = 128
+
+
+class Table:
+    def __init__(self, model: type[models.Model], fixed: Collection[str] = ()) -> None:
+        """`fixed` columns never change for a key. Leaving them out of an update spares their indexes."""
+        self.model = model
+        self._name = model._meta.db_table
+        self._key, *others = self._columns = [f'"{field.column}"' for field in model._meta.concrete_fields]
+        self._updates = ", ".join(f"{name} = excluded.{name}" for name in others if name.strip('"') not in fixed)
+        self._upsert_sql = cache(self._make_upsert_sql)
+
+    def upsert(self, cursor: CursorWrapper, rows: Sequence[Row]) -> None:
+        # Not executemany, which hands the GIL to the loop after each row and then waits to get it back.
+        for chunk in _chunks(rows):
+            cursor.execute(self._upsert_sql(len(chunk)), tuple(chain.from_iterable(chunk)))
+
+    def delete(self, cursor: CursorWrapper, keys: Sequence[Any]) -> None:
+        for chunk in _chunks(keys):
+            cursor.execute(f"DELETE FROM {self._name} WHERE {self._key} IN {_placeholders(len(chunk))}", chunk)
+
+    def keys(self, cursor: CursorWrapper) -> Iterator[Any]:
+        cursor.execute(f"SELECT {self._key} FROM {self._name}")
+        return (key for (key,) in cursor.fetchall())
+
+    def _make_upsert_sql(self, rows: int) -> str:
+        values = ", ".join([_placeholders(len(self._columns))] * rows)
+        return (
+            f"INSERT INTO {self._name} ({', '.join(self._columns)}) VALUES {values} "
+            f"ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
+        )
+
+
+def _placeholders(count: int) -> str:
+    return f"({', '.join(['%s'] * count)})"
+
+
+def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """Sizes are powers of two, so that there are few statements and each stays prepared."""
+    start, size = 0, MOST_ROWS
+    while start < len(items):
+        while size > len(items) - start:
+            size //= 2
+        yield items[start : start + size]
+        start += size
+
+
+DECISIONS = Table(DecisionRecord, fixed=("namespace", "name", "outcome", "revision"))
+ROSTERS = Table(StoredRoster)
+PODS = Table(PodRecord, fixed=("namespace", "name"))
+NODES = Table(NodeRecord)
+SERVICES = Table(ServiceRecord)
+LEDGER = Table(LedgerRecord)
+
+MIRROR = (PODS, NODES, SERVICES, LEDGER)

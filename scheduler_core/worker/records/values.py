@@ -1,0 +1,29 @@
+"""Values as the text that both databases accept for them."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import msgspec
+
+_encode_json = msgspec.json.Encoder().encode
+
+
+def moment(seconds: float) -> str:
+    """As Django stores it in SQLite. PostgreSQL reads it in the session's zone, which Django sets to UTC."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(" ")[: -len("+00:00")]
+
+
+recurring_moment = lru_cache(maxsize=1024)(moment)
+
+
+def optional_moment(seconds: float | None) -> str | None:
+    return None if seconds is None else moment(seconds)
+
+
+def as_json(value: object) -> str:
+    return _encode_json(value).decode()
+
+
+def text(value: str) -> str:
+    """For free text from the cluster. It may hold NUL, for which PostgreSQL would refuse the whole batch."""
+    return value.replace("\0", "\ufffd")

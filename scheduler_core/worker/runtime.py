@@ -1,0 +1,135 @@
+"""The scheduler and the threads that serve it. Each does one job, so a slow database or broker holds up no other."""
+
+import logging
+import time
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+
+import django.db
+from django.conf import settings
+
+from scheduler_core.engine.ports import Source
+from scheduler_core.engine.reports import Report
+from scheduler_core.engine.scheduler import Scheduler
+from scheduler_core.errors import first_line
+from scheduler_core.models import Worker
+from scheduler_core.models.policy_files import PolicyFile
+from scheduler_core.policy.loading import Policy
+from scheduler_core.worker.follower import Follower
+from scheduler_core.worker.heartbeat import Heartbeat, Pulse
+from scheduler_core.worker.hints import Hints
+from scheduler_core.worker.loop_thread import LoopThread
+from scheduler_core.worker.metrics import Metrics
+from scheduler_core.worker.options import Options
+from scheduler_core.worker.periodic import Periodic
+from scheduler_core.worker.recorder import Recorder
+from scheduler_core.worker.records.retention import Retention
+
+# Together these two stay under the second of records that a killed worker may lose.
+COLLECT_SECONDS = 0.25
+STORE_SECONDS = 0.5
+FOLLOW_SECONDS = 0.5
+SOURCE_STOP_SECONDS = 4.0
+
+logger = logging.getLogger(__name__)
+
+
+class Runtime:
+    def __init__(
+        self, name: str, source: Source, policy: Policy, revision: int, options: Options, file: PolicyFile | None = None
+    ) -> None:
+        self.name, self.options = name, options
+        self.loop = LoopThread(Scheduler(policy, source.api, time.time, revision, options.observe), source)
+        self.follower = Follower(self.loop, options, policy, revision, file)
+        self.recorder = Recorder()
+        self.metrics: Metrics | None = None
+        self.pulse = Pulse(at=time.time())
+        self.finished: Future[BaseException | None] = Future()  # The worker must exit, for this reason.
+        self._has_warm_peer = False
+        self._hints = Hints()
+        self._heartbeat = Heartbeat(name, options, revision)
+        self._retention = Retention()
+        self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish)
+        self._storing = Periodic("recorder", STORE_SECONDS, self._store, self.finish)
+        self._following = Periodic("policy follower", FOLLOW_SECONDS, self._follow, self.finish)
+        self._threads = [self._collecting, self._storing, self._following]
+        if settings.REDIS_URL:
+            self._threads.append(Periodic("hint sender", COLLECT_SECONDS, self._hints.send, self.finish))
+
+    @property
+    def takes_tasks(self) -> bool:
+        """A task shares the GIL with the loop, so a leader takes one only when no one else can."""
+        return self.pulse.warm and not (self.pulse.leading and self._has_warm_peer)
+
+    def measure(self) -> Metrics:
+        """Metrics cost a little on every bind, so they are kept only if someone asks before the start."""
+        self.metrics = metrics = Metrics()
+        metrics.watch(lambda: self.pulse, self.recorder)
+        metrics.gauge("berth_policy_revision", "The revision in use.", lambda: self.follower.revision)
+        metrics.gauge("berth_broker_reachable", "0 while pages are not live.", lambda: not self._hints.problem)
+        return metrics
+
+    def start(self) -> None:
+        self.follower.begin()
+        self.loop.ended.add_done_callback(lambda ended: self.finish(ended.exception()))
+        self.loop.start()
+        for thread in self._threads:
+            thread.start()
+
+    def finish(self, error: BaseException | None = None) -> None:
+        with suppress(InvalidStateError):  # The first reason counts.
+            self.finished.set_result(error)
+
+    def stop(self) -> None:
+        """Finishes the binds, gives up the Lease, and stores what is left."""
+        self._following.stop(0)
+        self._collecting.stop(1)  # First, since it would take the coming end of leadership for a loss.
+        if self.loop.stop(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
+            while self._take(self.loop.scheduler.report(), self.pulse):
+                pass
+        if not (self._storing.stop(10) and self._following.stop(10)):
+            return
+        try:
+            self.recorder.flush()
+            self.pulse = self.pulse._replace(leading=False)
+            self._beat(stopped=True)
+        except django.db.Error as error:
+            logger.error("%s decisions could not be stored: %s", self.recorder.buffered_decisions, first_line(error))
+
+    def _collect(self) -> bool:
+        scheduler, source = self.loop.scheduler, self.loop.source
+        report, leading, status = self.loop.call(lambda: (scheduler.report(), scheduler.leading, source.status))
+        if leading != self.pulse.leading:
+            logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
+        self.pulse = Pulse(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
+        return self._take(report, self.pulse)
+
+    def _take(self, report: Report, pulse: Pulse) -> bool:
+        """Returns whether the scheduler has more to report."""
+        self.recorder.collect(report, pulse.leading)
+        if self.metrics:
+            self.metrics.count(report, pulse.leading)
+        return not report.caught_up
+
+    def _store(self) -> None:
+        if self.recorder.flush():
+            self._hints.announce()
+        if self.pulse.leading:
+            self._retention.step()
+
+    def _follow(self) -> None:
+        self.follower.follow()
+        self._beat()
+        if settings.REDIS_URL and self.pulse.leading:
+            self._has_warm_peer = Worker.objects.warm().filter(leading=False).exclude(name=self.name).exists()
+
+    def _beat(self, stopped: bool = False) -> None:
+        if self._heartbeat.beat(
+            self.pulse,
+            stopped=stopped,
+            revision=self.follower.revision,
+            policy_error=self.follower.error,
+            dropped_decisions=self.recorder.dropped_decisions,
+            broker_problem=self._hints.problem,
+        ):
+            self._hints.announce()
