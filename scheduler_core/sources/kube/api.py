@@ -1,0 +1,58 @@
+"""The engine's writes, sorted into lanes so that binds go first."""
+
+import asyncio
+from functools import partial
+
+from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice
+from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube import pod_writes, volume_writes
+from scheduler_core.sources.kube.events import Events
+from scheduler_core.sources.kube.lanes import Lane, Wire
+
+OPEN_BINDS = 192
+REPEATS_PER_SECOND = 200
+REPEATS_SHARE_OF_QPS = 0.2
+
+
+class KubeApi:
+    """Binds are bounded by `can_bind` and events by their capacity. Of the rest, a pod has at most one open."""
+
+    def __init__(self, qps: float, identity: str) -> None:
+        qps = qps if qps > 0 else float("inf")
+        self.closing = False
+        self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
+        self.binds = Lane(senders=32)
+        self._urgent = Lane(senders=8, behind=self.binds, patience=1)
+        repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
+        self._repeats = Lane(senders=4, behind=self.binds, patience=10, rate=repeat_rate)
+        self.event_lane = Lane(senders=16, behind=self.binds)
+        self.events = Events(self.event_lane, identity)
+
+    @property
+    def can_bind(self) -> bool:
+        return self.binds.open < self._most_binds and not self.closing
+
+    def bind(self, pod: Pod, node: str, done: Done) -> None:
+        self.binds.put(partial(pod_writes.bind, pod, node), done)
+
+    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done) -> None:
+        (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update), done)
+
+    def evict(self, victim: Pod, preemptor: Pod, done: Done) -> None:
+        self._urgent.put(partial(pod_writes.evict, victim, preemptor), done)
+
+    def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
+        self._urgent.put(partial(volume_writes.claim_volumes, choices, node), done)
+
+    def emit(self, event: Event) -> None:
+        self.events.emit(event)
+
+    async def send_decisions(self, wire: Wire) -> None:
+        """Sends what only a leader may. Events tell of the past, so their lane runs whoever leads."""
+        async with asyncio.TaskGroup() as group:
+            for lane in (self.binds, self._urgent, self._repeats):
+                group.create_task(lane.run(wire))
+
+    def abandon_decisions(self) -> None:
+        for lane in (self.binds, self._urgent, self._repeats):
+            lane.abandon()

@@ -1,0 +1,128 @@
+"""Single questions to a cluster, for commands. Each runs a loop of its own, and raises BadInput if it cannot ask."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from scheduler_core.errors import BadInput
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.sources.kube.backoff import back_off
+from scheduler_core.sources.kube.client import ApiError, Client, Request, Untrusted
+from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.listing import Bare, Reader
+from scheduler_core.sources.kube.permissions import Permission, needed_permissions
+from scheduler_core.sources.kube.settings import LeaderElection
+from scheduler_core.sources.kube.target import Target
+
+T = TypeVar("T")
+
+RETRIES = 3
+
+
+class ClusterIdentity(NamedTuple):
+    server: str
+    uid: str | None = None  # Of the kube-system namespace. None if the server is down or will not tell.
+    version: str = ""
+    problem: str = ""
+
+
+class Listing(NamedTuple):
+    objects: list[Object]
+    forbidden_kinds: tuple[str, ...]
+    undecodable: int
+
+
+class Version(msgspec.Struct, rename="camel"):
+    git_version: str
+
+
+def identify(target: Target) -> ClusterIdentity:
+    """A server that is merely down is no error here: it is reported in `problem`."""
+
+    async def ask(client: Client) -> ClusterIdentity:
+        identity = ClusterIdentity(client.credentials.server)
+        try:
+            version = msgspec.json.decode(await client.get("/version"), type=Version)
+            identity = identity._replace(version=version.git_version)
+            namespace = msgspec.json.decode(await client.get("/api/v1/namespaces/kube-system"), type=Bare)
+        except ApiError as error:
+            # The server lets anyone ask for its version, so a kubeconfig without a credential gets this far.
+            if error.status == HTTPStatus.UNAUTHORIZED or isinstance(error, Untrusted):
+                raise
+            if error.transient:
+                return identity._replace(problem=str(error))
+            if not identity.version or "system:anonymous" in str(error):
+                raise BadInput(f"{identity.server} refused {target}: {error}") from None
+            return identity
+        return identity._replace(uid=namespace.metadata.uid)
+
+    return _ask(target, ask, patience=5)
+
+
+def list_everything(target: Target) -> Listing:
+    """Goes on without a kind that is forbidden, unless that leaves nothing to judge."""
+
+    async def ask(client: Client) -> Listing:
+        objects: list[Object] = []
+        forbidden = []
+        readers = [Reader(client, kind) for kind in KINDS.values()]
+        for reader in readers:
+            try:
+                objects += (await _patiently(reader.list))[0]
+            except ApiError as error:
+                name = reader.kind.__name__
+                if name in ("Node", "Pod") or error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                    raise
+                if error.status == HTTPStatus.FORBIDDEN:
+                    forbidden.append(name)
+        return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers))
+
+    return _ask(target, ask, patience=60)
+
+
+def missing_permissions(target: Target, election: LeaderElection, observe: bool) -> list[Permission]:
+    async def ask(client: Client) -> list[Permission]:
+        return [needed for needed in needed_permissions(election, observe) if not await _allowed(client, needed)]
+
+    return _ask(target, ask, patience=10)
+
+
+async def _allowed(client: Client, permission: Permission) -> bool:
+    resource, _, subresource = permission.resource.partition("/")
+    attributes = {"verb": permission.verb, "group": permission.group, "resource": resource, "subresource": subresource}
+    attributes |= {"namespace": permission.namespace, "name": permission.name}
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    request = Request("POST", path, {"spec": {"resourceAttributes": attributes}})
+    review: dict[str, Any] = msgspec.json.decode(await _patiently(lambda: client.send(request)), type=dict)
+    return bool(review["status"]["allowed"])
+
+
+async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Tries again if the server is busy or a page expired, but not if it is down: someone is waiting."""
+    for failures in range(RETRIES):
+        try:
+            return await call()
+        except ApiError as error:
+            if error.status not in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.GONE):
+                raise
+            await back_off(failures, error.retry_after)
+    return await call()
+
+
+def _ask(target: Target, question: Callable[[Client], Awaitable[T]], patience: float) -> T:
+    async def connect_and_ask() -> T:
+        credentials = Credentials(target)
+        await credentials.load()
+        async with Client(credentials, patience) as client:
+            try:
+                return await question(client)
+            except ApiError as error:
+                raise BadInput(str(error)) from None
+            except msgspec.DecodeError:
+                raise BadInput(f"{credentials.server}, named in {target}, is not a Kubernetes API server") from None
+
+    return asyncio.run(connect_and_ask())

@@ -1,0 +1,134 @@
+"""Queues of writes, each with a fixed pool of senders, and the one rate limit that they share."""
+
+import asyncio
+import copy
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import NamedTuple
+
+from aiolimiter import AsyncLimiter
+
+from scheduler_core.engine.ports import Done, Reply, Result
+from scheduler_core.sources.kube.backoff import back_off
+from scheduler_core.sources.kube.client import ApiError, Client, Request
+
+log = logging.getLogger(__name__)
+
+BURST = 4  # This many open writes in a lane are a burst, which lower lanes let pass.
+BURST_LINGERS_SECONDS = 0.2
+TURNED_AWAY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED)  # Before the request was looked at.
+NOT_LEADING = Reply(Result.FAILED, "This scheduler no longer leads")
+
+
+class Wire:
+    """A client under the rate limit."""
+
+    def __init__(self, client: Client, qps: float, burst: int) -> None:
+        self._client = client
+        self._may_write: Callable[[], bool] = lambda: True
+        self._limiter = AsyncLimiter(max(burst, 1), max(burst, 1) / qps) if qps > 0 else None
+
+    def only_if(self, may_write: Callable[[], bool]) -> "Wire":
+        """A wire under the same limit, which asks `may_write` just before each request."""
+        guarded = copy.copy(self)
+        guarded._may_write = may_write
+        return guarded
+
+    async def send(self, request: Request, retries: int = 0) -> bytes:
+        """Always tries again when turned away. `retries` is for other passing faults, if a repeat is harmless."""
+        failures = 0
+        while True:
+            if self._limiter:
+                await self._limiter.acquire()
+            while not self._may_write():
+                await back_off(0)  # The Lease has run out, and this sender is about to be cancelled.
+            try:
+                return await self._client.send(request)
+            except ApiError as error:
+                if error.status not in TURNED_AWAY and not (error.transient and failures < retries):
+                    raise
+                await back_off(failures, error.retry_after)
+                failures += 1
+
+
+class Job(NamedTuple):
+    send: Callable[[Wire], Awaitable[Reply]]
+    done: Done | None
+    queued_at: float
+
+
+class Lane:
+    def __init__(self, senders: int, behind: "Lane | None" = None, patience: float = 0, rate: float = 0) -> None:
+        """A job waits up to `patience` seconds for a burst in `behind` to pass. `rate` caps this lane alone."""
+        self.patience = patience
+        self.open = 0  # Queued or being sent.
+        self._senders, self._behind = senders, behind
+        self._cap = AsyncLimiter(1, 1 / rate) if rate else None
+        self._jobs: deque[Job] = deque()
+        self._idle: list[asyncio.Future[None]] = []
+        self._burst_until = 0.0
+
+    def put(self, send: Callable[[Wire], Awaitable[Reply]], done: Done | None = None) -> None:
+        now = time.monotonic()
+        self._jobs.append(Job(send, done, now))
+        self.open += 1
+        if self.open >= BURST:
+            self._burst_until = now + BURST_LINGERS_SECONDS
+        if self._idle and not (sender := self._idle.pop()).done():
+            sender.set_result(None)
+
+    async def run(self, wire: Wire) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self._senders):
+                    group.create_task(self._serve(wire))
+        finally:
+            self._idle.clear()
+
+    async def drain(self) -> None:
+        while self.open:
+            await asyncio.sleep(0.01)
+
+    def abandon(self) -> None:
+        """Fails every job that is left, once `run` has ended."""
+        while self._jobs:
+            self._finish(self._jobs.popleft(), NOT_LEADING)
+
+    async def _serve(self, wire: Wire) -> None:
+        while True:
+            if not self._jobs:
+                self._idle.append(wake := asyncio.get_running_loop().create_future())
+                await wake
+            elif self._must_give_way():
+                await asyncio.sleep(BURST_LINGERS_SECONDS)
+            else:
+                await self._send(self._jobs.popleft(), wire)
+
+    def _must_give_way(self) -> bool:
+        if not (ahead := self._behind):
+            return False
+        now = time.monotonic()
+        return now < ahead._burst_until and now - self._jobs[0].queued_at < self.patience
+
+    async def _send(self, job: Job, wire: Wire) -> None:
+        try:
+            if self._cap:
+                await self._cap.acquire()
+            reply = await job.send(wire)
+        except asyncio.CancelledError:
+            self._jobs.appendleft(job)
+            raise
+        except ApiError as error:
+            reply = Reply(Result.FAILED, str(error))
+        except Exception as error:
+            log.exception("A write to the API server failed")
+            reply = Reply(Result.FAILED, f"{type(error).__name__}: {error}")
+        self._finish(job, reply)
+
+    def _finish(self, job: Job, reply: Reply) -> None:
+        self.open -= 1
+        if job.done:
+            job.done(reply)

@@ -1,0 +1,74 @@
+"""Lists in pages. Each object is decoded alone, so that an odd one costs only itself."""
+
+import logging
+from urllib.parse import urlencode
+
+import msgspec
+
+from scheduler_core.objects.base import Object
+from scheduler_core.sources.kube.client import ApiError, Client
+from scheduler_core.sources.kube.paths import collection_path
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 1000
+
+
+class BareMeta(msgspec.Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Bare(msgspec.Struct, gc=False):
+    """What can be read of any object or bookmark."""
+
+    metadata: BareMeta
+
+
+class Page(Bare):
+    items: list[msgspec.Raw] | None = None
+
+
+def bare_meta(raw: msgspec.Raw) -> BareMeta:
+    return msgspec.json.decode(raw, type=Bare).metadata
+
+
+class Reader:
+    """Reads the objects of one kind, and counts those that it cannot."""
+
+    def __init__(self, client: Client, kind: type[Object]) -> None:
+        self.client = client
+        self.kind = kind
+        self.undecodable: set[str] = set()  # UIDs.
+        self._decode = msgspec.json.Decoder(kind).decode
+
+    def decode(self, raw: msgspec.Raw) -> Object | None:
+        try:
+            return self._decode(raw)
+        except Exception as error:
+            self.skip(raw, error)
+            return None
+
+    def skip(self, raw: msgspec.Raw, error: Exception) -> None:
+        meta = bare_meta(raw)
+        if meta.uid not in self.undecodable:
+            self.undecodable.add(meta.uid)
+            log.warning("Skipping %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error)
+
+    async def list(self, field_selector: str = "") -> tuple[list[Object], str]:
+        """A consistent read, and the version to watch from."""
+        objects: list[Object] = []
+        query = {"limit": str(PAGE_SIZE)} | ({"fieldSelector": field_selector} if field_selector else {})
+        while True:
+            body = await self.client.get(f"{collection_path(self.kind)}?{urlencode(query)}")
+            try:
+                page = msgspec.json.decode(body, type=Page)
+            except msgspec.DecodeError:
+                raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
+            objects += filter(None, map(self.decode, page.items or ()))
+            if not page.metadata.next_page:
+                return objects, page.metadata.resource_version
+            query["continue"] = page.metadata.next_page

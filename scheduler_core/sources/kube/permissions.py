@@ -1,0 +1,48 @@
+"""Everything that Berth asks of the API server. `berth doctor` checks this table, and the chart grants it."""
+
+from typing import NamedTuple
+
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.sources.kube.settings import LeaderElection
+
+
+class Permission(NamedTuple):
+    verb: str
+    resource: str  # With its subresource, as in a Role.
+    purpose: str
+    group: str = ""
+    namespace: str = ""  # Empty for all.
+    name: str = ""
+
+    def __str__(self) -> str:
+        resource = ".".join(filter(None, (self.resource, self.group)))
+        return " ".join(filter(None, (self.verb, resource, self.name, self.namespace and f"in {self.namespace}")))
+
+
+READS = [
+    *(
+        Permission(verb, kind.plural, "to follow the cluster", kind.api_version.rpartition("/")[0])
+        for kind in KINDS.values()
+        for verb in ("list", "watch")
+    ),
+    Permission("get", "namespaces", "to tell this cluster from others", name="kube-system"),
+]
+
+WRITES = [
+    Permission("create", "pods/binding", "to place pods"),
+    Permission("get", "pods", "to learn whether a bind that timed out has worked"),
+    Permission("patch", "pods/status", "to say why a pod waits"),
+    Permission("delete", "pods", "to preempt"),
+    Permission("patch", "persistentvolumes", "to promise a volume to a claim"),
+    Permission("patch", "persistentvolumeclaims", "to have a volume provisioned for a node"),
+    Permission("create", "events", "to record events", "events.k8s.io"),
+    Permission("patch", "events", "to count repeated events", "events.k8s.io"),
+]
+
+
+def needed_permissions(election: LeaderElection, observe: bool) -> list[Permission]:
+    if observe:
+        return READS
+    lease = Permission("create", "leases", "to elect a leader", "coordination.k8s.io", election.resource_namespace)
+    own_lease = [lease._replace(verb=verb, name=election.resource_name) for verb in ("get", "update")]
+    return [*READS, *WRITES, *([lease, *own_lease] if election.leader_elect else [])]

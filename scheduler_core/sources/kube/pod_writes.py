@@ -1,0 +1,109 @@
+"""Binds, status writes and evictions.
+
+Each names the pod's UID, because StatefulSets reuse names. Binds and status writes also name the version that was
+judged. That keeps `PodScheduled=False` off a pod that has been bound, and makes a bind that was stuck on its way fail
+once the next leader has written to the pod.
+"""
+
+import sys
+from http import HTTPStatus
+
+import msgspec
+
+from scheduler_core.engine.ports import Reply, Result, StatusUpdate
+from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube.client import STRATEGIC_PATCH, ApiError, Request
+from scheduler_core.sources.kube.lanes import Wire
+from scheduler_core.sources.kube.paths import object_path
+from scheduler_core.sources.kube.timestamps import timestamp
+
+DONE, OBSOLETE = Reply(Result.DONE), Reply(Result.OBSOLETE)
+ATTEMPTS = 4
+# The server gives up before the client does, so a bind cannot stay open inside it after it was read back.
+SERVER_TIMEOUT_SECONDS = 12
+# How the server says that a pod is gone or is not the one that was named.
+NOT_THAT_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
+    path = f"{object_path(pod)}/binding?timeout={SERVER_TIMEOUT_SECONDS}s"
+    for _ in range(ATTEMPTS):
+        binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
+        try:
+            await wire.send(Request("POST", path, binding))
+            return DONE
+        except ApiError as error:
+            failure = error
+        if (live := await _read_back(pod, wire)) is None:
+            return OBSOLETE
+        if live.spec.node_name or live.deleting:
+            return DONE if live.spec.node_name == node else OBSOLETE
+        if not failure.unanswered and not _outdated(pod, live, failure):
+            break
+        pod = live
+    return Reply(Result.FAILED, str(failure))
+
+
+async def write_status(pod: Pod, update: StatusUpdate, wire: Wire) -> Reply:
+    for _ in range(ATTEMPTS):
+        condition = {"type": "PodScheduled", "status": "False", "reason": update.reason, "message": update.message}
+        if (before := pod.scheduled_condition) is None or before.status != "False":
+            condition["lastTransitionTime"] = timestamp()
+        status = {"conditions": [condition], "nominatedNodeName": update.nominated_node or None}
+        try:
+            await wire.send(_status_patch(pod, _exactly(pod), status), retries=ATTEMPTS)
+            return DONE
+        except ApiError as error:
+            if error.status not in NOT_THAT_POD:
+                raise
+            failure = error
+        live = await _read_back(pod, wire)
+        if live is None or not live.pending:
+            return OBSOLETE
+        if not _outdated(pod, live, failure):
+            break
+        pod = live
+    return Reply(Result.FAILED, str(failure))
+
+
+async def evict(victim: Pod, preemptor: Pod, wire: Wire) -> Reply:
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": f"{preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod",
+        "lastTransitionTime": timestamp(),
+    }
+    same_pod = {"uid": victim.metadata.uid}
+    try:
+        await wire.send(_status_patch(victim, same_pod, {"conditions": [condition]}), retries=ATTEMPTS)
+        await wire.send(Request("DELETE", object_path(victim), {"preconditions": same_pod}), retries=ATTEMPTS)
+    except ApiError as error:
+        if error.status in NOT_THAT_POD and await _read_back(victim, wire) is None:
+            return OBSOLETE
+        raise
+    return DONE
+
+
+def _exactly(pod: Pod) -> dict[str, str]:
+    meta = pod.metadata
+    return {"name": meta.name, "uid": meta.uid, "resourceVersion": meta.resource_version}
+
+
+def _outdated(sent: Pod, live: Pod, failure: ApiError) -> bool:
+    return failure.status == HTTPStatus.CONFLICT and live.metadata.resource_version != sent.metadata.resource_version
+
+
+def _status_patch(pod: Pod, metadata: dict[str, str], status: object) -> Request:
+    return Request("PATCH", f"{object_path(pod)}/status", {"metadata": metadata, "status": status}, STRATEGIC_PATCH)
+
+
+async def _read_back(pod: Pod, wire: Wire) -> Pod | None:
+    """None if it was deleted or recreated. This waits out a server that is down: nothing else can tell."""
+    try:
+        live = msgspec.json.decode(await wire.send(Request("GET", object_path(pod)), retries=sys.maxsize), type=Pod)
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise
+    return live if live.uid == pod.uid else None

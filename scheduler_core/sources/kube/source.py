@@ -1,0 +1,142 @@
+"""Joins the watches, the Lease and the writes."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import uuid
+from collections.abc import Awaitable
+
+from scheduler_core.engine.ports import Cache, SourceStatus
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.sources.kube import pod_writes, watcher
+from scheduler_core.sources.kube.api import KubeApi
+from scheduler_core.sources.kube.client import Client
+from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.drift import DriftCheck
+from scheduler_core.sources.kube.lanes import Wire
+from scheduler_core.sources.kube.lease import Lease
+from scheduler_core.sources.kube.settings import ClientConnection, LeaderElection
+from scheduler_core.sources.kube.target import Target
+from scheduler_core.sources.kube.watcher import Watcher
+
+log = logging.getLogger(__name__)
+
+WRITTEN_BY_A_LEADER = (Pod, PersistentVolume, PersistentVolumeClaim)
+# A stop takes at most the sum of these.
+FINISH_BINDS_SECONDS = 2.0
+RELEASE_SECONDS = 1.0
+FINISH_EVENTS_SECONDS = 0.7
+SILENCE_MARGIN = 1.3  # How much longer than the server's own time limit the client waits.
+
+
+class KubeSource:
+    def __init__(
+        self, target: Target, client: ClientConnection, election: LeaderElection, observe: bool = False
+    ) -> None:
+        self.identity = f"{socket.gethostname()[:63]}_{uuid.uuid4()}"
+        self.api = KubeApi(client.qps, self.identity)
+        self._credentials = Credentials(target)
+        self._limits, self._election, self._observe = client, election, observe
+        self._watchers: dict[type[Object], Watcher] = {}
+        self._lease: Lease | None = None
+        self._drift: DriftCheck | None = None
+
+    @property
+    def status(self) -> SourceStatus:
+        watchers = self._watchers.values()
+        problems = [each.problem for each in watchers] + [self._lease.problem if self._lease else ""]
+        return SourceStatus(
+            synced=bool(watchers) and all(each.synced for each in watchers),
+            problem=next(filter(None, problems), ""),
+            heard_at=max((each.heard_at for each in watchers), default=0.0),
+            leader=self._lease.holder if self._lease else "",
+            forbidden_kinds=tuple(kind.__name__ for kind, each in self._watchers.items() if each.forbidden),
+            drift=self._drift.missed if self._drift else 0,
+            undecodable=sum(len(each.reader.undecodable) for each in watchers),
+            dropped_events=self.api.events.dropped,
+        )
+
+    async def run(self, cache: Cache) -> None:
+        credentials = self._credentials
+        await credentials.load()
+        async with (
+            Client(credentials, watcher.WATCH_SECONDS * SILENCE_MARGIN) as reads,
+            Client(credentials, pod_writes.SERVER_TIMEOUT_SECONDS * SILENCE_MARGIN) as writes,
+            # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.
+            Client(credentials, self._election.renew_seconds / 2) as renewals,
+        ):
+            self._watchers = {kind: Watcher(reads, kind, cache, optional=self._observe) for kind in KINDS.values()}
+            self._drift = DriftCheck(self._watchers[Pod], cache)
+            if self._election.leader_elect and not self._observe:
+                self._lease = Lease(renewals, self._election, self.identity)
+            wire = Wire(writes, self._limits.qps, self._limits.burst)
+            chores = [each.run() for each in self._watchers.values()] + [self._drift.run(), credentials.keep_fresh()]
+            if not self._observe:
+                chores.append(self.api.event_lane.run(wire))
+            leading = asyncio.create_task(self._lead_whenever_possible(cache, wire))
+            tasks = [leading, *map(asyncio.create_task, chores)]
+            try:
+                await _first_to_end(tasks)
+            except asyncio.CancelledError:
+                await self._hand_over(leading)
+                raise
+            finally:
+                await _cancel(tasks)
+
+    async def _lead_whenever_possible(self, cache: Cache, wire: Wire) -> None:
+        if not (lease := self._lease):
+            await self._lead(cache, wire)
+            return
+        while True:
+            await lease.acquire()
+            log.info("Took the Lease as %s", self.identity)
+            # A standby's watches may lag behind its predecessor's last writes.
+            for kind in WRITTEN_BY_A_LEADER:
+                self._watchers[kind].list_again()
+            term = [asyncio.create_task(lease.keep()), asyncio.create_task(self._lead(cache, wire.only_if(lease.held)))]
+            try:
+                await _first_to_end(term)
+            finally:
+                await _cancel(term)
+            log.warning("Lost the Lease, and stopped binding. %s", lease.problem)
+
+    async def _lead(self, cache: Cache, wire: Wire) -> None:
+        for each in self._watchers.values():
+            await each.current.wait()
+        cache.lead()
+        try:
+            await (asyncio.Future() if self._observe else self.api.send_decisions(wire))
+        finally:
+            cache.stand_by()
+            self.api.abandon_decisions()
+
+    async def _hand_over(self, leading: asyncio.Task[None]) -> None:
+        self.api.closing = True
+        await _within(FINISH_BINDS_SECONDS, self.api.binds.drain())
+        # A bind that is still open may yet arrive. The next leader must then wait for the Lease to run out.
+        settled = not self.api.binds.open
+        await _cancel([leading])
+        if self._lease and settled:
+            await _within(RELEASE_SECONDS, self._lease.release())
+        await _within(FINISH_EVENTS_SECONDS, self.api.event_lane.drain())
+
+
+async def _first_to_end(tasks: list[asyncio.Task[None]]) -> None:
+    """Raises what that task raised. Unlike a TaskGroup, it leaves the others running when it is cancelled."""
+    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    ended.pop().result()
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _within(seconds: float, work: Awaitable[None]) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(work, seconds)

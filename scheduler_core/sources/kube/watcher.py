@@ -1,0 +1,143 @@
+"""Keeps one kind in the cache: a list, then watches that each resume where the last one ended."""
+
+import asyncio
+import logging
+import time
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+import msgspec
+
+from scheduler_core.engine.ports import Cache
+from scheduler_core.errors import BadInput
+from scheduler_core.objects.base import Object
+from scheduler_core.sources.kube.backoff import back_off
+from scheduler_core.sources.kube.client import ApiError, Client, Status
+from scheduler_core.sources.kube.listing import Reader, bare_meta
+from scheduler_core.sources.kube.paths import collection_path
+
+log = logging.getLogger(__name__)
+
+# The server ends each watch after this long, with a bookmark, so a longer silence means a dead connection.
+WATCH_SECONDS = 25
+ASK_AGAIN_SECONDS = 60  # For a kind that is forbidden or not served.
+DENIALS_AT_START = 5  # A server that is starting denies everyone for a moment.
+VERSION_LOST = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old, or too new after a restore of etcd.
+
+
+class Change(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_changes = msgspec.json.Decoder(Change).decode_lines
+
+
+class Watcher:
+    def __init__(self, client: Client, kind: type[Object], cache: Cache, optional: bool) -> None:
+        self.reader = Reader(client, kind)
+        self.current = asyncio.Event()  # The latest list that was asked for has been applied.
+        self.synced = False  # Some list has.
+        self.forbidden = False
+        self.problem = ""
+        self.heard_at = 0.0
+        self._client, self._kind, self._cache, self._optional = client, kind, cache, optional
+        self._version = ""
+        self._following: asyncio.Task[None] | None = None
+
+    async def run(self) -> None:
+        this_task = asyncio.current_task()
+        while True:
+            self._following = asyncio.create_task(self._follow())
+            try:
+                await self._following
+            except asyncio.CancelledError:
+                if this_task and this_task.cancelling():
+                    raise
+
+    def list_again(self) -> None:
+        """`current` is next set by a list that starts after this call."""
+        self.current.clear()
+        self._version = ""
+        if self._following:
+            self._following.cancel()
+
+    async def _follow(self) -> None:
+        failures = denials = 0
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except ApiError as error:
+                denials = denials + 1 if error.denied else 0
+                failures = failures + 1 if time.monotonic() - started < WATCH_SECONDS / 5 else 0
+                await self._recover(error, failures, denials)
+            else:
+                failures = denials = 0
+                if time.monotonic() - started < 1:  # A server that ends every watch at once is not hammered.
+                    await back_off(0)
+
+    async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
+        forbidden = error.status == HTTPStatus.FORBIDDEN and self._optional
+        if error.status == HTTPStatus.NOT_FOUND or (forbidden and (not self.synced or denials > DENIALS_AT_START)):
+            if not self._version:
+                self._replace([])
+            self.forbidden, self.problem, self._version = forbidden, "", ""
+            await asyncio.sleep(ASK_AGAIN_SECONDS if failures > 3 else 1)
+            return
+        if denials >= DENIALS_AT_START and not self.synced:
+            raise BadInput(f"{error}. `berth doctor` lists what Berth needs.")
+        if error.status in VERSION_LOST:
+            self._version = ""
+        if error.status != HTTPStatus.GONE:
+            self.problem = str(error)
+        await back_off(failures, error.retry_after)
+
+    async def _list(self) -> None:
+        objects, version = await self.reader.list()
+        self._replace(objects)
+        self._version, self.heard_at, self.problem = version, time.time(), ""
+
+    def _replace(self, objects: list[Object]) -> None:
+        self._cache.replace(self._kind, objects)
+        self.synced = True
+        self.current.set()
+
+    async def _watch(self) -> None:
+        query = {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version}
+        path = f"{collection_path(self._kind)}?{urlencode(query)}&timeoutSeconds={WATCH_SECONDS}"
+        async with self._client.stream(path) as chunks:
+            self.heard_at, self.problem, self.forbidden = time.time(), "", False
+            unfinished = b""
+            async for chunk in chunks:
+                lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+                self.heard_at = time.time()
+                try:
+                    for change in _decode_changes(lines):
+                        self._apply(change)
+                except msgspec.DecodeError:
+                    raise ApiError(HTTPStatus.GONE, "The watch was garbled") from None
+
+    def _apply(self, change: Change) -> None:
+        if change.type == "ERROR":
+            status = msgspec.json.decode(change.object, type=Status)
+            raise ApiError(status.code, status.message)
+        obj = None if change.type == "BOOKMARK" else self.reader.decode(change.object)
+        if obj is None:
+            meta = bare_meta(change.object)
+            self._version = meta.resource_version
+            if change.type != "DELETED":
+                return
+            # An earlier version of it may have been readable.
+            self.reader.undecodable.discard(meta.uid)
+            obj = msgspec.convert({"metadata": msgspec.to_builtins(meta)}, self._kind)
+        self._version = obj.metadata.resource_version
+        try:
+            if change.type == "DELETED":
+                self._cache.remove(obj)
+            else:
+                self._cache.apply(obj)
+        except Exception as error:
+            self.reader.skip(change.object, error)

@@ -1,0 +1,134 @@
+import pytest
+
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.sources.kube import drift, listing, watcher
+from tests.builders import node, pod
+from tests.live.roles import kubeconfig_allowed_to, reading
+from tests.support.processes import wait_for
+from tests.support.proxy import POD_WATCH, WATCH
+
+POD_LIST = r"GET /api/v1/pods\?limit=\d+$"
+
+
+@pytest.fixture
+def observer(start_source, proxy):
+    source = start_source(observe=True).wait_to_lead()
+    wait_for(lambda: proxy.count(WATCH) >= len(KINDS))
+    return source
+
+
+def test_lists_in_pages_before_it_leads_then_follows_changes(control_plane, proxy, start_source, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
+    control_plane.create_all(pod(f"old-{index}") for index in range(7))
+    source = start_source(observe=True).wait_to_lead()
+    assert len(source.cache.terms[0]) == 7
+    assert proxy.count(r"GET /api/v1/pods\?limit=3") == 3
+
+    control_plane.delete(pod("old-0"))
+    control_plane.create(node("late"))
+    wait_for(lambda: "old-0" not in source.cache.names() and source.cache.names("Node") == {"late"})
+    assert proxy.count(r"GET /api/v1/nodes\?limit") == 1
+
+
+def test_a_cut_watch_resumes_without_a_list(control_plane, proxy, observer):
+    down = proxy.inject(WATCH)
+    proxy.cut_watches()
+    wait_for(lambda: observer.status.problem)
+    control_plane.create(pod("meanwhile"))
+    down.end()
+    wait_for(lambda: observer.cache.names() == {"meanwhile"} and not observer.status.problem)
+    assert proxy.count(POD_LIST) == 1
+
+
+def test_a_silent_watch_is_given_up(control_plane, proxy, start_source, monkeypatch):
+    monkeypatch.setattr(watcher, "WATCH_SECONDS", 2)
+    source = start_source(observe=True).wait_to_lead()
+    silence = proxy.inject(POD_WATCH, hold=True, times=1)
+    wait_for(lambda: silence.hits)
+    control_plane.create(pod("unheard"))
+    wait_for(lambda: source.cache.names() == {"unheard"})
+
+
+def test_after_410_what_is_missing_was_deleted(control_plane, proxy, observer):
+    control_plane.create(pod("doomed"))
+    wait_for(lambda: observer.cache.names() == {"doomed"})
+    proxy.inject(POD_WATCH, drop="DELETED")
+    control_plane.delete(pod("doomed"))
+    proxy.inject(POD_WATCH, status=410, times=1)
+    proxy.cut_watches()
+    wait_for(lambda: not observer.cache.names())
+
+
+def test_410_inside_a_stream_after_a_restart_of_the_server(control_plane, proxy, observer):
+    control_plane.create(pod("doomed"))
+    wait_for(lambda: observer.cache.names() == {"doomed"})
+    away = proxy.inject(WATCH)
+    proxy.cut_watches()
+    control_plane.delete(pod("doomed"))
+    control_plane.create(pod("new"))
+    control_plane.kill_api_server()  # A new server remembers no changes from before its start.
+    control_plane.start_api_server()
+    away.end()
+    wait_for(lambda: observer.cache.names() == {"new"} and not observer.status.problem)
+    assert proxy.count(POD_LIST) > 1
+
+
+@pytest.mark.parametrize("fault", [{"status": 429, "retry_after": 1}, {"status": 500}, {}], ids=["429", "500", "cut"])
+def test_a_server_that_is_down_at_the_start_is_reported_and_retried(proxy, start_source, fault):
+    down = proxy.inject(".", **fault)
+    source = start_source()
+    wait_for(lambda: source.status.problem)
+    assert not source.status.synced
+    down.end()
+    source.wait_to_lead()
+    wait_for(lambda: source.status.synced and not source.status.problem)
+
+
+def test_an_object_that_cannot_be_read_or_applied_costs_only_itself(control_plane, start_source, monkeypatch):
+    def reject(self):
+        if self.labels.get("odd"):
+            raise ValueError("odd")
+
+    monkeypatch.setattr(KINDS["Node"], "ready_condition", property(reject))
+    decode = listing.Reader.decode
+    garble = lambda raw: bytes(raw).replace(b'"cpu":"7"', b'"cpu":"seven"')  # noqa: E731
+    monkeypatch.setattr(listing.Reader, "decode", lambda self, raw: decode(self, garble(raw)))
+    control_plane.create_all([node("listed", allocatable={"cpu": "7"}), node("turns")])
+    source = start_source(observe=True).wait_to_lead()
+    apply = source.cache.apply
+    source.cache.apply = lambda obj: (obj.ready_condition, apply(obj))
+
+    control_plane.create(node("watched", allocatable={"cpu": "7"}))
+    control_plane.create(node("unwelcome", {"odd": "yes"}))
+    control_plane.patch(node("turns"), {"status": {"allocatable": {"cpu": "7"}}}, "status")
+    control_plane.delete(node("turns"))
+    control_plane.create(node("plain"))
+    wait_for(lambda: source.cache.names("Node") == {"plain"})
+    assert source.status.undecodable == 3
+
+
+def test_a_missed_event_is_found_and_counted(control_plane, proxy, start_source, monkeypatch):
+    monkeypatch.setattr(drift, "EVERY_SECONDS", 0.1)
+    monkeypatch.setattr(drift, "SETTLE_SECONDS", 0.5)
+    proxy.inject(POD_WATCH, drop='"missed"')
+    source = start_source(observe=True).wait_to_lead()
+    control_plane.create(pod("missed"))
+    wait_for(lambda: source.cache.names() == {"missed"})
+    assert source.status.drift == 1
+
+
+def test_an_observer_goes_on_without_forbidden_kinds_and_never_writes(control_plane, start_source):
+    control_plane.create(node("only"))
+    source = start_source(kubeconfig_allowed_to(control_plane, "partial", reading("pods", "nodes")), observe=True)
+    source.wait_to_lead()
+    wait_for(lambda: set(source.status.forbidden_kinds) == set(KINDS) - {"Pod", "Node"})
+    assert source.cache.names("Node") == {"only"}
+    assert not source.status.problem
+    source.stop()
+    assert {call.verb for call in control_plane.calls()} <= {"list", "watch"}
+
+
+def test_a_scheduler_does_not_start_without_a_kind(control_plane, start_source):
+    source = start_source(kubeconfig_allowed_to(control_plane, "blind", reading("pods")), leader_elect=False)
+    assert "is forbidden" in str(wait_for(lambda: source.error))
+    assert not source.cache.terms

@@ -1,0 +1,1 @@
+"""Real servers for tests, all on loopback."""
