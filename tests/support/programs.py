@@ -28,9 +28,10 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def program(name):
+def program(name, folder=None):
+    """`folder` is where to install it, for a program that another user is to run."""
     spec = PACKAGES[name]
-    prefix = user_cache_path("berth-tests") / spec.replace("==", "-")
+    prefix = (folder or user_cache_path("berth-tests")) / spec.replace("==", "-")
     if problem := _install(spec, prefix):
         unavailable(f"{name} could not be installed from conda-forge: {problem}")
     return prefix / "bin" / name
@@ -55,7 +56,7 @@ def _install(spec, prefix):
 async def _fetch(spec, prefix):
     import rattler
 
-    packages = prefix.parent / "packages"
+    packages = user_cache_path("berth-tests") / "packages"
     gateway = rattler.Gateway(cache_dir=packages)
     records = await rattler.solve(["conda-forge"], [spec], gateway, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
