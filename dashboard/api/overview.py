@@ -1,0 +1,80 @@
+"""The state of scheduling as a whole."""
+
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Router
+from pydantic import Field
+
+from dashboard.api.schemas import CauseOut, Out
+from dashboard.queries.decisions import oldest_kept
+from dashboard.queries.overview import Overview
+
+router = Router()
+
+MOST_CAUSES = 50
+
+
+class LimiterOut(Out):
+    profile: str
+    enabled: bool
+    engaged: bool
+    pods: int
+    min_pod_num: int
+    min_interval_sec: float
+
+
+class WorkerOut(Out):
+    name: str
+    alive: bool
+    leading: bool
+    synced: bool
+    observe: bool
+    source: str
+    seen_at: datetime
+    heard_at: datetime | None = Field(description="When the API server last gave a sign of life")
+    problem: str
+    forbidden_kinds: list[str]
+    revision: int | None
+    dropped_decisions: int
+    limiters: list[LimiterOut]
+
+
+class MinuteOut(Out):
+    start: datetime
+    attempts: int
+    bound: int
+    mean_wait_seconds: float | None
+    written: int
+    unchanged: int
+    held_back: int
+
+
+class OverviewOut(Out):
+    obstacle: str = Field(description="Why nothing is being decided; empty when all is well")
+    paused: str = Field(description="`binding`, `preemption` or empty")
+    pending: int
+    oldest_pending: datetime | None
+    causes: list[CauseOut]
+    nodes_by_state: dict[str, int]
+    worker: WorkerOut | None = Field(description="The leader, or else the one last seen")
+    oldest_decision: datetime | None
+    minutes: list[MinuteOut]
+
+
+@router.get("/", response=OverviewOut)
+def overview(request: HttpRequest) -> dict[str, Any]:
+    """Is scheduling healthy?"""
+    state = Overview.read()
+    return {
+        "obstacle": state.situation.obstacle,
+        "paused": state.situation.controls.pause,
+        "pending": state.pending,
+        "oldest_pending": state.oldest_pending,
+        "causes": state.causes[:MOST_CAUSES],
+        "nodes_by_state": state.nodes.by_state,
+        "worker": state.situation.worker,
+        "oldest_decision": oldest_kept(),
+        "minutes": state.hour.minutes,
+    }

@@ -1,0 +1,104 @@
+"""Pods, nodes, services, decisions and status updates, at the same paths as their pages."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Query, Router
+from ninja.errors import HttpError
+
+from dashboard.api import schemas
+from dashboard.api.paging import CountedItems, Items, following, paged
+from dashboard.queries import filters
+from dashboard.queries.answers import why, why_not
+from dashboard.queries.decisions import list_decisions
+from dashboard.queries.explanation import Explanation
+from dashboard.queries.filters import Text
+from dashboard.queries.ledger import list_ledger
+from dashboard.queries.nodes import history, list_nodes
+from dashboard.queries.pod import pod_story
+from dashboard.queries.pods import group_pods, list_pods
+from dashboard.queries.services import list_services, placements_of, spread_of
+from scheduler_core.models import NodeRecord, ServiceRecord
+
+router = Router()
+
+Json = dict[str, Any]
+
+
+@router.get("/pods/", response=CountedItems[schemas.PodOut])
+def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> Json:
+    return paged(request, list_pods(asked))
+
+
+@router.get("/pod-groups/", response=CountedItems[schemas.PodGroupOut])
+def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> Json:
+    """Pods gathered by state, cause and owner."""
+    return paged(request, group_pods(asked))
+
+
+@router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)
+def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodQuestion]) -> Json:
+    """Why the pod waits, or why it landed where it did."""
+    story = pod_story(namespace, name, asked.decision)
+    if story is None:
+        raise HttpError(404, "Berth has no record of that pod or decision.")
+    explanation = story.explanation
+    return why(story)._asdict() | {
+        "why_not": why_not(asked.node, explanation) if asked.node and explanation else None,
+        "pod": story.pod,
+        "decision": story.decision,
+        "explanation": _explained(explanation) if explanation else None,
+        "unseen_kinds": story.unseen_kinds,
+        "timeline": story.timeline,
+        "status_updates": story.ledger,
+    }
+
+
+@router.get("/nodes/", response=CountedItems[schemas.NodeOut])
+def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> Json:
+    return paged(request, list_nodes(asked))
+
+
+@router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
+def node(request: HttpRequest, name: Text) -> Json:
+    record, transitions = NodeRecord.objects.filter(name=name).first(), history(name)
+    if record is None and not transitions:
+        raise HttpError(404, "Berth has no record of that node.")
+    return {"node": record, "history": transitions}
+
+
+@router.get("/services/", response=CountedItems[schemas.ServiceOut])
+def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> Json:
+    return paged(request, list_services(asked))
+
+
+@router.get("/services/{namespace}/{name}/", response=schemas.ServiceStoryOut)
+def service(request: HttpRequest, namespace: Text, name: Text) -> Json:
+    record = ServiceRecord.objects.filter(key=f"{namespace}/{name}").first()
+    if record is None:
+        raise HttpError(404, "Berth has no record of that Service.")
+    return {"service": record, **vars(spread_of(record)), "placements": placements_of(record)}
+
+
+@router.get("/decisions/", response=Items[schemas.DecisionOut])
+def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> Json:
+    """Newest first."""
+    found = list_decisions(asked)
+    return {"items": found.items, "next": following(request, "cursor", found.next)}
+
+
+@router.get("/status-updates/", response=CountedItems[schemas.LedgerOut])
+def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> Json:
+    return paged(request, list_ledger(asked))
+
+
+def _explained(explanation: Explanation) -> Json:
+    evidence = explanation.evidence
+    return {
+        "nodes": evidence.nodes,
+        "feasible": evidence.feasible,
+        "folds": explanation.folds,
+        "misses": evidence.misses,
+        "ranking": explanation.ranking,
+        "preemption": evidence.preemption,
+    }

@@ -1,0 +1,36 @@
+"""/api/v1/: who may call it, and what it is made of."""
+
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from ninja import NinjaAPI
+from ninja.security import HttpBearer, django_auth
+
+from dashboard.api import overview, records
+from scheduler_core.models import ApiToken
+
+
+class Token(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        return ApiToken.holder_of(token)
+
+
+# The schema is an operation like any other, so that it too needs a login or a token.
+api = NinjaAPI(title="Berth", version="1", urls_namespace="api", auth=[Token(), django_auth], openapi_url=None)
+api.add_router("", overview.router)
+api.add_router("", records.router)
+
+
+@api.get("/openapi.json", include_in_schema=False)
+def openapi(request: HttpRequest) -> dict[str, Any]:
+    return api.get_openapi_schema()
+
+
+def api_urls() -> tuple[list[Any], str, str]:
+    """The API answers 401 for itself, where the login middleware would redirect a script to a form."""
+    patterns, application, namespace = api.urls
+    for pattern in patterns:
+        login_not_required(pattern.callback)  # type: ignore[union-attr]
+    return patterns, application, namespace

@@ -1,0 +1,74 @@
+"""The websocket that tells a page when to fetch itself again. It carries no data of the cluster."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from channels.auth import get_user
+from channels.generic.websocket import AsyncWebsocketConsumer
+from channels.routing import URLRouter
+from channels.security.websocket import WebsocketDenier
+from channels.sessions import SessionMiddlewareStack
+from django.conf import settings
+from django.urls import path, re_path
+
+from scheduler_core.models.changes import PAGES_GROUP
+
+MIN_GAP_SECONDS = 0.5
+# With no change at all, ages still grow, a worker can fall silent and a login can end.
+MAX_GAP_SECONDS = 4.0
+LOGGED_OUT = 4401
+
+
+class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    """A change only sets a flag, so any number of them become one hint and a slow browser delays only itself."""
+
+    groups = [PAGES_GROUP]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._changed = asyncio.Event()
+        self._hinting: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        if self._from_own_page() and await self._logged_in():
+            await self.accept()
+            self._hinting = asyncio.create_task(self._hint_while_logged_in())
+        else:
+            await self.close()
+
+    async def disconnect(self, code: int) -> None:
+        if self._hinting:
+            self._hinting.cancel()
+
+    async def changed(self, message: dict[str, Any]) -> None:
+        self._changed.set()
+
+    async def _hint_while_logged_in(self) -> None:
+        # The first hint goes out unasked: it is how a page catches up with what it missed.
+        while True:
+            self._changed.clear()
+            await self.send(text_data="changed")
+            await asyncio.sleep(MIN_GAP_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), MAX_GAP_SECONDS - MIN_GAP_SECONDS)
+            if not await self._logged_in():
+                await self.close(LOGGED_OUT)
+                return
+
+    def _from_own_page(self) -> bool:
+        """Stricter than ALLOWED_HOSTS, which may be `*` and ignores ports. It is the rule that CSRF uses."""
+        headers = {name: value.decode("latin-1") for name, value in self.scope["headers"]}
+        origin, host = headers.get(b"origin", ""), headers.get(b"host", "")
+        return origin in (f"http://{host}", f"https://{host}", *settings.CSRF_TRUSTED_ORIGINS)
+
+    async def _logged_in(self) -> bool:
+        # A session remembers what it first read, so only a new one can see a logout.
+        session = self.scope["session"]
+        user = await get_user({"session": session.__class__(session.session_key)})
+        return bool(user.is_authenticated and user.is_active)
+
+
+websocket_application = SessionMiddlewareStack(
+    URLRouter([path("ws/", PageConsumer.as_asgi()), re_path("", WebsocketDenier.as_asgi())])
+)

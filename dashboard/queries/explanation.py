@@ -1,0 +1,112 @@
+"""Reads a decision's evidence: which nodes failed which rules, and how the others ranked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Mask
+from scheduler_core.engine.evidence import Evidence, Failure, RankedNode, Roster
+
+
+class NodeVerdict(NamedTuple):
+    name: str
+    failed: list[Failure]  # With details only for the nearest misses.
+
+
+class Fold(NamedTuple):
+    """Nodes that fail exactly the same rules, nearest first."""
+
+    failed: list[Failure]  # The details are the first node's.
+    nodes: list[str]
+
+
+class Margin(NamedTuple):
+    plugin: str
+    points: int
+
+
+class Comparison(NamedTuple):
+    """Why `winner` was taken and not `other`."""
+
+    winner: RankedNode
+    other: RankedNode
+    rank: int
+    gains: list[Margin]
+    losses: list[Margin]
+
+    @property
+    def lead(self) -> int:
+        return self.winner.total - self.other.total
+
+
+@dataclass
+class Explanation:
+    evidence: Evidence
+    roster: Roster
+
+    @cached_property
+    def plugins(self) -> list[str]:
+        """Those that refused some node."""
+        return list(dict.fromkeys(refusal.plugin for refusal in self.evidence.refusals))
+
+    @cached_property
+    def ranking(self) -> list[RankedNode]:
+        return self.evidence.ranking.nodes(self.roster) if self.evidence.ranking else []
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """Every node once: those that fit, then the nearest misses, then by how many rules they fail."""
+        first = [node.node for node in self.ranking] + list(self._misses)
+        nearness = {name: place for place, name in enumerate(first)}
+        alike: dict[bytes, list[str]] = {}
+        for name, row in sorted(self._rows.items(), key=lambda item: (nearness.get(item[0], len(first)), item[0])):
+            alike.setdefault(self._refused[row].tobytes(), []).append(name)
+        folds = [Fold(self._failed(names[0]), names) for names in alike.values()]
+        return sorted(
+            folds, key=lambda fold: (nearness.get(fold.nodes[0], len(first)), len(fold.failed), -len(fold.nodes))
+        )
+
+    @property
+    def runner_up(self) -> Comparison | None:
+        return self.compare(self.ranking[1].node) if len(self.ranking) > 1 else None
+
+    def verdict(self, node: str) -> NodeVerdict | None:
+        """None for a node that the cluster did not have at the time."""
+        return NodeVerdict(node, self._failed(node)) if node in self._rows else None
+
+    def compare(self, node: str) -> Comparison | None:
+        """None unless the node is among the best, whose scores are kept."""
+        for rank, other in enumerate(self.ranking, 1):
+            if other.node == node:
+                winner = self.ranking[0]
+                pairs = zip(winner.scores, other.scores, strict=True)
+                margins = [(ours.plugin, ours.weighted - theirs.weighted) for ours, theirs in pairs]
+                margins.sort(key=lambda margin: -abs(margin[1]))
+                gains = [Margin(plugin, points) for plugin, points in margins if points > 0]
+                losses = [Margin(plugin, -points) for plugin, points in margins if points < 0]
+                return Comparison(winner, other, rank, gains, losses)
+        return None
+
+    def _failed(self, node: str) -> list[Failure]:
+        if node in self._misses:
+            return self._misses[node]
+        refusals = zip(self.evidence.refusals, self._refused[self._rows[node]], strict=True)
+        return [Failure(refusal.plugin, refusal.reason) for refusal, refused in refusals if refused]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.roster) if name}
+
+    @cached_property
+    def _misses(self) -> dict[str, list[Failure]]:
+        return {miss.node: miss.failed for miss in self.evidence.misses}
+
+    @cached_property
+    def _refused(self) -> Mask:
+        """Nodes by refusals."""
+        table = np.zeros((len(self.roster), len(self.evidence.refusals)), bool)
+        for column, refusal in enumerate(self.evidence.refusals):
+            table[:, column] = refusal.nodes(self.roster)
+        return table

@@ -1,0 +1,136 @@
+"""Nodes: their states, their load, and the map."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.db.models import Count, Expression, FloatField, QuerySet, Value
+from django.db.models.functions import Cast, Coalesce, NullIf
+
+from dashboard.queries.filters import MapFilter, NodeFilter
+from dashboard.queries.labels import Label, selected
+from dashboard.queries.listing import Page, Sorts, ordered, page_of, rank
+from scheduler_core.cluster.health import NodeState
+from scheduler_core.models import NodeRecord, NodeTransition
+from scheduler_core.objects.node import HOSTNAME, ZONE
+from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+
+MAIN_RESOURCES = (CPU, MEMORY, PODS)
+HISTORY_LENGTH = 30
+MOST_AREAS = 48
+LABEL_SAMPLE = 100
+
+STATES_BY_GRAVITY = (
+    NodeState.NOT_READY,
+    NodeState.OUT_OF_SYNC,
+    NodeState.UNINITIALIZED,
+    NodeState.CORDONED,
+    NodeState.GONE,
+    NodeState.READY,
+)
+
+
+class Usage(NamedTuple):
+    resource: str
+    requested: int
+    allocatable: int
+
+    @property
+    def free(self) -> int:
+        return max(self.allocatable - self.requested, 0)
+
+    @property
+    def overdrawn(self) -> bool:
+        return self.requested > self.allocatable
+
+
+class Cell(NamedTuple):
+    name: str
+    state: str
+    load: float | None  # The share requested of the resource that colours the map.
+
+
+class Area(NamedTuple):
+    title: str
+    cells: list[Cell]
+
+    @property
+    def ready(self) -> int:
+        return sum(cell.state == NodeState.READY for cell in self.cells)
+
+
+@dataclass
+class Census:
+    by_state: dict[str, int]  # Dormant nodes too.
+    dormant: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_state.values())
+
+    @property
+    def ready(self) -> int:
+        return self.by_state.get(NodeState.READY, 0)
+
+
+def census(asked: NodeFilter | None = None) -> Census:
+    counts: Counter[str] = Counter()
+    dormant = 0
+    rows = _in_any_state(asked or NodeFilter()).values_list("state", "dormant").annotate(Count("*"))
+    for state, is_dormant, nodes in rows:
+        counts[state] += nodes
+        dormant += nodes * is_dormant
+    return Census({state: counts[state] for state in NodeState if state in counts}, dormant)
+
+
+def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
+    sorts: Sorts = {"state": [rank(STATES_BY_GRAVITY)], "name": ["name"], "zone": ["zone"]}
+    loads = {resource: [_load(resource)] for resource in MAIN_RESOURCES}
+    return page_of(ordered(_matching(asked), asked.sort, {**sorts, **loads}, "name"), asked)
+
+
+def node_map(asked: MapFilter) -> list[Area]:
+    load = Value(None, FloatField()) if asked.color == "state" else _load(asked.color)
+    by_value: dict[str | None, list[Cell]] = {}
+    for value, *cell in _matching(asked).order_by("name").values_list(Label(asked.group), "name", "state", load):
+        by_value.setdefault(value, []).append(Cell(*cell))
+    unlabelled = by_value.pop(None, [])
+    values = sorted(map(str, by_value), key=lambda value: -len(by_value[value]))
+    areas = [Area(value or "Empty value", by_value[value]) for value in sorted(values[:MOST_AREAS])]
+    if rest := values[MOST_AREAS:]:
+        areas.append(Area(f"{len(rest):,} other values", [cell for value in rest for cell in by_value[value]]))
+    return [*areas, Area("Without this label", unlabelled)] if unlabelled else areas
+
+
+def label_keys() -> list[str]:
+    """Suggestions from a sample. Any key can be typed."""
+    sample = NodeRecord.objects.values_list("labels", flat=True)[:LABEL_SAMPLE]
+    return sorted({ZONE}.union(*sample) - {HOSTNAME})
+
+
+def history(name: str) -> list[NodeTransition]:
+    return list(NodeTransition.objects.filter(node=name)[:HISTORY_LENGTH])
+
+
+def usage(node: NodeRecord) -> list[Usage]:
+    """The main resources first, then whatever else the node has or its pods ask for."""
+    others = sorted(name for name, amount in (*node.allocatable.items(), *node.requested.items()) if amount)
+    resources = dict.fromkeys((*MAIN_RESOURCES, *others))
+    return [Usage(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
+
+
+def _in_any_state(asked: NodeFilter) -> QuerySet[NodeRecord]:
+    rows = NodeRecord.objects.filter(name__icontains=asked.q) if asked.q else NodeRecord.objects.all()
+    return selected(rows, asked.selector)
+
+
+def _matching(asked: NodeFilter) -> QuerySet[NodeRecord]:
+    rows = _in_any_state(asked)
+    if asked.state in (None, "dormant"):
+        return rows.filter(dormant=asked.state == "dormant")
+    return rows if asked.state == "all" else rows.filter(state=asked.state)
+
+
+def _load(resource: str) -> Expression:
+    requested, allocatable = (Cast(Label(resource, column), FloatField()) for column in ("requested", "allocatable"))
+    return Coalesce(requested, 0.0) / NullIf(allocatable, 0.0)

@@ -1,0 +1,42 @@
+"""Whether scheduling is healthy."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from dashboard.queries.activity import Hour, last_hour
+from dashboard.queries.nodes import Census, census
+from dashboard.queries.pods import Cause, causes
+from dashboard.queries.situation import Situation
+from scheduler_core.engine.reports import PodState
+from scheduler_core.models.mirror import PENDING_STATES
+
+
+@dataclass
+class Overview:
+    situation: Situation
+    causes: list[Cause]
+    nodes: Census
+    hour: Hour
+
+    @classmethod
+    def read(cls) -> "Overview":
+        return cls(Situation.read(), causes(), census(), last_hour())
+
+    @property
+    def pending(self) -> int:
+        return self._count(*PENDING_STATES)
+
+    @property
+    def stuck(self) -> int:
+        return self._count(PodState.UNSCHEDULABLE, PodState.ERROR)
+
+    @property
+    def not_started(self) -> int:
+        return self._count(PodState.NOT_STARTED)
+
+    @property
+    def oldest_pending(self) -> datetime | None:
+        return min((cause.oldest for cause in self.causes if cause.state in PENDING_STATES), default=None)
+
+    def _count(self, *states: PodState) -> int:
+        return sum(cause.pods for cause in self.causes if cause.state in states)

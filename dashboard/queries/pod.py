@@ -1,0 +1,75 @@
+"""All that is known of one pod, which may be gone."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+from django.utils import timezone
+
+from dashboard.queries.explanation import Explanation
+from dashboard.queries.situation import Situation
+from scheduler_core.engine.reports import PodState
+from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
+from scheduler_core.models.mirror import PENDING_STATES
+
+TIMELINE_LENGTH = 20
+UNSERVED_AFTER = timedelta(minutes=1)
+
+
+@dataclass
+class PodStory:
+    namespace: str
+    name: str
+    pod: PodRecord | None
+    timeline: list[DecisionRecord]  # Newest first, also of earlier pods with this name.
+    decision: DecisionRecord | None  # The one that is explained.
+    ledger: LedgerRecord | None
+    situation: Situation
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        return Explanation(self.decision.evidence, self.decision.roster) if self.decision else None
+
+    @property
+    def current(self) -> bool:
+        """Whether the pod exists, and no earlier decision was asked for."""
+        if self.pod is None or self.decision is None:
+            return self.pod is not None
+        return self.decision.pod_uid == self.pod.uid and self.decision in self.timeline[:1]
+
+    @property
+    def unseen_kinds(self) -> list[str]:
+        """What the verdict was reached without."""
+        worker = self.situation.worker
+        return list(worker.forbidden_kinds) if worker and self.decision else []
+
+    @property
+    def waits_for_another(self) -> bool:
+        """Whether it is pending, and not Berth's to place."""
+        if not (self.pod and self.current and self.pod.state in PENDING_STATES):
+            return False
+        return self.pod.state == PodState.OTHER_SCHEDULER or self.situation.observing
+
+    @property
+    def seems_unserved(self) -> bool:
+        """Every scheduler either places a pod or says why not, and does so in seconds."""
+        if not (self.pod and self.waits_for_another) or self.pod.state == PodState.GATED:
+            return False
+        return not self.pod.status_message and timezone.now() - self.pod.created > UNSERVED_AFTER
+
+
+def pod_story(namespace: str, name: str, decision_id: int | None = None) -> PodStory | None:
+    pod = PodRecord.objects.filter(namespace=namespace, name=name).order_by("-created").first()
+    decisions = DecisionRecord.objects.of_pod(namespace, name)
+    timeline = list(decisions[:TIMELINE_LENGTH])
+    if decision_id is not None:
+        decision = decisions.filter(id=decision_id).first()
+        if decision is None:
+            return None
+    else:
+        # A StatefulSet's new pod must not be explained by what happened to the last one.
+        decision = next((one for one in timeline if pod is None or one.pod_uid == pod.uid), None)
+    if pod is None and decision is None:
+        return None
+    ledger = LedgerRecord.objects.filter(uid=pod.uid).first() if pod else None
+    return PodStory(namespace, name, pod, timeline, decision, ledger, Situation.read())

@@ -1,0 +1,114 @@
+"""Lists of pods, and the waiting ones gathered by what they wait for."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, F, Min, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
+
+from dashboard.queries.filters import NO_OWNER, PodFilter
+from dashboard.queries.labels import selected
+from dashboard.queries.listing import Page, Sorts, equal, named, ordered, page_of, rank
+from scheduler_core.engine.reports import PodState
+from scheduler_core.models import PodRecord
+from scheduler_core.models.mirror import PENDING_STATES
+
+EXAMPLES = 8
+
+_GRAVEST = (
+    PodState.UNSCHEDULABLE,
+    PodState.ERROR,
+    PodState.WOULD_FIT,
+    PodState.WAITING_FOR_VICTIMS,
+    PodState.WAITING_FOR_VOLUMES,
+)
+WAITING_STATES = tuple(dict.fromkeys((*_GRAVEST, *PENDING_STATES, PodState.NOT_STARTED)))
+STATES_BY_URGENCY = tuple(dict.fromkeys((*WAITING_STATES, *PodState)))
+
+_STATE_SETS: dict[str, tuple[str, ...]] = {"waiting": WAITING_STATES, "pending": PENDING_STATES, "all": tuple(PodState)}
+_GROUPED_BY = ("state", "cause", "namespace", "owner")
+_SORTS: Sorts = {"state": [rank(STATES_BY_URGENCY)], "cause": ["cause"]}
+
+
+@dataclass
+class PodGroup:
+    state: str
+    cause: str
+    namespace: str
+    owner: str
+    pods: int
+    oldest: datetime
+    examples: list[PodRecord] = field(default_factory=list)  # The oldest few.
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.state, self.cause, self.namespace, self.owner
+
+
+@dataclass
+class Cause:
+    state: str
+    cause: str
+    pods: int
+    oldest: datetime
+
+
+def states_meant(asked: PodFilter) -> tuple[str, ...]:
+    return _STATE_SETS.get(asked.state, (asked.state,))
+
+
+def count_by_state(asked: PodFilter) -> dict[str, int]:
+    """Of the pods that match all but the state that was asked for."""
+    counts = dict(_in_any_state(asked).values_list("state").annotate(Count("*")))
+    return {state: counts[state] for state in STATES_BY_URGENCY if state in counts}
+
+
+def list_pods(asked: PodFilter, count: int | None = None) -> Page[PodRecord]:
+    sorts = {**_SORTS, "name": ["namespace", "name"], "pods": ["owner"], "age": ["created"]}
+    rows = ordered(_matching(asked), _by_birth(asked.sort), sorts, "namespace", "name", "uid")
+    return page_of(rows, asked, count)
+
+
+def group_pods(asked: PodFilter) -> Page[PodGroup]:
+    sorts = {**_SORTS, "name": ["namespace", "owner"], "pods": ["pods"], "age": ["oldest"]}
+    rows = _gathered(_matching(asked), *_GROUPED_BY)
+    page = page_of(ordered(rows, _by_birth(asked.sort), sorts, "-pods", "oldest", *_GROUPED_BY), asked)
+    groups = {group.key: group for group in (PodGroup(**row) for row in page.items)}
+    for pod in _oldest_of_each(_matching(asked), list(groups.values())):
+        if group := groups.get((pod.state, pod.cause, pod.namespace, pod.owner)):
+            group.examples.append(pod)
+    return Page(list(groups.values()), page.count, page.number, page.limit)
+
+
+def causes() -> list[Cause]:
+    """Of all waiting pods, the commonest first."""
+    rows = _gathered(PodRecord.objects.filter(state__in=WAITING_STATES), "state", "cause")
+    return [Cause(**row) for row in rows.order_by("-pods", "oldest")]
+
+
+def _in_any_state(asked: PodFilter) -> QuerySet[PodRecord]:
+    owned = Q(owner="") if asked.owner == NO_OWNER else equal(owner=asked.owner)
+    wanted = equal(namespace=asked.namespace, cause=asked.cause, node=asked.node)
+    return selected(PodRecord.objects.filter(named(asked.q), wanted, owned), asked.selector)
+
+
+def _matching(asked: PodFilter) -> QuerySet[PodRecord]:
+    rows = _in_any_state(asked)
+    return rows if asked.state == "all" else rows.filter(state__in=states_meant(asked))
+
+
+def _gathered(rows: QuerySet[PodRecord], *fields: str) -> QuerySet[PodRecord, Any]:
+    return rows.values(*fields).annotate(pods=Count("*"), oldest=Min("created"))
+
+
+def _oldest_of_each(rows: QuerySet[PodRecord], groups: list[PodGroup]) -> QuerySet[PodRecord]:
+    near = rows.filter(**{f"{name}__in": {getattr(group, name) for group in groups} for name in _GROUPED_BY[1:]})
+    place = Window(RowNumber(), partition_by=[F(name) for name in _GROUPED_BY], order_by=["created", "name"])
+    oldest = near.alias(place=place).filter(place__lte=EXAMPLES).values("uid")
+    return PodRecord.objects.filter(uid__in=oldest).only("name", "message", *_GROUPED_BY).order_by("created", "name")
+
+
+def _by_birth(sort: str) -> str:
+    """The greatest age is the earliest time."""
+    return {"age": "-age", "-age": "age"}.get(sort, sort)

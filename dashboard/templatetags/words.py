@@ -1,0 +1,59 @@
+"""Filters that put states, amounts and times into words."""
+
+from datetime import UTC, datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from dashboard.wording import counted, duration, label, plain, span, tone
+from scheduler_core.objects.quantity import format_amount
+
+register = template.Library()
+
+for function in (counted, duration, label, plain, tone):
+    register.filter(function.__name__, function)
+
+
+@register.filter
+def badge(state: str) -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', tone(state), label(state))
+
+
+@register.filter
+def number(count: int | None) -> str:
+    return f"{count or 0:,}"
+
+
+@register.filter
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+@register.filter
+def amount(value: int, resource: str) -> str:
+    return format_amount(resource, value)
+
+
+@register.filter
+def age(moment: datetime | None) -> SafeString | str:
+    return _time(moment, span((timezone.now() - moment).total_seconds())) if moment else "–"
+
+
+@register.filter
+def due(moment: datetime) -> SafeString:
+    seconds = (moment - timezone.now()).total_seconds()
+    return _time(moment, f"in {span(seconds)}" if seconds >= 1 else "now")
+
+
+@register.filter
+def clock(moment: datetime) -> SafeString:
+    """The time in UTC, with the date unless it is today's."""
+    moment = moment.astimezone(UTC)
+    return _time(moment, f"{moment:%H:%M:%S}" if moment.date() == timezone.now().date() else f"{moment:%F %H:%M:%S}")
+
+
+def _time(moment: datetime, text: str) -> SafeString:
+    stamp = moment.astimezone(UTC)
+    return format_html('<time datetime="{}" title="{}">{}</time>', f"{stamp:%FT%TZ}", f"{stamp:%F %T} UTC", text)

@@ -1,0 +1,32 @@
+"""The routes. dashboard.probes answers /healthz and /readyz."""
+
+from django.contrib import admin
+from django.urls import include, path, register_converter
+from django.urls.converters import StringConverter
+
+from dashboard.api.root import api_urls
+from dashboard.views import decisions, nodes, overview, pods, services, status_updates, tokens
+
+
+class NameConverter(StringConverter):
+    regex = r"[^/\x00]{1,1000}"  # PostgreSQL raises on a NUL.
+
+
+register_converter(NameConverter, "name")
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("pods/", pods.pods, name="pods"),
+    path("pods/<name:namespace>/<name:name>/", pods.pod, name="pod"),
+    path("nodes/", nodes.nodes, name="nodes"),
+    path("nodes/<name:name>/", nodes.node, name="node"),
+    path("services/", services.services, name="services"),
+    path("services/<name:namespace>/<name:name>/", services.service, name="service"),
+    path("decisions/", decisions.decisions, name="decisions"),
+    path("status-updates/", status_updates.status_updates, name="status-updates"),
+    path("tokens/", tokens.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
+    path("api/v1/", api_urls()),
+    path("", include("dashboard.access.urls")),
+    path("admin/", admin.site.urls),
+]

@@ -1,0 +1,22 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from dashboard.queries.filters import NodeFilter, PodFilter
+from dashboard.queries.nodes import list_nodes
+from dashboard.queries.overview import Overview
+from dashboard.queries.pods import list_pods
+from scheduler_core.cluster.health import NodeState
+
+SHOWN = 6
+
+
+def overview(request: HttpRequest) -> HttpResponse:
+    state = Overview.read()
+    context = {
+        "overview": state,
+        "situation": state.situation,
+        "causes": state.causes[:SHOWN],
+        "longest": list_pods(PodFilter(state="pending", sort="-age", limit=SHOWN), state.pending).items,
+        "troubled": [node for node in list_nodes(NodeFilter(limit=SHOWN)).items if node.state != NodeState.READY],
+    }
+    return render(request, "pages/overview.html", context)

@@ -1,0 +1,85 @@
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from dashboard.queries.answers import why, why_not
+from dashboard.queries.explanation import Explanation, Fold
+from dashboard.queries.filters import PodFilter, PodQuestion
+from dashboard.queries.listing import distinct
+from dashboard.queries.pod import pod_story
+from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
+from dashboard.views.asking import read_filter, unknown
+from dashboard.wording import plain
+from scheduler_core.engine.evidence import Failure
+from scheduler_core.engine.reports import PodState
+from scheduler_core.models import PodRecord
+
+SHOWN_FOLDS = 40
+SHOWN_SCORES = 8
+MOST_SUGGESTIONS = 500
+
+
+class MatrixRow(NamedTuple):
+    key: tuple[tuple[str, str], ...]
+    fold: Fold
+    cells: list[list[Failure]]  # By plugin.
+
+
+def pods(request: HttpRequest) -> HttpResponse:
+    asked, context = read_filter(request, PodFilter)
+    counts, meant = count_by_state(asked), states_meant(asked)
+    grouped = set(meant) <= set(WAITING_STATES) and not (asked.q or asked.owner)
+    matching = sum(counts.get(state, 0) for state in meant)
+    causes = distinct(PodRecord.objects.filter(state__in=WAITING_STATES), "cause")
+    context |= {
+        "counts": counts,
+        "total": sum(counts.values()),
+        "waiting": sum(counts.get(state, 0) for state in WAITING_STATES),
+        "refused": counts.get(PodState.UNSCHEDULABLE, 0),
+        "narrowed": any((asked.q, asked.namespace, asked.selector, asked.cause, asked.owner, asked.node)),
+        "grouped": grouped,
+        "page": group_pods(asked) if grouped else list_pods(asked, matching),
+        "namespaces": distinct(PodRecord.objects.all(), "namespace"),
+        "causes": {cause: plain(cause) for cause in causes},
+    }
+    return render(request, "pages/pods.html", context)
+
+
+def pod(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
+    asked, context = read_filter(request, PodQuestion)
+    story = pod_story(namespace, name, asked.decision)
+    if story is None:
+        return unknown(request, "pod" if asked.decision is None else "such decision about", f"{namespace}/{name}")
+    context |= {"story": story, "pod": story.pod, "decision": story.decision, "situation": story.situation}
+    context["answer"] = why(story)
+    if explanation := story.explanation:
+        context |= _evidence(explanation, asked.node)
+    return render(request, "pages/pod.html", context)
+
+
+def _evidence(explanation: Explanation, asked_node: str) -> dict[str, Any]:
+    ranked = [
+        (rank, node)
+        for rank, node in enumerate(explanation.ranking, 1)
+        if rank <= SHOWN_SCORES or node.node == asked_node
+    ]
+    names = explanation.roster if len(explanation.roster) <= MOST_SUGGESTIONS else ()
+    return {
+        "explanation": explanation,
+        "evidence": explanation.evidence,
+        "matrix": list(_matrix(explanation)),
+        "unshown_nodes": sum(len(fold.nodes) for fold in explanation.folds[SHOWN_FOLDS:]),
+        "ranked": ranked,
+        "scores_by_plugin": list(zip(*(node.scores for _, node in ranked), strict=True)),
+        "best_score": max((node.total for _, node in ranked), default=0),
+        "why_not": why_not(asked_node, explanation) if asked_node else "",
+        "suggestions": sorted(filter(None, names)),
+    }
+
+
+def _matrix(explanation: Explanation) -> Iterator[MatrixRow]:
+    for fold in explanation.folds[:SHOWN_FOLDS]:
+        cells = [[one for one in fold.failed if one.plugin == plugin] for plugin in explanation.plugins]
+        yield MatrixRow(tuple(sorted((one.plugin, one.reason) for one in fold.failed)), fold, cells)

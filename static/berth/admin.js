@@ -1,0 +1,15 @@
+// Keeps the table of workers current. The rest of the admin is plain forms.
+
+const EVERY_MS = 1000;
+
+async function follow(element, shown = "") {
+  if (!document.hidden) {
+    const response = await fetch(element.dataset.follow, { redirect: "manual" }).catch(() => null);
+    if (response?.type === "opaqueredirect") return location.reload(); // Logged out.
+    const html = response?.ok ? await response.text().catch(() => shown) : shown;
+    if (html !== shown && !element.querySelector(":focus")) element.innerHTML = shown = html;
+  }
+  setTimeout(follow, EVERY_MS, element, shown);
+}
+
+for (const element of document.querySelectorAll("[data-follow]")) setTimeout(follow, EVERY_MS, element);
