@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
+Reals = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
 Element = TypeVar("Element", bound=np.generic)

@@ -57,11 +57,11 @@ class Ranking(msgspec.Struct):
     """The best nodes, the chosen one first."""
 
     weights: dict[str, int]
-    table: bytes  # Little-endian int64: the rows, then each plugin's raw and normalised scores.
+    table: bytes  # Little-endian int32: the rows, then each plugin's raw and normalised scores.
 
     def nodes(self, roster: Roster) -> list[RankedNode]:
         ranked = []
-        for row, *values in np.frombuffer(self.table, "<i8").reshape(1 + 2 * len(self.weights), -1).T.tolist():
+        for row, *values in np.frombuffer(self.table, "<i4").reshape(1 + 2 * len(self.weights), -1).T.tolist():
             scores = [
                 PluginScore(plugin, weight, raw, normalised * weight)
                 for (plugin, weight), raw, normalised in zip(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
+from scheduler_core.cluster.volume_holds import VolumeChoice as VolumeChoice
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 
 Clock = Callable[[], float]  # Seconds since the epoch.
 
@@ -39,13 +39,6 @@ class Event(NamedTuple):
     note: str
     reporter: str  # The profile's scheduler name.
     related: Pod | None = None
-
-
-class VolumeChoice(NamedTuple):
-    """An existing volume for a claim, or None where one is to be provisioned for the node."""
-
-    claim: PersistentVolumeClaim
-    volume: PersistentVolume | None
 
 
 class Api(Protocol):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.pod_parts import Container, PodSpec, PodStatus
-from scheduler_core.objects.quantity import CPU, MEMORY, Amounts, ResourceList, parse_amounts
+from scheduler_core.objects.quantity import CPU, LARGEST, MEMORY, Amounts, ResourceList, parse_amounts
 
 # Scoring charges a container that requests nothing this much, or every such pod would go to one node.
 ASSUMED: Amounts = {CPU: 100, MEMORY: 200 << 20}
@@ -41,7 +41,7 @@ def total_requests(spec: PodSpec, granted: Granted | None, assumed: Amounts) -> 
     for container in spec.containers:
         running = _sum(running, assumed | _requests(container, granted))
     total = _largest(running, peak_while_starting) | pod_level_requests(spec)
-    return _sum(total, _parse("overhead", spec.overhead))
+    return {name: min(amount, LARGEST) for name, amount in _sum(total, _parse("overhead", spec.overhead)).items()}
 
 
 def pod_level_requests(spec: PodSpec) -> Amounts:

@@ -28,6 +28,14 @@ class Requirement(Value, frozen=True, cache_hash=True):
             return False
         return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
 
+    def problem(self) -> str:
+        """Why the API server would refuse it, if it would."""
+        if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and _INTEGER.fullmatch(self.values[0])):
+            return f"{self.key}: {self.operator} needs one whole number"
+        if (self.operator in ("Exists", "DoesNotExist")) == bool(self.values):
+            return f"{self.key}: {self.operator} {'takes no' if self.values else 'needs'} values"
+        return ""
+
     def __str__(self) -> str:
         values = ", ".join(self.values)
         match self.operator, len(self.values):

@@ -18,6 +18,10 @@ class HostPort(NamedTuple):
     protocol: str
     number: int
 
+    def overlaps(self, other: "HostPort") -> bool:
+        same_address = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        return same_address and (self.protocol, self.number) == (other.protocol, other.number)
+
 
 class Shape:
     __slots__ = ("__weakref__", "host_ports", "requests", "scored_when_new", "scored_when_placed", "spec")
@@ -28,7 +32,8 @@ class Shape:
         self.requests = {PODS: 1} | {name: amount for name, amount in requests.items() if amount and name != PODS}
         self.scored_when_new = self.scored_when_placed = total_requests(spec, granted, ASSUMED)
         if pod_level_requests(spec):
-            # kube-scheduler assumes less of such a pod once it is on a node than while it scores it.
+            # kube-scheduler 1.34 scores such a pod by its containers alone, and counts it in full once it is placed.
+            self.scored_when_new = total_requests(replace(spec, resources=None), granted, ASSUMED)
             missing = {name: amount for name, amount in ASSUMED.items() if name not in requests}
             self.scored_when_placed = total_requests(spec, granted, missing)
         self.host_ports = tuple(

@@ -1,0 +1,53 @@
+"""How many of something each node holds, for any number of somethings."""
+
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column
+from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.cluster.recent import Recent
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Counts(Generic[Key]):
+    """Sparse for every key, since most are on few nodes, and also dense for the keys that cycles ask about."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self._sparse: dict[Key, dict[int, int]] = {}
+        self._dense = Recent(256)
+
+    def __iter__(self) -> Iterator[Key]:
+        """The keys that some node holds."""
+        return iter(self._sparse)
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._sparse
+
+    def by_row(self, key: Key) -> dict[int, int]:
+        return self._sparse.get(key, {})
+
+    def column(self, key: Key) -> Column:
+        def densify() -> Column:
+            column, counts = np.zeros(len(self._nodes), np.int64), self.by_row(key)
+            column[list(counts)] = list(counts.values())
+            return column
+
+        column = self._dense.get(key, densify)
+        if len(column) != len(self._nodes):
+            column = self._dense.values[key] = densify()
+        return column
+
+    def add(self, key: Key, row: int, amount: int) -> None:
+        counts = self._sparse.setdefault(key, {})
+        if count := counts.get(row, 0) + amount:
+            counts[row] = count
+        else:
+            del counts[row]
+            if not counts:
+                del self._sparse[key]
+        if (column := self._dense.values.get(key)) is not None and row < len(column):
+            column[row] = count

@@ -1,0 +1,75 @@
+"""Which Services and controller a pod belongs to."""
+
+from functools import lru_cache
+
+from scheduler_core.cluster.selector_index import NOT_TERMINATING, SelectorIndex, facts, in_namespaces
+from scheduler_core.cluster.store import Store
+from scheduler_core.objects.base import Labels, Object
+from scheduler_core.objects.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import EVERYTHING, Selector, compile_selector
+
+Controller = ReplicationController | ReplicaSet | StatefulSet
+
+_CONTROLLERS: dict[tuple[str, str], type[Controller]] = {
+    (kind.api_version, kind.__name__): kind for kind in (ReplicationController, ReplicaSet, StatefulSet)
+}
+
+
+@lru_cache(maxsize=4096)
+def live_pods(namespace: str, selector: Selector) -> Selector:
+    """Those of one namespace that are not being deleted, which are the ones that spreading counts."""
+    return selector & in_namespaces(namespace) & NOT_TERMINATING
+
+
+def members_of(service: Service) -> Selector:
+    return Selector.of(service.spec.selector) & in_namespaces(service.namespace)
+
+
+class Groups:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._service_keys: SelectorIndex[str] = SelectorIndex()
+
+    def update(self, obj: Object, old: Object | None, exists: bool) -> bool:
+        """Returns whether the change can matter to a pod. A ReplicaSet's status, which changes often, cannot."""
+        if isinstance(obj, Service):
+            self._service_keys.discard(obj.key)
+            if exists and obj.spec.selector:
+                self._service_keys.add(obj.key, members_of(obj))
+        if old is None or not exists:
+            return True
+        if isinstance(obj, Service | Controller) and isinstance(old, Service | Controller):
+            return obj.spec != old.spec
+        return obj.labels != old.labels
+
+    def services_of(self, pod: Pod) -> list[Service]:
+        if not self._service_keys:
+            return []
+        return [self._store[Service][key] for key in sorted(self._service_keys.matching(facts(pod)))]
+
+    def service_selector(self, pod: Pod) -> Selector:
+        """What all of the pod's Services select. It has no requirements if there is no Service."""
+        merged: Labels = {}
+        for service in self.services_of(pod):
+            merged |= service.spec.selector
+        return Selector.of(merged) if merged else EVERYTHING
+
+    def default_selector(self, pod: Pod) -> Selector:
+        """The pods that default topology constraints spread this one from: those of its Services and controller."""
+        selector, owner = self.service_selector(pod), pod.controller
+        if owner is None or (kind := _CONTROLLERS.get((owner.api_version, owner.kind))) is None:
+            return selector
+        match self._store[kind].get(f"{pod.namespace}/{owner.name}"):
+            case ReplicationController(spec=spec):
+                return selector & Selector.of(spec.selector)
+            case ReplicaSet(spec=spec) | StatefulSet(spec=spec) if spec.selector is not None:
+                return selector & compile_selector(spec.selector)
+        return selector
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self._store[Namespace].get(name)
+        return namespace.labels if namespace else {}
+
+    def namespaces_matching(self, selector: Selector) -> list[str]:
+        return sorted(name for name, namespace in self._store[Namespace].items() if selector.matches(namespace.labels))

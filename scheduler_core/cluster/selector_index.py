@@ -1,0 +1,68 @@
+"""Finds the selectors that match a pod without trying them all."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+from scheduler_core.objects.base import Labels
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import Requirement, Selector
+
+Item = TypeVar("Item", bound=Hashable)
+Label = tuple[str, str]
+
+# No real label starts with a slash. With these two, one selector can say all that a rule asks of a pod.
+NAMESPACE, TERMINATING = "/namespace", "/terminating"
+NOT_TERMINATING = Selector((Requirement(TERMINATING, "DoesNotExist"),))
+
+
+def facts(pod: Pod) -> Labels:
+    meta = pod.metadata
+    known = {**meta.labels, NAMESPACE: meta.namespace}
+    if meta.deletion_timestamp:
+        known[TERMINATING] = ""
+    return known
+
+
+def in_namespaces(*names: str) -> Selector:
+    return Selector((Requirement(NAMESPACE, "In", names),))
+
+
+def rarest_labels(selector: Selector, frequency: Callable[[Label], int]) -> list[Label] | None:
+    """A few labels of which every match has exactly one, or None if the selector demands no particular label."""
+    choices = [
+        [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+        for requirement in selector.requirements
+        if requirement.operator == "In"
+    ]
+    return min(choices, key=lambda labels: sum(map(frequency, labels)), default=None)
+
+
+class SelectorIndex(Generic[Item]):
+    def __init__(self) -> None:
+        self._filed_under: dict[Item, Iterable[Label | None]] = {}
+        self._buckets: dict[Label | None, dict[Item, Selector]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._filed_under)
+
+    def add(self, item: Item, selector: Selector) -> None:
+        self.discard(item)
+        labels = rarest_labels(selector, lambda label: len(self._buckets.get(label, ())))
+        self._filed_under[item] = [None] if labels is None else labels
+        for label in self._filed_under[item]:
+            self._buckets.setdefault(label, {})[item] = selector
+
+    def discard(self, item: Item) -> None:
+        for label in self._filed_under.pop(item, ()):
+            del self._buckets[label][item]
+            if not self._buckets[label]:
+                del self._buckets[label]
+
+    def matching(self, labels: Labels) -> list[Item]:
+        return [
+            item
+            for label in (None, *labels.items())
+            if (bucket := self._buckets.get(label))
+            for item, selector in bucket.items()
+            if selector.matches(labels)
+        ]

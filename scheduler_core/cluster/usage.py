@@ -1,0 +1,95 @@
+"""What each node offers, and what its pods request."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column, Rows, grown
+from scheduler_core.cluster.recent import Recent
+from scheduler_core.objects.quantity import CPU, MEMORY, Amounts
+from scheduler_core.objects.shape import Shape
+
+Selection = Rows | slice
+
+LONGEST_LOG = 8192
+
+
+@dataclass(slots=True)
+class _Derived:
+    values: Column
+    log_position: int
+
+
+class Usage:
+    def __init__(self) -> None:
+        self._zeros: Column = np.zeros(0, np.int64)
+        self._allocatable: dict[str, Column] = defaultdict(self._new_column)
+        self._requested: dict[str, Column] = defaultdict(self._new_column)
+        self._scored: dict[str, Column] = defaultdict(self._new_column)
+        self._changed_rows: list[int] = []
+        self._derived = Recent(512)
+
+    def _new_column(self) -> Column:
+        return self._zeros.copy()
+
+    def allocatable(self, resource: str) -> Column:
+        return self._allocatable.get(resource, self._zeros)
+
+    def requested(self, resource: str) -> Column:
+        return self._requested.get(resource, self._zeros)
+
+    def scored(self, resource: str) -> Column:
+        """As `requested`, with the amounts that scoring assumes for containers that request no cpu or memory."""
+        return self._scored.get(resource, self.requested(resource))
+
+    def free(self, resource: str) -> Column:
+        """Below zero on a node that is out of sync."""
+        return self.allocatable(resource) - self.requested(resource)
+
+    def requested_on(self, row: int) -> Amounts:
+        return {resource: amount for resource, column in self._requested.items() if (amount := column.item(row))}
+
+    def overdrawn(self, row: int) -> list[str]:
+        return [name for name, column in self._requested.items() if column[row] > self.allocatable(name)[row]]
+
+    def derive(self, key: Hashable, compute: Callable[[Selection], Column]) -> Column:
+        """Caches a function of each node's own amounts, and works it out again only for the rows that changed."""
+        position = len(self._changed_rows)
+        derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), position))
+        behind = position - derived.log_position
+        if behind > len(self._zeros) // 8:
+            derived.values = compute(slice(None))
+        elif behind:
+            rows = np.array(self._changed_rows[derived.log_position :])
+            derived.values[rows] = compute(rows)
+        derived.log_position = position
+        return derived.values
+
+    def set_allocatable(self, row: int, amounts: Amounts) -> None:
+        for resource in self._allocatable.keys() | amounts.keys():
+            self._allocatable[resource][row] = amounts.get(resource, 0)
+        self._log(row)
+
+    def add(self, row: int, shape: Shape, sign: int) -> None:
+        for resource, amount in shape.requests.items():
+            self._requested[resource][row] += sign * amount
+        for resource in (CPU, MEMORY):
+            self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
+        self._log(row)
+
+    def _log(self, row: int) -> None:
+        self._changed_rows.append(row)
+        if len(self._changed_rows) > LONGEST_LOG:
+            self._forget_derived()
+
+    def _forget_derived(self) -> None:
+        self._changed_rows.clear()
+        self._derived.clear()
+
+    def grow(self, size: int) -> None:
+        self._zeros = grown(self._zeros, size)
+        for columns in (self._allocatable, self._requested, self._scored):
+            columns.update({resource: grown(column, size) for resource, column in columns.items()})
+        self._forget_derived()

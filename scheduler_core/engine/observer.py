@@ -1,0 +1,95 @@
+"""The role of a scheduler that only watches: it explains every scheduler's pending pods, and reserves nothing."""
+
+from math import inf
+
+from scheduler_core.cluster.changes import ANY_CHANGE
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.cycle import judge
+from scheduler_core.engine.gathering import gather, no_evidence
+from scheduler_core.engine.queue import Waiting
+from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.verdict import Verdict
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.pod import Pod
+
+# A pod that fits is worth remark only once its scheduler has had time to place it.
+PATIENCE_SECONDS = 10
+
+WOULD_FIT = "Would fit, and still waits"
+UNSERVED = "No scheduler seems to serve its schedulerName"
+
+
+class Observer:
+    ready = True
+    next_due = inf
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._schedulers_at_work: set[str] = set()
+
+    def takes(self, pod: Pod) -> bool:
+        return True
+
+    def attempt(self, entry: Waiting) -> None:
+        context, pod = self._context, entry.pod
+        verdict = self._judge(pod)
+        due = min(pod.created, entry.first_seen) + PATIENCE_SECONDS
+        if verdict.fits and context.cluster.now < due:
+            entry.backoff_until = due
+            context.queue.back_off(entry)
+            context.show(entry, PodState.QUEUED)
+            return
+        outcome = Outcome.WOULD_FIT if verdict.fits else Outcome.UNSCHEDULABLE
+        decision = context.decision(entry, outcome, gather(verdict))
+        decision.node, decision.cause, decision.message = verdict.chosen or "", verdict.cause, verdict.message
+        unserved = pod.spec.scheduler_name not in self._schedulers_at_work
+        if verdict.fits:
+            decision.cause = UNSERVED if unserved else WOULD_FIT
+        if unserved and context.cluster.now >= due:
+            decision.message += f" No scheduler named {pod.spec.scheduler_name} has placed or refused any pod."
+        context.record(entry, decision, PodState.WOULD_FIT if verdict.fits else PodState.UNSCHEDULABLE)
+        context.retry(entry, ANY_CHANGE if verdict.fits else verdict.retry_on)
+
+    def fail(self, entry: Waiting, error: Exception) -> None:
+        decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))
+        decision.cause, decision.message = "Scheduler error", f"Scheduler error: {error!r}"
+        self._context.record(entry, decision, PodState.ERROR)
+        self._context.retry(entry)
+
+    def notice(self, obj: Object) -> None:
+        if not isinstance(obj, Pod):
+            return
+        condition, name = obj.scheduled_condition, obj.spec.scheduler_name
+        if (obj.spec.node_name or (condition and condition.reason != "SchedulingGated")) and (
+            name not in self._schedulers_at_work
+        ):
+            self._schedulers_at_work.add(name)
+            self._context.changed(ANY_CHANGE)
+        if obj.spec.node_name and (entry := self._context.queue.waiting.get(obj.uid)):
+            self._reconstruct(entry, obj.spec.node_name)
+
+    def _reconstruct(self, entry: Waiting, node: str) -> None:
+        """Ranks the node that another scheduler chose, in the cluster as it was just before."""
+        context = self._context
+        verdict, row = self._judge(entry.pod), context.cluster.nodes.row_of.get(node)
+        message = f"{entry.pod.spec.scheduler_name} chose {node}, which "
+        if row is not None and verdict.feasible[row]:
+            verdict.chosen_row = row
+            better = int((verdict.totals > verdict.totals[verdict.rows.searchsorted(row)]).sum())
+            message += f"ranks {better + 1} of {len(verdict.rows)} in Berth's reconstruction."
+        else:
+            message += "does not fit in Berth's reconstruction."
+        decision = context.decision(entry, Outcome.RECONSTRUCTED, gather(verdict))
+        decision.node, decision.message = node, message
+        context.journal.decided(decision)
+
+    def _judge(self, pod: Pod) -> Verdict:
+        return judge(pod, self._context.policy.profile_for(pod), self._context.cluster)
+
+    def release(self, uid: str, deleted: bool) -> None: ...
+
+    def pause(self, binding: bool, preemption: bool) -> None: ...
+
+    def run_timers(self) -> None: ...
+
+    def stop(self) -> None: ...

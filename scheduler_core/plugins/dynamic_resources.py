@@ -1,0 +1,21 @@
+from collections.abc import Iterator
+
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.base import Filter, Rejection, Settings, reject_pod
+
+
+class DynamicResources(Filter):
+    """Refuses a pod with resourceClaims, which Berth cannot evaluate. No policy can switch this off."""
+
+    points = ("preEnqueue", "postFilter", "reserve", "preBind")
+    retry_on = Change.NONE
+
+    class Args(Settings):
+        filter_timeout: str | None = None
+
+    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        if claims := pod.spec.resource_claims:
+            reason = "resourceClaims are not evaluated, since Berth has no dynamic resource allocation"
+            yield reject_pod(cluster, reason, "claims " + ", ".join(claim.name for claim in claims))

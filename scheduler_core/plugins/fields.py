@@ -1,0 +1,18 @@
+"""Types that plugins' arguments share."""
+
+from typing import Annotated
+
+import msgspec
+
+LabelKey = Annotated[
+    str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?\Z")
+]
+Percent = Annotated[int, msgspec.Meta(ge=0, le=100)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 31)]
+
+MatchLabelKeys = Annotated[
+    tuple[LabelKey, ...],
+    msgspec.Meta(
+        description="Count only peers that share the pod's values of these labels, such as pod-template-hash."
+    ),
+]

@@ -1,0 +1,111 @@
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column, Rows
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.matching import NAME_FIELD, matching_any_term, matching_term, wanted_by
+from scheduler_core.objects import affinity
+from scheduler_core.objects.base import Labels
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
+from scheduler_core.plugins.base import Filter, Rejection, Scorer, Scores, Settings, reject_pod, share_of_best
+
+
+class NodeAffinity(Filter, Scorer):
+    """Holds a pod to its nodeSelector and required node affinity, and scores its preferred node affinity."""
+
+    retry_on = Change.NODE_LABELS
+
+    class Args(Settings):
+        added_affinity: Annotated[
+            affinity.NodeAffinity, msgspec.Meta(description="A node affinity that every pod of the profile gets too.")
+        ] = affinity.NodeAffinity()
+
+        def __post_init__(self) -> None:
+            required = self.added_affinity.required
+            preferences = (soft.preference for soft in self.added_affinity.preferred)
+            for term in (*(required.node_selector_terms if required else ()), *preferences):
+                for requirement in term.match_expressions + term.match_fields:
+                    if problem := requirement.problem():
+                        raise ValueError(f"addedAffinity: {problem}")
+
+    args: Args
+
+    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        names = _named_nodes(pod.spec.affinity.node_affinity.required)
+        if names:
+            reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+            yield Rejection(~cluster.nodes.named(names), reason, lambda row: "is pinned to " + ", ".join(sorted(names)))
+        elif names is not None:
+            yield reject_pod(cluster, "pod affinity terms conflict", "each term's matchFields name two different nodes")
+
+    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        nodes, added = cluster.nodes, self.args.added_affinity.required
+        if added is not None:
+            yield Rejection(
+                nodes.memo(("outside", added), lambda: ~matching_any_term(nodes, added)),
+                "node(s) didn't match scheduler-enforced node affinity",
+                lambda row: describe_mismatch(nodes[row], added),
+            )
+        labels, required = pod.spec.node_selector, pod.spec.affinity.node_affinity.required
+        if labels or required is not None:
+            yield Rejection(
+                ~wanted_by(nodes, pod),
+                "node(s) didn't match Pod's node affinity/selector",
+                lambda row: describe_mismatch(nodes[row], required, labels),
+            )
+
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        nodes = cluster.nodes
+        preferred = self.args.added_affinity.preferred + pod.spec.affinity.node_affinity.preferred
+        if not preferred:
+            return None
+
+        def add_weights() -> Column:
+            weights = np.zeros(len(nodes), np.int64)
+            for soft in preferred:
+                weights += soft.weight * matching_term(nodes, soft.preference)
+            return weights
+
+        raw = nodes.memo(preferred, add_weights)[rows]
+        return Scores(raw, share_of_best(raw))
+
+
+def _named_nodes(required: NodeSelector | None) -> set[str] | None:
+    """The only nodes that the terms could match, or None unless every term names some."""
+    if required is None or not required.node_selector_terms:
+        return None
+    names: set[str] = set()
+    for term in required.node_selector_terms:
+        lists = [set(field.values) for field in term.match_fields if field.key == NAME_FIELD and field.operator == "In"]
+        if not lists:
+            return None
+        names |= set.intersection(*lists)
+    return names
+
+
+def describe_mismatch(node: Node, required: NodeSelector | None, labels: Labels | None = None) -> str:
+    """What the node lacks of `labels`, and of the term that it comes nearest to."""
+    unmet = _unmet(Selector.of(labels or {}).requirements, node.labels)
+    if required is not None:
+        terms = (
+            _unmet(term.match_expressions, node.labels) + _unmet(term.match_fields, {NAME_FIELD: node.name})
+            for term in required.node_selector_terms
+            if term.match_expressions or term.match_fields
+        )
+        nearest = min(terms, key=len, default=["an empty term matches no node"])
+        unmet += nearest
+    return "; ".join(unmet) or "no term is valid"
+
+
+def _unmet(requirements: Iterable[Requirement], labels: Labels) -> list[str]:
+    return [
+        f"wants {requirement}, node has {'no such label' if value is None else value or 'an empty value'}"
+        for requirement in requirements
+        if not requirement.accepts(value := labels.get(requirement.key))
+    ]

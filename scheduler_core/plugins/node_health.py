@@ -1,0 +1,44 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.base import Filter, Rejection, Settings
+from scheduler_core.plugins.fields import Count
+
+
+class NodeHealth(Filter):
+    """Keeps pods off nodes that are not ready, even before their taint arrives, and off nodes that are out of sync."""
+
+    retry_on = Change.NODE_HEALTH
+
+    class Args(Settings):
+        forget_after_sec: Annotated[
+            Count, msgspec.Meta(description="Seconds after which a node without pods that is not Ready is put away.")
+        ] = 900
+        out_of_sync_grace_sec: Annotated[
+            Count,
+            msgspec.Meta(description="Seconds after which an out-of-sync node takes pods that need nothing it lacks."),
+        ] = 300
+
+    args: Args
+
+    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        nodes, states = cluster.nodes, cluster.states
+        unready = nodes.memo(
+            ("unready", pod.spec.tolerations),
+            lambda: nodes.readiness_taints.where(lambda taint: not pod.tolerates(taint)),
+        )
+        yield Rejection(unready, "node(s) were not ready", lambda row: states.health[row].why)
+
+        if states.shortages:
+            barred = nodes.none()
+            # A node's own agents are let in at once: one of them may be the device plugin that repairs it.
+            grace = 0 if pod.is_node_agent else self.args.out_of_sync_grace_sec
+            for row, shortage in states.shortages.items():
+                needs_it = not pod.requests.keys().isdisjoint(shortage.resources)
+                barred[row] = needs_it or cluster.now < shortage.since + grace
+            yield Rejection(barred, "node(s) were out of sync", lambda row: states.shortages[row].description)

@@ -1,0 +1,54 @@
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column, Rows
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.usage import Selection, Usage
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.base import MAX_SCORE, Scorer, Scores, Settings
+from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
+
+
+class NodeResourcesBalancedAllocation(Scorer):
+    """Prefers nodes whose resources would be about equally used. Skips a pod that requests none of them."""
+
+    class Args(Settings):
+        resources: Annotated[
+            tuple[WeightedResource, ...], msgspec.Meta(description="The resources to balance. Each weighs 1.")
+        ] = DEFAULT_RESOURCES
+
+        def __post_init__(self) -> None:
+            if len({resource.name for resource in self.resources}) < len(self.resources):
+                raise ValueError("resources: a resource is listed twice")
+            if any(resource.weight != 1 for resource in self.resources):
+                raise ValueError("resources: every weight must be 1")
+
+    args: Args
+
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        usage, wanted = cluster.usage, demand(self.args.resources, pod.requests)
+        if not any(amount for _, _, amount in wanted):
+            return None
+        scores = usage.derive((self, wanted), lambda changed: _balance(usage, wanted, changed))[rows]
+        return Scores(scores, scores)
+
+
+def _balance(usage: Usage, wanted: Demand, rows: Selection) -> Column:
+    """Floating-point steps are in kube-scheduler's order, since the result is truncated."""
+    offered, shares = [], []
+    for resource, _, amount in wanted:
+        capacity = usage.allocatable(resource)[rows]
+        offered.append(capacity > 0)
+        shares.append(np.minimum(usage.requested(resource)[rows] + amount, capacity) / np.maximum(capacity, 1))
+    if len(wanted) == 2:
+        deviation = np.abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
+    else:
+        mask, table = np.array(offered), np.array(shares)
+        count = np.maximum(mask.sum(axis=0), 1)
+        spread = np.sqrt((((table - table.sum(axis=0) / count) * mask) ** 2).sum(axis=0) / count)
+        half_range = (table.max(axis=0) - np.where(mask, table, 1).min(axis=0)) / 2
+        deviation = np.select([count > 2, count == 2], [spread, half_range])
+    balance: Column = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+    return balance

@@ -1,0 +1,127 @@
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column, Rows
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.usage import Selection, Usage
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import PODS, format_amount, is_extended
+from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
+from scheduler_core.plugins.fields import Percent
+from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
+
+
+class ShapePoint(Settings):
+    utilization: Percent = 0
+    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+class Curve(Settings):
+    shape: Annotated[tuple[ShapePoint, ...], msgspec.Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
+            raise ValueError("shape: utilization must rise from point to point")
+
+
+class ScoringStrategy(Settings):
+    type: Annotated[
+        Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"],
+        msgspec.Meta(description="Prefer the emptiest node, the fullest node, or follow a curve."),
+    ] = "LeastAllocated"
+    resources: Annotated[
+        tuple[WeightedResource, ...], msgspec.Meta(description="The resources that count, and their weights.")
+    ] = DEFAULT_RESOURCES
+    requested_to_capacity_ratio: Annotated[
+        Curve | None, msgspec.Meta(description="Scores from 0 to 10 at rising percentages of use.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("type RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
+
+
+class NodeResourcesFit(Filter, Scorer):
+    """Keeps a pod off nodes without room for its requests, and scores how full it would leave each node."""
+
+    retry_on = Change.NODE_RESOURCES | Change.POD_REMOVED
+    counts_every_reason = True
+
+    class Args(Settings):
+        ignored_resources: Annotated[
+            tuple[str, ...], msgspec.Meta(description="Extended resources that are not checked.")
+        ] = ()
+        ignored_resource_groups: Annotated[
+            tuple[Annotated[str, msgspec.Meta(pattern="^[^/]+$")], ...],
+            msgspec.Meta(description="Prefixes of extended resources that are not checked, such as example.com."),
+        ] = ()
+        scoring_strategy: ScoringStrategy = msgspec.field(default_factory=ScoringStrategy)
+
+    args: Args
+
+    def ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
+        )
+
+    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        for resource, amount in pod.requests.items():
+            if not self.ignores(resource):
+                yield _lack(cluster.usage, resource, amount)
+
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
+        usage, wanted = cluster.usage, demand(self.args.scoring_strategy.resources, pod.shape.scored_when_new)
+        scores = usage.derive((self, wanted), lambda changed: self._fullness(usage, wanted, changed))[rows]
+        return Scores(scores, scores)
+
+    def _fullness(self, usage: Usage, wanted: Demand, rows: Selection) -> Column:
+        strategy = self.args.scoring_strategy.type
+        total = weights = usage.allocatable(PODS)[rows] * 0
+        for resource, weight, amount in wanted:
+            capacity = usage.allocatable(resource)[rows]
+            used = np.minimum(usage.scored(resource)[rows] + amount, capacity)
+            score = (capacity - used if strategy == "LeastAllocated" else used) * MAX_SCORE // np.maximum(capacity, 1)
+            counted = capacity > 0
+            if strategy == "RequestedToCapacityRatio":
+                score = self._curve[score] * counted
+                counted = score > 0
+            total, weights = total + score * weight, weights + counted * weight
+        weights = np.maximum(weights, 1)
+        # The curve's mean is rounded to the nearest whole number, and the others' down.
+        return (2 * total + weights) // (2 * weights) if strategy == "RequestedToCapacityRatio" else total // weights
+
+    @cached_property
+    def _curve(self) -> Column:
+        """The score at each whole percentage of use."""
+        curve = self.args.scoring_strategy.requested_to_capacity_ratio
+        assert curve is not None
+        points = [(point.utilization, point.score * MAX_SCORE // 10) for point in curve.shape]
+        scores = np.full(101, points[0][1])
+        for (start, low), (end, high) in pairwise(points):
+            scores[start:end] = [low + int((high - low) * step / (end - start)) for step in range(end - start)]
+            scores[end:] = high
+        return scores
+
+
+def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
+    allocatable, free = usage.allocatable(resource), usage.free(resource)
+
+    def detail(row: int) -> str:
+        if resource == PODS:
+            return f"holds {allocatable[row] - free[row]} of {allocatable[row]} pods"
+        needs, left, whole = (format_amount(resource, int(n)) for n in (amount, max(free[row], 0), allocatable[row]))
+        return f"needs {needs}, {left} of {whole} free"
+
+    return Rejection(
+        free < amount,
+        "Too many pods" if resource == PODS else f"Insufficient {resource}",
+        detail,
+        eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
+        gap=lambda: 1 - np.clip(free / amount, 0, 1),
+    )

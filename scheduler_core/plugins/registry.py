@@ -1,0 +1,64 @@
+"""Every plugin that a policy can name."""
+
+from scheduler_core.plugins.base import Plugin
+from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.image_locality import ImageLocality
+from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
+from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.plugins.node_health import NodeHealth
+from scheduler_core.plugins.node_label import NodeLabel
+from scheduler_core.plugins.node_name import NodeName
+from scheduler_core.plugins.node_ports import NodePorts
+from scheduler_core.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
+from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
+from scheduler_core.plugins.node_volume_limits import NodeVolumeLimits
+from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
+from scheduler_core.plugins.service_affinity import ServiceAffinity
+from scheduler_core.plugins.service_anti_affinity import ServiceAntiAffinity
+from scheduler_core.plugins.service_spreading import ServiceSpreading
+from scheduler_core.plugins.stages import (
+    DefaultBinder,
+    DefaultPreemption,
+    PrioritySort,
+    SchedulingGates,
+    StatusRateLimit,
+)
+from scheduler_core.plugins.taint_toleration import TaintToleration
+from scheduler_core.plugins.volume_binding import VolumeBinding
+from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
+from scheduler_core.plugins.volume_zone import VolumeZone
+
+# kube-scheduler 1.34's defaults, with their weights. The order decides which reason a pod's message counts.
+_STOCK: dict[type[Plugin], int] = {
+    SchedulingGates: 0,
+    PrioritySort: 0,
+    NodeUnschedulable: 0,
+    NodeName: 0,
+    TaintToleration: 3,
+    NodeAffinity: 2,
+    NodePorts: 0,
+    NodeResourcesFit: 1,
+    VolumeRestrictions: 0,
+    NodeVolumeLimits: 0,
+    VolumeBinding: 0,
+    VolumeZone: 0,
+    PodTopologySpread: 2,
+    InterPodAffinity: 2,
+    DynamicResources: 0,
+    DefaultPreemption: 0,
+    NodeResourcesBalancedAllocation: 1,
+    ImageLocality: 1,
+    DefaultBinder: 0,
+}
+_OWN: list[type[Plugin]] = [
+    NodeHealth,
+    ServiceSpreading,
+    ServiceAntiAffinity,
+    ServiceAffinity,
+    NodeLabel,
+    StatusRateLimit,
+]
+
+STOCK: dict[str, int] = {plugin.name: weight for plugin, weight in _STOCK.items()}
+PLUGINS: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (*_STOCK, *_OWN)}

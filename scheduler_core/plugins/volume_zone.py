@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.objects.node import REGION, ZONE
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.storage import PersistentVolume
+from scheduler_core.plugins.base import Filter, Rejection, reject_pod
+from scheduler_core.plugins.claims import claims_of
+
+# A volume with an old label is content with a node that has only the new one.
+SUCCESSORS = {
+    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    "failure-domain.beta.kubernetes.io/region": REGION,
+    ZONE: ZONE,
+    REGION: REGION,
+}
+
+
+class VolumeZone(Filter):
+    """Keeps a pod in the zones and regions with which its volumes are labelled."""
+
+    retry_on = Change.NODE_LABELS | Change.STORAGE
+
+    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        for name in _volume_names(pod, cluster):
+            if name not in cluster.store[PersistentVolume]:
+                yield reject_pod(cluster, f'persistentvolume "{name}" not found', "a claim of the pod is bound to it")
+
+    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        for name in _volume_names(pod, cluster):
+            if volume := cluster.store[PersistentVolume].get(name):
+                for key in SUCCESSORS:
+                    places = [place.strip() for place in volume.labels.get(key, "").split("__")]
+                    if all(places):
+                        yield _elsewhere(name, key, places, cluster.nodes)
+
+
+def _volume_names(pod: Pod, cluster: Cluster) -> list[str]:
+    return [name for use, claim in claims_of(pod, cluster) if not use.ephemeral and (name := claim.spec.volume_name)]
+
+
+def _elsewhere(volume: str, key: str, places: list[str], nodes: NodeTable) -> Rejection:
+    label, successor = nodes.label(key), nodes.label(SUCCESSORS[key])
+    inside = label.among(places) | (~label.given & successor.among(places))
+    # A node with none of these labels is taken to be in a cluster of one zone.
+    located = nodes.none()
+    for each in SUCCESSORS:
+        located |= nodes.label(each).given
+    return Rejection(
+        located & ~inside,
+        "node(s) had no available volume zone",
+        lambda row: (
+            f"volume {volume} is in {' or '.join(places)}, and the node is in "
+            + (label.at(row) or successor.at(row) or "none")
+        ),
+    )

@@ -1,0 +1,1 @@
+"""A KubeSchedulerConfiguration, checked and turned into profiles of plugins."""

@@ -1,0 +1,59 @@
+"""Which plugins run at each extension point, and in what order, by kube-scheduler's rules of merging."""
+
+from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.policy.errors import PolicyError
+from scheduler_core.policy.schema import Plugins, PluginSet
+from scheduler_core.policy.strict import suggestion
+
+MULTI_POINT, ALL = "multiPoint", "*"
+
+# kube-scheduler no longer has these, and files that disable them are still about.
+RETIRED = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread")
+
+Weights = dict[str, int]
+
+
+def enabled_by_point(plugins: Plugins, path: str) -> dict[str, Weights]:
+    sets = plugins.by_point()
+    for point, plugin_set in sets.items():
+        _check(plugin_set, point, f"{path}.{point}")
+    multi_point = sets.pop(MULTI_POINT)
+    everywhere = _without_disabled(STOCK, multi_point) | _weights(multi_point)
+    enabled = {}
+    for point, plugin_set in sets.items():
+        able = {name: weight or 1 for name, weight in everywhere.items() if point in PLUGINS[name].points}
+        inherited, named = _without_disabled(able, plugin_set), _weights(plugin_set)
+        # What the point names again goes first, then the rest of multiPoint, then what only the point names.
+        order = [*(name for name in named if name in inherited), *inherited, *named]
+        enabled[point] = {name: (inherited | named)[name] for name in order}
+    for point, plugin in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
+        if not enabled[point]:
+            raise PolicyError(path, f"no {point} plugin is left; enable {plugin}")
+    return enabled
+
+
+def check_known(name: str, path: str) -> None:
+    if name not in PLUGINS:
+        raise PolicyError(path, f"unknown plugin {name!r}{suggestion(name, PLUGINS)}")
+
+
+def _weights(plugin_set: PluginSet) -> Weights:
+    return {entry.name: entry.weight or 1 for entry in plugin_set.enabled}
+
+
+def _without_disabled(weights: Weights, plugin_set: PluginSet) -> Weights:
+    disabled = {entry.name for entry in plugin_set.disabled}
+    return {name: weight for name, weight in weights.items() if disabled.isdisjoint((name, ALL))}
+
+
+def _check(plugin_set: PluginSet, point: str, path: str) -> None:
+    for index, entry in enumerate(plugin_set.disabled):
+        if entry.name not in (ALL, *RETIRED):
+            check_known(entry.name, f"{path}.disabled[{index}].name")
+    for index, entry in enumerate(plugin_set.enabled):
+        where = f"{path}.enabled[{index}].name"
+        check_known(entry.name, where)
+        if point not in (MULTI_POINT, *PLUGINS[entry.name].points):
+            raise PolicyError(where, f"{entry.name} is not a {point} plugin")
+        if any(earlier.name == entry.name for earlier in plugin_set.enabled[:index]):
+            raise PolicyError(where, f"{entry.name} is enabled twice")

@@ -1,0 +1,80 @@
+"""From a file or a preset's name to a Policy."""
+
+from pathlib import Path
+from typing import Any
+
+from scheduler_core.errors import BadInput
+from scheduler_core.objects.files.documents import read_documents
+from scheduler_core.policy.errors import PolicyError as PolicyError
+from scheduler_core.policy.policy import Policy as Policy
+from scheduler_core.policy.profile import Profile, build_profile
+from scheduler_core.policy.schema import API_VERSION, KIND, Configuration, ProfileConfig
+from scheduler_core.policy.strict import convert
+
+PRESETS = ("default", "regional", "pack", "stock")
+LARGEST_FILE = 1 << 20
+
+
+def load_policy(file_or_preset: str) -> Policy:
+    document = read_policy(file_or_preset)
+    try:
+        return parse_policy(document)
+    except PolicyError as error:
+        raise PolicyError(error.path, error.problem, source=file_or_preset) from None
+
+
+def read_policy(file_or_preset: str) -> dict[str, Any]:
+    """The document, not yet checked."""
+    is_preset = file_or_preset in PRESETS
+    path = Path(__file__).parent / "presets" / f"{file_or_preset}.yaml" if is_preset else Path(file_or_preset)
+    try:
+        with path.open("rb") as file:
+            return policy_document(file.read(LARGEST_FILE + 1), file_or_preset)
+    except OSError as error:
+        presets = ", ".join(PRESETS)
+        raise BadInput(f"{file_or_preset}: {error.strerror}; give a policy file or a preset ({presets})") from None
+
+
+def policy_document(data: bytes, source: str) -> dict[str, Any]:
+    if len(data) > LARGEST_FILE:
+        raise PolicyError("", f"a policy may hold at most {LARGEST_FILE >> 20} MiB", source)
+    match read_documents(data, source):
+        case [dict() as document]:
+            return document
+        case []:
+            raise PolicyError("", f"it is empty, and should hold a {KIND}", source)
+        case [_]:
+            raise PolicyError("", f"it should hold a {KIND}, with the fields apiVersion and kind", source)
+        case several:
+            raise PolicyError("", f"it holds {len(several)} documents, and should hold one {KIND}", source)
+
+
+def parse_policy(document: dict[str, Any]) -> Policy:
+    for field, expected in (("kind", KIND), ("apiVersion", API_VERSION)):
+        if (found := document.get(field)) != expected:
+            raise PolicyError(field, f"must be {expected}" + (f", not {found!r}" if found else ""))
+    config = convert(document, Configuration, "")
+    if config.extenders:
+        raise PolicyError("extenders", "Berth does not implement extenders")
+    if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
+        raise PolicyError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
+    return Policy(
+        document=document,
+        profiles=_profiles(config.profiles or (ProfileConfig(),)),
+        client=config.client_connection,
+        election=config.leader_election,
+        initial_backoff=config.pod_initial_backoff_seconds,
+        max_backoff=config.pod_max_backoff_seconds,
+    )
+
+
+def _profiles(configs: tuple[ProfileConfig, ...]) -> dict[str, Profile]:
+    profiles: dict[str, Profile] = {}
+    for index, config in enumerate(configs):
+        profile = build_profile(config, f"profiles[{index}]")
+        if len(configs) > 1 and not config.scheduler_name:
+            raise PolicyError(f"profiles[{index}].schedulerName", "each of several profiles needs a name")
+        if profile.name in profiles:
+            raise PolicyError(f"profiles[{index}].schedulerName", f"two profiles are named {profile.name}")
+        profiles[profile.name] = profile
+    return profiles

@@ -1,0 +1,63 @@
+"""Turns part of a policy into a struct, or says exactly where it is wrong."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler_core.policy.errors import PolicyError
+
+Target = TypeVar("Target")
+
+_LOCATED = re.compile(r"(.*?)(?: - at `\$(.*)`)?", re.DOTALL)
+_MISSING = re.compile(r"Object missing required field `(.*)`")
+
+
+def convert(value: Any, target: type[Target], path: str) -> Target:
+    value = _without_nulls(value)
+    _refuse_unknown_fields(value, msgspec.inspect.type_info(target), path)
+    try:
+        return msgspec.convert(value, target)
+    except msgspec.ValidationError as error:
+        located = _LOCATED.fullmatch(str(error))
+        assert located is not None
+        problem, where = located[1], path + (located[2] or "")
+        if missing := _MISSING.fullmatch(problem):
+            problem, where = "this field is required", f"{where}.{missing[1]}"
+        elif "matching regex" in problem:
+            problem = "this is not a valid name or label key"
+        raise PolicyError(where.lstrip("."), problem) from None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def _without_nulls(value: Any) -> Any:
+    """A key with nothing after it means the same as no key."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _refuse_unknown_fields(value: Any, expected: msgspec.inspect.Type, path: str) -> None:
+    """The decoder would pass over them, since policies reuse the lenient types of pods."""
+    match expected, value:
+        case msgspec.inspect.Metadata(type=inner), _:
+            _refuse_unknown_fields(value, inner, path)
+        case msgspec.inspect.UnionType(types=options), _:
+            for option in options:
+                _refuse_unknown_fields(value, option, path)
+        case msgspec.inspect.VarTupleType(item_type=item_type), list():
+            for index, item in enumerate(value):
+                _refuse_unknown_fields(item, item_type, f"{path}[{index}]")
+        case msgspec.inspect.StructType(fields=fields), dict():
+            known = {field.encode_name: field.type for field in fields}
+            for key, item in value.items():
+                where = f"{path}.{key}".lstrip(".")
+                if key not in known:
+                    raise PolicyError(where, f"unknown field{suggestion(str(key), known)}")
+                _refuse_unknown_fields(item, known[key], where)
