@@ -4,6 +4,7 @@ import os
 import sys
 from importlib import import_module
 
+from dashboard.explain.safety import printable
 from scheduler_core.errors import BadInput
 
 # Each module has `main(argv) -> int`. A command without a summary is the launcher's own.
@@ -34,7 +35,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def complain(error: BadInput) -> int:
-    print("berth:", " ".join(str(error).splitlines()), file=sys.stderr, flush=True)
+    print("berth:", printable(" ".join(str(error).splitlines())), file=sys.stderr, flush=True)
     return BAD_INPUT
 
 

@@ -16,7 +16,7 @@ def _broker() -> dict[str, Any]:
         return {"broker_url": settings.REDIS_URL, "broker_transport_options": options}
     folder = str(settings.BERTH_BROKER_FOLDER)
     return {
-        "broker_url": "filesystem://",
+        "broker_url": "filesystem://localhost",
         "broker_transport": "scheduler_core.worker.folder_broker:Transport",
         "broker_transport_options": {"data_folder_in": folder, "data_folder_out": folder},
     }

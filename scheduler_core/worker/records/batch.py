@@ -1,9 +1,7 @@
 """Rows that wait to be stored."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.worker.records.tables import MIRROR, Row, Table
@@ -12,20 +10,17 @@ ROW_OVERHEAD_BYTES = 600  # Of a decision in memory, beside its evidence.
 MOST_TRANSITIONS = 20  # For each node, while the database is away.
 
 
-def _by(kind: Callable[[], Any]) -> Any:
-    return field(default_factory=lambda: defaultdict(kind))
-
-
 @dataclass
 class Batch:
     """Rows are kept by key, so only decisions grow with the time for which the database is away."""
 
     decisions: dict[int, Row] = field(default_factory=dict)
     rosters: dict[str, Row] = field(default_factory=dict)
-    mirror: defaultdict[Table, dict[str, Row | None]] = _by(dict)  # None deletes the row.
+    # A row of None deletes the key.
+    mirror: defaultdict[Table, dict[str, Row | None]] = field(default_factory=lambda: defaultdict(dict))
     survivors: dict[Table, set[str]] = field(default_factory=dict)  # Rows stored earlier under other keys are stale.
-    transitions: defaultdict[str, list[Health]] = _by(list)
-    buckets: defaultdict[int, Counter[str]] = _by(Counter)
+    transitions: defaultdict[str, list[Health]] = field(default_factory=lambda: defaultdict(list))
+    buckets: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     oldest: float | None = None  # When its first report was made.
     decision_bytes: int = 0
 

@@ -1,0 +1,64 @@
+"""`berth web` and `berth worker` on one database and one broker, as a platform team runs them."""
+
+import contextlib
+import os
+import secrets
+import subprocess
+
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.berth import ADMIN_PASSWORD, BERTH
+from tests.support.processes import Process, free_port
+
+
+def run_berth(*arguments, env=None, **options):
+    command = [BERTH, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=120, **options)
+
+
+class Server(Process):
+    def __init__(self, folder, env, command, port_flag, *arguments):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        log = folder / f"{command}-{self.port}.log"
+        super().__init__([BERTH, command, f"{port_flag}={self.port}", *arguments], log, env)
+
+    def status(self, path):
+        with contextlib.suppress(urllib3.exceptions.HTTPError):
+            return urllib3.request("GET", self.url + path, timeout=20, retries=False).status
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(urllib3.request("GET", f"{self.url}/metrics").data.decode())
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+class Deployment(contextlib.ExitStack):
+    def __init__(self, folder, postgres, database, valkey, kubeconfig):
+        super().__init__()
+        self.folder, self.postgres, self.database, self.valkey = folder, postgres, database, valkey
+        self.kubeconfig = kubeconfig
+        self.env = {
+            "DATABASE_URL": postgres.url(database),
+            "REDIS_URL": valkey.url,
+            "BERTH_SECRET_KEY": secrets.token_hex(32),
+            "BERTH_ADMIN_PASSWORD": ADMIN_PASSWORD,
+        }
+
+    def run(self, *arguments, **env):
+        return run_berth(*arguments, env=self.env | env)
+
+    def query(self, sql):
+        return self.postgres.query(sql, self.database)
+
+    def web(self, **env):
+        return self._start(env, "web", "--port")
+
+    def worker(self, *arguments, **env):
+        return self._start(env, "worker", "--metrics-port", f"--kubeconfig={self.kubeconfig}", *arguments)
+
+    def _start(self, env, *arguments):
+        server = self.enter_context(Server(self.folder, self.env | env, *arguments))
+        self.callback(lambda: print(server.output[-4000:]))  # Shown only if the test fails.
+        return server

@@ -1,0 +1,62 @@
+import time
+
+import pytest
+
+from scheduler_core.cluster.health import NodeState
+from scheduler_core.engine.reports import Outcome
+from scheduler_core.models import Bucket, DecisionRecord, NodeTransition, StoredRoster
+from scheduler_core.worker.records import retention
+from scheduler_core.worker.records.writer import Writer
+from tests.scheduler_core.worker.reports import decision, report, seen, waiting
+
+pytestmark = pytest.mark.django_db
+
+
+def days_ago(days):
+    return time.time() - days * 86_400
+
+
+def prune():
+    pruning = retention.Retention()
+    while pruning.step():
+        pass
+    return [row.name for row in DecisionRecord.objects.order_by("id")]
+
+
+def test_what_is_older_than_the_limit_goes_with_the_rosters_that_only_it_used():
+    old, new = days_ago(8), days_ago(6)
+    decisions = [decision("old", at=old, roster=("gone",)), decision("also-old", at=old), decision("new", at=new)]
+    Writer().write([report(old, decisions=decisions[:2]), report(new, decisions=decisions[2:])])
+
+    assert prune() == ["new"]
+    assert StoredRoster.objects.get().digest == DecisionRecord.objects.get().roster_digest
+    assert Bucket.objects.get().bound == 1
+
+
+def test_only_the_newest_decisions_are_kept_and_each_step_deletes_few(settings, monkeypatch):
+    settings.BERTH_RETENTION_DECISIONS = 3
+    monkeypatch.setattr(retention, "ROWS_A_STEP", 4)
+    Writer().write([report(decisions=[decision(f"pod-{number}", at=days_ago(1)) for number in range(20)])])
+
+    assert retention.Retention().step()
+    assert DecisionRecord.objects.count() == 16
+    assert prune() == ["pod-17", "pod-18", "pod-19"]
+
+
+def test_a_pod_that_still_waits_keeps_its_latest_decision_and_that_ones_roster():
+    attempts = [decision("stuck", Outcome.UNSCHEDULABLE, at=days_ago(d), roster=(f"n{d}",)) for d in (30, 20)]
+    Writer().write([report(decisions=attempts, pods=[waiting("stuck")])])
+
+    assert prune() == ["stuck"]
+    assert StoredRoster.objects.get().digest == DecisionRecord.objects.get().roster_digest
+    assert DecisionRecord.objects.get().roster == ("n20",)
+
+
+def test_a_node_keeps_the_transition_into_its_present_state():
+    first = [seen(name, state=NodeState.UNINITIALIZED, since=days_ago(31)) for name in ("kept", "forgotten")]
+    later = report(nodes=[seen("kept", since=days_ago(30))], forgotten_nodes=["forgotten"])
+    Writer().write([report(nodes=first), later])
+
+    prune()
+
+    assert list(NodeTransition.objects.values_list("node", "state")) == [("kept", "Ready")]
