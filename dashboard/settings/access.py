@@ -42,4 +42,6 @@ if BERTH_SSO_HEADER:
         raise BadInput("BERTH_SSO_HEADER needs BERTH_TRUSTED_PROXIES, the addresses from which to believe the header.")
     AUTHENTICATION_BACKENDS.insert(0, "dashboard.access.sso.ProxyBackend")
 
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 15_000  # The policy form, with the most profiles that a policy may have.
+
 BERTH_POLICY_FILE = env.str("BERTH_POLICY_FILE", "").strip()

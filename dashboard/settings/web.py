@@ -10,7 +10,7 @@ _package = Path(__file__).resolve().parent.parent
 _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 INSTALLED_APPS = [
-    "django.contrib.admin",
+    "dashboard.admin.apps.BerthAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

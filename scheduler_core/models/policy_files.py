@@ -6,25 +6,33 @@ from django.db import transaction
 
 from scheduler_core.errors import BadInput
 from scheduler_core.models.policy import Controls, Document, PolicyRevision
-from scheduler_core.policy.loading import Policy, load_policy
+from scheduler_core.policy.loading import Policy, load_policy, read_policy
 
 Check = Callable[[Policy], None]  # Raises BadInput for a valid policy that this process must not run.
 
 
-def import_policy(file_or_preset: str | None, check: Check = lambda policy: None) -> PolicyRevision:
+def import_policy(
+    file_or_preset: str | None, check: Check = lambda policy: None, first: Document | None = None
+) -> PolicyRevision:
     """Takes in `--policy` at start-up, and returns the revision that is then active.
 
     Only a file that differs from the last one imported counts, so a restart undoes no edit made in the admin.
+    With no file and no revision yet, Berth starts with `first`, or else with the default preset.
     """
-    policy = load_policy(file_or_preset or "default")
+    if file_or_preset is None:
+        with transaction.atomic():
+            controls = Controls.locked()
+            if controls.revision:
+                return controls.revision
+            revision = PolicyRevision.record(first or read_policy("default"), comment="The policy to start with")
+            controls.activate(revision)
+            return revision
+    policy = load_policy(file_or_preset)
     check(policy)
     with transaction.atomic():
         controls = Controls.locked()
-        if controls.revision and (file_or_preset is None or _holds(controls.last_import, policy.document)):
+        if controls.revision and controls.last_import and controls.last_import.document == policy.document:
             return controls.revision
-        if file_or_preset is None:
-            controls.activate(revision := PolicyRevision.record(policy.document, comment="The default preset"))
-            return revision
         return _adopt(controls, policy.document, file_or_preset)
 
 
@@ -66,10 +74,6 @@ class PolicyFile:
             revision = _adopt(Controls.locked(), document, self.path)
         self._seen = document
         return revision
-
-
-def _holds(revision: PolicyRevision | None, document: Document) -> bool:
-    return revision is not None and revision.document == document
 
 
 def _adopt(controls: Controls, document: Document, source: str) -> PolicyRevision:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from scheduler_core.errors import BadInput
 from scheduler_core.models import Worker
-from scheduler_core.policy.loading import Policy
+from scheduler_core.policy.loading import Policy, PolicyError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,4 +20,4 @@ class Options:
             return
         policy.check_safe_to_bind(self.replace_default_scheduler)
         if self.needs_election and not policy.election.leader_elect:
-            raise BadInput("leaderElection.leaderElect: false would let two workers bind at once. Set it to true.")
+            raise PolicyError("leaderElection.leaderElect", "false would let two workers bind at once; set it to true")

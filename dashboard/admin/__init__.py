@@ -1,0 +1,1 @@
+"""The Django admin: policy revisions, the pause, users and the audit log."""

@@ -1,0 +1,1 @@
+"""Editing, comparing and activating policy revisions."""

@@ -1,0 +1,108 @@
+"""What stands between a revision and the workers: refusals, warnings, and who runs what."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from django.db.models import Count
+
+from dashboard.templatetags.words import counted
+from scheduler_core.errors import BadInput
+from scheduler_core.models import PodRecord, PolicyRevision, Worker
+from scheduler_core.policy.loading import Policy, parse_policy
+from scheduler_core.worker.options import Options
+
+
+class Review(NamedTuple):
+    refusal: str
+    warnings: list[str]
+
+
+class WorkerState(NamedTuple):
+    worker: Worker
+    state: str
+    tone: str
+    detail: str = ""
+
+
+def check_runnable(policy: Policy) -> None:
+    """Refuses what a worker would. With none running the last one stands in, and before that, one that binds."""
+    for worker in Worker.objects.alive() or Worker.objects.all()[:1] or [Worker()]:
+        Options(
+            source=Worker.Source(worker.source),
+            observe=worker.observe,
+            replace_default_scheduler=worker.replace_default_scheduler,
+            needs_election=worker.needs_election,
+        ).check(policy)
+
+
+def review(revision: PolicyRevision, active: PolicyRevision | None) -> Review:
+    try:
+        policy = parse_policy(revision.document)
+        check_runnable(policy)
+    except BadInput as error:
+        return Review(str(error), [])
+    warnings = []
+    if active and revision.pk > active.pk and not _descends(revision, active):
+        warnings.append(f"This was not made from the active {str(active).lower()}, so it may undo that one's changes.")
+    if before := readable(active):
+        warnings += [*_stranded_pods(before, policy), *_restart_warnings(before, policy)]
+    return Review("", warnings)
+
+
+def worker_states(active: PolicyRevision | None) -> list[WorkerState]:
+    workers = list(Worker.objects.alive().order_by("-leading", "name"))
+    first_revisions = PolicyRevision.objects.in_bulk({worker.started_with_revision for worker in workers})
+    started_with = {number: readable(revision) for number, revision in first_revisions.items()}
+    policy = readable(active)
+
+    def state_of(worker: Worker) -> WorkerState:
+        if active and worker.revision != active.pk:
+            if worker.policy_error:
+                return WorkerState(worker, "Refused it", "bad", worker.policy_error)
+            return WorkerState(worker, "Catching up", "info")
+        first = started_with.get(worker.started_with_revision)
+        if first and policy and (stale := _needing_restart(first, policy)):
+            return WorkerState(worker, "Needs a restart", "warn", f"It still has the {stale} that it started with.")
+        return WorkerState(worker, "Up to date", "good")
+
+    return [state_of(worker) for worker in workers]
+
+
+def readable(revision: PolicyRevision | None) -> Policy | None:
+    """A revision outlives the version of Berth that accepted it, and the admin must open to mend it."""
+    try:
+        return parse_policy(revision.document) if revision else None
+    except BadInput:
+        return None
+
+
+def _descends(revision: PolicyRevision, ancestor: PolicyRevision) -> bool:
+    parents = dict(PolicyRevision.objects.filter(pk__range=(ancestor.pk, revision.pk)).values_list("pk", "parent"))
+    number: int | None = revision.pk
+    while number and number > ancestor.pk:
+        number = parents[number]
+    return number == ancestor.pk
+
+
+def _stranded_pods(before: Policy, after: Policy) -> Iterator[str]:
+    pods = PodRecord.objects.pending().filter(scheduler_name__in=before.profiles.keys() - after.profiles.keys())
+    for name, count in pods.values_list("scheduler_name").annotate(Count("pk")).order_by("scheduler_name"):
+        yield (
+            f"It removes the profile {name}, which is used by {counted(count, 'pending pod')}. "
+            "Berth will not place them, and a pod's schedulerName cannot be edited."
+        )
+
+
+def _restart_warnings(before: Policy, after: Policy) -> Iterator[str]:
+    if changed := _needing_restart(before, after):
+        yield f"The change to {changed} takes effect only when a worker restarts."
+    if len({(one.election.resource_namespace, one.election.resource_name) for one in (before, after)}) > 1:
+        yield "It names another Lease. Stop every worker before you start one, or two will bind at once."
+
+
+def _needing_restart(before: Policy, after: Policy) -> str:
+    differs = {
+        "clientConnection": (before.client.qps, before.client.burst) != (after.client.qps, after.client.burst),
+        "leaderElection": before.election != after.election,
+    }
+    return " and ".join(name for name, changed in differs.items() if changed)

@@ -1,0 +1,39 @@
+"""A policy at a glance, with the defaults that its document leaves unsaid."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler_core.plugins.base import Filter, Scorer
+from scheduler_core.plugins.registry import STOCK
+from scheduler_core.policy.loading import Policy
+from scheduler_core.policy.profile import Profile
+
+
+class Summary(NamedTuple):
+    name: str
+    rows: list[tuple[str, list[str]]]
+
+
+def summarise(policy: Policy | None) -> list[Summary]:
+    return [Summary(name, _rows(profile)) for name, profile in policy.profiles.items()] if policy else []
+
+
+def _rows(profile: Profile) -> list[tuple[str, list[str]]]:
+    scorers = sorted(profile.scorers, key=lambda scorer: -scorer[1])
+    rows = {
+        "Filters": [plugin.name for plugin in profile.filters],
+        "Scores": [f"{plugin.name} ×{weight}" for plugin, weight in scorers],
+        "Stages": [name for name, plugin in profile.plugins.items() if not isinstance(plugin, Filter | Scorer)],
+    }
+    for name, plugin in profile.plugins.items():
+        if name not in STOCK:
+            args = msgspec.to_builtins(plugin.args).items()
+            rows[name] = [f"{key}: {_text(value)}" for key, value in args if value not in ((), [], None)]
+    return [(heading, items) for heading, items in rows.items() if items]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
