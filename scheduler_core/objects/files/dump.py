@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Meta, Object
 from scheduler_core.objects.files import manifests
 from scheduler_core.objects.files.admission import Admission
@@ -40,6 +41,7 @@ class Dump:
     workloads: list[Workload] = field(default_factory=list)
     templates: list[Workload] = field(default_factory=list)  # The workloads that have no pods yet.
     unknown: set[tuple[str, str]] = field(default_factory=set)  # The kind and name of each class named in vain.
+    forbidden: tuple[str, ...] = ()  # The kinds that a live cluster would not list.
 
     @property
     def pods(self) -> list[Pod]:
@@ -68,9 +70,13 @@ def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()
     objects = [admission.claim(obj) if type(obj) is PersistentVolumeClaim else obj for obj in objects]
     pods, claims = _pods(entries["Pod"], admission)
     objects += [*claims, *pods]
-    workloads = _workloads(entries, admission)
+    origins = _workloads(entries, admission)
+    workloads = list(origins)
     objects += _implied_namespaces([*beside, *objects], [*pods, *(workload.manifest for workload in workloads)])
     templates = _without_pods(workloads, [*beside, *objects])
+    for template in templates:
+        if not template.manifest.spec.template.spec.containers:
+            raise origins[template].error("spec.template.spec.containers: missing")
     return Dump(objects, {kind for kind, found in entries.items() if found}, workloads, templates, admission.unknown)
 
 
@@ -160,7 +166,7 @@ def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[P
     return list(pods.values()), _latest(claims)
 
 
-def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> list[Workload]:
+def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> dict[Workload, Entry]:
     workloads = {}
     for kind in WORKLOAD_APIS:
         for entry in entries[kind]:
@@ -170,10 +176,10 @@ def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> list[Wo
             else:
                 manifest = _decode(entry, WorkloadManifest)
             workload = Workload(kind, manifest, admission)
-            workloads[workload.ref] = workload
+            workloads[workload.ref] = workload, entry
             with _blaming(entry):
                 workload.sample()
-    return list(workloads.values())
+    return dict(workloads.values())
 
 
 def _implied_namespaces(known: list[Object], tenants: list[Object]) -> list[Namespace]:

@@ -56,17 +56,17 @@ class PodManifest(Model, gc=False):
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
 
-class PodTemplate(Model, kw_only=True):
+class PodTemplate(Model):
     metadata: TemplateMeta = msgspec.field(default_factory=TemplateMeta)
-    spec: ManifestSpec
+    spec: ManifestSpec = msgspec.field(default_factory=ManifestSpec)
 
 
 class Ordinals(Model):
     start: Count = 0
 
 
-class WorkloadSpec(Model, kw_only=True):
-    template: PodTemplate
+class WorkloadSpec(Model):
+    template: PodTemplate = msgspec.field(default_factory=PodTemplate)
     selector: LabelSelector | None = None
     replicas: Count = 1
     parallelism: Count = 1
@@ -79,10 +79,10 @@ class WorkloadStatus(Model):
     conditions: tuple[Condition, ...] = ()
 
 
-class WorkloadManifest(Object, kw_only=True):
+class WorkloadManifest(Object):
     """A Deployment, StatefulSet, DaemonSet or Job."""
 
-    spec: WorkloadSpec
+    spec: WorkloadSpec = msgspec.field(default_factory=WorkloadSpec)
     status: WorkloadStatus = msgspec.field(default_factory=WorkloadStatus)
 
 

@@ -63,7 +63,7 @@ class Replicas(NamedTuple):
     needs: list[Object]  # Their controller and claims, which must be in the cluster when they are judged.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Workload:
     kind: str
     manifest: WorkloadManifest

@@ -105,7 +105,7 @@ class TestAtAnySize:
             ({"kind": "List", "items": {}}, "items: expected a list"),
             ({"metadata": {"name": "x"}}, "object x: kind: missing"),
             (pod("p") | {"kind": "pod"}, "Kubernetes spells it Pod"),
-            ({"kind": "Deployment", "metadata": {"name": "d"}, "spec": {}}, "Deployment d: spec.template: missing"),
+            ({"kind": "Deployment", "metadata": {"name": "d"}, "spec": {}}, "spec.template.spec.containers: missing"),
         ],
     )
     def test_an_error_names_the_file_the_object_and_the_field(self, document, message):

@@ -1,0 +1,69 @@
+"""What else a reader should know of a pod, beside which nodes fit."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from dashboard.explain.folding import Group
+from dashboard.explain.inquiry import Inquiry
+from dashboard.explain.words import clipped, some
+from scheduler_core.engine.budgets import Budgets
+from scheduler_core.engine.preemption import Search
+from scheduler_core.engine.verdict import Verdict
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.stages import DefaultPreemption
+
+
+def remarks(inquiry: Inquiry, group: Group, verdict: Verdict) -> Iterator[str]:
+    subject, pod = group.subjects[0], verdict.pod
+    replicas = subject.template.wanted if subject.template else len(group.subjects)
+    if subject.template and not replicas:
+        yield "It is scaled to 0."
+    if verdict.fits and replicas > 1 and (room := _room(verdict)) < replicas:
+        yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
+    if not (subject.placed_on or pod.pending or subject.template):
+        yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
+    if nominated := pod.status.nominated_node_name:
+        yield f"It is nominated to {nominated}, where its scheduler is making room for it."
+    elif not (verdict.fits or subject.placed_on):
+        yield from _preemption(inquiry, verdict)
+    yield from _scheduler(inquiry, verdict, waiting=bool(pod.pending and not (subject.template or subject.placed_on)))
+
+
+def _room(verdict: Verdict) -> int:
+    free = verdict.cluster.usage.free
+    copies = [free(resource)[verdict.rows] // amount for resource, amount in verdict.pod.requests.items()]
+    return int(np.maximum(np.min(copies, axis=0), 1).sum())  # The policy may ignore a resource that no node has.
+
+
+def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
+    profile = inquiry.policy.profile_for(verdict.pod)
+    plugin = profile.at("postFilter", DefaultPreemption)
+    if plugin is None:
+        return
+    may_evict = partial(_may_evict, inquiry, plugin)
+    if plan := Search(verdict, profile, plugin.args, Budgets(inquiry.cluster).by_namespace, may_evict).best_plan():
+        victims = some([f"{victim.key} (priority {victim.priority})" for victim in plan.victims])
+        broken = sorted({budget for victim in plan.record.victims for budget in victim.broken_budgets})
+        words = f"Preemption would make room on {plan.record.node} by evicting {victims}"
+        words += f", against the disruption budget {some(broken)}" if broken else ""
+        yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
+
+
+def _may_evict(inquiry: Inquiry, plugin: DefaultPreemption, pod: Pod) -> bool:
+    return not plugin.args.own_pods_only or pod.spec.scheduler_name in inquiry.policy.profiles
+
+
+def _scheduler(inquiry: Inquiry, verdict: Verdict, waiting: bool) -> Iterator[str]:
+    name, condition = verdict.pod.spec.scheduler_name, verdict.pod.scheduled_condition
+    if name not in inquiry.policy.profiles:
+        yield f"It {'waits' if waiting else 'is meant'} for {name}, so it is judged as stock kube-scheduler would."
+    if not waiting or verdict.pod.spec.scheduling_gates:
+        return
+    if condition and condition.message:
+        if not condition.message.startswith(verdict.message):
+            yield f"Its scheduler last said: {clipped(' '.join(condition.message.split()))}"
+    elif verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
+        yield f"No scheduler has answered it yet. Is one named {name} running?"

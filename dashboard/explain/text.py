@@ -1,0 +1,144 @@
+"""The text form. It leads with the answer, and its length does not grow with the cluster."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dashboard.explain.causes import answer, causes_of, title
+from dashboard.explain.folding import Group, fold
+from dashboard.explain.gaps import describe_gaps
+from dashboard.explain.inquiry import Inquiry
+from dashboard.explain.remarks import remarks
+from dashboard.explain.words import clipped, count, some, table
+from scheduler_core.engine.verdict import Verdict
+from scheduler_core.objects.files.workloads import workload_of
+
+GROUPS_IN_FULL = 10
+GROUPS_IN_BRIEF = 100
+MISSES_SHOWN = 3
+BEST_SHOWN = 3
+
+
+def explain_in_text(inquiry: Inquiry) -> Iterator[str]:
+    """Lines, which may still hold control characters from the input."""
+    for index, paragraph in enumerate(filter(None, _paragraphs(inquiry))):
+        if index:
+            yield ""
+        yield from paragraph
+
+
+def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
+    groups = fold(inquiry)
+    if len(groups) != 1:
+        yield [_tally(inquiry, groups)]
+    for group in groups[:GROUPS_IN_FULL]:
+        yield from _in_full(inquiry, group)
+    if rest := groups[GROUPS_IN_FULL:]:
+        yield ["The rest, in brief. For more on one of them, use --pod NAMESPACE/NAME."]
+        yield [_in_brief(inquiry, group) for group in rest[:GROUPS_IN_BRIEF]]
+    if unshown := sum(len(group.subjects) for group in rest[GROUPS_IN_BRIEF:]):
+        yield [f"And {count(unshown, 'more pod')}. With --output json, all are listed."]
+    yield describe_gaps(inquiry)
+
+
+def _tally(inquiry: Inquiry, groups: list[Group]) -> str:
+    nodes = count(inquiry.cluster.nodes.count, "node")
+    if not groups:
+        return f"No pod is pending, among {count(len(inquiry.cluster.pods), 'pod')} and {nodes}."
+    refused = sum(len(group.subjects) for group in groups if not group.fits)
+    judged = len(inquiry.subjects)
+    return f"{count(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
+
+
+def _in_full(inquiry: Inquiry, group: Group) -> Iterator[list[str]]:
+    verdict = inquiry.judge(group.subjects[0])
+    lead, *obstacles = [""] if verdict.fits else answer(verdict)
+    yield [f"{_headline(group, verdict)} {lead}".rstrip(), *(f"  {clipped(line)}" for line in obstacles)]
+    sections = [list(_best_nodes(verdict, group.subjects[0].placed_on)), list(_cause_table(verdict))]
+    sections += [list(_nearest_misses(verdict, group.subjects[0].placed_on))]
+    sections += [[*_likes(group), *remarks(inquiry, group, verdict)]]
+    for section in sections:
+        yield [f"  {line}" for line in section]
+
+
+def _in_brief(inquiry: Inquiry, group: Group) -> str:
+    verdict = inquiry.judge(group.subjects[0])
+    return " ".join(
+        filter(None, [_headline(group, verdict), *map(clipped, [] if verdict.fits else answer(verdict)[:2])])
+    )
+
+
+def _headline(group: Group, verdict: Verdict) -> str:
+    subject, total = group.subjects[0], verdict.cluster.nodes.count
+    name = subject.pod.key
+    if subject.template:
+        name = f"{name} (from the template of a {subject.template.kind})"
+    elif others := len(group.subjects) - 1:
+        name = f"{name} (and {others:,} more like it)"
+    fit = f"fits on {f'{len(verdict.rows):,}' if verdict.fits else 'none'} of {count(total, 'node')}"
+    if subject.placed_on:
+        return f"{name} is on {subject.placed_on}. Judged afresh, it {fit}."
+    if gates := subject.pod.spec.scheduling_gates:
+        return f"{name} is held by its scheduling gates: {some([gate.name for gate in gates])}. Otherwise it {fit}."
+    return f"{name} {fit}" + (f", best on {verdict.chosen}." if verdict.fits else ".")
+
+
+def _likes(group: Group) -> Iterator[str]:
+    if others := [subject.pod.name for subject in group.subjects[1:]]:
+        workload = workload_of(group.subjects[0].pod)
+        yield f"The same goes for {some(others)}" + (f", of {workload}." if workload else ".")
+
+
+def _cause_table(verdict: Verdict) -> Iterator[str]:
+    """Unlike kube-scheduler's message, it counts a node under every cause that applies to it."""
+    causes = [cause for cause in causes_of(verdict) if not cause.failures[0].rejection.whole_pod]
+    if not causes or (len(causes) == 1 and not (verdict.fits or verdict.pod_fault)):
+        return  # The answer has said it all.
+    alone = np.sum([cause.nodes for cause in causes], axis=0) == 1
+    rows = [
+        (
+            f"{np.count_nonzero(cause.nodes):,}",
+            f"{np.count_nonzero(cause.nodes & alone):,}",
+            f"{cause.title}: {cause.numbers(cause.nodes)}",
+        )
+        for cause in causes
+    ]
+    yield from table([("Nodes", "Only this", "Cause"), *rows], numbers=(0, 1))
+
+
+def _nearest_misses(verdict: Verdict, placed_on: str) -> Iterator[str]:
+    nodes = verdict.cluster.nodes
+    own = nodes.row_of.get(placed_on)
+    if own is not None and nodes.present[own] and not verdict.feasible[own]:
+        heading, rows = "Its own node", [own]
+    elif verdict.fits or verdict.pod_fault:
+        return
+    else:
+        heading, rows = "Nearest misses", verdict.nearest_misses(MISSES_SHOWN)
+    lines = [
+        ("" if index else nodes.names[row], f"{title(failure.reason)}: {failure.detail}")
+        for row in rows
+        for index, failure in enumerate(verdict.failures(row))
+    ]
+    if lines:
+        yield heading
+        yield from (f"  {line}" for line in table(lines))
+
+
+def _best_nodes(verdict: Verdict, placed_on: str) -> Iterator[str]:
+    """A column for each node, and a row for each plugin's weighted score."""
+    if not verdict.fits:
+        return
+    names = verdict.cluster.nodes.names
+    ranked = verdict.rows[np.argsort(-verdict.totals, kind="stable")].tolist()
+    own = [row for row in ranked if names[row] == placed_on]
+    shown = list(dict.fromkeys([*list(dict.fromkeys([verdict.chosen_row, *ranked]))[:BEST_SHOWN], *own]))
+    scores = [verdict.scores(row) for row in shown]
+    rows = [("Best nodes", *(names[row] for row in shown)), ("  Total", *(str(sum(one.values())) for one in scores))]
+    rows += [
+        (f"  {plugin}", *(str(one[plugin]) for one in scores)) for plugin in scores[0] if any(s[plugin] for s in scores)
+    ]
+    yield from table(rows, numbers=range(1, len(shown) + 1))
+    for row in own:
+        better = np.count_nonzero(verdict.totals > verdict.totals[verdict.rows.searchsorted(row)])
+        yield f"Its own node ranks {better + 1:,} of {len(ranked):,}."
