@@ -28,7 +28,9 @@ class Inquiry:
         self.dump, self.policy = dump, policy
         nodes = sorted((obj for obj in dump.objects if type(obj) is Node), key=lambda node: node.name)
         self.cluster = Cluster.of([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time())
-        found = [_find(wanted, dump)] if wanted else [*self.cluster.pending_pods(), *dump.templates]
+        found: list[Pod | Workload] = (
+            [_find(wanted, dump)] if wanted else [*self.cluster.pending_pods(), *dump.templates]
+        )
         self.subjects = sorted(map(self._subject, found), key=lambda subject: subject.pod.key)
 
     def judge(self, subject: Subject) -> Verdict:

@@ -60,10 +60,11 @@ def _scheduler(inquiry: Inquiry, verdict: Verdict, waiting: bool) -> Iterator[st
     name, condition = verdict.pod.spec.scheduler_name, verdict.pod.scheduled_condition
     if name not in inquiry.policy.profiles:
         yield f"It {'waits' if waiting else 'is meant'} for {name}, so it is judged as stock kube-scheduler would."
-    if not waiting or verdict.pod.spec.scheduling_gates:
+    if verdict.pod.spec.scheduling_gates:
         return
-    if condition and condition.message:
-        if not condition.message.startswith(verdict.message):
-            yield f"Its scheduler last said: {clipped(' '.join(condition.message.split()))}"
-    elif verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
+    if waiting and condition and condition.message:
+        yield f"Its scheduler last said: {clipped(' '.join(condition.message.partition(' preemption: ')[0].split()))}"
+    elif waiting and verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
         yield f"No scheduler has answered it yet. Is one named {name} running?"
+    elif not verdict.fits:
+        yield f"Its scheduler would say: {clipped(verdict.message)}"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dashboard.explain.causes import answer, causes_of, title
+from dashboard.explain.answer import Answer, answer
+from dashboard.explain.causes import causes_of, title
 from dashboard.explain.folding import Group, fold
 from dashboard.explain.gaps import describe_gaps
 from dashboard.explain.inquiry import Inquiry
@@ -13,6 +14,7 @@ from dashboard.explain.words import clipped, count, some, table
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.files.workloads import workload_of
 
+GROUPS_WITHOUT_OVERVIEW = 2
 GROUPS_IN_FULL = 10
 GROUPS_IN_BRIEF = 100
 MISSES_SHOWN = 3
@@ -31,13 +33,12 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
     groups = fold(inquiry)
     if len(groups) != 1:
         yield [_tally(inquiry, groups)]
+    if len(groups) > GROUPS_WITHOUT_OVERVIEW:
+        yield list(_overview(inquiry, groups))
     for group in groups[:GROUPS_IN_FULL]:
         yield from _in_full(inquiry, group)
-    if rest := groups[GROUPS_IN_FULL:]:
-        yield ["The rest, in brief. For more on one of them, use --pod NAMESPACE/NAME."]
-        yield [_in_brief(inquiry, group) for group in rest[:GROUPS_IN_BRIEF]]
-    if unshown := sum(len(group.subjects) for group in rest[GROUPS_IN_BRIEF:]):
-        yield [f"And {count(unshown, 'more pod')}. With --output json, all are listed."]
+    if len(groups) > GROUPS_IN_FULL:
+        yield ["To see another pod in full, use --pod NAMESPACE/NAME."]
     yield describe_gaps(inquiry)
 
 
@@ -50,22 +51,31 @@ def _tally(inquiry: Inquiry, groups: list[Group]) -> str:
     return f"{count(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
 
 
+def _overview(inquiry: Inquiry, groups: list[Group]) -> Iterator[str]:
+    rows = [("Pods", "Such as", "Answer")]
+    for group in groups[:GROUPS_IN_BRIEF]:
+        verdict = inquiry.judge(group.subjects[0])
+        if verdict.pod.spec.scheduling_gates:
+            brief = "Held by its scheduling gates"
+        else:
+            brief = f"Fits, best on {verdict.chosen}" if verdict.fits else answer(verdict).obstacles[0]
+        rows.append((f"{len(group.subjects):,}", verdict.pod.key, brief))
+    yield from table(rows, numbers=(0,))
+    if unshown := sum(len(group.subjects) for group in groups[GROUPS_IN_BRIEF:]):
+        yield f"And {count(unshown, 'more pod')}, which --output json lists."
+
+
 def _in_full(inquiry: Inquiry, group: Group) -> Iterator[list[str]]:
-    verdict = inquiry.judge(group.subjects[0])
-    lead, *obstacles = [""] if verdict.fits else answer(verdict)
-    yield [f"{_headline(group, verdict)} {lead}".rstrip(), *(f"  {clipped(line)}" for line in obstacles)]
-    sections = [list(_best_nodes(verdict, group.subjects[0].placed_on)), list(_cause_table(verdict))]
-    sections += [list(_nearest_misses(verdict, group.subjects[0].placed_on))]
-    sections += [[*_likes(group), *remarks(inquiry, group, verdict)]]
-    for section in sections:
+    verdict, placed_on = inquiry.judge(group.subjects[0]), group.subjects[0].placed_on
+    found = answer(verdict)
+    yield [f"{_headline(group, verdict)} {found.lead}".rstrip(), *(f"  {clipped(line)}" for line in found.obstacles)]
+    for section in (
+        _best_nodes(verdict, placed_on),
+        _cause_table(verdict),
+        _nearest_misses(verdict, found, placed_on),
+        (*_likes(group), *remarks(inquiry, group, verdict)),
+    ):
         yield [f"  {line}" for line in section]
-
-
-def _in_brief(inquiry: Inquiry, group: Group) -> str:
-    verdict = inquiry.judge(group.subjects[0])
-    return " ".join(
-        filter(None, [_headline(group, verdict), *map(clipped, [] if verdict.fits else answer(verdict)[:2])])
-    )
 
 
 def _headline(group: Group, verdict: Verdict) -> str:
@@ -91,8 +101,8 @@ def _likes(group: Group) -> Iterator[str]:
 
 def _cause_table(verdict: Verdict) -> Iterator[str]:
     """Unlike kube-scheduler's message, it counts a node under every cause that applies to it."""
-    causes = [cause for cause in causes_of(verdict) if not cause.failures[0].rejection.whole_pod]
-    if not causes or (len(causes) == 1 and not (verdict.fits or verdict.pod_fault)):
+    causes = causes_of(verdict)
+    if verdict.pod_fault or len(causes) < (1 if verdict.fits else 2):
         return  # The answer has said it all.
     alone = np.sum([cause.nodes for cause in causes], axis=0) == 1
     rows = [
@@ -106,7 +116,7 @@ def _cause_table(verdict: Verdict) -> Iterator[str]:
     yield from table([("Nodes", "Only this", "Cause"), *rows], numbers=(0, 1))
 
 
-def _nearest_misses(verdict: Verdict, placed_on: str) -> Iterator[str]:
+def _nearest_misses(verdict: Verdict, found: Answer, placed_on: str) -> Iterator[str]:
     nodes = verdict.cluster.nodes
     own = nodes.row_of.get(placed_on)
     if own is not None and nodes.present[own] and not verdict.feasible[own]:
@@ -114,12 +124,13 @@ def _nearest_misses(verdict: Verdict, placed_on: str) -> Iterator[str]:
     elif verdict.fits or verdict.pod_fault:
         return
     else:
-        heading, rows = "Nearest misses", verdict.nearest_misses(MISSES_SHOWN)
-    lines = [
-        ("" if index else nodes.names[row], f"{title(failure.reason)}: {failure.detail}")
-        for row in rows
-        for index, failure in enumerate(verdict.failures(row))
-    ]
+        heading, rows = "Nearest misses", [row for row in verdict.nearest_misses(nodes.count) if found.meant_for[row]]
+    lines, before = [], None
+    for row in rows[:MISSES_SHOWN]:
+        failures = verdict.failures(row)
+        texts = ["The same"] if failures == before else [f"{title(one.reason)}: {one.detail}" for one in failures]
+        lines += [("" if index else nodes.names[row], text) for index, text in enumerate(texts)]
+        before = failures
     if lines:
         yield heading
         yield from (f"  {line}" for line in table(lines))
@@ -127,12 +138,13 @@ def _nearest_misses(verdict: Verdict, placed_on: str) -> Iterator[str]:
 
 def _best_nodes(verdict: Verdict, placed_on: str) -> Iterator[str]:
     """A column for each node, and a row for each plugin's weighted score."""
-    if not verdict.fits:
+    if verdict.chosen_row is None:
         return
     names = verdict.cluster.nodes.names
     ranked = verdict.rows[np.argsort(-verdict.totals, kind="stable")].tolist()
     own = [row for row in ranked if names[row] == placed_on]
-    shown = list(dict.fromkeys([*list(dict.fromkeys([verdict.chosen_row, *ranked]))[:BEST_SHOWN], *own]))
+    best = [verdict.chosen_row, *(row for row in ranked[:BEST_SHOWN] if row != verdict.chosen_row)][:BEST_SHOWN]
+    shown = list(dict.fromkeys(best + own))
     scores = [verdict.scores(row) for row in shown]
     rows = [("Best nodes", *(names[row] for row in shown)), ("  Total", *(str(sum(one.values())) for one in scores))]
     rows += [
