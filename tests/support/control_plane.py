@@ -109,6 +109,7 @@ class ControlPlane(ApiClient):
             "secure-port": self.port,
             "tls-cert-file": self.certificate,
             "tls-private-key-file": self.key,
+            "client-ca-file": self.certificate,
             "token-auth-file": self.folder / "tokens.csv",
             "authorization-mode": "RBAC",
             "service-account-issuer": "https://127.0.0.1",
@@ -142,7 +143,18 @@ class ControlPlane(ApiClient):
             return self.request("GET", "/readyz") and self.request("GET", "/api/v1/namespaces/default")
 
     def _write_secrets(self):
-        openssl = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-days", "2"]
+        openssl = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            "/CN=test/O=system:masters",
+            "-days",
+            "2",
+        ]
         openssl += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", self.key, "-out", self.certificate]
         subprocess.run(openssl, check=True, capture_output=True)
         users = {"test": self._admin_token, USER: self.token}

@@ -10,12 +10,12 @@ import msgspec
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.policy.schema import LeaderElection
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Request, Untrusted
 from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.listing import Bare, Reader
 from scheduler_core.sources.kube.permissions import Permission, needed_permissions
-from scheduler_core.sources.kube.settings import LeaderElection
 from scheduler_core.sources.kube.target import Target
 
 T = TypeVar("T")
@@ -117,7 +117,7 @@ def _ask(target: Target, question: Callable[[Client], Awaitable[T]], patience: f
     async def connect_and_ask() -> T:
         credentials = Credentials(target)
         await credentials.load()
-        async with Client(credentials, patience) as client:
+        with Client(credentials, patience) as client:
             try:
                 return await question(client)
             except ApiError as error:

@@ -1,14 +1,16 @@
 """HTTP to the API server. Bodies stay bytes, for msgspec to decode."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import ssl
+from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
 from typing import NamedTuple, Self
 
-import aiohttp
 import msgspec
 from yarl import URL
 
+from scheduler_core.sources.kube.connection import Connection
 from scheduler_core.sources.kube.credentials import Credentials
 
 JSON = "application/json"
@@ -64,80 +66,96 @@ class Client:
 
     def __init__(self, credentials: Credentials, patience: float) -> None:
         self.credentials = credentials
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0),
-            timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, patience), sock_read=patience),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=credentials.proxy,
-            read_bufsize=1 << 20,
-        )
+        self._patience = patience
+        self._idle: list[Connection] = []
+        server = URL(credentials.server)
+        self._prefix = server.raw_path.rstrip("/")
+        self._headers = f"Host: {server.host_port_subcomponent}\r\nUser-Agent: berth\r\nAccept: {JSON}\r\n"
 
-    async def __aenter__(self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+    def __exit__(self, *_: object) -> None:
+        for connection in self._idle:
+            connection.close()
 
     async def get(self, path: str) -> bytes:
         return await self.send(Request("GET", path))
 
-    async def send(self, request: Request) -> bytes:
-        """Sends it once. Whether to try again is the caller's choice, since a write may no longer be allowed."""
+    async def send(self, request: Request, may_send: Callable[[], bool] = lambda: True) -> bytes:
+        """Sends it once. `may_send` is asked at the last moment, since connecting takes time."""
+        connection = await self._connection()
         try:
-            response = await self._open(request)
-            return await response.read()
-        except (aiohttp.ClientError, OSError) as error:
+            if not may_send():
+                raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "Not sent")  # To be tried again, as if turned away.
+            await connection.ask(self._encode(request))
+            body = await connection.read_all()
+            if connection.status >= HTTPStatus.MULTIPLE_CHOICES:
+                raise await self._refusal(connection, body)
+            return body
+        except OSError as error:
+            raise self._no_answer(error) from error
+        finally:
+            self._put_back(connection)
+
+    async def stream(self, path: str) -> AsyncGenerator[bytes, None]:
+        """Yields an empty chunk once the server has accepted, and then the body as it comes."""
+        connection = await self._connection()
+        try:
+            await connection.ask(self._encode(Request("GET", path)))
+            if connection.status != HTTPStatus.OK:
+                raise await self._refusal(connection, await connection.read_all())
+            yield b""
+            while chunk := await connection.read_some():
+                yield chunk
+        except OSError as error:
+            raise self._no_answer(error) from error
+        finally:
+            self._put_back(connection)
+
+    async def _connection(self) -> Connection:
+        while self._idle:
+            if (connection := self._idle.pop()).reusable:
+                return connection
+        try:
+            async with asyncio.timeout(min(CONNECT_SECONDS, self._patience)):
+                return await Connection.open(self.credentials, self._patience)
+        except OSError as error:
             raise self._no_answer(error) from error
 
-    @contextlib.asynccontextmanager
-    async def stream(self, path: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        try:
-            async with await self._open(Request("GET", path)) as response:
-                yield response.content.iter_any()
-        except (aiohttp.ClientError, OSError) as error:
-            raise self._no_answer(error) from error
+    def _put_back(self, connection: Connection) -> None:
+        if connection.reusable:
+            self._idle.append(connection)
+        else:
+            connection.close()
 
-    async def _open(self, request: Request) -> aiohttp.ClientResponse:
-        credentials = self.credentials
-        headers = {"User-Agent": "berth", "Accept": JSON, "Content-Type": request.content_type}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
-        response = await self._session.request(
-            request.method,
-            URL(credentials.server + request.path, encoded=True),
-            data=None if request.body is None else msgspec.json.encode(request.body),
-            headers=headers,
-            server_hostname=credentials.tls_server_name,
-            allow_redirects=False,
-        )
-        if response.status < HTTPStatus.MULTIPLE_CHOICES:
-            return response
-        if response.status == HTTPStatus.UNAUTHORIZED:
-            response.close()  # The connection may carry a client certificate that has expired.
+    def _encode(self, request: Request) -> bytes:
+        method, path, document, content_type = request
+        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+        if authorization := self.credentials.authorization:
+            head += f"Authorization: {authorization}\r\n"
+        if document is None:
+            return f"{head}\r\n".encode()
+        body = msgspec.json.encode(document)
+        return f"{head}Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+
+    async def _refusal(self, connection: Connection, body: bytes) -> ApiError:
+        credentials, status = self.credentials, connection.status
+        if status == HTTPStatus.UNAUTHORIZED:
+            connection.close()  # It may carry a client certificate that has expired.
             await credentials.renew()
-            raise ApiError(response.status, f"{credentials.server} refused the credentials of {credentials.target}")
-        raise await _refusal(response)
+            return ApiError(status, f"{credentials.server} refused the credentials of {credentials.target}")
+        message = ""
+        with contextlib.suppress(msgspec.DecodeError):
+            message = msgspec.json.decode(body, type=Status).message
+        wait = connection.headers.get(b"retry-after", b"")
+        retry_after = min(int(wait), LONGEST_RETRY_AFTER) if wait.isdigit() else 0
+        return ApiError(status, message or f"{credentials.server} answered {status}", retry_after)
 
-    def _no_answer(self, error: Exception) -> ApiError:
-        server = self.credentials.server
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
-            return Untrusted(0, f"{self.credentials.target} does not trust the certificate of {server}: {cause}")
+    def _no_answer(self, error: OSError) -> ApiError:
+        server, target = self.credentials.server, self.credentials.target
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Untrusted(0, f"{target} does not trust the certificate of {server}: {error.verify_message}")
         if isinstance(error, TimeoutError):
             return ApiError(0, f"{server} does not answer")
-        if isinstance(error, aiohttp.ClientConnectorError):
-            return ApiError(0, f"Cannot reach {server}: {error.strerror or error.os_error}")
-        # The text of aiohttp's other errors can hold the request's headers.
-        return ApiError(0, f"The connection to {server} broke ({type(error).__name__})")
-
-
-async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
-    message = ""
-    with contextlib.suppress(msgspec.DecodeError):
-        message = msgspec.json.decode(await response.read(), type=Status).message
-    wait = response.headers.get("Retry-After", "")
-    return ApiError(
-        response.status,
-        message or f"The API server answered {response.status} {response.reason}",
-        min(int(wait), LONGEST_RETRY_AFTER) if wait.isdecimal() else 0,
-    )
+        return ApiError(0, f"Cannot reach {server}: {error.strerror or str(error) or type(error).__name__}")

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config import ConfigException, kube_config, load_incluster_config
+from yarl import URL
 
 from scheduler_core.errors import BadInput
 from scheduler_core.sources.kube.target import Target
@@ -26,7 +27,7 @@ class Credentials:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.server = ""
-        self.proxy: str | None = None
+        self.proxy: URL | None = None
         self.tls_server_name: str | None = None
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.authorization = ""
@@ -70,15 +71,19 @@ class Credentials:
         if self.target.kubeconfig is None:
             raise BadInput("No cluster was named: give --kubeconfig or --in-cluster")
         path = Path(self.target.kubeconfig).expanduser()
-        loader = _Loader(_parse(path), self._context, config_base_path=str(path.absolute().parent))
-        await loader.load_and_set(settings)  # type: ignore[no-untyped-call]
+        folder = str(path.absolute().parent)
+        loader = _Loader(_parse(path), self._context, config_base_path=folder)  # type: ignore[no-untyped-call]
+        await loader.load_and_set(settings)
         # A later `kubectl config use-context` must not move a running scheduler to another cluster.
         self._context = loader.current_context["name"]
         self._good_for = loader.good_for
 
     def _adopt(self, settings: Configuration) -> None:
         if not self.server:
-            self.server, self.proxy, self.tls_server_name = settings.host, settings.proxy, settings.tls_server_name
+            self.proxy = URL(settings.proxy) if settings.proxy else None
+            if self.proxy and self.proxy.scheme != "http":
+                raise ValueError("its proxy-url must start with http://")
+            self.server, self.tls_server_name = settings.host, settings.tls_server_name
         elif settings.host != self.server:
             raise ValueError(f"it now names {settings.host}, not {self.server}")
         if not settings.verify_ssl:
@@ -111,17 +116,23 @@ class _Loader(kube_config.KubeConfigLoader):
     good_for: float = REREAD_SECONDS
 
     async def load_and_set(self, client_configuration: Configuration) -> None:
-        if not str(self._cluster["server"]).startswith(("https://", "http://")):  # type: ignore[index]
+        server = URL(self._cluster["server"])  # type: ignore[index]
+        if server.scheme not in ("https", "http") or not server.host:
             raise ValueError("the cluster's server must start with https://")
         await super().load_and_set(client_configuration)  # type: ignore[no-untyped-call]
 
     async def load_from_exec_plugin(self) -> bool:
         failures: list[logging.LogRecord] = []
-        kube_config.logger.addFilter(failures.append)
+
+        def intercept(record: logging.LogRecord) -> bool:
+            failures.append(record)
+            return False
+
+        kube_config.logger.addFilter(intercept)
         try:
             await super().load_from_exec_plugin()  # type: ignore[no-untyped-call]
         finally:
-            kube_config.logger.removeFilter(failures.append)
+            kube_config.logger.removeFilter(intercept)
         if failures:
             raise ValueError(f"its credential plugin failed: {failures[0].getMessage()}")
         # A plugin may be slow or ask for a login, so it runs again only when its token ages or is refused.

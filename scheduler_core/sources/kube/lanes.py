@@ -43,10 +43,8 @@ class Wire:
         while True:
             if self._limiter:
                 await self._limiter.acquire()
-            while not self._may_write():
-                await back_off(0)  # The Lease has run out, and this sender is about to be cancelled.
             try:
-                return await self._client.send(request)
+                return await self._client.send(request, self._may_write)
             except ApiError as error:
                 if error.status not in TURNED_AWAY and not (error.transient and failures < retries):
                     raise

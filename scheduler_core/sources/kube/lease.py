@@ -16,8 +16,8 @@ from urllib.parse import quote
 import msgspec
 
 from scheduler_core.errors import BadInput
+from scheduler_core.policy.schema import LeaderElection
 from scheduler_core.sources.kube.client import ApiError, Client, Request
-from scheduler_core.sources.kube.settings import LeaderElection
 from scheduler_core.sources.kube.timestamps import micro_timestamp
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.sources.kube.settings import LeaderElection
+from scheduler_core.policy.schema import LeaderElection
 
 
 class Permission(NamedTuple):

@@ -12,6 +12,7 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.policy.schema import ClientConnection, LeaderElection
 from scheduler_core.sources.kube import pod_writes, watcher
 from scheduler_core.sources.kube.api import KubeApi
 from scheduler_core.sources.kube.client import Client
@@ -19,7 +20,6 @@ from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.drift import DriftCheck
 from scheduler_core.sources.kube.lanes import Wire
 from scheduler_core.sources.kube.lease import Lease
-from scheduler_core.sources.kube.settings import ClientConnection, LeaderElection
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.sources.kube.watcher import Watcher
 
@@ -63,7 +63,7 @@ class KubeSource:
     async def run(self, cache: Cache) -> None:
         credentials = self._credentials
         await credentials.load()
-        async with (
+        with (
             Client(credentials, watcher.WATCH_SECONDS * SILENCE_MARGIN) as reads,
             Client(credentials, pod_writes.SERVER_TIMEOUT_SECONDS * SILENCE_MARGIN) as writes,
             # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.

@@ -1,6 +1,7 @@
 """Keeps one kind in the cache: a list, then watches that each resume where the last one ended."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from http import HTTPStatus
@@ -108,12 +109,11 @@ class Watcher:
     async def _watch(self) -> None:
         query = {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version}
         path = f"{collection_path(self._kind)}?{urlencode(query)}&timeoutSeconds={WATCH_SECONDS}"
-        async with self._client.stream(path) as chunks:
-            self.heard_at, self.problem, self.forbidden = time.time(), "", False
+        async with contextlib.aclosing(self._client.stream(path)) as chunks:
             unfinished = b""
             async for chunk in chunks:
                 lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
-                self.heard_at = time.time()
+                self.heard_at, self.problem, self.forbidden = time.time(), "", False
                 try:
                     for change in _decode_changes(lines):
                         self._apply(change)

@@ -10,7 +10,7 @@ import msgspec
 import uvloop
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube.settings import ClientConnection, LeaderElection
+from scheduler_core.policy.schema import ClientConnection, LeaderElection
 from scheduler_core.sources.kube.source import KubeSource
 from scheduler_core.sources.kube.target import Target
 from tests.support.processes import PATIENCE, wait_for
@@ -52,7 +52,8 @@ class Mirror:
 class RunningSource:
     def __init__(self, kubeconfig, observe=False, qps=-1, burst=0, **election):
         self.cache = Mirror()
-        self.source = KubeSource(Target(kubeconfig), ClientConnection(qps, burst), LeaderElection(**election), observe)
+        limits = ClientConnection(qps=qps, burst=burst)
+        self.source = KubeSource(Target(kubeconfig), limits, LeaderElection(**election), observe)
         self.error = None
         self._loop = uvloop.new_event_loop()
         self._task = self._loop.create_task(self.source.run(self.cache))

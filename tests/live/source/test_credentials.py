@@ -1,12 +1,14 @@
+import asyncio
 import json
 import sys
 
 import pytest
+from kubernetes.aio.config import incluster_config
 
 from scheduler_core.engine.ports import Result
 from scheduler_core.errors import BadInput
+from scheduler_core.policy.schema import LeaderElection
 from scheduler_core.sources.kube import checks
-from scheduler_core.sources.kube.settings import LeaderElection
 from scheduler_core.sources.kube.target import Target
 from tests.builders import node, pod
 from tests.live.roles import EVERYTHING, kubeconfig_allowed_to, reading, token_allowed_to
@@ -37,6 +39,43 @@ def test_a_refused_token_is_replaced_without_a_restart(control_plane, proxy, sta
     token.write_text(token_allowed_to(control_plane, "successor", EVERYTHING))
     wait_for(lambda: not leader.status.problem and leader.cache.leading)
     assert leader.write("bind", as_pod(control_plane.create(pod("web"))), "a").result is Result.DONE
+
+
+def test_a_pod_uses_its_service_account(control_plane, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text(control_plane.token)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", tmp_path / "token")
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(control_plane.certificate))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(control_plane.port))
+    assert checks.identify(Target(in_cluster=True)).uid
+
+
+def test_a_client_certificate_is_a_credential(control_plane, tmp_path):
+    user = {"client-certificate": str(control_plane.certificate), "client-key": str(control_plane.key)}
+    assert checks.identify(Target(control_plane.write_kubeconfig(tmp_path / "config", user=user))).uid
+
+
+async def test_a_proxy_url_is_tunnelled_through(control_plane, tmp_path):
+    asked = []
+
+    async def pipe(reader, writer):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", control_plane.port)
+        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await asyncio.gather(pipe(reader, server_writer), pipe(server_reader, writer), return_exceptions=True)
+
+    config, port = json.loads(control_plane.kubeconfig.read_text()), free_port()
+    config["clusters"][0]["cluster"]["proxy-url"] = f"http://me:pw@127.0.0.1:{port}"
+    (tmp_path / "config").write_text(json.dumps(config))
+    async with await asyncio.start_server(tunnel, "127.0.0.1", port):
+        assert (await asyncio.to_thread(checks.identify, Target(tmp_path / "config"))).uid
+    assert asked[0].startswith(f"CONNECT 127.0.0.1:{control_plane.port} ".encode())
+    assert b"Proxy-Authorization: Basic bWU6cHc=" in asked[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -6,8 +6,8 @@ from tests.live.source.harness import as_pod
 from tests.support.processes import PATIENCE, wait_for
 from tests.support.proxy import BIND, LEASE, POD_WATCH
 
-QUICK = {"lease_seconds": 3, "renew_seconds": 2, "retry_seconds": 0.3}
-ENDLESS = {"lease_seconds": 3000, "renew_seconds": 2000}
+QUICK = {"lease_duration": "3s", "renew_deadline": "2s", "retry_period": "300ms"}
+ENDLESS = {"lease_duration": "1h", "renew_deadline": "30m"}
 
 
 def test_a_stop_finishes_binds_and_hands_over_without_waiting(control_plane, proxy, start_source):
@@ -62,7 +62,7 @@ def test_a_leader_that_wakes_up_past_its_lease_sends_no_bind(control_plane, prox
 
 
 def test_a_renewal_whose_answer_was_lost_does_not_end_the_term(proxy, start_source):
-    leader = start_source(retry_seconds=0.2, **ENDLESS).wait_to_lead()
+    leader = start_source(retry_period="200ms", **ENDLESS).wait_to_lead()
     lost = proxy.inject("PUT .*/leases", arrives=True, status=500, times=1)
     wait_for(lambda: lost.hits)
     renewals = proxy.count("PUT .*/leases")

@@ -1,0 +1,140 @@
+"""One HTTP/1.1 connection, straight on httptools' parser.
+
+A bind and its event are two small requests. Through aiohttp they cost more CPU than choosing the node does.
+"""
+
+import asyncio
+import time
+from base64 import b64encode
+from typing import Self, cast
+
+import httptools
+from yarl import URL
+
+from scheduler_core.sources.kube.credentials import Credentials
+
+
+class Connection(asyncio.Protocol):
+    """It closes itself after `patience` seconds of silence, whether it is idle or waits for an answer."""
+
+    def __init__(self, patience: float) -> None:
+        self.status = 0
+        self.headers: dict[bytes, bytes] = {}
+        self.complete = False
+        self._patience = patience
+        self._loop = asyncio.get_running_loop()
+        self._parser = httptools.HttpResponseParser(self)
+        self._body: list[bytes] = []
+        self._keep_alive = False
+        self._failure: OSError | None = None
+        self._news: asyncio.Future[None] | None = None
+        self._active_at = time.monotonic()
+
+    @classmethod
+    async def open(cls, credentials: Credentials, patience: float) -> Self:
+        loop, connection = asyncio.get_running_loop(), cls(patience)
+        server, proxy = URL(credentials.server), credentials.proxy
+        first_hop = proxy or server
+        await loop.create_connection(lambda: connection, first_hop.raw_host or "", first_hop.port or 0)
+        try:
+            if proxy:
+                await connection._tunnel(proxy, server)
+            if server.scheme == "https":
+                name = credentials.tls_server_name or server.raw_host
+                secured = await loop.start_tls(connection._transport, connection, credentials.tls, server_hostname=name)
+                connection._transport = cast(asyncio.Transport, secured)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @property
+    def reusable(self) -> bool:
+        return self.complete and self._keep_alive and not (self._body or self._failure)
+
+    async def ask(self, request: bytes) -> None:
+        """Returns once `status` and `headers` have come."""
+        self.status, self.headers, self.complete = 0, {}, False
+        self._active_at = time.monotonic()
+        if not self._failure:
+            self._transport.write(request)
+        while not self.status:
+            await self._wait()
+
+    async def read_some(self) -> bytes:
+        """Empty at the end of the body."""
+        while not (self._body or self.complete):
+            await self._wait()
+        return self._take_body()
+
+    async def read_all(self) -> bytes:
+        while not self.complete:
+            await self._wait()
+        return self._take_body()
+
+    def close(self, failure: OSError | None = None) -> None:
+        self._failure = self._failure or failure or ConnectionError("the connection was closed")
+        self._timer.cancel()
+        self._transport.abort()
+        self._wake()
+
+    async def _tunnel(self, proxy: URL, server: URL) -> None:
+        address = f"{server.host_subcomponent}:{server.port}"
+        login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
+        headers = f"Host: {address}\r\n" + (f"Proxy-Authorization: Basic {login}\r\n" if proxy.user else "")
+        await self.ask(f"CONNECT {address} HTTP/1.1\r\n{headers}\r\n".encode())
+        if self.status != 200:
+            raise ConnectionError(f"the proxy answered {self.status}")
+        self._parser = httptools.HttpResponseParser(self)
+
+    def _take_body(self) -> bytes:
+        body, self._body = self._body, []
+        return b"".join(body)
+
+    def _wait(self) -> asyncio.Future[None]:
+        if self._failure:
+            raise self._failure
+        self._news = self._loop.create_future()
+        return self._news
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+
+    def _check_silence(self) -> None:
+        # One timer for the connection's life is cheaper than one for each request.
+        if (left := self._active_at + self._patience - time.monotonic()) > 0:
+            self._timer = self._loop.call_later(left, self._check_silence)
+        else:
+            self.close(TimeoutError())
+
+    # Called by asyncio.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._timer = self._loop.call_later(self._patience, self._check_silence)
+
+    def data_received(self, data: bytes) -> None:
+        self._active_at = time.monotonic()
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.close(ConnectionError("its answer is not HTTP"))
+        self._wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close(exc if isinstance(exc, OSError) else None)
+
+    # Called by the parser.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
+
+    def on_body(self, body: bytes) -> None:
+        self._body.append(body)
+
+    def on_message_complete(self) -> None:
+        self.complete = True
