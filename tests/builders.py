@@ -79,3 +79,11 @@ def enabling(**plugins):
         "plugins": {"multiPoint": {"enabled": [{"name": name} for name in plugins]}},
         "pluginConfig": [{"name": name, "args": args} for name, args in plugins.items() if args],
     }
+
+
+def pod_term(labels, key=HOSTNAME, **fields):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels}, **fields}
+
+
+def spread(labels, key, *, hard=True, **fields):
+    return pod_term(labels, key, whenUnsatisfiable="DoNotSchedule" if hard else "ScheduleAnyway", maxSkew=1) | fields

@@ -81,7 +81,7 @@ class Binder:
             self._api.emit(Event(pod, "Scheduled", note, decision.profile))
             return
         self._context.tick()
-        if reply.result is Result.FAILED:
+        if reply.result is Result.FAILED and self._context.leading:
             self.fail(entry, decision, "Binding rejected", reply.error)
         elif self._give_up(entry):
             self._context.show(entry, PodState.QUEUED)

@@ -21,6 +21,7 @@ class Context:
     cluster: Cluster = field(default_factory=Cluster)
     queue: Queue = field(default_factory=Queue)
     journal: Journal = field(default_factory=Journal)
+    leading: bool = False
     changes: Change = Change.NONE  # Since parked pods were last woken.
 
     def tick(self) -> float:

@@ -1,10 +1,12 @@
 """Turns the journal into a report."""
 
 from copy import copy
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
+from scheduler_core.cluster.groups import members_of
 from scheduler_core.cluster.health import NodeState
+from scheduler_core.cluster.selector_index import facts
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue import Place
 from scheduler_core.engine.reports import NodeReport, PodReport, PodState, Report, Totals
@@ -30,14 +32,27 @@ class Reporter:
         journal.services = set(cluster.store[Service])
         cluster.changed_nodes = set(cluster.nodes.row_of)
 
-    def report(self, leading: bool) -> Report:
+    def note_service(self, key: str, new: Service | None) -> None:
+        """A pod's report names its Services, so it is due again when one of them comes, goes or selects others."""
+        cluster, journal = self._context.cluster, self._context.journal
+        old = cluster.store[Service].get(key)
+        if not self._context.leading or (old and new and old.spec == new.spec):
+            return
+        journal.services.add(key)
+        for selector in (members_of(service) for service in (old, new) if service and service.spec.selector):
+            placed = (placement.pod for placement in cluster.placed.census.select(selector))
+            waiting = (entry.pod for entry in self._context.queue.waiting.values())
+            for pod in chain(placed, (pod for pod in waiting if selector.matches(facts(pod)))):
+                journal.pod_changed(pod.uid)
+
+    def report(self) -> Report:
         """A former leader still reports the decisions that it made, and leaves the mirror to its successor."""
         context = self._context
         cluster, journal = context.cluster, context.journal
         report = Report(at=cluster.now, fresh_start=self._fresh_start, totals=journal.totals)
         self._fresh_start, journal.totals = False, Totals()
         report.decisions = [journal.decisions.popleft() for _ in range(min(len(journal.decisions), MOST_PER_REPORT))]
-        if not leading:
+        if not context.leading:
             for changes in (journal.ledger, journal.pods, journal.services, cluster.changed_nodes):
                 changes.clear()
         report.ledger = [copy(entry) for entry in _take(journal.ledger).values()]

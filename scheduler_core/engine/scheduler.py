@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 from scheduler_core.cluster.changes import ANY_CHANGE
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.groups import members_of
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.housekeeping import age_nodes
 from scheduler_core.engine.observer import Observer
@@ -38,9 +37,12 @@ class Scheduler:
         self._reporter = Reporter(self._context)
         self._housekept_at = self._context.tick()
         self.cluster: Cluster = self._context.cluster
-        self.leading = False
         self.on_work: Callable[[], None] = lambda: None  # Tells a sleeping loop that a step may find something to do.
         self.set_policy(policy, revision)
+
+    @property
+    def leading(self) -> bool:
+        return self._context.leading
 
     @property
     def policy(self) -> Policy:
@@ -53,15 +55,17 @@ class Scheduler:
     def apply(self, obj: Object) -> None:
         self._context.tick()
         self._role.notice(obj)
-        self._note_service(obj)
+        if isinstance(obj, Service):
+            self._reporter.note_service(obj.key, obj)
         self._context.changed(self.cluster.apply(obj))
-        if self.leading and isinstance(obj, Pod):
+        if isinstance(obj, Pod) and (self.leading or obj.uid in self._context.queue.waiting):
             self._track(obj)
         self.on_work()
 
     def remove(self, obj: Object) -> None:
         self._context.tick()
-        self._note_service(obj)
+        if isinstance(obj, Service):
+            self._reporter.note_service(obj.key, None)
         self._context.changed(self.cluster.remove(obj))
         if isinstance(obj, Pod):
             self._release(obj.uid, deleted=True)
@@ -81,12 +85,12 @@ class Scheduler:
 
     def lead(self) -> None:
         if not self.leading:
-            self.leading = True
+            self._context.leading = True
             self._reporter.start_afresh()
             self._requeue_all()
 
     def stand_by(self) -> None:
-        self.leading = False
+        self._context.leading = False
         self._role.stop()
         for uid, entry in list(self._context.queue.waiting.items()):
             # A bind that is under way keeps its entry and its room until its outcome is known.
@@ -138,7 +142,7 @@ class Scheduler:
 
     def report(self) -> Report:
         self._context.tick()
-        return self._reporter.report(self.leading)
+        return self._reporter.report()
 
     def snapshot(self) -> list[Object]:
         return self.cluster.objects()
@@ -180,18 +184,3 @@ class Scheduler:
         self._role.release(uid, deleted)
         if self.leading:
             self._context.journal.pod_changed(uid)
-
-    def _note_service(self, obj: Object) -> None:
-        """A pod's report names its Services, so it is due again when one of them comes, goes or selects others."""
-        if not (self.leading and isinstance(obj, Service)):
-            return
-        journal = self._context.journal
-        journal.services.add(obj.key)
-        for service in (obj, self.cluster.store[Service].get(obj.key)):
-            if service and service.spec.selector:
-                selector = members_of(service)
-                for pod, _ in self.cluster.placed.census.select(selector):
-                    journal.pod_changed(pod.uid)
-                for uid, entry in self._context.queue.waiting.items():
-                    if entry.pod.namespace == obj.namespace:
-                        journal.pod_changed(uid)

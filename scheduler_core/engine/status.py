@@ -69,7 +69,8 @@ class StatusLimiter:
             self._hold(account, None)
 
     def close_all(self) -> None:
-        self._accounts.clear()
+        for uid in list(self._accounts):
+            self.close(uid)
         self._due.clear()
 
     @property
@@ -112,7 +113,8 @@ class StatusLimiter:
             urgent, before = _is_urgent(account), account.written
             account.written, account.writing, account.sent_at = update, True, self._cluster.now
             self._hold(account, None)
-            self._api.write_status(account.ledger.pod, update, urgent, partial(self._done, account, update, before))
+            pod = self._cluster.pods[account.ledger.pod.uid]
+            self._api.write_status(pod, update, urgent, partial(self._done, account, update, before))
             self._emit(account, update)
 
     def _schedule(self, account: _Account, due_at: float) -> None:
