@@ -1,0 +1,165 @@
+import pytest
+
+from scheduler_core.engine.ports import Result
+from scheduler_core.engine.reports import PodState
+from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.objects.node import ZONE
+from tests.builders import manifest, node, pod, pod_term, policy
+from tests.judging import configured
+from tests.rig import Rig
+
+GUARDED = {"app": "guarded"}
+
+
+def running(name, on, cpu, priority=0, labels=None, year=2020, **fields):
+    status = {"phase": "Running", "startTime": f"{year}-01-01T00:00:00Z"}
+    return pod(name, labels, on=on, requests={"cpu": str(cpu)}, priority=priority, status=status, **fields)
+
+
+def urgent(cpu, name="p", priority=100, **fields):
+    return pod(name, requests={"cpu": str(cpu)}, priority=priority, **fields)
+
+
+def budget(allowed):
+    spec, status = {"selector": {"matchLabels": GUARDED}}, {"disruptionsAllowed": allowed}
+    return manifest("PodDisruptionBudget", "guard", spec=spec, status=status)
+
+
+def victims(rig):
+    return [name for name, _ in rig.called("evict")]
+
+
+@pytest.mark.parametrize(
+    ("residents", "evicted", "why"),
+    [
+        (
+            [running("low", "a", 2, 1), running("mid", "a", 2, 2), running("high", "b", 4, 100)],
+            ["low"],
+            "it is the only node where eviction helps",
+        ),
+        (
+            [running("one", "a", 1, 1), running("two", "a", 1, 1), running("big", "a", 2, 9), running("x", "b", 4, 2)],
+            ["one", "two"],
+            "its most important victim has the lowest priority",
+        ),
+        (
+            [running("one", "a", 1), running("two", "a", 1), running("big", "a", 2, 9), running("x", "b", 4)],
+            ["x"],
+            "it needs the fewest and least important victims",
+        ),
+        (
+            [running("old", "a", 4), running("young", "b", 4, year=2025)],
+            ["young"],
+            "its most important victim started last",
+        ),
+        (
+            [budget(0), running("guarded", "a", 4, labels=GUARDED), running("plain", "b", 4, 50)],
+            ["plain"],
+            "it breaks the fewest disruption budgets",
+        ),
+        (
+            [
+                budget(0),
+                running("guarded", "a", 2, labels=GUARDED),
+                running("plain", "a", 2, 50),
+                running("x", "b", 4, 100),
+            ],
+            ["plain"],
+            "it is the only node where eviction helps",
+        ),
+    ],
+)
+def test_the_fewest_and_least_important_pods_are_evicted(residents, evicted, why):
+    rig = Rig(node("a"), node("b"), *residents, urgent(2))
+    record = rig.tries("p")[0].evidence.preemption
+    assert (victims(rig), [victim.name for victim in record.victims], record.why) == (evicted, evicted, why)
+    assert rig.statuses("p")[0].nominated_node == record.node
+    assert [event.pod.name for event in rig.api.events if event.reason == "Preempted"] == evicted
+
+
+@pytest.mark.parametrize(
+    ("preemptor", "remark"),
+    [
+        (urgent(5), "0/1 nodes are available: 1 Preemption is not helpful for scheduling."),
+        (urgent(2, nodeSelector={"x": "y"}), "0/1 nodes are available: 1 Preemption is not helpful for scheduling."),
+        (urgent(3), "0/1 nodes are available: 1 No preemption victims found for incoming pod."),
+        (urgent(2, priority=0), "0/1 nodes are available: 1 No preemption victims found for incoming pod."),
+        (urgent(2, preemptionPolicy="Never"), "not eligible due to preemptionPolicy=Never."),
+    ],
+)
+def test_nothing_is_evicted_where_it_cannot_help(preemptor, remark):
+    rig = Rig(node("a"), running("low", "a", 2), running("equal", "a", 2, 100), preemptor)
+    assert (victims(rig), rig.pods["p"].message.partition(" preemption: ")[2]) == ([], remark)
+
+
+def test_own_pods_only_spares_other_schedulers_pods():
+    profile = configured(DefaultPreemption={"ownPodsOnly": True})
+    residents = running("theirs", "a", 2, schedulerName="other"), running("ours", "a", 2, 50)
+    assert victims(Rig(node("a"), *residents, urgent(2), policy=policy(profile))) == ["ours"]
+
+
+def test_paused_preemption_evicts_nothing_until_it_is_resumed():
+    rig = Rig(node("a"), running("low", "a", 4))
+    rig.scheduler.pause(binding=False, preemption=True)
+    rig.put(urgent(2))
+    rig.wait(5)
+    assert victims(rig) == []
+    rig.scheduler.pause(binding=False, preemption=False)
+    rig.run()
+    assert victims(rig) == ["low"]
+
+
+def test_no_second_set_is_evicted_while_the_first_terminates_and_the_room_is_held():
+    residents = running("one", "a", 2), running("two", "a", 2), running("other", "b", 4, 1)
+    rig = Rig(node("a"), node("b"), *residents, urgent(4), pod("small"))
+    rig.delete("one")
+    rig.wait(400)
+    assert (victims(rig), rig.pods["p"].state) == (["one", "two"], PodState.WAITING_FOR_VICTIMS)
+    assert rig.tries("small")[-1].evidence.misses[0].failed[0].detail == "the room is held for default/p"
+    rig.delete("two")
+    rig.wait(10)
+    assert rig.called("bind") == [("p", "a")]
+
+
+def test_a_higher_priority_takes_the_held_room():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(4))
+    rig.put(urgent(4, "boss", priority=200))
+    rig.wait(2)
+    assert (victims(rig), rig.statuses("p")[-1].nominated_node) == (["low"], "")
+    rig.delete("low")
+    rig.wait(10)
+    assert rig.called("bind") == [("boss", "a")]
+
+
+def test_a_nomination_ends_when_the_pod_cannot_use_the_node():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(4))
+    rig.edit("a", "Node", spec={"unschedulable": True})
+    rig.wait(2)
+    assert (rig.cluster.nominated, rig.statuses("p")[-1].nominated_node) == ({}, "")
+
+
+def test_a_failed_eviction_is_tried_again():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(4), slow=["evict"])
+    rig.answer("evict", Result.FAILED, "500")
+    rig.wait(2)
+    assert victims(rig) == ["low", "low"]
+
+
+def test_own_evictions_count_against_a_budget_whose_status_lags():
+    guarded = (running(f"g{name}", name, 4, labels=GUARDED) for name in "ab")
+    nodes = (node(name) for name in "abc")
+    rig = Rig(*nodes, budget(1), *guarded, running("plain", "c", 4, 50), *(urgent(4, name) for name in "pqr"))
+    records = [rig.tries(name)[0].evidence.preemption.victims[0] for name in "pqr"]
+    assert [(victim.name[0], victim.broken_budgets) for victim in records] == [
+        ("g", []),
+        ("p", []),
+        ("g", ["default/guard"]),
+    ]
+
+
+def test_an_eviction_on_one_node_does_not_count_for_another():
+    shy = urgent(1, affinity={"podAntiAffinity": {REQUIRED: [pod_term(GUARDED, ZONE)]}})
+    nodes = [node(name, {ZONE: "z"}) for name in "ab"]
+    residents = [running(f"g{name}", name, 1, labels=GUARDED) for name in "ab"]
+    assert victims(Rig(*nodes, *residents, shy)) == []
+    assert victims(Rig(*nodes, residents[0], shy)) == ["ga"]

@@ -1,0 +1,101 @@
+import pytest
+
+from scheduler_core.engine.ports import Result
+from tests.builders import enabling, node, pod, policy
+from tests.rig import Rig
+
+HUGE = {"cpu": "99"}
+
+
+def limited(*manifests, slow=(), **args):
+    limit = enabling(StatusRateLimit={"minPodNum": 0, "minIntervalSec": 60} | args)
+    return Rig(node("n0"), *manifests, policy=policy(limit), slow=slow)
+
+
+def add_nodes(rig, count):
+    """Each one wakes the pod and changes its message."""
+    for _ in range(count):
+        rig.put(node(f"n{rig.cluster.nodes.count}"))
+        rig.wait(10)
+
+
+def written(rig):
+    return [update.message.split()[0] for update in rig.statuses("p")]
+
+
+def test_the_first_status_goes_at_once_and_the_newest_when_the_interval_ends():
+    rig = limited(pod("p", requests=HUGE))
+    start = rig.now
+    add_nodes(rig, 3)
+    entry = rig.ledger["p"]
+    assert (written(rig), len(rig.api.events)) == (["0/1"], 1)
+    assert (entry.written, entry.held_back, entry.due_at) == (1, 3, start + 60)
+    assert (entry.written_text[:3], entry.held_text[:3]) == ("0/1", "0/4")
+    rig.wait(31)
+    entry = rig.ledger["p"]
+    assert (written(rig), len(rig.api.events)) == (["0/1", "0/4"], 2)
+    assert (entry.written, entry.held_text, entry.due_at) == (2, "", None)
+
+
+@pytest.mark.parametrize("args", [{"enable": False}, {"minPodNum": 1}, {"minIntervalSec": 0}])
+def test_otherwise_every_change_is_written(args):
+    rig = limited(pod("p", requests=HUGE), **args)
+    add_nodes(rig, 2)
+    assert written(rig) == ["0/1", "0/2", "0/3"]
+
+
+def test_an_unchanged_status_is_never_written_not_even_after_a_restart():
+    rig = limited(pod("p", requests=HUGE), enable=False)
+    rig.wait(301)
+    assert (len(written(rig)), rig.ledger["p"].unchanged) == (1, 1)
+    said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": rig.pods["p"].message}
+    assert written(limited(pod("p", requests=HUGE, status={"conditions": [said]}))) == []
+
+
+def test_a_held_status_is_dropped_when_the_written_one_is_true_again():
+    rig = limited(pod("p", requests=HUGE))
+    add_nodes(rig, 1)
+    rig.delete("n1", "Node")
+    rig.delete("n0", "Node")
+    add_nodes(rig, 1)
+    rig.wait(100)
+    assert written(rig) == ["0/1"]
+
+
+@pytest.mark.parametrize("end", [lambda rig: rig.put(node("big", allocatable=HUGE)), lambda rig: rig.delete("p")])
+def test_a_held_status_is_dropped_when_the_pod_no_longer_waits(end):
+    rig = limited(pod("p", requests=HUGE))
+    add_nodes(rig, 1)
+    end(rig)
+    rig.wait(100)
+    assert (written(rig), rig.ledger["p"].held_text) == (["0/1"], "")
+
+
+def test_a_nomination_is_never_held_back():
+    rig = limited(pod("p", requests={"cpu": "8"}, priority=9))
+    rig.put(pod("low", on="big", requests={"cpu": "8"}), node("big", allocatable={"cpu": "8"}))
+    rig.wait(2)
+    assert [update.nominated_node for update in rig.statuses("p")] == ["", "big"]
+
+
+def test_the_first_unschedulable_is_not_held_back_by_an_earlier_error():
+    rig = limited(pod("p"), slow=["bind"])
+    rig.answer("bind", Result.FAILED, "no")
+    rig.edit("n0", "Node", spec={"unschedulable": True})
+    rig.wait(2)
+    assert [update.reason for update in rig.statuses("p")] == ["SchedulerError", "Unschedulable"]
+
+
+def test_a_pod_has_one_write_open_and_the_newest_follows_it():
+    rig = limited(pod("p", requests=HUGE), slow=["status"], enable=False)
+    add_nodes(rig, 3)
+    assert written(rig) == ["0/1"]
+    rig.answer("status")
+    assert written(rig) == ["0/1", "0/4"]
+
+
+def test_a_failed_write_is_tried_again():
+    rig = limited(pod("p", requests=HUGE), slow=["status"])
+    rig.answer("status", Result.FAILED, "500")
+    rig.wait(6)
+    assert (written(rig), rig.ledger["p"].written) == (["0/1", "0/1"], 0)
