@@ -52,11 +52,13 @@ def workload(node_count, pod_count):
 
 
 def measure(node_count, pod_count):
+    from scheduler_core.worker.process import tune_garbage_collector
     from scheduler_core.worker.recorder import Recorder
 
     recorder, (start, *reports) = Recorder(), workload(node_count, pod_count)
     recorder.collect(start, leading=True)
     recorder.flush()
+    tune_garbage_collector()
     encoding = storing = 0.0
     for first in range(0, len(reports), REPORTS_A_FLUSH):
         began = time.process_time()

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import django
 import django.db
 from django.conf import settings
-from scheduler_core.policy.loading import Policy, load_policy
 
 from dashboard.arguments import Parser, path, target_of
 from dashboard.data_folder import DEMO, DataFolder, Owner
 from dashboard.startup import unapplied_migrations
 from scheduler_core.errors import BadInput, first_line
+from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.checks import identify, missing_permissions
 from scheduler_core.sources.kube.target import Target
 
@@ -121,10 +121,9 @@ def _broker() -> Finding:
 
 def _policy(arguments: argparse.Namespace, has_tables: bool) -> Generator[Finding, None, Policy]:
     """Returns the policy whose Lease is to be checked."""
-    from scheduler_core.policy.loading import parse_policy
-
     from scheduler_core.models import Worker
     from scheduler_core.models.policy import active_revision
+    from scheduler_core.policy.loading import parse_policy
     from scheduler_core.worker.options import Options
 
     file = settings.BERTH_POLICY_FILE or arguments.policy

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uvloop
 
@@ -46,7 +46,8 @@ class LoopThread:
                 answer.set_exception(error)
 
         self._loop.call_soon_threadsafe(respond)
-        wait([answer, self.ended], return_when=FIRST_COMPLETED)  # type: ignore[misc]
+        either: list[Future[Any]] = [answer, self.ended]
+        wait(either, return_when=FIRST_COMPLETED)
         if not answer.done():
             raise LoopEnded
         return answer.result()

@@ -17,6 +17,12 @@ YOUNG_OBJECTS = 50_000
 logger = logging.getLogger(__name__)
 
 
+def tune_garbage_collector() -> None:
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+
+
 def run_worker(runtime: Runtime) -> int:
     """Returns the exit status, once a signal has come or a thread has died. The caller must then end the process."""
     app.steps["worker"].add(SchedulerStep)
@@ -30,9 +36,7 @@ def run_worker(runtime: Runtime) -> int:
         without_mingle=True,
         without_gossip=True,
     )
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    tune_garbage_collector()
 
     def run_celery() -> None:
         try:

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.production.deployment import Deployment, run_berth
+from tests.commands import run_berth
+from tests.production.deployment import Deployment
 from tests.production.servers import Postgres, Valkey
 from tests.support.berth import ADMIN_PASSWORD
 

@@ -1,20 +1,19 @@
 """`berth web` and `berth worker` on one database and one broker, as a platform team runs them."""
 
 import contextlib
-import os
+import json
+import re
 import secrets
-import subprocess
+from urllib.parse import urlencode
 
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
 
+from tests.builders import policy
+from tests.commands import run_berth
 from tests.support.berth import ADMIN_PASSWORD, BERTH
 from tests.support.processes import Process, free_port
-
-
-def run_berth(*arguments, env=None, **options):
-    command = [BERTH, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=120, **options)
 
 
 class Server(Process):
@@ -27,6 +26,23 @@ class Server(Process):
     def status(self, path):
         with contextlib.suppress(urllib3.exceptions.HTTPError):
             return urllib3.request("GET", self.url + path, timeout=20, retries=False).status
+
+    def log_in(self):
+        """Returns the session's cookie."""
+        token = secrets.token_hex(16)
+        form = urlencode({"username": "admin", "password": ADMIN_PASSWORD, "csrfmiddlewaretoken": token})
+        headers = {"Cookie": f"csrftoken={token}", "Content-Type": "application/x-www-form-urlencoded"}
+        response = urllib3.request("POST", f"{self.url}/login/", body=form, headers=headers, redirect=False)
+        return re.search(r"sessionid=\w+", response.headers["Set-Cookie"])[0]
+
+    def page(self, path, cookie):
+        response = urllib3.request("GET", self.url + path, headers={"Cookie": cookie}, redirect=False)
+        assert response.status == 200
+        return response.data.decode()
+
+    def websocket(self, cookie):
+        address = f"ws://127.0.0.1:{self.port}/ws/"
+        return connect(address, origin=self.url, additional_headers={"Cookie": cookie}, proxy=None, open_timeout=60)
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(urllib3.request("GET", f"{self.url}/metrics").data.decode())
@@ -51,6 +67,10 @@ class Deployment(contextlib.ExitStack):
 
     def query(self, sql):
         return self.postgres.query(sql, self.database)
+
+    def policy_file(self, **settings):
+        (file := self.folder / "policy.json").write_text(json.dumps(policy(**settings)))
+        return file
 
     def web(self, **env):
         return self._start(env, "web", "--port")

@@ -100,6 +100,10 @@ class Valkey:
     def stop(self):
         self._process.kill()
 
+    def listeners(self, pattern):
+        """Each channel that matches, with its number of subscribers."""
+        return self.client.pubsub_numsub(*self.client.pubsub_channels(pattern))
+
     def _answers(self):
         with contextlib.suppress(redis.ConnectionError):
             return self.client.ping()

@@ -5,8 +5,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
-from django.db import models
-from django.db.backends.utils import CursorWrapper
+from django.db import connection, models
 
 from scheduler_core.models import DecisionRecord, LedgerRecord, NodeRecord, PodRecord, ServiceRecord, StoredRoster
 
@@ -19,24 +18,23 @@ MOST_ROWS = 128
 class Table:
     def __init__(self, model: type[models.Model], fixed: Collection[str] = ()) -> None:
         """`fixed` columns never change for a key. Leaving them out of an update spares their indexes."""
-        self.model = model
+        self._model = model
         self._name = model._meta.db_table
         self._key, *others = self._columns = [f'"{field.column}"' for field in model._meta.concrete_fields]
         self._updates = ", ".join(f"{name} = excluded.{name}" for name in others if name.strip('"') not in fixed)
         self._upsert_sql = cache(self._make_upsert_sql)
 
-    def upsert(self, cursor: CursorWrapper, rows: Sequence[Row]) -> None:
+    def upsert(self, rows: Sequence[Row]) -> None:
         # Not executemany, which hands the GIL to the loop after each row and then waits to get it back.
         for chunk in _chunks(rows):
-            cursor.execute(self._upsert_sql(len(chunk)), tuple(chain.from_iterable(chunk)))
+            _execute(self._upsert_sql(len(chunk)), tuple(chain.from_iterable(chunk)))
 
-    def delete(self, cursor: CursorWrapper, keys: Sequence[Any]) -> None:
+    def delete(self, keys: Sequence[Any]) -> None:
         for chunk in _chunks(keys):
-            cursor.execute(f"DELETE FROM {self._name} WHERE {self._key} IN {_placeholders(len(chunk))}", chunk)
+            _execute(f"DELETE FROM {self._name} WHERE {self._key} IN {_placeholders(len(chunk))}", chunk)
 
-    def keys(self, cursor: CursorWrapper) -> Iterator[Any]:
-        cursor.execute(f"SELECT {self._key} FROM {self._name}")
-        return (key for (key,) in cursor.fetchall())
+    def stored_keys(self) -> list[Any]:
+        return list(self._model._default_manager.values_list("pk", flat=True))
 
     def _make_upsert_sql(self, rows: int) -> str:
         values = ", ".join([_placeholders(len(self._columns))] * rows)
@@ -46,8 +44,14 @@ class Table:
         )
 
 
+def _execute(sql: str, values: Sequence[Any]) -> None:
+    """On the driver's connection, inside a transaction. Django's cursor would rewrite each placeholder each time."""
+    with connection.wrap_database_errors:
+        connection.connection.execute(sql, values)
+
+
 def _placeholders(count: int) -> str:
-    return f"({', '.join(['%s'] * count)})"
+    return f"({', '.join(['?' if connection.vendor == 'sqlite' else '%s'] * count)})"
 
 
 def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -35,12 +35,12 @@ def store(batch: Batch) -> None:
             cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
         _store_transitions(batch)
         for table, survivors in batch.survivors.items():
-            table.delete(cursor, [key for key in table.keys(cursor) if key not in survivors])
+            table.delete([key for key in table.stored_keys() if key not in survivors])
         for table, rows in batch.mirror.items():
-            table.delete(cursor, [key for key, row in rows.items() if row is None])
-            table.upsert(cursor, [row for row in rows.values() if row])
-        ROSTERS.upsert(cursor, list(batch.rosters.values()))
-        DECISIONS.upsert(cursor, list(batch.decisions.values()))
+            table.delete([key for key, row in rows.items() if row is None])
+            table.upsert([row for row in rows.values() if row])
+        ROSTERS.upsert(list(batch.rosters.values()))
+        DECISIONS.upsert(list(batch.decisions.values()))
         for seconds, counts in batch.buckets.items():
             start = datetime.fromtimestamp(seconds, UTC)
             if not Bucket.objects.filter(start=start).update(**{name: F(name) + n for name, n in counts.items()}):

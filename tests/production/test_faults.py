@@ -1,0 +1,102 @@
+"""Faults of the database, the broker and the worker, each with real processes."""
+
+from tests.builders import node, pod, service
+from tests.support.processes import wait_for
+
+BOUND = "SELECT name, node FROM scheduler_core_decisionrecord WHERE outcome = 'bound'"
+MIRROR = "SELECT name, node FROM scheduler_core_podrecord"
+
+
+def placements(plane):
+    return sorted((each["metadata"]["name"], each["spec"].get("nodeName", "")) for each in plane.pods())
+
+
+def place(plane, prefix, count):
+    plane.create_all(pod(f"{prefix}-{number}", {"app": "web"}, requests={"cpu": "10m"}) for number in range(count))
+    wait_for(lambda: all(on for _, on in placements(plane)))
+
+
+def leader(deployment, *arguments):
+    worker = deployment.worker(*arguments)
+    worker.wait_until(lambda: worker.status("/readyz") == 200 and worker.metric("leader_election_master_status"))
+    return worker
+
+
+def test_while_the_database_is_down_scheduling_goes_on_and_decisions_wait(deployment, control_plane):
+    control_plane.create_all([node("a"), node("b"), service("web", {"app": "web"})])
+    web, worker = deployment.web(), leader(deployment)
+    web.wait_until(lambda: web.status("/readyz") == 200)
+
+    deployment.postgres.stop()
+    place(control_plane, "meanwhile", 100)
+    wait_for(lambda: worker.metric("berth_recorder_buffered_decisions") == 100)
+    assert worker.metric("berth_recorder_lag_seconds") > 0
+    assert (web.status("/healthz"), web.status("/readyz"), worker.status("/readyz")) == (200, 503, 200)
+
+    deployment.postgres.start()
+    wait_for(lambda: sorted(deployment.query(BOUND)) == sorted(deployment.query(MIRROR)) == placements(control_plane))
+    wait_for(lambda: deployment.query("SELECT pods FROM scheduler_core_servicerecord") == [(100,)])
+    wait_for(lambda: web.status("/readyz") == 200)
+    assert worker.metric("berth_dropped_decisions") == 0
+
+
+def test_while_the_broker_is_down_recording_goes_on_and_pages_come_back(deployment, control_plane):
+    def broker_problem():
+        return deployment.query("SELECT broker_problem FROM scheduler_core_worker")[0][0]
+
+    control_plane.create(node("a"))
+    web, worker = deployment.web(), leader(deployment)
+    web.wait_until(lambda: web.status("/readyz") == 200)
+    cookie = web.log_in()
+
+    deployment.valkey.stop()
+    wait_for(broker_problem)
+    place(control_plane, "meanwhile", 50)
+    wait_for(lambda: sorted(deployment.query(BOUND)) == placements(control_plane))
+    assert "The broker cannot be reached" in web.page("/", cookie)
+
+    deployment.valkey.start()
+    wait_for(lambda: not broker_problem())
+    with web.websocket(cookie), deployment.valkey.client.pubsub(ignore_subscribe_messages=True) as listener:
+        ((channel, pages),) = wait_for(lambda: deployment.valkey.listeners("*group*pages"))
+        assert pages == 1
+        listener.subscribe(channel)
+        place(control_plane, "afterwards", 1)
+        wait_for(listener.get_message)
+
+    deployment.valkey.stop()
+    assert worker.stop() == 0
+    assert not control_plane.lease_holder()
+
+
+def test_a_worker_that_is_stopped_in_a_burst_stores_every_bind_and_releases_the_lease(deployment, control_plane):
+    control_plane.create_all(node(f"node-{number}") for number in range(10))
+    control_plane.create_all(pod(f"pod-{number}", requests={"cpu": "10m"}) for number in range(400))
+    worker = deployment.worker(f"--policy={deployment.policy_file(clientConnection={'qps': 50, 'burst': 10})}")
+    worker.wait_until(lambda: deployment.query(BOUND))
+
+    assert worker.stop() == 0
+
+    bound = [(name, on) for name, on in placements(control_plane) if on]
+    assert 0 < len(bound) < 400
+    assert sorted(deployment.query(BOUND)) == bound
+    assert not control_plane.lease_holder()
+
+
+def test_after_a_worker_is_killed_the_next_mends_the_mirror(deployment, control_plane):
+    control_plane.create_all([node("stays"), node("goes", unschedulable=True)])
+    quick = {"leaseDuration": "5s", "renewDeadline": "4s", "retryPeriod": "500ms"}
+    worker = leader(deployment, f"--policy={deployment.policy_file(leaderElection=quick)}")
+    place(control_plane, "before", 20)
+    wait_for(lambda: sorted(deployment.query(MIRROR)) == placements(control_plane))
+
+    worker.kill()
+    control_plane.delete(pod("before-0"))
+    control_plane.delete(node("goes"))
+    leader(deployment)
+    place(control_plane, "after", 20)
+
+    wait_for(lambda: sorted(deployment.query(MIRROR)) == placements(control_plane))
+    assert deployment.query("SELECT name FROM scheduler_core_noderecord") == [("stays",)]
+    assert deployment.query("SELECT state FROM scheduler_core_nodetransition WHERE node = 'stays'") == [("Ready",)]
+    assert len(deployment.query(BOUND)) == 40
