@@ -34,7 +34,7 @@ class Attachments:
         self.volumes: Counts[tuple[str, str]] = Counts(nodes)
         self.per_driver: Counts[str] = Counts(nodes)
         self.slots: Counts[str] = Counts(nodes)  # One more than the limit, so that 0 can mean that there is none.
-        self.migrated: Counts[str] = Counts(nodes)
+        self.migrated: Counts[str] = Counts(nodes)  # In-tree plugins that the node has handed to a CSI driver.
 
     def add(self, pod: Pod, row: int, sign: int) -> None:
         _file(self._pods, self._nodes.names[row], pod.uid, pod if sign > 0 else None)
@@ -60,9 +60,8 @@ class Attachments:
             if volume := self._read(PersistentVolume, claim.spec.volume_name, row):
                 needed.add(volume.attachment)
             elif storage_class := self._read(StorageClass, claim.class_name, row):
-                provisioner = storage_class.provisioner
-                in_tree = provisioner if provisioner in MIGRATED_DRIVERS else ""
-                needed.add(Attachment(MIGRATED_DRIVERS.get(provisioner, provisioner), f"claim {claim.key}", in_tree))
+                driver = MIGRATED_DRIVERS.get(storage_class.provisioner, storage_class.provisioner)
+                needed.add(Attachment(driver, f"claim {claim.key}"))
         return {attachment for attachment in needed if attachment}
 
     def refresh(self) -> None:
@@ -81,12 +80,11 @@ class Attachments:
             for driver in csi_node.spec.drivers or ()
             if driver.allocatable and driver.allocatable.count is not None
         }
-        migrated = {"", *csi_node.metadata.annotations.migrated_plugins.split(",")}
+        migrated = set(csi_node.metadata.annotations.migrated_plugins.split(","))
         volumes = {
             (attachment.driver, attachment.handle)
             for pod in self._pods.get(name, {}).values()
             for attachment in self.needed_by(pod, row)
-            if attachment.in_tree_plugin in migrated
         }
         for reported in self._reported.get(name, {}).values():
             volume = self._read(PersistentVolume, reported.spec.source.persistent_volume_name, row)

@@ -10,7 +10,7 @@ from scheduler_core.engine.queue import Waiting
 from scheduler_core.engine.reports import Decision, Outcome, PodState
 from scheduler_core.engine.status import StatusLimiter
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volume_matching import reachable_from
+from scheduler_core.plugins.volume_topology import reachable_from
 
 
 @dataclass(slots=True, eq=False)
@@ -113,7 +113,7 @@ class Binder:
             return f"claim {chosen.name} was deleted"
         if claim.bound:
             bound = volumes.get(claim.spec.volume_name)
-            if bound and not reachable_from(cluster.nodes, bound)[cluster.nodes.row_of[node]]:
+            if bound and not reachable_from(cluster, bound)[cluster.nodes.row_of[node]]:
                 return f"volume {bound.name} cannot be reached from {node}"
         elif volume is not None:
             current = volumes.get(volume.name)

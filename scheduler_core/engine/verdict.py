@@ -124,14 +124,21 @@ class Verdict:
         return [Failure(plugin, reason, "; ".join(texts)) for (plugin, reason), texts in details.items()]
 
     def nearest_misses(self, limit: int) -> list[int]:
-        """Rows that fail the fewest rules, and those by the least."""
-        distance = np.zeros(len(self.feasible))
+        """Rows that fail the fewest rules, and those by the least. Each way of failing is shown before any repeats."""
+        distance, kinds = np.zeros(len(self.feasible)), [self.cluster.nodes.present & ~self.feasible]
         for failure in self.failed:
             gap = failure.rejection.gap
-            distance += failure.nodes * (len(self.failed) + (gap() if gap else 1))
+            # Of two rules that are missed outright, the one that bars fewer nodes is more likely the one to mend.
+            miss = gap() if gap else 1 + np.count_nonzero(failure.nodes) / len(distance)
+            distance += failure.nodes * (2 * len(self.failed) + miss)
+            parts = (part for kind in kinds for part in (kind & failure.nodes, kind & ~failure.nodes))
+            kinds = [part for part in parts if np.count_nonzero(part)] if len(kinds) < limit else kinds
         rows = (distance > 0).nonzero()[0]
         if len(rows) > limit:
-            rows = np.sort(rows[np.argpartition(distance[rows], limit)[:limit]])
+            foremost = distance.copy()
+            for kind in kinds:
+                foremost[np.where(kind, distance, np.inf).argmin()] -= 1e9
+            rows = np.sort(rows[np.argpartition(foremost[rows], limit)[:limit]])
         nearest: list[int] = rows[np.argsort(distance[rows], kind="stable")].tolist()
         return nearest
 

@@ -37,7 +37,7 @@ class Attachment(NamedTuple):
 
     driver: str
     handle: str
-    in_tree_plugin: str = ""  # Such a volume counts only on nodes that have migrated this plugin to the driver.
+    in_tree_plugin: str = ""  # From which the driver has taken over.
 
 
 class ExclusiveDisk(NamedTuple):

@@ -112,6 +112,10 @@ class PersistentVolume(Object):
         return parse_quantity(STORAGE, self.spec.capacity.get(STORAGE, 0))
 
     @property
+    def required_nodes(self) -> NodeSelector | None:
+        return self.spec.node_affinity.required if self.spec.node_affinity else None
+
+    @property
     def attachment(self) -> Attachment | None:
         csi = self.spec.csi
         return Attachment(csi.driver, csi.volume_handle) if csi else self.spec.in_tree_attachment

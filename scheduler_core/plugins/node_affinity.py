@@ -57,7 +57,7 @@ class NodeAffinity(Filter, Scorer):
             yield Rejection(
                 ~wanted_by(nodes, pod),
                 "node(s) didn't match Pod's node affinity/selector",
-                lambda row: describe_mismatch(nodes[row], required, labels),
+                lambda row: describe_mismatch(nodes[row], required, labels) or "no term is valid",
             )
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
@@ -100,7 +100,7 @@ def describe_mismatch(node: Node, required: NodeSelector | None, labels: Labels 
         )
         nearest = min(terms, key=len, default=["an empty term matches no node"])
         unmet += nearest
-    return "; ".join(unmet) or "no term is valid"
+    return "; ".join(unmet)
 
 
 def _unmet(requirements: Iterable[Requirement], labels: Labels) -> list[str]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.objects.disks import Attachment
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.base import Filter, Rejection
 
@@ -20,14 +19,14 @@ class NodeVolumeLimits(Filter):
         needed = cluster.placed.attachments.needed_by(pod)
         cluster.placed.attachments.refresh()
         for driver in sorted({attachment.driver for attachment in needed}):
-            yield _over_limit(driver, [attachment for attachment in needed if attachment.driver == driver], cluster)
+            yield _over_limit(driver, {each.handle for each in needed if each.driver == driver}, cluster)
 
 
-def _over_limit(driver: str, needed: list[Attachment], cluster: Cluster) -> Rejection:
+def _over_limit(driver: str, handles: set[str], cluster: Cluster) -> Rejection:
     attachments = cluster.placed.attachments
     new = np.zeros(len(cluster.nodes), np.int64)
-    for _, handle, in_tree_plugin in needed:
-        new += (attachments.migrated.column(in_tree_plugin) > 0) & (attachments.volumes.column((driver, handle)) == 0)
+    for handle in handles:
+        new += attachments.volumes.column((driver, handle)) == 0
     attached, limit = attachments.per_driver.column(driver), attachments.slots.column(driver) - 1
     return Rejection(
         (new > 0) & (limit >= 0) & (attached + new > limit),

@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Annotated
 
 import msgspec
@@ -14,7 +15,10 @@ from scheduler_core.plugins.base import Filter, Rejection, Settings, reject_pod
 from scheduler_core.plugins.claims import claims_of, missing_claim, waits_for_consumer
 from scheduler_core.plugins.fields import Count
 from scheduler_core.plugins.node_affinity import describe_mismatch
-from scheduler_core.plugins.volume_matching import Supply, find_supplies, reachable_from
+from scheduler_core.plugins.volume_matching import Supply, find_supplies, selected_node
+from scheduler_core.plugins.volume_topology import reachable_from
+
+NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 
 
 class VolumeBinding(Filter):
@@ -43,14 +47,11 @@ class VolumeBinding(Filter):
                 yield reject_pod(cluster, "pod has unbound immediate PersistentVolumeClaims", detail)
 
     def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        reached = cluster.nodes.present
-        for _, claim in claims_of(pod, cluster):
-            if claim.bound:
-                rejection = _out_of_reach(claim, cluster, reached)
-                reached = reached & ~rejection.nodes
-                yield rejection
-        for supply in _supplies(pod, cluster):
-            yield from _unsupplied(supply)
+        if not (claims := [claim for _, claim in claims_of(pod, cluster)]):
+            return
+        supplies = _supplies(pod, cluster)
+        yield from _first_for_each_node(_out_of_reach(claim, cluster) for claim in claims if claim.bound)
+        yield from _first_for_each_node(chain(_selected_elsewhere(supplies, cluster), *map(_unsupplied, supplies)))
 
     def choose(self, pod: Pod, cluster: Cluster, row: int) -> list[VolumeChoice]:
         """For the claims that wait for the pod, on a node that fits."""
@@ -72,17 +73,34 @@ def _supplies(pod: Pod, cluster: Cluster) -> list[Supply]:
     return find_supplies(waiting, cluster) if waiting else []
 
 
-def _out_of_reach(claim: PersistentVolumeClaim, cluster: Cluster, reached: Mask) -> Rejection:
-    name = claim.spec.volume_name
+def _first_for_each_node(rejections: Iterable[Rejection]) -> Iterator[Rejection]:
+    """kube-scheduler reports a node's first bound claim that fails, and its first unbound one."""
+    failed: Mask | None = None
+    for rejection in rejections:
+        yield rejection if failed is None else rejection._replace(nodes=rejection.nodes & ~failed)
+        failed = rejection.nodes if failed is None else failed | rejection.nodes
+
+
+def _out_of_reach(claim: PersistentVolumeClaim, cluster: Cluster) -> Rejection:
+    name, nodes = claim.spec.volume_name, cluster.nodes
     if (volume := cluster.store[PersistentVolume].get(name)) is None:
         reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
-        return Rejection(reached, reason, lambda row: f"claim {claim.key} is bound to {name}, which does not exist")
-    required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-    return Rejection(
-        reached & ~reachable_from(cluster.nodes, volume),
-        "node(s) didn't match PersistentVolume's node affinity",
-        lambda row: f"volume {name} {describe_mismatch(cluster.nodes[row], required)}",
-    )
+        return Rejection(nodes.present, reason, lambda row: f"claim {claim.key} is bound to {name}, which is missing")
+
+    def detail(row: int) -> str:
+        mismatch = describe_mismatch(nodes[row], volume.required_nodes)
+        return f"volume {name} {mismatch or 'is in a zone other than the one that its CSI driver gives the node'}"
+
+    return Rejection(~reachable_from(cluster, volume), "node(s) didn't match PersistentVolume's node affinity", detail)
+
+
+def _selected_elsewhere(supplies: list[Supply], cluster: Cluster) -> list[Rejection]:
+    def rejection(claim: PersistentVolumeClaim, node: str) -> Rejection:
+        detail = f"claim {claim.key} is being provisioned for {node}"
+        return Rejection(~cluster.nodes.named((node,)), NO_VOLUME, lambda row: detail)
+
+    selected = ((supply.claim, selected_node(supply.claim, cluster)) for supply in supplies)
+    return [rejection(claim, node) for claim, node in selected if node is not None]
 
 
 def _unsupplied(supply: Supply) -> Iterator[Rejection]:
@@ -90,7 +108,7 @@ def _unsupplied(supply: Supply) -> Iterator[Rejection]:
     wanted = f"{format_amount(STORAGE, claim.size)} of class {claim.class_name} for claim {claim.key}"
     yield Rejection(
         supply.unavailable,
-        "node(s) didn't find available persistent volumes to bind",
+        NO_VOLUME,
         lambda row: f"no volume is free or can be provisioned there with {wanted}",
     )
     yield Rejection(supply.no_capacity, "node(s) did not have enough free storage", lambda row: f"no pool has {wanted}")

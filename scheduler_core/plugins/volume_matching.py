@@ -17,6 +17,7 @@ from scheduler_core.objects.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
+from scheduler_core.plugins.volume_topology import reachable_from
 
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
@@ -35,16 +36,20 @@ class Supply(NamedTuple):
         return VolumeChoice(self.claim, self.volumes[pick] if pick >= 0 else None)
 
 
+def selected_node(claim: PersistentVolumeClaim, cluster: Cluster) -> str | None:
+    """The node for which its volume is being provisioned already."""
+    return cluster.volume_holds.node_of_claim.get(claim.uid, claim.metadata.annotations.selected_node)
+
+
 def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list[Supply]:
     """Small claims choose first, and each takes the smallest volume that will do."""
     nodes, supplies = cluster.nodes, []
     taken: dict[str, Mask] = {}
-    for claim in sorted(claims, key=lambda claim: claim.size):
-        selected = cluster.volume_holds.node_of_claim.get(claim.uid, claim.metadata.annotations.selected_node)
-        volumes = _candidates(claim, cluster) if selected is None else []
+    for claim in sorted(claims, key=lambda claim: (selected_node(claim, cluster) is None, claim.size)):
+        volumes = _candidates(claim, cluster) if selected_node(claim, cluster) is None else []
         picks = np.full(len(nodes), -1, np.intp)
         for index, volume in enumerate(volumes):
-            usable = reachable_from(nodes, volume) & (picks < 0)
+            usable = reachable_from(cluster, volume) & (picks < 0)
             if volume.name in taken:
                 usable &= ~taken[volume.name]
             if np.count_nonzero(usable):
@@ -52,24 +57,10 @@ def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list
                 taken[volume.name] = usable | taken.get(volume.name, False)
         storage_class = cluster.store[StorageClass][claim.class_name]
         allowed = _provisionable(nodes, storage_class)
-        if selected is not None:
-            allowed = allowed & nodes.named((selected,))
         lacking = picks < 0
         no_capacity = lacking & allowed & ~_with_capacity(claim, storage_class, cluster)
         supplies.append(Supply(claim, volumes, picks, lacking & ~allowed, no_capacity))
     return supplies
-
-
-def reachable_from(nodes: NodeTable, volume: PersistentVolume) -> Mask:
-    affinity = volume.spec.node_affinity
-    if affinity is None or affinity.required is None:
-        return nodes.present
-    mask = nodes.none()
-    for term in affinity.required.node_selector_terms:
-        # kube-scheduler shows a volume only the node's labels, so matchFields hold everywhere.
-        if term.match_expressions or term.match_fields:
-            mask |= meeting_all(nodes, term.match_expressions)
-    return mask
 
 
 def _candidates(claim: PersistentVolumeClaim, cluster: Cluster) -> list[PersistentVolume]:

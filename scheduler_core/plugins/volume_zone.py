@@ -3,19 +3,15 @@ from collections.abc import Iterator
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.nodes import NodeTable
-from scheduler_core.objects.node import REGION, ZONE
+from scheduler_core.objects.node import OLD_REGION, OLD_ZONE, REGION, ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume
 from scheduler_core.plugins.base import Filter, Rejection, reject_pod
 from scheduler_core.plugins.claims import claims_of
+from scheduler_core.plugins.volume_topology import zones_in_label
 
 # A volume with an old label is content with a node that has only the new one.
-SUCCESSORS = {
-    "failure-domain.beta.kubernetes.io/zone": ZONE,
-    "failure-domain.beta.kubernetes.io/region": REGION,
-    ZONE: ZONE,
-    REGION: REGION,
-}
+SUCCESSORS = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
 class VolumeZone(Filter):
@@ -32,8 +28,7 @@ class VolumeZone(Filter):
         for name in _volume_names(pod, cluster):
             if volume := cluster.store[PersistentVolume].get(name):
                 for key in SUCCESSORS:
-                    places = [place.strip() for place in volume.labels.get(key, "").split("__")]
-                    if all(places):
+                    if places := zones_in_label(volume, key):
                         yield _elsewhere(name, key, places, cluster.nodes)
 
 

@@ -26,7 +26,7 @@ def test_a_refusal_keeps_every_nodes_reasons_and_the_nearest_misses_after_the_no
     evidence, roster = rig.decisions[0].evidence, rig.decisions[0].roster
     cordoned, small = evidence.refusals
     assert ([roster[row] for row in cordoned.nodes(roster).nonzero()[0]], small.count) == (["off"], 31)
-    assert [miss.node for miss in evidence.misses] == [f"n{cores:03}" for cores in range(30, 10, -1)]
+    assert [miss.node for miss in evidence.misses] == [*(f"n{cores:03}" for cores in range(30, 11, -1)), "off"]
     assert evidence.misses[0].failed[0].detail == "needs 40, 30 of 30 free"
 
 

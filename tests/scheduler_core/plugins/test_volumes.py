@@ -127,3 +127,34 @@ def attached(name, to):
 )
 def test_attach_limits(objects, fits):
     assert judged(USER, *NODES, csi_node("a", limit=1), *bound("data"), *objects).fits == list(fits)
+
+
+def test_only_the_first_unbound_claim_that_fails_on_a_node_is_reported():
+    local = (
+        late_class("local", provisioner="kubernetes.io/no-provisioner"),
+        claim("big", storage_class="local", size="9Gi"),
+    )
+    verdict = judged(pod("p", volumes=mounts("big", "data")), *NODES, *local, late_class("late"), late(), TRACKED)
+    assert verdict.message == "0/2 nodes are available: 2 node(s) did not have enough free storage."
+
+
+def in_tree(name, **fields):
+    made = volume(name, claim=name, **fields)
+    made["spec"] |= {"csi": None, "awsElasticBlockStore": {"volumeID": name}}
+    return [claim(name, volume=name), made]
+
+
+def test_an_in_tree_disk_counts_against_the_driver_that_took_over():
+    assert judged(USER, *NODES, csi_node("a", 0, "ebs.csi.aws.com"), *in_tree("data")).fits == ["b"]
+
+
+@pytest.mark.parametrize("zone", [{"zone": "a"}, {"labels": {ZONE: "a"}}])
+def test_on_a_migrated_node_an_in_tree_disks_zone_is_the_drivers(zone):
+    migrated = {"annotations": {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}}
+    nodes = (
+        node("old", {ZONE: "a"}),
+        node("bare", {ZONE: "a"}),
+        node("new", {ZONE: "a", "topology.ebs.csi.aws.com/zone": "a"}),
+    )
+    drivers = (csi_node(name, 9, **migrated) for name in ("bare", "new"))
+    assert judged(USER, *nodes, *drivers, *in_tree("data", **zone)).fits == ["new", "old"]
