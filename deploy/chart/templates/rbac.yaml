@@ -1,0 +1,61 @@
+{{- define "berth.binding" -}}
+subjects:
+  - { kind: ServiceAccount, name: {{ include "berth.name" (first .) }}, namespace: {{ quote (first .).Release.Namespace }} }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ last . }}, name: {{ include "berth.globalName" (first .) | quote }} }
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "berth.name" . }}
+  {{- include "berth.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "berth.globalName" . | quote }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]
+    verbs: [list, watch]
+  - { apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch] }
+  - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch] }
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
+  {{- if eq .Values.mode "schedule" }}
+  - { apiGroups: [""], resources: [pods], verbs: [get, delete] }
+  - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
+  - { apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch] }
+  - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "berth.globalName" . | quote }}
+{{ include "berth.binding" (list . "ClusterRole") }}
+{{- if eq .Values.mode "schedule" }}
+{{- $election := .Values.policy.leaderElection | default dict }}
+{{- $namespace := $election.resourceNamespace | default "kube-system" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "berth.globalName" . | quote }}
+  namespace: {{ quote $namespace }}
+rules:
+  # RBAC cannot limit a create to one name.
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $election.resourceName | default "berth" | quote }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "berth.globalName" . | quote }}
+  namespace: {{ quote $namespace }}
+{{ include "berth.binding" (list . "Role") }}
+{{- end }}

@@ -1,0 +1,78 @@
+"""Stories that any Berth that binds must get through, whoever started it."""
+
+from tests.builders import node, pod
+from tests.live.storage import claim, complete_binding, mounting, storage_class, volume
+from tests.support.api_client import Refused
+from tests.support.processes import wait_for
+
+
+def place(plane, manifest):
+    plane.create(manifest)
+    return lands(plane, manifest)
+
+
+def lands(plane, manifest):
+    return wait_for(lambda: plane.node_of(manifest))
+
+
+def refuse(plane, manifest):
+    """Returns the message that the new pod gets."""
+    plane.create(manifest)
+    wait_for(lambda: plane.condition(manifest))
+    assert plane.node_of(manifest) is None
+    return plane.refusal_of(manifest)
+
+
+def priority_class(plane, name, value):
+    plane.create(
+        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
+    )
+
+    def admitted():
+        try:
+            return plane.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod("x", priorityClassName=name))
+        except Refused:
+            return False
+
+    wait_for(admitted)
+
+
+def preempts_the_least_important(plane, labels=None):
+    priority_class(plane, "middle", 5)
+    priority_class(plane, "high", 9)
+    plane.create(node("crowded", {"story": "preemption"} | (labels or {})))
+    half = {"requests": {"cpu": "2"}, "nodeSelector": {"story": "preemption"}}
+    low = plane.create(pod("low", on="crowded", **half))
+    middle = plane.create(pod("middle", on="crowded", priorityClassName="middle", **half))
+    urgent = plane.create(pod("urgent", priorityClassName="high", **half))
+
+    wait_for(lambda: plane.get(low)["metadata"].get("deletionTimestamp"))
+    assert plane.condition(low, "DisruptionTarget")["reason"] == "PreemptionByScheduler"
+    wait_for(lambda: plane.get(urgent)["status"].get("nominatedNodeName") == "crowded")
+    assert plane.node_of(urgent) is None
+
+    plane.delete(low)
+    assert lands(plane, urgent) == "crowded"
+    assert plane.get(middle) == middle
+    (event,) = wait_for(lambda: plane.events("Preempted"))
+    assert (event["regarding"]["name"], event["related"]["name"]) == ("low", "urgent")
+
+
+def binds_and_provisions_volumes(plane, labels=None):
+    here = {"story": "volumes"}
+    plane.create(node("with-disks", here | (labels or {})))
+    plane.create_all([storage_class(), volume("existing"), claim("first"), claim("second")])
+
+    first = plane.create(pod("first", volumes=mounting("first"), nodeSelector=here))
+    assert wait_for(lambda: plane.get(volume("existing"))["spec"].get("claimRef"))["name"] == "first"
+    second = plane.create(pod("second", volumes=mounting("second"), nodeSelector=here))
+    annotations = wait_for(lambda: plane.get(claim("second"))["metadata"].get("annotations"))
+    assert annotations["volume.kubernetes.io/selected-node"] == "with-disks"
+
+    place(plane, pod("meanwhile", nodeSelector=here))
+    assert (plane.node_of(first), plane.node_of(second)) == (None, None)
+
+    complete_binding(plane, "first", "existing")
+    plane.create(volume("provisioned", claimRef={"namespace": "default", "name": "second"}))
+    complete_binding(plane, "second", "provisioned")
+    assert (lands(plane, first), lands(plane, second)) == ("with-disks", "with-disks")
