@@ -55,6 +55,11 @@ def plain(reason: str) -> str:
     return PLAIN_REASONS.get(reason) or reason.replace("node(s) were", "Node is").replace("node(s)", "Node")
 
 
+def sentence(text: str) -> str:
+    """Text from the cluster may or may not bring its own full stop."""
+    return f"{text.rstrip('.')}."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

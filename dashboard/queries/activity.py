@@ -32,12 +32,8 @@ class Activity:
         return self.cycle_seconds / self.attempts if self.attempts else None
 
     @property
-    def spared(self) -> int:
+    def suppressed(self) -> int:
         return self.unchanged + self.held_back
-
-    @property
-    def updates(self) -> int:
-        return self.spared + self.written
 
 
 @dataclass

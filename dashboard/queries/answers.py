@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from dashboard.queries.explanation import Comparison, Explanation, Margin
 from dashboard.queries.pod import PodStory
-from dashboard.wording import counted, plain
+from dashboard.wording import counted, plain, sentence
 from scheduler_core.engine.evidence import KEPT_SCORES, Failure
+from scheduler_core.engine.observer import UNSERVED
 from scheduler_core.engine.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, PodRecord
+
+TALLIED = 4
 
 
 class Answer(NamedTuple):
@@ -19,7 +22,7 @@ class Answer(NamedTuple):
 def why(story: PodStory) -> Answer:
     decided = _of_decision(story.decision, story.explanation) if story.decision and story.explanation else None
     if story.pod and story.current:
-        return _of_state(story.pod, decided)
+        return _of_state(story.pod, decided, story.decision.node if story.decision else "")
     assert decided, "A story has a pod or a decision"
     return decided
 
@@ -35,11 +38,11 @@ def why_not(node: str, explanation: Explanation) -> str:
         ranked = len(explanation.ranking) >= KEPT_SCORES
         return f"{node} fits, but is not among the best {KEPT_SCORES}." if ranked else f"{node} fits."
     if comparison.rank == 1:
-        return f"{node} is the node that was chosen."
+        return f"{node} fits, and comes first with {counted(comparison.other.total, 'point')}."
     return f"{node} fits, and scored {comparison.other.total:,}. {_contest(comparison)}"
 
 
-def _of_state(pod: PodRecord, decided: Answer | None) -> Answer:
+def _of_state(pod: PodRecord, decided: Answer | None, decided_node: str) -> Answer:
     """Where the pod's state says more than its last decision, that comes first."""
     earlier = decided.summary if decided else ""
     match pod.state:
@@ -51,13 +54,14 @@ def _of_state(pod: PodRecord, decided: Answer | None) -> Answer:
             return Answer(f"It has room on {pod.node or 'a node'}, and waits for its volumes.", pod.message)
         case PodState.NOT_STARTED:
             said = ": ".join(filter(None, (pod.cause, pod.message)))
-            summary = f"It was placed on {pod.node}, and has not started{f': {said}' if said else ''}."
+            summary = sentence(f"It was placed on {pod.node}, and has not started{said and ': '}{said}")
             return Answer(summary, "Its scheduling is over: the rest is up to that node's kubelet.")
         case PodState.QUEUED:
             return Answer("It is in the queue for an attempt.", earlier and f"Last time: {earlier}")
-        case PodState.BINDING if decided is None:
+        case PodState.BINDING:
             return Answer(f"It is being bound to {pod.node}.")
-    if decided:
+    # A pod that someone else bound after Berth refused it is no longer explained by that refusal.
+    if decided and pod.node in ("", decided_node):
         return decided
     if pod.node:
         return Answer(f"It is on {pod.node}.", "Berth did not see it placed, or no longer keeps that decision.")
@@ -66,42 +70,42 @@ def _of_state(pod: PodRecord, decided: Answer | None) -> Answer:
 
 def _of_decision(decision: DecisionRecord, explanation: Explanation) -> Answer:
     evidence = explanation.evidence
-    fitting = f"{evidence.feasible:,} of {counted(evidence.nodes, 'node')}"
     match decision.outcome:
-        case Outcome.BOUND if evidence.feasible > 1:
-            contest = explanation.runner_up
-            summary = f"It was placed on {decision.node}, the best of the {evidence.feasible:,} nodes that fit."
-            return Answer(summary, _contest(contest) if contest else "")
         case Outcome.BOUND:
-            return Answer(f"It was placed on {decision.node}, the only node that fit.", _tally(explanation))
+            return _of_placement(decision, explanation)
         case Outcome.ERROR:
             return Answer(f"Placing it failed: {decision.message}", "Berth backs off and tries again.")
         case Outcome.PREEMPTING if evidence.preemption:
             victims = counted(len(evidence.preemption.victims), "pod")
             return Answer(f"It waits for {victims} of lower priority to leave {decision.node}.", _tally(explanation))
         case Outcome.WOULD_FIT:
-            detail = "Its own scheduler may be slow, may be absent, or may follow other rules."
-            return Answer(f"It would fit on {fitting}, and still waits.", detail)
+            doubt = "Its own scheduler may be slow, or may follow other rules"
+            return Answer(
+                f"It would fit on {evidence.feasible:,} of {counted(evidence.nodes, 'node')}, and still waits.",
+                f"{UNSERVED if decision.cause == UNSERVED else doubt}.",
+            )
         case Outcome.RECONSTRUCTED:
-            summary = f"Another scheduler placed it on {decision.node}."
-            return Answer(summary, f"In Berth's reconstruction, {_standing(decision.node, explanation)}.")
+            return Answer(f"Another scheduler placed it on {decision.node}.", decision.message)
+    return _of_refusal(decision, explanation)
+
+
+def _of_placement(decision: DecisionRecord, explanation: Explanation) -> Answer:
+    placed, contest = f"It was placed on {decision.node}", explanation.runner_up
+    if contest is None:
+        return Answer(f"{placed}, the only node that fit.", _tally(explanation))
+    if contest.lead < 0:
+        return Answer(f"{placed}, where room had been made for it.", _contest(contest))
+    return Answer(f"{placed}, the best of the {explanation.evidence.feasible:,} nodes that fit.", _contest(contest))
+
+
+def _of_refusal(decision: DecisionRecord, explanation: Explanation) -> Answer:
+    evidence = explanation.evidence
     if not evidence.nodes:
-        return Answer("The cluster has no nodes.")
-    if not evidence.misses:
-        return Answer(f"No node fits: {plain(decision.cause) or decision.message}", _tally(explanation))
-    nearest = evidence.misses[0]
-    summary = f"No node fits. The nearest is {nearest.node}: {_failures(nearest.failed)}."
-    return Answer(summary, _tally(explanation))
-
-
-def _standing(node: str, explanation: Explanation) -> str:
-    verdict, ours = explanation.verdict(node), explanation.compare(node)
-    if verdict and verdict.failed:
-        return f"that node fails: {_failures(verdict.failed)}"
-    if ours is None:
-        return "that node has no score"
-    ahead = sum(other.total > ours.other.total for other in explanation.ranking)
-    return f"that node ranks {ahead + 1} among the {explanation.evidence.feasible:,} that fit"
+        return Answer("No node fits, because the cluster has none.")
+    nearest = evidence.misses[0] if evidence.misses else None
+    if nearest is None or not any(failure.detail for failure in nearest.failed):
+        return Answer(f"No node fits: {plain(decision.cause)}.", _tally(explanation))
+    return Answer(f"No node fits. The nearest is {nearest.node}: {_failures(nearest.failed)}.", _tally(explanation))
 
 
 def _contest(comparison: Comparison) -> str:
@@ -116,8 +120,10 @@ def _contest(comparison: Comparison) -> str:
 
 def _tally(explanation: Explanation) -> str:
     refusals = sorted(explanation.evidence.refusals, key=lambda refusal: -refusal.count)
-    counts = "; ".join(f"{plain(refusal.reason)} on {refusal.count:,}" for refusal in refusals)
-    return counts and f"Of {counted(explanation.evidence.nodes, 'node')}: {counts}."
+    counts = [f"{plain(refusal.reason)} on {refusal.count:,}" for refusal in refusals[:TALLIED]]
+    if rest := refusals[TALLIED:]:
+        counts.append(f"and {counted(len(rest), 'rarer reason')}")
+    return f"Of {counted(explanation.evidence.nodes, 'node')}: {'; '.join(counts)}." if counts else ""
 
 
 def _failures(failed: Iterable[Failure]) -> str:

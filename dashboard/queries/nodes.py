@@ -16,7 +16,7 @@ from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 
 MAIN_RESOURCES = (CPU, MEMORY, PODS)
-HISTORY_LENGTH = 30
+HISTORY_LENGTH = 20
 MOST_AREAS = 48
 LABEL_SAMPLE = 100
 
@@ -76,7 +76,7 @@ class Census:
 def census(asked: NodeFilter | None = None) -> Census:
     counts: Counter[str] = Counter()
     dormant = 0
-    rows = _in_any_state(asked or NodeFilter()).values_list("state", "dormant").annotate(Count("*"))
+    rows = _in_any_state(asked or NodeFilter()).values_list("state", "dormant").annotate(count=Count("*"))
     for state, is_dormant, nodes in rows:
         counts[state] += nodes
         dormant += nodes * is_dormant

@@ -1,10 +1,7 @@
 """All that is known of one pod, which may be gone."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
-
-from django.utils import timezone
 
 from dashboard.queries.explanation import Explanation
 from dashboard.queries.situation import Situation
@@ -12,8 +9,7 @@ from scheduler_core.engine.reports import PodState
 from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
 
-TIMELINE_LENGTH = 20
-UNSERVED_AFTER = timedelta(minutes=1)
+TIMELINE_LENGTH = 10
 
 
 @dataclass
@@ -49,13 +45,6 @@ class PodStory:
         if not (self.pod and self.current and self.pod.state in PENDING_STATES):
             return False
         return self.pod.state == PodState.OTHER_SCHEDULER or self.situation.observing
-
-    @property
-    def seems_unserved(self) -> bool:
-        """Every scheduler either places a pod or says why not, and does so in seconds."""
-        if not (self.pod and self.waits_for_another) or self.pod.state == PodState.GATED:
-            return False
-        return not self.pod.status_message and timezone.now() - self.pod.created > UNSERVED_AFTER
 
 
 def pod_story(namespace: str, name: str, decision_id: int | None = None) -> PodStory | None:

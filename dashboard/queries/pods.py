@@ -1,11 +1,10 @@
 """Lists of pods, and the waiting ones gathered by what they wait for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Min, Q, QuerySet, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Aggregate, Count, Min, Q, QuerySet, Window
 
 from dashboard.queries.filters import NO_OWNER, PodFilter
 from dashboard.queries.labels import selected
@@ -31,6 +30,21 @@ _GROUPED_BY = ("state", "cause", "namespace", "owner")
 _SORTS: Sorts = {"state": [rank(STATES_BY_URGENCY)], "cause": ["cause"]}
 
 
+class Joined(Aggregate):
+    """A group's names with slashes between them, which no name can hold."""
+
+    function = "STRING_AGG"
+    template = "%(function)s(%(expressions)s, '/')"
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, function="GROUP_CONCAT", **extra)
+
+
+class PodName(NamedTuple):
+    namespace: str
+    name: str
+
+
 @dataclass
 class PodGroup:
     state: str
@@ -39,7 +53,13 @@ class PodGroup:
     owner: str
     pods: int
     oldest: datetime
-    examples: list[PodRecord] = field(default_factory=list)  # The oldest few.
+    message: str  # Of one of them.
+    examples: list[PodName]
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "PodGroup":
+        examples = [PodName(row["namespace"], name) for name in sorted(row["names"].split("/"))[:EXAMPLES]]
+        return cls(*(row[name] for name in _GROUPED_BY), row["pods"], row["oldest"], row["message"], examples)
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -60,7 +80,7 @@ def states_meant(asked: PodFilter) -> tuple[str, ...]:
 
 def count_by_state(asked: PodFilter) -> dict[str, int]:
     """Of the pods that match all but the state that was asked for."""
-    counts = dict(_in_any_state(asked).values_list("state").annotate(Count("*")))
+    counts = dict(_in_any_state(asked).values_list("state").annotate(count=Count("*")))
     return {state: counts[state] for state in STATES_BY_URGENCY if state in counts}
 
 
@@ -72,13 +92,14 @@ def list_pods(asked: PodFilter, count: int | None = None) -> Page[PodRecord]:
 
 def group_pods(asked: PodFilter) -> Page[PodGroup]:
     sorts = {**_SORTS, "name": ["namespace", "owner"], "pods": ["pods"], "age": ["oldest"]}
-    rows = _gathered(_matching(asked), *_GROUPED_BY)
-    page = page_of(ordered(rows, _by_birth(asked.sort), sorts, "-pods", "oldest", *_GROUPED_BY), asked)
-    groups = {group.key: group for group in (PodGroup(**row) for row in page.items)}
-    for pod in _oldest_of_each(_matching(asked), list(groups.values())):
-        if group := groups.get((pod.state, pod.cause, pod.namespace, pod.owner)):
-            group.examples.append(pod)
-    return Page(list(groups.values()), page.count, page.number, page.limit)
+    gathered = _gathered(_matching(asked), *_GROUPED_BY).annotate(message=Min("message"), names=Joined("name"))
+    # Counting the groups in the same pass halves the work.
+    rows = ordered(
+        gathered.annotate(groups=Window(Count("*"))), _by_birth(asked.sort), sorts, "-pods", "oldest", *_GROUPED_BY
+    )
+    page = page_of(rows, asked, count=0)
+    count = page.items[0]["groups"] if page.items else gathered.count()
+    return Page([PodGroup.of(row) for row in page.items], count, page.number, page.limit)
 
 
 def causes() -> list[Cause]:
@@ -100,13 +121,6 @@ def _matching(asked: PodFilter) -> QuerySet[PodRecord]:
 
 def _gathered(rows: QuerySet[PodRecord], *fields: str) -> QuerySet[PodRecord, Any]:
     return rows.values(*fields).annotate(pods=Count("*"), oldest=Min("created"))
-
-
-def _oldest_of_each(rows: QuerySet[PodRecord], groups: list[PodGroup]) -> QuerySet[PodRecord]:
-    near = rows.filter(**{f"{name}__in": {getattr(group, name) for group in groups} for name in _GROUPED_BY[1:]})
-    place = Window(RowNumber(), partition_by=[F(name) for name in _GROUPED_BY], order_by=["created", "name"])
-    oldest = near.alias(place=place).filter(place__lte=EXAMPLES).values("uid")
-    return PodRecord.objects.filter(uid__in=oldest).only("name", "message", *_GROUPED_BY).order_by("created", "name")
 
 
 def _by_birth(sort: str) -> str:

@@ -83,7 +83,7 @@ def spread_of(service: ServiceRecord) -> Spread:
     revisions: dict[str, Share] = {}
     unplaced = 0
     zone_of_node = Subquery(NodeRecord.objects.filter(name=OuterRef("node")).values("zone"))
-    rows = _pods(service).values_list("node", zone_of_node, "revision", "ready").annotate(Count("*"))
+    rows = _pods(service).values_list("node", zone_of_node, "revision", "ready").annotate(count=Count("*"))
     for node, zone, revision, ready, pods in rows:
         places = [(zones, zone or ""), (nodes, node)] if node else []
         unplaced += 0 if node else pods

@@ -7,12 +7,12 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from dashboard.wording import counted, duration, label, plain, span, tone
+from dashboard.wording import counted, duration, label, plain, sentence, span, tone
 from scheduler_core.objects.quantity import format_amount
 
 register = template.Library()
 
-for function in (counted, duration, label, plain, tone):
+for function in (counted, duration, label, plain, sentence, tone):
     register.filter(function.__name__, function)
 
 

@@ -1,9 +1,10 @@
-"""Each user makes and revokes their own API tokens."""
+"""Each user makes and revokes their own API tokens. Admins see and revoke everyone's."""
 
 from typing import cast
 
 from django import forms
 from django.contrib.auth.models import User
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -25,12 +26,17 @@ def tokens(request: HttpRequest) -> HttpResponse:
         secret = ApiToken.issue(user, form.cleaned_data["name"])
         audit.log(audit.Action.USER_CHANGED, f"{user}: made the API token {form.cleaned_data['name']!r}")
         form = TokenForm()
-    return render(request, "pages/tokens.html", {"form": form, "secret": secret, "tokens": user.api_tokens.all()})
+    return render(request, "pages/tokens.html", {"form": form, "secret": secret, "tokens": _revocable(request)})
 
 
 @require_POST
 def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
-    token = get_object_or_404(ApiToken, pk=token_id, user=request.user)
+    token = get_object_or_404(_revocable(request), pk=token_id)
     token.delete()
-    audit.log(audit.Action.USER_CHANGED, f"{request.user}: revoked the API token {token.name!r}")
+    audit.log(audit.Action.USER_CHANGED, f"{token.user}: revoked the API token {token.name!r}")
     return redirect("tokens")
+
+
+def _revocable(request: HttpRequest) -> QuerySet[ApiToken]:
+    tokens = ApiToken.objects.select_related("user")
+    return tokens if request.user.has_perm("auth.change_user") else tokens.filter(user=cast(User, request.user))

@@ -19,13 +19,12 @@ class ApiToken(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="api_tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
-    created_at = models.DateTimeField("made", default=timezone.now)
-    used_at = models.DateTimeField("last used", null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    used_at = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["-id"]
-        default_permissions = ["view", "delete"]
-        verbose_name = "API token"
+        default_permissions = []
 
     def __str__(self) -> str:
         return self.name

@@ -1,4 +1,4 @@
-// Keeps the table of workers current. The rest of the admin is plain forms.
+// Keeps the table of workers current, and a free row in each list. The rest of the admin is plain forms.
 
 const EVERY_MS = 1000;
 
@@ -13,3 +13,14 @@ async function follow(element, shown = "") {
 }
 
 for (const element of document.querySelectorAll("[data-follow]")) setTimeout(follow, EVERY_MS, element);
+
+document.addEventListener("input", ({ target }) => {
+  const row = target.closest(".rows tbody tr:last-child");
+  if (!row) return;
+  const free = row.cloneNode(true);
+  for (const control of free.querySelectorAll("input, select")) {
+    control.value = "";
+    control.ariaLabel = control.ariaLabel.replace(/\d+$/, row.sectionRowIndex + 2);
+  }
+  row.after(free);
+});

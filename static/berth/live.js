@@ -119,6 +119,7 @@ function connect(retryMs) {
     socket.close();
     connected = false;
     showState();
+    refresh(); // Pages may answer though the socket does not, and this is how a login that has ended is noticed.
     setTimeout(connect, retryMs * (0.5 + Math.random() / 2), Math.min(retryMs * 2, LONGEST_RETRY_MS));
   }
 

@@ -1,0 +1,85 @@
+"""Each page's question, asked as an operator would."""
+
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.chromium import assert_accessible
+from tests.builders import node, owned_by, pod, service
+from tests.shop import PAGES, open_shop
+
+
+@pytest.fixture
+def shop(site):
+    return open_shop()
+
+
+def test_why_is_this_pod_pending(shop, visit):
+    page = visit("/")
+    expect(page.locator("#answer")).to_contain_text("4 pods cannot be placed")
+    page.get_by_role("link", name="Insufficient cpu").click()
+    page.get_by_role("link", name="default/huge").click()
+    expect(page.locator("#answer")).to_contain_text("needs 6, 4.8 of 5 free")
+    page.get_by_label("Why not node").fill("gpu")
+    page.keyboard.press("Enter")
+    expect(page.locator("#why-not")).to_contain_text("gpu fails 2 rules")
+
+
+def test_what_is_stuck_by_keyboard(shop, visit):
+    page = visit("/nodes/")
+    page.keyboard.press("/")
+    page.keyboard.type("web-1\n")
+    page.get_by_role("link", name="default/web-1").press("Enter")
+    expect(page.locator("#scores")).to_contain_text("Chosen")
+
+    page = visit("/pods/")
+    page.get_by_label("Labels").fill("app=batch")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/pods/?selector=app%3Dbatch")
+    page.locator("summary.fold").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("link", name="batch-0")).to_be_focused()
+
+
+def test_which_nodes_can_take_pods(shop, visit):
+    page = visit("/nodes/")
+    expect(page.locator("#answer")).to_contain_text("5 of 6 nodes are Ready")
+    page.get_by_role("link", name="NotReady").click()
+    page.get_by_title("broken: NotReady").click()
+    expect(page.locator("#answer")).to_contain_text("Ready is False")
+
+
+def test_would_we_survive_losing_a_zone(shop, visit):
+    page = visit("/services/")
+    page.locator("tbody a").first.click()
+    expect(page.locator("#answer")).to_contain_text("It would not survive losing a")
+
+
+def test_what_happened_and_what_was_spared(shop, visit):
+    page = visit("/decisions/")
+    page.get_by_label("Outcome").select_option("Placed")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("tbody tr")).to_have_count(6)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export CSV").click()
+    rows = csv.DictReader(download.value.path().read_text().splitlines())
+    assert [row["outcome"] for row in rows] == ["bound"] * 6
+
+    page.get_by_role("link", name="Status updates").click()
+    expect(page.locator("#answer")).to_contain_text("The limiter is engaged")
+    expect(page.get_by_role("row", name="default/huge")).to_contain_text("0/6 nodes are available")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 380)])
+def test_every_page_is_accessible_and_fits_its_screen(shop, visit, page, scheme, width):
+    long = "a-very-long-name" * 12
+    shop.put(node(long), service(long, {"app": "web"}), pod(long, meta=owned_by("Job", long), requests={"cpu": "9"}))
+    shop.worker(source="demo", observe=True, dropped_decisions=1, problem="connection refused")
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for path in (*PAGES, f"/pods/default/{long}/", "/tokens/"):
+        visit(path)
+        page.locator("main details").evaluate_all("all => all.forEach(one => one.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        assert_accessible(page)

@@ -1,0 +1,58 @@
+from dashboard.queries.nodes import MOST_AREAS
+from tests.builders import GPU, node, pod
+from tests.dashboard.reading import names, text
+from tests.stage import Stage
+
+
+def areas(page):
+    return {area.title: [cell.name for cell in area.cells] for area in page.context["areas"]}
+
+
+def test_a_dormant_node_is_counted_but_folded_away(shop, get):
+    page = get("/nodes/")
+    assert text(page, "answer").startswith("5 of 6 nodes are Ready to take pods. 1 dormant node")
+    assert "broken" not in names(page)
+    assert names(get("/nodes/?state=dormant")) == ["broken"]
+
+
+def test_nodes_in_trouble_come_first(get):
+    Stage(node("a"), node("b", unschedulable=True), node("c", ready="False"))
+    assert names(get("/nodes/")) == ["c", "b", "a"]
+
+
+def test_the_map_goes_by_zone_or_any_label(shop, get):
+    assert areas(get("/nodes/")) == {"a": ["a1", "a2", "a3"], "b": ["b1", "gpu"]}
+    assert areas(get("/nodes/?group=pool")) == {"gpu": ["gpu"], "Without this label": ["a1", "a2", "a3", "b1"]}
+
+
+def test_a_label_with_many_values_still_maps_every_node(get):
+    Stage(*(node(f"n{index}") for index in range(MOST_AREAS + 5)))
+    mapped = areas(get("/nodes/?group=kubernetes.io/hostname"))
+    assert len(mapped) == MOST_AREAS + 1
+    assert len(mapped["5 other values"]) == 5
+
+
+def test_load_colours_the_map_and_sorts_the_table(get):
+    Stage(node("idle"), node("busy"), pod("p", on="busy", requests={"cpu": "3"}), pod("q", on="gone"))
+    page = get("/nodes/?color=cpu&sort=-cpu")
+    assert names(page) == ["busy", "idle", "gone"]
+    assert 'class="load-3" href="/nodes/busy/" title="busy: Ready, 75% of cpu requested"' in page.content.decode()
+
+
+def test_a_node_out_of_sync_says_what_is_overdrawn_and_keeps_its_history(get):
+    stage = Stage(node("a", allocatable={GPU: "2"}), pod("train", on="a", requests={GPU: "2"}))
+    stage.put(node("a"))
+    page = get("/nodes/a/")
+    assert f"Its pods request 2 {GPU} where it reports 0." in text(page, "answer")
+    assert f"{GPU} 2 0 Overdrawn" in text(page, "resources")
+    assert [change.state for change in page.context["history"]] == ["OutOfSync", "Ready"]
+    assert names(page) == ["train"]
+
+
+def test_a_gone_node_says_when_it_will_be_forgotten(get):
+    stage = Stage(node("a"), ago=30)
+    stage.delete(node("a"))
+    assert "will be forgotten in " in text(get("/nodes/a/"), "answer")
+    stage.wait(1000, step=100)
+    assert "forgotten all but its history" in text(get("/nodes/a/"), "answer")
+    assert get("/nodes/b/").status_code == 404

@@ -1,0 +1,33 @@
+from tests.builders import node, pod
+from tests.dashboard.reading import text
+from tests.stage import Stage
+
+
+def test_it_counts_what_is_stuck_and_why(shop, get):
+    page = get("/")
+    assert text(page, "answer") == "Scheduling is running, but 4 pods cannot be placed. 5 of 6 nodes are Ready."
+    assert text(page, "pending") == "Pending pods 6 4 cannot be placed"
+    assert "Node selector or affinity not matched 3 " in text(page, "causes")
+    assert "5 Ready 1 NotReady" in text(page, "node-states")
+    assert text(page, "leader") == "Leader Active worker-1 · policy 1"
+
+
+def test_the_charts_put_each_bind_in_its_minute(get):
+    stage = Stage(node("a"), pod("first"))
+    stage.wait(120, step=60)
+    stage.put(pod("second"), pod("third"))
+    bound = [minute.bound for minute in get("/").context["overview"].hour.minutes]
+    assert bound[bound.index(1) :][:3] == [1, 0, 2]
+    assert sum(bound) == 3
+
+
+def test_what_is_older_than_an_hour_is_not_charted(get):
+    Stage(node("a"), pod("first"), ago=3700)
+    assert get("/").context["overview"].hour.total.bound == 0
+
+
+def test_all_is_well_only_while_someone_schedules(get):
+    stage = Stage(node("a"))
+    assert text(get("/"), "answer").startswith("All is well")
+    stage.worker(stopped=True)
+    assert text(get("/"), "answer").startswith("The worker has stopped, so nothing is being placed.")

@@ -1,0 +1,67 @@
+import re
+from html import unescape
+
+import pytest
+
+from tests.builders import node, pod
+from tests.dashboard.reading import names, text
+from tests.shop import replica
+from tests.stage import Stage
+
+
+def test_waiting_pods_are_grouped_and_told_apart(shop, get):
+    page = get("/pods/")
+    assert text(page, "answer") == "6 of 12 pods are waiting, and no node fits 4 of them."
+    assert [(group.pods, group.owner, group.state, group.cause) for group in page.context["page"].items] == [
+        (3, "ReplicaSet/batch", "unschedulable", "node(s) didn't match Pod's node affinity/selector"),
+        (1, "", "unschedulable", "Insufficient cpu"),
+        (1, "", "gated", "example.com/quota"),
+        (1, "", "other-scheduler", "volcano"),
+    ]
+
+
+def test_five_hundred_replicas_are_one_row_that_leads_to_them_all(get):
+    Stage(*(replica("batch", index) for index in range(500)), replica("other", 0))
+    page = get("/pods/?limit=1")
+    assert [group.pods for group in page.context["page"].items] == [500]
+    assert "1–1 of 2" in text(page, "pager")
+    (link,) = re.findall(r'href="([^"]+)"><b>All 500', page.content.decode())
+    assert get(f"/pods/{unescape(link)}").context["page"].count == 500
+
+
+def test_a_pod_that_never_started_shows_the_kubelets_reason(get):
+    waiting = {"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}
+    Stage(node("a"), pod("web", on="a", status=waiting))
+    assert "default/web ImagePullBackOff Placed, not started" in text(get("/pods/"), "pods")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("q=+HUG+", ["huge"]),
+        ("q=default/db", ["db-0", "db-1"]),
+        ("q=elsewhere/db", []),
+        ("q=%25", []),
+        ("namespace=elsewhere", []),
+        ("selector=tier=heavy", ["huge"]),
+        ("cause=Insufficient+cpu", ["huge"]),
+        ("owner=none&sort=-name", ["huge", "gated", "foreign"]),
+        ("limit=5", ["batch-0", "batch-1", "batch-2", "huge", "gated"]),
+        ("limit=5&page=3", ["web-2", "web-3"]),
+        ("limit=2&sort=-age", ["db-0", "db-1"]),
+    ],
+)
+def test_the_address_filters_sorts_and_pages(shop, get, query, expected):
+    assert names(get(f"/pods/?state=all&{query}")) == expected
+
+
+def test_a_page_past_the_end_leads_back_to_the_last(shop, get):
+    assert 'href="?limit=3&amp;page=2">Previous' in get("/pods/?limit=3&page=9").content.decode()
+
+
+def test_a_bad_parameter_is_named_and_the_others_still_apply(shop, get):
+    page = get("/pods/?state=all&q=huge&selector=a=b=c&page=0&cause=%00")
+    assert names(page) == ["huge"]
+    assert "“a=b=c” is not a selector" in text(page, "ignored-selector")
+    assert set(page.context["ignored"]) == {"selector", "page", "cause"}
+    assert 'value="a=b=c"' in page.content.decode()

@@ -1,0 +1,34 @@
+import pytest
+
+from scheduler_core.objects.node import ZONE
+from tests.builders import node, service
+from tests.shop import PAGES, replica
+
+# Two of each are the session and the user.
+QUERIES = {
+    "/": 10,
+    "/pods/": 8,
+    "/pods/default/huge/": 7,
+    "/pods/default/web-0/": 7,
+    "/nodes/": 9,
+    "/nodes/a1/": 8,
+    "/services/": 8,
+    "/services/default/web/": 8,
+    "/decisions/": 6,
+    "/status-updates/": 9,
+}
+
+
+@pytest.mark.parametrize("grown", [False, True])
+def test_a_page_makes_as_many_queries_however_much_it_shows(shop, get, django_assert_num_queries, grown):
+    if grown:
+        shop.put(
+            *(node(f"n{index}", {ZONE: f"z{index}"}) for index in range(20)),
+            *(service(f"s{index}", {"app": "web"}) for index in range(20)),
+            *(replica("web", index) for index in range(10, 30)),
+            *(replica(f"job{index}", 0, requests={"cpu": "9"}) for index in range(20)),
+        )
+    for path in PAGES:
+        get(path)  # A decision's list of nodes is read once and then remembered.
+        with django_assert_num_queries(QUERIES[path], info=path):
+            assert get(path).status_code == 200
