@@ -1,6 +1,6 @@
 """Times `berth explain` on generated dumps, whose objects are as wordy as kubectl's.
 
-    uv run python benchmarks/explain.py [--nodes 5000]
+uv run python -m benchmarks.explain [--nodes 5000]
 
 Each dump has ten pods to a node, and one pending pod, unlike any other, to fifty nodes.
 """
@@ -132,8 +132,10 @@ def write_dump(path, nodes):
 def explain(dump):
     command = [sys.executable, "-m", "dashboard", "explain", str(dump)]
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    # As after an installation, Python keeps its bytecode. Otherwise most of a small run is spent compiling NumPy.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(dump.parent / "bytecode")}
     started = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0)
+    _, status, usage = os.wait4(os.posix_spawn(command[0], command, environment, file_actions=quiet), 0)
     if status:
         sys.exit("berth explain failed")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -36,7 +36,7 @@ class _Question(NamedTuple):
     barred: Mask
 
 
-def answer(verdict: Verdict) -> Answer:
+def answer(verdict: Verdict, brief: bool = False) -> Answer:
     nodes, causes = verdict.cluster.nodes, causes_of(verdict)
     if verdict.fits or not nodes.count:
         return Answer("", [] if verdict.fits else ["There are no nodes."], nodes.present)
@@ -55,9 +55,9 @@ def answer(verdict: Verdict) -> Answer:
             meant_for = meant_for if question is last else left
     # A cause that stops it everywhere is answer enough.
     causes = [cause for cause in causes if not (left & ~cause.nodes).any()] or causes
-    obstacles = list(_obstacles(causes, left))
+    obstacles = list(_obstacles(causes, left, brief))
     if len(passed) > 1 and passed[-1] is last:  # The nodes meant for it are few, so the closed ones are news too.
-        obstacles += _obstacles(last.causes, meant_for & ~left, besides=True)
+        obstacles += _obstacles(last.causes, meant_for & ~left, brief, besides=True)
     return Answer(_lead(verdict, left, passed), obstacles, meant_for)
 
 
@@ -89,17 +89,17 @@ def _lead(verdict: Verdict, left: Mask, passed: list[_Question]) -> str:
 
 
 def _fault(cause: Cause) -> str:
-    detail = cause.numbers(cause.nodes)
+    detail = cause.failures[0].rejection.detail(0)  # It is the same for every node.
     return f"{cause.reason}: {detail}" if detail else cause.reason
 
 
-def _obstacles(causes: list[Cause], among: Mask, besides: bool = False) -> Iterator[str]:
+def _obstacles(causes: list[Cause], among: Mask, brief: bool, besides: bool = False) -> Iterator[str]:
     for cause in sorted(causes, key=lambda cause: -np.count_nonzero(cause.nodes & among)):
         if stopped := int(np.count_nonzero(cause.nodes & among)):
             share = f" on {count(stopped, 'node')}" if stopped < np.count_nonzero(among) else ""
             if besides:
                 share = f", which rules out {stopped:,} more"
-            yield f"{cause.title}{share}: {_absent_label(cause) or cause.numbers(among)}"
+            yield f"{cause.title}{share}: {_absent_label(cause) or cause.numbers(among, brief)}"
 
 
 def _absent_label(cause: Cause) -> str:

@@ -28,6 +28,8 @@ _TITLES = {
     "node(s) didn't find available persistent volumes to bind": "No volume to bind",
 }
 
+_TALLIED_IN_BRIEF = 10
+
 
 @dataclass
 class Cause:
@@ -61,11 +63,15 @@ class Cause:
     def title(self) -> str:
         return title(self.reason)
 
-    def numbers(self, among: Mask) -> str:
-        """What lies behind the reason, on those of these nodes to which it applies."""
+    def numbers(self, among: Mask, brief: bool = False) -> str:
+        """What lies behind the reason, on those of these nodes to which it applies, or if brief on one of many."""
         # A failure without a gap is room that is free, but held for a nominated pod.
         if self.resource and all(failure.rejection.gap for failure in self.failures):
             return self._shortage(self.resource, (self.nodes & among).nonzero()[0])
+        if brief and np.count_nonzero(self.nodes & among) > _TALLIED_IN_BRIEF:
+            row = int((self.nodes & among).argmax())
+            detail = next(failure.rejection.detail(row) for failure in self.failures if failure.nodes[row])
+            return f"{detail} (on {self.verdict.cluster.nodes.names[row]}, for one)"
         details = Counter(
             failure.rejection.detail(row)
             for failure in self.failures

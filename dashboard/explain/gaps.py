@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from dashboard.explain.inquiry import Inquiry
+from dashboard.explain.words import some
 from scheduler_core.objects.files.dump import ADMISSION_KINDS
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
@@ -22,6 +23,8 @@ def describe_gaps(inquiry: Inquiry) -> list[str]:
         gaps["Node"] = "The input has no nodes."
     elif not any(pod.spec.node_name for pod in dump.pods) and (inquiry.subjects or "Pod" not in dump.kinds):
         gaps["Pod"] = "The input has no pods that are on nodes, so every node looks empty."
+    elif absent := sorted(name for name in cluster.nodes.row_of if not cluster.nodes.get(name)):
+        gaps["Node"] = f"Pods are on nodes that the input does not have: {some(absent)}."
     for subject in inquiry.subjects:
         for kind, need in _needs(subject.pod, inquiry):
             if kind not in dump.kinds:

@@ -58,7 +58,7 @@ def _overview(inquiry: Inquiry, groups: list[Group]) -> Iterator[str]:
         if verdict.pod.spec.scheduling_gates:
             brief = "Held by its scheduling gates"
         else:
-            brief = f"Fits, best on {verdict.chosen}" if verdict.fits else answer(verdict).obstacles[0]
+            brief = f"Fits, best on {verdict.chosen}" if verdict.fits else answer(verdict, brief=True).obstacles[0]
         rows.append((f"{len(group.subjects):,}", verdict.pod.key, brief))
     yield from table(rows, numbers=(0,))
     if unshown := sum(len(group.subjects) for group in groups[GROUPS_IN_BRIEF:]):

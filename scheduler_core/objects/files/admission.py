@@ -15,6 +15,7 @@ from scheduler_core.objects.files.manifests import (
     ClaimTemplate,
     LimitRange,
     ManifestSpec,
+    ManifestVolume,
     PodManifest,
     PriorityClass,
     RuntimeClass,
@@ -29,7 +30,7 @@ _SYSTEM_CLASSES = (
     PriorityClass(metadata=Meta(name="system-cluster-critical"), value=SYSTEM_CRITICAL_PRIORITY),
     PriorityClass(metadata=Meta(name="system-node-critical"), value=SYSTEM_CRITICAL_PRIORITY + 1000),
 )
-_STORED_SPEC = msgspec.json.Decoder(PodSpec)
+_SPECS_KEPT = 4096
 
 
 class Admission:
@@ -40,6 +41,7 @@ class Admission:
         self._runtimes: dict[str, RuntimeClass] = {}
         self._default_requests: dict[str, ResourceList] = defaultdict(dict)
         self._claims: set[str] = set()
+        self._stored: dict[bytes, PodSpec] = {}
         default_classes = []
         for obj in objects:
             match obj:
@@ -61,7 +63,20 @@ class Admission:
 
     def pod(self, manifest: PodManifest) -> Pod:
         """Raises ValueError for a bad quantity."""
-        meta, spec, new = manifest.metadata, manifest.spec, not manifest.metadata.uid
+        meta, spec = manifest.metadata, manifest.spec
+        # Without its node and its token volume, a pod's spec is its replicas' too, and is worked on once for all.
+        volumes = tuple(volume for volume in spec.volumes if volume != ManifestVolume(name=volume.name))
+        shared = replace(spec, node_name="", volumes=volumes)
+        labels = meta.labels if spec.affinity.pod_affinity or spec.affinity.pod_anti_affinity else {}
+        key = msgspec.json.encode((shared, None if meta.uid else (meta.namespace, labels)))
+        if (stored := self._stored.get(key)) is None:
+            if len(self._stored) >= _SPECS_KEPT:
+                self._stored.clear()
+            stored = self._stored[key] = self._store(shared, meta)
+        return Pod(metadata=meta, spec=replace(stored, node_name=spec.node_name), status=manifest.status)
+
+    def _store(self, spec: ManifestSpec, meta: Meta) -> PodSpec:
+        new = not meta.uid
         spec = pod_defaults.with_requests_and_ports(spec, self._default_requests[meta.namespace] if new else {})
         if spec.priority:
             self._learn_priority(spec)
@@ -71,7 +86,7 @@ class Admission:
             self._set_runtime(spec)
             spec.tolerations = pod_defaults.with_default_tolerations(spec.tolerations)
             spec.affinity = pod_defaults.with_label_keys(spec.affinity, meta.labels)
-        return Pod(metadata=meta, spec=_STORED_SPEC.decode(msgspec.json.encode(spec)), status=manifest.status)
+        return msgspec.json.decode(msgspec.json.encode(spec), type=PodSpec)  # Drops what only manifests have.
 
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         meta, spec = claim.metadata, claim.spec
@@ -104,6 +119,7 @@ class Admission:
 
     def _learn_priority(self, spec: PodSpec) -> None:
         if (name := spec.priority_class_name) and name not in self._priorities:
+            self._stored.clear()
             self.unknown.discard(("PriorityClass", name))
             self._priorities[name] = PriorityClass(
                 metadata=Meta(name=name), value=spec.priority, preemption_policy=spec.preemption_policy

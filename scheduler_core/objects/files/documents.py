@@ -69,6 +69,10 @@ def _no_constant(name: str) -> NoReturn:
 def _json_problem(error: json.JSONDecodeError) -> str:
     if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
         return "the JSON ends too early; was the file cut short?"
+    if error.doc[error.pos] in "}]" and error.doc[: error.pos].rstrip().endswith(","):
+        return "not valid JSON: remove the comma before this bracket"
+    if error.doc[error.pos] in "/#":
+        return "not valid JSON: it has no comments"
     return f"not valid JSON: {error.msg.removesuffix(' at').lower()}"
 
 

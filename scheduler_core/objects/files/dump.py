@@ -16,12 +16,13 @@ from scheduler_core.objects.files.admission import Admission
 from scheduler_core.objects.files.entries import Entry, read_entries
 from scheduler_core.objects.files.inputs import read_inputs
 from scheduler_core.objects.files.manifests import PodManifest, WorkloadManifest
-from scheduler_core.objects.files.workloads import WORKLOAD_APIS, Workload, WorkloadRef, workload_of
-from scheduler_core.objects.groups import Namespace, ReplicaSet
+from scheduler_core.objects.files.podless import without_pods
+from scheduler_core.objects.files.slips import lookalike
+from scheduler_core.objects.files.workloads import WORKLOAD_APIS, Workload
+from scheduler_core.objects.groups import Namespace
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.selectors import compile_selector
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, Phase
 
 T = TypeVar("T", bound=Object)
@@ -31,7 +32,7 @@ ADMISSION_KINDS: dict[str, type[Object]] = {
     kind.__name__: kind for kind in (manifests.PriorityClass, manifests.RuntimeClass, manifests.LimitRange)
 }
 _APIS = {name: kind.api_version for name, kind in (KINDS | ADMISSION_KINDS).items()} | WORKLOAD_APIS
-_SPELLINGS = {name.lower(): name for name in _APIS}
+_KNOWN = tuple(_APIS)
 
 
 @dataclass
@@ -73,7 +74,7 @@ def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()
     origins = _workloads(entries, admission)
     workloads = list(origins)
     objects += _implied_namespaces([*beside, *objects], [*pods, *(workload.manifest for workload in workloads)])
-    templates = _without_pods(workloads, [*beside, *objects])
+    templates = without_pods(workloads, [*beside, *objects])
     for template in templates:
         if not template.manifest.spec.template.spec.containers:
             raise origins[template].error("spec.template.spec.containers: missing")
@@ -94,7 +95,9 @@ def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry
 
 def _known_kind(entry: Entry) -> str:
     """Empty for what is skipped. Other API groups reuse names: Knative has a Service, and Longhorn a Node."""
-    kind = _SPELLINGS.get(entry.kind.lower())
+    if entry.kind and not (entry.kind.isascii() and entry.kind.isalnum()):
+        raise entry.error("kind: it may hold only letters and digits")
+    kind = None if entry.kind.endswith("List") else lookalike(entry.kind, _KNOWN)
     if not kind or entry.api_version.rpartition("/")[0] not in ("", "extensions", _APIS[kind].rpartition("/")[0]):
         return ""
     if kind != entry.kind:
@@ -147,8 +150,10 @@ def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[P
     again: dict[str, tuple[Entry, PodManifest]] = {}
 
     def admit(entry: Entry, manifest: PodManifest) -> Pod:
-        with _blaming(entry):
+        try:
             pod = admission.pod(manifest)
+        except ValueError as error:
+            raise entry.error(error) from None
         pods[pod.key] = pod
         return pod
 
@@ -158,6 +163,8 @@ def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[P
         pod = admit(entry, manifest)
         again.pop(pod.key, None)
         if not pod.metadata.uid:
+            if pod.pending:
+                entry.proofread(manifest)
             claims += admission.ephemeral_claims(pod, manifest.spec)
             if pod.spec.priority_class_name and not pod.priority:
                 again[pod.key] = entry, manifest
@@ -170,45 +177,23 @@ def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> dict[Wo
     workloads = {}
     for kind in WORKLOAD_APIS:
         for entry in entries[kind]:
-            if kind == "CronJob":
-                cron = _decode(entry, manifests.CronJob)
-                manifest = WorkloadManifest(metadata=cron.metadata, spec=cron.spec.job_template.spec)
-            else:
-                manifest = _decode(entry, WorkloadManifest)
-            workload = Workload(kind, manifest, admission)
+            workload = Workload(kind, _workload_manifest(entry), admission)
             workloads[workload.ref] = workload, entry
             with _blaming(entry):
                 workload.sample()
     return dict(workloads.values())
 
 
+def _workload_manifest(entry: Entry) -> WorkloadManifest:
+    written = _decode(entry, manifests.CronJob) if entry.kind == "CronJob" else _decode(entry, WorkloadManifest)
+    if not written.metadata.uid:
+        entry.proofread(written)
+    if isinstance(written, WorkloadManifest):
+        return written
+    return WorkloadManifest(metadata=written.metadata, spec=written.spec.job_template.spec)
+
+
 def _implied_namespaces(known: list[Object], tenants: list[Object]) -> list[Namespace]:
     """A namespace that holds a pod exists, and selectors can find it by its name."""
     missing = {obj.namespace for obj in tenants} - {obj.name for obj in known if type(obj) is Namespace}
     return [Namespace(metadata=Meta(name=name, labels={NAME_LABEL: name})) for name in sorted(missing)]
-
-
-def _without_pods(workloads: list[Workload], objects: list[Object]) -> list[Workload]:
-    if not workloads:
-        return []
-    deployments = {obj.key: obj.controller.name for obj in objects if type(obj) is ReplicaSet and obj.controller}
-    owned, ownerless = set(), defaultdict(set)
-    for pod in (obj for obj in objects if type(obj) is Pod):
-        if (ref := workload_of(pod)) is None:
-            ownerless[pod.namespace].add(frozenset(pod.labels.items()))
-        elif ref.kind == "ReplicaSet":
-            name = deployments.get(f"{ref.namespace}/{ref.name}", ref.name.rpartition("-")[0])
-            owned.add(WorkloadRef("Deployment", ref.namespace, name))
-        else:
-            owned.add(ref)
-
-    def has_pods(workload: Workload) -> bool:
-        if workload.ref in owned:
-            return True
-        selector = compile_selector(workload.manifest.spec.selector)
-        return any(selector.matches(dict(labels)) for labels in ownerless[workload.manifest.namespace])
-
-    def is_idle(workload: Workload) -> bool:
-        return workload.finished or (workload.kind == "CronJob" and bool(workload.manifest.metadata.uid))
-
-    return [workload for workload in workloads if not (is_idle(workload) or has_pods(workload))]

@@ -6,7 +6,7 @@ A large dump thus never exists as dictionaries, and the fields that Berth does n
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.objects.files.documents import read_documents, read_text
 from scheduler_core.objects.files.limits import MAX_DEPTH, TOO_DEEP
 from scheduler_core.objects.files.mistakes import describe_mistake
+from scheduler_core.objects.files.slips import find_slips
 
 T = TypeVar("T")
 
@@ -24,7 +25,13 @@ _POD_LOG_START = "==== START logs for "
 _POD_LOGS = re.compile(rf"^{_POD_LOG_START}.*?(?:==== END logs for [^\n]*|\Z)", re.MULTILINE | re.DOTALL)
 _PRINTED_FOR_PEOPLE = re.compile(r"\s*(?:NAME(?:SPACE)? {2,}[A-Z]|Name: {2,}\S)")
 _LABEL_MAPS = ("labels", "matchLabels", "nodeSelector")
-_VALUES = msgspec.json.Decoder(msgspec.Raw)
+_USUAL_START = re.compile(rb'\{\s*"apiVersion": ?"([\w./-]+)",\s*"kind": ?"(\w+)"')
+
+
+class _List(msgspec.Struct, rename="camel"):
+    kind: Annotated[str, msgspec.Meta(pattern="List$")]
+    items: list[msgspec.Raw]
+    api_version: str = ""
 
 
 class _Header(msgspec.Struct, rename="camel", gc=False):
@@ -40,15 +47,23 @@ class Entry(NamedTuple):
     kind: str
     json: msgspec.Raw
 
+    @property
+    def opening(self) -> bytes:
+        return memoryview(self.json)[:1].tobytes()
+
     def decode(self, into: type[T]) -> T:
         try:
             return msgspec.json.decode(self.json, type=into)
-        except msgspec.ValidationError:
+        except (msgspec.DecodeError, UnicodeError):
             document = _tidied(self._document())
         try:
             return msgspec.convert(document, into)
         except msgspec.ValidationError as error:
             raise self.error(describe_mistake(error, document)) from None
+
+    def proofread(self, decoded: object) -> None:
+        for slip in find_slips(decoded, _tidied(self._document())):
+            raise self.error(slip)
 
     def error(self, problem: object) -> BadInput:
         match self._document():
@@ -61,25 +76,36 @@ class Entry(NamedTuple):
         return BadInput(f"{self.source}: {subject}: {problem}")
 
     def _document(self) -> Any:
-        if memoryview(self.json)[:1].tobytes() != b"{":
-            return None
-        return read_documents(bytes(self.json), self.source)[0]
+        return read_documents(bytes(self.json), f"{self.source}: {self.place}")[0] if self.opening == b"{" else None
 
 
 def read_entries(data: bytes, source: str) -> Iterator[Entry]:
     """Lists are among them, each before its items."""
-    for number, value in enumerate(_json_values(read_text(data, source), source), 1):
-        yield from _unwrap(Entry(source, f"document {number}", "", "", value), depth=0)
+    try:
+        for number, value in enumerate(_documents(data, source), 1):
+            entry = Entry(source, f"document {number}", "", "", msgspec.Raw(b"{}"))
+            if isinstance(value, _List):
+                yield (entry := entry._replace(api_version=value.api_version, kind=value.kind))
+                yield from _items(entry, value.items, depth=0)
+            else:
+                yield from _unwrap(entry._replace(json=value), depth=0)
+    except RecursionError:
+        raise BadInput(f"{source}: {TOO_DEEP}") from None
 
 
-def _json_values(text: str, source: str) -> list[msgspec.Raw]:
+def _documents(data: bytes, source: str) -> list[_List] | list[msgspec.Raw]:
+    """The quickest way first. What fails here is wrapped otherwise, or the slow reader will name the line."""
+    if len(data) > LARGE:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.Decoder(_List).decode_lines(data)
+    text = read_text(data, source)
     if _PRINTED_FOR_PEOPLE.match(text):
         raise BadInput(f"{source}: this is kubectl's output for people; run `kubectl get` with `-o json` or `-o yaml`")
     if _POD_LOG_START in text:  # `kubectl cluster-info dump` prints them between its lists.
         text = _POD_LOGS.sub(lambda logs: "\n" * logs[0].count("\n"), text)
     if len(text) > LARGE:
-        with suppress(msgspec.DecodeError, RecursionError):  # It is YAML, or the slow reader will name the line.
-            return _VALUES.decode_lines(text)
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.Decoder(msgspec.Raw).decode_lines(text)
     return [msgspec.Raw(msgspec.json.encode(document)) for document in read_documents(text.encode(), source)]
 
 
@@ -87,11 +113,11 @@ def _unwrap(entry: Entry, depth: int) -> Iterator[Entry]:
     """`entry` comes with the kind that its list gives to items that name none."""
     if depth > MAX_DEPTH:
         raise BadInput(f"{entry.source}: {TOO_DEEP}")
-    match memoryview(entry.json)[:1].tobytes():
+    match entry.opening:
         case b"[":
             items = entry.json
         case b"{":
-            header = entry.decode(_Header)
+            header = _header(entry)
             kind = header.kind or entry.kind
             entry = Entry(entry.source, entry.place, header.api_version or entry.api_version, kind, entry.json)
             if not (kind or header.items):
@@ -103,14 +129,25 @@ def _unwrap(entry: Entry, depth: int) -> Iterator[Entry]:
         case b"n":
             return
         case _:
-            raise entry.error(f"expected a Kubernetes object, got {bytes(entry.json).decode():.60}")
+            raise entry.error(f"expected a Kubernetes object, got {bytes(entry.json).decode(errors='replace'):.60}")
     try:
         values = msgspec.json.decode(items, type=list[msgspec.Raw] | None) or []
     except msgspec.ValidationError:
         raise entry.error("items: expected a list") from None
-    kind = entry.kind.removesuffix("List")
+    yield from _items(entry, values, depth)
+
+
+def _header(entry: Entry) -> _Header:
+    """kubectl puts these two fields first, which saves a pass over the rest."""
+    if (usual := _USUAL_START.match(entry.json)) and not usual[2].endswith(b"List"):
+        return _Header(api_version=usual[1].decode(), kind=usual[2].decode())
+    return entry.decode(_Header)
+
+
+def _items(whole: Entry, values: list[msgspec.Raw], depth: int) -> Iterator[Entry]:
+    kind = whole.kind.removesuffix("List")
     for index, value in enumerate(values):
-        item = Entry(entry.source, f"{entry.place}, items[{index}]", entry.api_version if kind else "", kind, value)
+        item = Entry(whole.source, f"{whole.place}, items[{index}]", whole.api_version if kind else "", kind, value)
         yield from _unwrap(item, depth + 1)
 
 

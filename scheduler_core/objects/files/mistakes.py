@@ -1,4 +1,4 @@
-"""Puts msgspec's complaints in the words of someone who is looking at the file."""
+"""Puts the parsers' complaints in the words of someone who is looking at the file."""
 
 import json
 import re
@@ -19,6 +19,23 @@ _TYPE_NAMES = {
     "datetime": "a time",
 }
 _PYTHON_TYPES = {"array": "list", "object": "dict", "null": "NoneType"}
+_USUAL_FAULTS = (
+    (r"^\s*```", "this is a Markdown fence; remove it"),
+    (r"^\s*(//|/\*)|,\s*//", "JSON and YAML have no // or /* comments"),
+    (r"^ *\t", "a tab indents this line; use spaces"),
+    (r"\xa0", "it holds a no-break space, as text copied from a page may; use a plain one"),
+    (r"\{\{", "it holds a {{ template }}; render it first"),
+)
+
+
+def usual_fault(text: str, line: int) -> str | None:
+    """A parser stops at the fault or a line after it, and says only what it expected."""
+    lines = text.split("\n", line)
+    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
+        for pattern, fault in _USUAL_FAULTS:
+            if re.search(pattern, lines[number - 1]):
+                return f"line {number}: {fault}"
+    return None
 
 
 def describe_mistake(error: msgspec.ValidationError, document: Any) -> str:

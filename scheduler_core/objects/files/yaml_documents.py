@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from scheduler_core.objects.files.limits import MAX_ALIAS_GROWTH, MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES
+from scheduler_core.objects.files.mistakes import usual_fault
 
 _WORDS = {
     spelling: value
@@ -44,9 +45,9 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     assert mark is not None
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can meet its own limit first.
         return f"line {mark.line + 1}: {TOO_DEEP}"
-    problem = "a tab indents this line; use spaces" if text[mark.index : mark.index + 1] == "\t" else error.problem
     context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
-    return f"line {mark.line + 1}, column {mark.column + 1}: not valid YAML: {problem}{context}"
+    place = f"line {mark.line + 1}, column {mark.column + 1}"
+    return usual_fault(text, mark.line + 1) or f"{place}: not valid YAML: {error.problem}{context}"
 
 
 @dataclass(slots=True)
@@ -135,6 +136,8 @@ class _Builder:
             parent.value.append(value)
         elif type(value) is not str:
             raise ValueError("a key must be text; if this is a {{ template }}, render it first")
+        elif value.startswith("\xa0"):
+            raise ValueError("no-break spaces indent this line, as in text copied from a page; use plain ones")
         elif value in parent.value:
             advice = "keep one" if len(self._open) > 2 else "keep one, or put a line of --- between two documents"
             raise ValueError(f"the key {value!r} is given twice; {advice}")

@@ -51,7 +51,13 @@ DEEP_BY_ALIAS = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         ('{"a": 1}\n\n---\nb: [', "line 5"),
         ('{"a": NaN}', "NaN is not a number"),
         ('{"a": "\\ud800"}', "surrogates"),
-        ("a:\n\tb: 1", "line 2, column 1: not valid YAML: a tab"),
+        ("a:\n\tb: 1", "line 2: a tab indents"),
+        ("```yaml\na: 1\n```", "line 1: this is a Markdown fence"),
+        ('{\n// why\n"a": 1, "b": "c"}', "line 2: JSON and YAML have no //"),
+        ('{"a": 1,\n# why\n"b": 1}', "line 2, column 1: not valid JSON: it has no comments"),
+        ('{"a": 1,\n}', "line 2, column 1: not valid JSON: remove the comma"),
+        ("a:\xa01\nb: 2", "line 1: it holds a no-break space"),
+        ("a:\n\xa0\xa0b: 2", "line 2: no-break spaces indent"),
         ("a: 1\nb: \x07", "line 2: not valid YAML"),
         (b"a: 1\nb: caf\xe9", "line 2: this is not UTF-8 or UTF-16"),
         ("a: {{ .Values.a }}", "render it first"),
@@ -80,7 +86,7 @@ def test_the_limit_on_depth_is_exact(key):
 
 words = st.text() | st.sampled_from(["yes", "null", "010", "1.0", "1e3", "0x1", "2026-01-01", "~", "1:2", "="])
 scalars = words | st.none() | st.booleans() | st.integers(-(10**18), 10**18)
-keys = words.filter(lambda key: key != "<<")
+keys = words.filter(lambda key: key != "<<" and not key.startswith("\xa0"))
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner), max_leaves=10)
 
 
