@@ -1,7 +1,7 @@
 """The volumes attached to each node, as CSI drivers' limits count them."""
 
 from collections import defaultdict
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from scheduler_core.cluster.counts import Counts
 from scheduler_core.cluster.nodes import NodeTable
@@ -18,6 +18,17 @@ from scheduler_core.objects.storage import (
 )
 
 Kind = TypeVar("Kind", bound=Object)
+Handle = tuple[str, str]  # A driver, and its name for a volume.
+
+
+class _Survey(NamedTuple):
+    in_use: set[Handle]  # By the node's pods.
+    attached: set[Handle]  # Those, and the ones that are not detached yet.
+    limits: dict[str, int]
+    migrated: set[str]
+
+
+_NOTHING = _Survey(set(), set(), {}, set())
 
 
 class Attachments:
@@ -30,8 +41,8 @@ class Attachments:
         self._reported: dict[str, dict[str, VolumeAttachment]] = defaultdict(dict)
         self._readers: dict[tuple[type[Object], str], set[int]] = defaultdict(set)
         self._stale_rows: set[int] = set()
-        self._counted: dict[int, tuple[set[tuple[str, str]], dict[str, int], set[str]]] = {}
-        self.volumes: Counts[tuple[str, str]] = Counts(nodes)
+        self._counted: dict[int, _Survey] = {}
+        self.in_use: Counts[Handle] = Counts(nodes)
         self.per_driver: Counts[str] = Counts(nodes)
         self.slots: Counts[str] = Counts(nodes)  # One more than the limit, so that 0 can mean that there is none.
         self.migrated: Counts[str] = Counts(nodes)  # In-tree plugins that the node has handed to a CSI driver.
@@ -71,35 +82,33 @@ class Attachments:
             self._counted[row] = self._survey(row)
             self._tally(row, 1)
 
-    def _survey(self, row: int) -> tuple[set[tuple[str, str]], dict[str, int], set[str]]:
+    def _survey(self, row: int) -> _Survey:
         name = self._nodes.names[row]
         if (csi_node := self._store[CSINode].get(name)) is None:
-            return set(), {}, set()
+            return _NOTHING
         limits = {
             driver.name: driver.allocatable.count
             for driver in csi_node.spec.drivers or ()
             if driver.allocatable and driver.allocatable.count is not None
         }
-        migrated = set(csi_node.metadata.annotations.migrated_plugins.split(","))
-        volumes = {
-            (attachment.driver, attachment.handle)
-            for pod in self._pods.get(name, {}).values()
-            for attachment in self.needed_by(pod, row)
-        }
+        pods = self._pods.get(name, {}).values()
+        in_use = {(needed.driver, needed.handle) for pod in pods for needed in self.needed_by(pod, row)}
+        attached = set(in_use)
         for reported in self._reported.get(name, {}).values():
             volume = self._read(PersistentVolume, reported.spec.source.persistent_volume_name, row)
             if volume and volume.spec.csi and reported.spec.attacher:
-                volumes.add((reported.spec.attacher, volume.spec.csi.volume_handle))
-        return volumes, limits, migrated
+                attached.add((reported.spec.attacher, volume.spec.csi.volume_handle))
+        return _Survey(in_use, attached, limits, set(csi_node.metadata.annotations.migrated_plugins.split(",")))
 
     def _tally(self, row: int, sign: int) -> None:
-        volumes, limits, migrated = self._counted.get(row, (set(), {}, set()))
-        for driver, handle in volumes:
-            self.volumes.add((driver, handle), row, sign)
+        survey = self._counted.get(row, _NOTHING)
+        for volume in survey.in_use:
+            self.in_use.add(volume, row, sign)
+        for driver, _ in survey.attached:
             self.per_driver.add(driver, row, sign)
-        for driver, limit in limits.items():
+        for driver, limit in survey.limits.items():
             self.slots.add(driver, row, sign * (max(limit, 0) + 1))
-        for plugin in migrated:
+        for plugin in survey.migrated:
             self.migrated.add(plugin, row, sign)
 
     def _read(self, kind: type[Kind], key: str, row: int | None) -> Kind | None:

@@ -11,7 +11,7 @@ from scheduler_core.cluster.recent import Recent
 from scheduler_core.objects.quantity import CPU, MEMORY, Amounts
 from scheduler_core.objects.shape import Shape
 
-Selection = Rows | slice
+Selection = int | Rows | slice
 
 LONGEST_LOG = 8192
 
@@ -61,6 +61,10 @@ class Usage:
         behind = position - derived.log_position
         if behind > len(self._zeros) // 8:
             derived.values = compute(slice(None))
+        elif behind == 1:
+            # As from one replica to the next. NumPy is several times quicker with a scalar than with an array of one.
+            row = self._changed_rows[-1]
+            derived.values[row] = compute(row)
         elif behind:
             rows = np.array(self._changed_rows[derived.log_position :])
             derived.values[rows] = compute(rows)

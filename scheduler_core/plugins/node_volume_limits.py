@@ -26,7 +26,8 @@ def _over_limit(driver: str, handles: set[str], cluster: Cluster) -> Rejection:
     attachments = cluster.placed.attachments
     new = np.zeros(len(cluster.nodes), np.int64)
     for handle in handles:
-        new += attachments.volumes.column((driver, handle)) == 0
+        # A volume that is still attached, with no pod using it, counts twice in kube-scheduler.
+        new += attachments.in_use.column((driver, handle)) == 0
     attached, limit = attachments.per_driver.column(driver), attachments.slots.column(driver) - 1
     return Rejection(
         (new > 0) & (limit >= 0) & (attached + new > limit),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import secrets
 import subprocess
+from datetime import datetime
 from typing import NamedTuple
 
 import urllib3
@@ -29,6 +30,7 @@ class Call(NamedTuple):
     resource: str  # Such as "pods/binding".
     name: str
     status: int
+    at: float
 
 
 class ControlPlane(ApiClient):
@@ -170,4 +172,5 @@ def _call(entry):
     about = entry["objectRef"]
     resource = "/".join(about[part] for part in ("resource", "subresource") if part in about)
     status = entry.get("responseStatus", {}).get("code", 0)
-    return Call(entry["user"].get("username", ""), entry["verb"], resource, about.get("name", ""), status)
+    at = datetime.fromisoformat(entry["stageTimestamp"]).timestamp()
+    return Call(entry["user"].get("username", ""), entry["verb"], resource, about.get("name", ""), status, at)

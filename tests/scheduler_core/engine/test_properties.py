@@ -165,6 +165,6 @@ def test_nothing_is_left_behind_once_everything_is_deleted(seed):
         placed.priorities,
         placed.claim_users,
         placed.terms.counts,
-        placed.attachments.volumes,
+        placed.attachments.in_use,
     ):
         assert not list(counts)

@@ -122,6 +122,7 @@ def attached(name, to):
         ([*bound("other"), pod("q", on="a", volumes=mounts("other"))], "b"),
         ([pod("q", on="a", volumes=mounts("data"))], "ab"),
         ([*bound("other"), attached("other", to="a")], "b"),
+        ([attached("data", to="a")], "b"),
         ([*bound("other"), pod("q", on="b", volumes=mounts("other"))], "ab"),
     ],
 )

@@ -1,0 +1,128 @@
+"""Berth beside kube-scheduler, each in turn on a new, real control plane: `uv run python -m benchmarks.race`.
+
+The pods exist before the scheduler starts, and neither scheduler is throttled. The rate is taken from the API server's
+audit log, between the first bind and the 95th of every hundred. Berth is the whole of `berth up`.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.workloads import WORKLOADS, residents
+from tests.builders import policy
+from tests.support.berth import Berth
+from tests.support.control_plane import ControlPlane
+from tests.support.processes import Process
+from tests.support.programs import program
+
+UNTHROTTLED = {"qps": 10_000, "burst": 10_000}
+QUIET_SECONDS = 5
+
+console = Console()
+
+
+class Lap(NamedTuple):
+    bound: int
+    pods_a_second: float
+    cpu_ms_a_pod: float
+    megabytes: float
+
+
+def start_berth(plane):
+    document = policy(clientConnection=UNTHROTTLED)
+    return Berth(plane.folder / "berth", f"--kubeconfig={plane.kubeconfig}", policy=document)
+
+
+def start_kube_scheduler(plane):
+    connection = UNTHROTTLED | {"kubeconfig": str(plane.kubeconfig)}
+    config = plane.folder / "kube-scheduler.json"
+    config.write_text(json.dumps(policy(clientConnection=connection, leaderElection={"leaderElect": False})))
+    return Process([program("kube-scheduler"), f"--config={config}", "--secure-port=0"], plane.folder / "scheduler.log")
+
+
+CONTENDERS = {"kube-scheduler": start_kube_scheduler, "Berth": start_berth}
+
+
+def family(process):
+    parent = psutil.Process(process.popen.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def cpu_seconds(process):
+    return sum(sum(member.cpu_times()[:2]) for member in family(process))
+
+
+def wait_until_quiet(plane):
+    """By the size of the audit log, since reading it would take a core from the race. A Lease adds little."""
+    log, size = plane.folder / "audit.log", float("-inf")
+    while log.stat().st_size - size > 10_000:
+        size = log.stat().st_size
+        time.sleep(QUIET_SECONDS)
+
+
+def lap(start, cluster, pods, progress):
+    with contextlib.ExitStack() as stack:
+        progress("starting a control plane")
+        plane = stack.enter_context(ControlPlane(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        progress(f"creating {len(cluster) + len(pods):,} objects")
+        plane.create_all(cluster)
+        plane.create_all(pods)
+        progress("scheduling")
+        scheduler = stack.enter_context(start(plane))
+        scheduler.wait_until(lambda: plane.calls("create", "pods/binding"), seconds=600)
+        before = cpu_seconds(scheduler)
+        wait_until_quiet(plane)
+        spent = cpu_seconds(scheduler) - before
+        megabytes = sum(member.memory_full_info().pss for member in family(scheduler)) >> 20
+        times = sorted(call.at for call in plane.calls("create", "pods/binding") if call.status == 201)
+    timed = times[: len(times) * 95 // 100]
+    return Lap(len(times), (len(timed) - 1) / (timed[-1] - timed[0]), 1000 * spent / len(times), megabytes)
+
+
+def race(workload, options):
+    cluster, pods = WORKLOADS[workload](options.nodes, options.pods)
+    cluster += residents(options.residents, options.nodes)
+    laps = {name: [] for name in CONTENDERS}
+    with console.status("") as status:
+        for name in list(CONTENDERS) * options.runs:
+            done = lap(
+                CONTENDERS[name], cluster, pods, lambda step, name=name: status.update(f"{workload}, {name}: {step}")
+            )
+            console.print(f"{workload}, {name}: {done.bound:,} pods at {done.pods_a_second:,.0f} a second")
+            laps[name].append(done)
+    theirs, ours = (Lap(*map(statistics.median, zip(*each, strict=True))) for each in laps.values())
+    if ours.bound != theirs.bound:
+        raise SystemExit(f"{workload}: Berth bound {ours.bound} pods, and kube-scheduler {theirs.bound}")
+    return (
+        f"{theirs.pods_a_second:.0f} / {ours.pods_a_second:.0f}",
+        f"{ours.pods_a_second / theirs.pods_a_second:.2f}×",
+        f"{theirs.cpu_ms_a_pod:.2f} / {ours.cpu_ms_a_pod:.2f}",
+        f"{theirs.megabytes:.0f} / {ours.megabytes:.0f}",
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+    for flag, default in {"--nodes": 5000, "--pods": 5000, "--residents": 0, "--runs": 1}.items():
+        parser.add_argument(flag, type=int, default=default)
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    table = Table("Workload", "Pods a second", "Ratio", "CPU ms a pod", "MiB", title="kube-scheduler / Berth, medians")
+    for workload in options.workloads:
+        table.add_row(workload, *race(workload, options))
+    console.print(table)
+
+
+if __name__ == "__main__":
+    main()

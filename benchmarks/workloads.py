@@ -1,0 +1,84 @@
+"""The clusters and pending pods on which scheduling is timed."""
+
+import random
+
+from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.objects.node import ZONE
+from tests.builders import GPU, named, node, node_affinity, pod, pod_term, requirement, service, spread
+
+SMALL = {"cpu": "100m", "memory": "256Mi"}
+SERVICES = 50
+ACCELERATORS = ("small", "medium", "large")
+
+
+def fleet(count):
+    return [node(f"n{index}", {ZONE: "abc"[index % 3]}) for index in range(count)]
+
+
+def residents(count, nodes):
+    """Running pods, thirty to an application."""
+    tiny, running = {"cpu": "10m", "memory": "16Mi"}, {"phase": "Running"}
+    return (
+        pod(f"r{index}", {"app": f"old-{index // 30}"}, requests=tiny, on=f"n{index % nodes}", status=running)
+        for index in range(count)
+    )
+
+
+def replicas(nodes, pods):
+    """Like pods, with requests and nothing else."""
+    return fleet(nodes), [pod(f"p{index}", requests=SMALL) for index in range(pods)]
+
+
+def services(nodes, pods):
+    """The pods of many Services, which spread by default."""
+    members = [{"app": f"s{index}"} for index in range(SERVICES)]
+    cluster = fleet(nodes) + [service(labels["app"], labels) for labels in members]
+    return cluster, [pod(f"p{index}", members[index % SERVICES], requests=SMALL) for index in range(pods)]
+
+
+def zones(nodes, pods):
+    """One application that must stay even over three zones."""
+    rules = [spread({"app": "even"}, ZONE)]
+    members = [
+        pod(f"p{index}", {"app": "even"}, requests=SMALL, topologySpreadConstraints=rules) for index in range(pods)
+    ]
+    return fleet(nodes), members
+
+
+def solitary(nodes, pods):
+    """At most one pod to a node, by anti-affinity."""
+    apart = {"podAntiAffinity": {REQUIRED: [pod_term({"app": "solo"})]}}
+    count = min(pods, nodes * 3 // 4)
+    return fleet(nodes), [pod(f"p{index}", {"app": "solo"}, requests=SMALL, affinity=apart) for index in range(count)]
+
+
+def agents(nodes, pods):
+    """A DaemonSet: each pod is pinned to its node."""
+    pins = (node_affinity(named(f"n{index % nodes}")) for index in range(pods))
+    return fleet(nodes), [pod(f"p{index}", requests=SMALL, affinity=pin) for index, pin in enumerate(pins)]
+
+
+def mixed(nodes, pods):
+    """Jobs of 200 sizes, half of which want a kind of GPU."""
+    dice = random.Random(0)
+    resources = {"cpu": "64", "memory": "256Gi", GPU: "8"}
+    cluster = [node(f"n{index}", {"gpu": dice.choice(ACCELERATORS)}, allocatable=resources) for index in range(nodes)]
+
+    def job(index):
+        size = dice.randint(1, 200)
+        requests = {"cpu": f"{size * 50}m", "memory": f"{size * 100}Mi"}
+        if size % 2:
+            return pod(f"p{index}", requests=requests)
+        kind = {"matchExpressions": [requirement("gpu", "In", ACCELERATORS[size % 3])]}
+        return pod(f"p{index}", requests=requests | {GPU: "1"}, affinity=node_affinity(kind))
+
+    return cluster, [job(index) for index in range(pods)]
+
+
+def backlog(nodes, pods):
+    """Half the pods fit nowhere, and no two of those are alike."""
+    sizes = ({"cpu": f"{4001 + index}m"} if index % 2 else SMALL for index in range(pods))
+    return fleet(nodes), [pod(f"p{index:06}", requests=size) for index, size in enumerate(sizes)]
+
+
+WORKLOADS = {make.__name__: make for make in (replicas, services, zones, solitary, agents, mixed, backlog)}
