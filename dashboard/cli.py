@@ -11,6 +11,7 @@ from scheduler_core.errors import BadInput
 COMMANDS = {
     "up": ("dashboard.commands.up", "Run the scheduler and its dashboard, on a demo cluster or on yours"),
     "explain": ("dashboard.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
+    "simulate": ("dashboard.simulate.command", "Say what a drain, an outage, more nodes or more pods would lead to"),
     "web": ("dashboard.commands.web", "Serve the dashboard (production)"),
     "worker": ("dashboard.commands.worker", "Run a scheduler (production)"),
     "migrate": ("dashboard.commands.migrate", "Create or upgrade the database, and the first admin (production)"),

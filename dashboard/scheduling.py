@@ -4,6 +4,8 @@ import logging
 import os
 import socket
 import sys
+from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 from django.conf import settings
@@ -33,10 +35,12 @@ def settle_policy(
 
 
 def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
+    from scheduler_core.sources.kube.pod_events import read_autoscaler_events
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
 
     revision, file = settle_policy(given_policy, options)
     policy = checked_policy(revision, options)
+    options = replace(options, autoscaler_events=partial(read_autoscaler_events, target))
     source = KubeSource(target, policy.client, policy.election, options.observe)
     return Runtime(source.identity, source, policy, revision.pk, options, file)
 

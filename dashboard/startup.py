@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import signal
+import sys
 
 from dashboard.data_folder import DataFolder
 from scheduler_core.errors import BadInput, first_line
@@ -25,6 +27,11 @@ def ensure_data_folder() -> None:
 def require_production_settings(command: str) -> None:
     if missing := [name for name in PRODUCTION_SETTINGS if not os.environ.get(name, "").strip()]:
         raise BadInput(f"`berth {command}` needs {', '.join(missing)}. `berth up` runs without them.")
+
+
+def exit_on_sigterm() -> None:
+    """The first process of a container ignores a signal for which it has no handler."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def unapplied_migrations() -> list[str]:

@@ -7,7 +7,7 @@ import django
 from dashboard.arguments import Parser
 from dashboard.listening import address_of, allow_host, listen
 from dashboard.serving import serve
-from dashboard.startup import require_production_settings
+from dashboard.startup import exit_on_sigterm, require_production_settings
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +18,7 @@ def main(argv: list[str]) -> int:
     parser.add_port()
     arguments = parser.parse_args(argv)
     require_production_settings("web")
+    exit_on_sigterm()
     listener = listen(arguments.host, arguments.port)
     allow_host(arguments.host)
     django.setup()

@@ -9,7 +9,7 @@ import django.db
 
 from dashboard.arguments import Parser, target_of
 from dashboard.listening import listen
-from dashboard.startup import require_production_settings, unapplied_migrations
+from dashboard.startup import exit_on_sigterm, require_production_settings, unapplied_migrations
 from scheduler_core.errors import first_line
 
 RETRY_SECONDS = 1
@@ -27,6 +27,7 @@ def main(argv: list[str]) -> NoReturn:
     target = target_of(arguments)
     assert target
     require_production_settings("worker")
+    exit_on_sigterm()
     metrics = (
         None if arguments.metrics_port is None else listen(arguments.host, arguments.metrics_port, "--metrics-port")
     )

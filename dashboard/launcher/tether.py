@@ -23,8 +23,9 @@ class Tether:
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(sys.stderr.fileno(), 1)
-        # Ctrl-C reaches the whole process group. It is the launcher's to handle.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # Ctrl-C and a closing terminal reach the whole process group. They are the launcher's to handle.
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
         threading.Thread(target=self._listen, name="tether", daemon=True).start()
 
     def tell(self, message: Any) -> None:

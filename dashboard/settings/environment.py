@@ -9,6 +9,8 @@ from scheduler_core.errors import BadInput
 
 Value = TypeVar("Value")
 
+LARGEST = 10**15
+
 env = environ.Env()
 
 
@@ -16,7 +18,9 @@ def positive(name: str, default: Value, kind: Callable[[str], Value]) -> Value:
     if not (text := env.str(name, "")):
         return default
     try:
-        if 0 < float(text) < float("inf"):
+        if float(text) >= LARGEST:
+            raise BadInput(f"{name} must be below {LARGEST}, not {text!r}.")
+        if float(text) > 0:
             return kind(text)
     except ValueError:
         pass

@@ -7,6 +7,7 @@ from scheduler_core.models.decisions import DecisionRecord, StoredRoster
 from scheduler_core.models.ledger import LedgerRecord
 from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, ServiceRecord
 from scheduler_core.models.policy import Controls, PolicyRevision
+from scheduler_core.models.questions import Question
 from scheduler_core.models.tokens import ApiToken
 from scheduler_core.models.workers import Worker
 
@@ -22,6 +23,7 @@ __all__ = [
     "NodeTransition",
     "PodRecord",
     "PolicyRevision",
+    "Question",
     "ServiceRecord",
     "StoredRoster",
     "Worker",

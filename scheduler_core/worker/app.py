@@ -26,7 +26,7 @@ def _broker() -> dict[str, Any]:
 app = Celery("berth", fixups=[])
 app.conf.update(
     _broker(),
-    imports=[],
+    imports=["scheduler_core.worker.questions.tasks"],
     accept_content=["json"],
     task_serializer="json",
     task_default_queue=TASK_QUEUE,

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import Policy
 
 if TYPE_CHECKING:
@@ -27,3 +29,8 @@ def snapshot() -> Snapshot:
         raise NotWarm
     loop, follower = runtime.loop, runtime.follower
     return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), follower.policy, follower.revision))
+
+
+def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:
+    """It may ask the API server, and raises BadInput if that fails."""
+    return runtime.options.autoscaler_events(pod) if runtime else []

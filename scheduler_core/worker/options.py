@@ -1,8 +1,11 @@
 """How a worker was told to run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from scheduler_core.models import Worker
+from scheduler_core.objects.autoscaling import AutoscalerEvent
+from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import Policy, PolicyError
 
 
@@ -13,6 +16,7 @@ class Options:
     observe: bool = False
     replace_default_scheduler: bool = False
     needs_election: bool = False  # It may have peers, of which only one may bind.
+    autoscaler_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: []
 
     def check(self, policy: Policy) -> None:
         """Refuses a valid policy that would set this worker against another scheduler."""

@@ -17,6 +17,9 @@ from scheduler_core.worker.records.writer import store
 
 BUFFER_BYTES = 128 << 20
 
+# What a value causes, and not an outage. Trying again would hold up every later record, and exiting every later pod.
+UNSTORABLE = (DataError, ValueError, OverflowError)
+
 logger = logging.getLogger(__name__)
 
 
@@ -40,12 +43,17 @@ class Recorder:
         return max(time.time() - oldest, 0) if oldest else 0.0
 
     def collect(self, report: Report, leading: bool) -> None:
-        batch = self._encoder.encode(report)
+        lost = 0
+        try:
+            batch = self._encoder.encode(report)
+        except UNSTORABLE:
+            logger.exception("A report cannot be encoded, and is dropped.")
+            batch, lost = Batch(), len(report.decisions)
         with self._lock:
             self._leading = leading
             self.dropped_decisions += report.totals.dropped_decisions
             room = self._buffer_bytes - self._storing.decision_bytes
-            self._count_dropped(self._waiting.absorb(batch, room))
+            self._count_dropped(lost + self._waiting.absorb(batch, room))
 
     def flush(self) -> bool:
         """Returns whether it stored anything. If it raises, the rows wait for the next call."""
@@ -57,8 +65,7 @@ class Recorder:
         try:
             if batch:
                 store(batch)
-        except DataError:
-            # Trying again would fail again, and hold up every later record.
+        except UNSTORABLE:
             logger.exception("The database refused a batch of records, which is dropped.")
             with self._lock:
                 self._count_dropped(len(batch.decisions))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from dashboard.cli import COMMANDS, main
+from dashboard.cli import COMMANDS
 from tests.builders import node, pod
 from tests.commands import complaint, run_berth
 
@@ -30,10 +30,8 @@ def test_the_launcher_stays_small(tmp_path):
     assert not packages_imported_by("up", "--help", cwd=tmp_path) & (HEAVY | {"numpy"})
 
 
-def test_help_lists_every_public_command(capsys):
-    assert main([]) == 0
-
-    listed = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line.startswith("  ")}
+def test_help_lists_every_public_command():
+    listed = {line.split()[0] for line in run_berth().stdout.splitlines() if line.startswith("  ")}
     assert listed == {name for name in COMMANDS if not name.startswith("_")}
 
 

@@ -65,7 +65,7 @@ def test_while_the_broker_is_down_recording_goes_on_and_pages_come_back(deployme
         wait_for(listener.get_message)
 
     deployment.valkey.stop()
-    assert worker.stop() == 0
+    assert (worker.stop(), web.stop()) == (0, 0)
     assert not control_plane.lease_holder()
 
 

@@ -10,9 +10,11 @@ from django.utils import timezone
 
 from scheduler_core.models import Bucket, DecisionRecord, NodeRecord, NodeTransition, PodRecord, StoredRoster, Worker
 from scheduler_core.models.decisions import decision_id_at
+from scheduler_core.models.questions import Question
 
 ROWS_A_STEP = 2000
 SURVEY_EVERY = timedelta(minutes=1)
+FOR_EVER_DAYS = 36_500
 WORKERS_KEPT = timedelta(minutes=15)
 
 
@@ -37,7 +39,7 @@ class Retention:
 
 
 def _survey(now: datetime) -> list[QuerySet[Any]]:
-    oldest = now - timedelta(days=settings.BERTH_RETENTION_DAYS)
+    oldest = now - timedelta(days=min(settings.BERTH_RETENTION_DAYS, FOR_EVER_DAYS))
     surplus = DecisionRecord.objects.only("id")[settings.BERTH_RETENTION_DECISIONS :].first()
     # However old its latest row is, a pod that still waits keeps the answer to why.
     waits = PodRecord.objects.pending().filter(uid=OuterRef("pod_uid"))
@@ -54,5 +56,6 @@ def _survey(now: datetime) -> list[QuerySet[Any]]:
         NodeTransition.objects.filter(~Exists(exists) | Exists(later), at__lt=oldest),
         Bucket.objects.filter(start__lt=oldest),
         Worker.objects.filter(seen_at__lt=now - WORKERS_KEPT),
+        Question.objects.expired(),
         Session.objects.filter(expire_date__lt=now),
     ]

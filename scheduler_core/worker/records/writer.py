@@ -1,7 +1,6 @@
 """Writes rows to the database."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from django.db import connection, transaction
 from django.db.models import F
@@ -11,7 +10,7 @@ from scheduler_core.models import Bucket, NodeRecord, NodeTransition
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.encoder import Encoder
 from scheduler_core.worker.records.tables import DECISIONS, ROSTERS
-from scheduler_core.worker.records.values import text
+from scheduler_core.worker.records.values import as_datetime, text
 
 NAMES_A_QUERY = 500
 
@@ -42,7 +41,7 @@ def store(batch: Batch) -> None:
         ROSTERS.upsert(list(batch.rosters.values()))
         DECISIONS.upsert(list(batch.decisions.values()))
         for seconds, counts in batch.buckets.items():
-            start = datetime.fromtimestamp(seconds, UTC)
+            start = as_datetime(seconds)
             if not Bucket.objects.filter(start=start).update(**{name: F(name) + n for name, n in counts.items()}):
                 Bucket.objects.create(start=start, **counts)
 
@@ -54,7 +53,7 @@ def _store_transitions(batch: Batch) -> None:
         some = names[first : first + NAMES_A_QUERY]
         stored = dict(NodeRecord.objects.filter(name__in=some).values_list("name", "state"))
         NodeTransition.objects.bulk_create(
-            NodeTransition(node=name, at=datetime.fromtimestamp(since, UTC), state=state, why=text(why))
+            NodeTransition(node=name, at=as_datetime(since), state=state, why=text(why))
             for name in some
             for index, (state, why, since) in enumerate(batch.transitions[name])
             if index or state != stored.get(name)

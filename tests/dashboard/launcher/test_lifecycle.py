@@ -60,6 +60,9 @@ def test_with_no_cluster_named_it_runs_the_demo_whatever_the_environment_offers(
     berth.wait_until(lambda: query(berth, "SELECT id FROM scheduler_core_decisionrecord"))
     assert query(berth, "SELECT source, broker_problem FROM scheduler_core_worker") == [("demo", "")]
     assert not control_plane.calls()
+    send = "from scheduler_core.worker.app import app; app.send_task('a-probe')"
+    run_berth("shell", "--no-imports", "--command", send, env={"BERTH_DATA_DIR": str(berth.data_dir)})
+    berth.wait_until(lambda: "a-probe" in berth.output)  # The worker names a task that it does not know.
 
     berth.stop()
     refusal = run_berth("up", "--port=0", f"--data-dir={berth.data_dir}", f"--kubeconfig={control_plane.kubeconfig}")

@@ -177,3 +177,9 @@ def test_text_from_the_cluster_stays_text():
     write(report(pods=[waiting("web", message="100%s '); -- \0 é")]))
 
     assert PodRecord.objects.get().message == "100%s '); -- \ufffd é"
+
+
+def test_a_time_past_the_calendar_is_stored_as_a_far_one():
+    write(report(ledger=[LedgerEntry(a_pod("web"), due_at=float("inf"))]))
+
+    assert LedgerRecord.objects.get().due_at.year == 9000

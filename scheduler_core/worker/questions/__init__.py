@@ -1,0 +1,1 @@
+"""Fixes, what-if and policy preview on the live cache: how they are asked for, and the tasks that answer."""

@@ -1,0 +1,138 @@
+"""The Celery tasks. Each works on a copy of a snapshot, and stores its answer or why it has none."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from django.utils import timezone
+
+from scheduler_core.advice.adviser import Advice, Adviser
+from scheduler_core.advice.backlog import Backlog, rank_changes
+from scheduler_core.advice.preview import Preview, preview
+from scheduler_core.advice.rehearsal import check_size
+from scheduler_core.advice.replica import Replica
+from scheduler_core.advice.what_if.forecast import Forecast
+from scheduler_core.advice.what_if.scenario import Scenario
+from scheduler_core.advice.what_if.simulation import simulate
+from scheduler_core.errors import BadInput
+from scheduler_core.models import PolicyRevision, Question
+from scheduler_core.models.changes import announce_change
+from scheduler_core.objects.autoscaling import latest_about
+from scheduler_core.objects.files.dump import parse_dump
+from scheduler_core.policy.loading import parse_policy
+from scheduler_core.worker import live
+from scheduler_core.worker.app import app
+from scheduler_core.worker.questions.answers import PodAdvice
+from scheduler_core.worker.questions.asking import TIME_LIMITS
+from scheduler_core.worker.questions.share import OutOfTime, Share
+
+logger = logging.getLogger(__name__)
+
+REPLICA_KEPT_SECONDS = 300
+
+
+class _KeptReplica:
+    """Someone who looks at one pod's fixes soon looks at another's. After a while the memory is worth more."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._replica: Replica | None = None
+        self._expiry = threading.Timer(REPLICA_KEPT_SECONDS, self._drop)
+
+    @contextmanager
+    def lent(self, snapshot: live.Snapshot) -> Iterator[Replica]:
+        with self._lock:
+            self._expiry.cancel()
+            self._expiry = threading.Timer(REPLICA_KEPT_SECONDS, self._drop)
+            self._expiry.daemon = True
+            self._expiry.start()
+            replica, self._replica = self._replica, None  # One that an error has left half changed is not kept.
+            if replica is None or replica.policy is not snapshot.policy:
+                replica = Replica(snapshot.policy)
+            yield replica
+            self._replica = replica
+
+    def _drop(self) -> None:
+        self._replica = None
+
+
+_kept = _KeptReplica()
+
+
+def answers(kind: Question.Kind) -> Callable[[Callable[..., msgspec.Struct]], Any]:
+    def register(work: Callable[..., msgspec.Struct]) -> Any:
+        return app.task(name=f"berth.{kind}", typing=False)(lambda key, *given: _answer(kind, key, work, given))
+
+    return register
+
+
+def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], given: tuple[Any, ...]) -> None:
+    row = Question.objects.filter(pk=key)
+
+    def store(**fields: Any) -> None:
+        row.update(changed_at=timezone.now(), **fields)
+        announce_change()
+
+    # A broker may deliver a task twice, or long after it was given up.
+    untaken = row.unanswered().filter(state=Question.State.WAITING)
+    if not untaken.update(state=Question.State.RUNNING, changed_at=timezone.now()):
+        return
+    share = Share(TIME_LIMITS[kind], lambda stage, done: store(stage=stage, progress=done))
+    try:
+        snapshot = live.snapshot()
+        check_size(snapshot.objects)
+        answer = msgspec.json.encode(work(snapshot, share, *given)).decode()
+    except BadInput as error:
+        problem = str(error).replace("\0", "")
+    except live.NotWarm:
+        problem = "The worker is still reading the cluster."
+    except OutOfTime:
+        problem = f"It was given up at the time limit of {TIME_LIMITS[kind]} seconds."
+    except Exception:
+        logger.exception("Could not answer a question of the kind %s.", kind)
+        problem = "Berth failed at this. The worker's log has the error."
+    else:
+        store(state=Question.State.DONE, answer=answer, answered_at=timezone.now())
+        return
+    store(state=Question.State.FAILED, error=problem)
+
+
+@answers(Question.Kind.FIXES)
+def fixes(snapshot: live.Snapshot, share: Share, uid: str) -> PodAdvice:
+    with _kept.lent(snapshot) as replica, share:
+        replica.follow(snapshot.objects, time.time(), share)
+        pod = replica.cluster.pods.get(uid)
+        if pod is None or not pod.pending:
+            return PodAdvice(Advice())
+        advice = Adviser(replica.cluster, snapshot.policy, share).advise(pod)
+    try:
+        return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)))
+    except BadInput as error:
+        return PodAdvice(advice, events_problem=str(error))
+
+
+@answers(Question.Kind.BACKLOG)
+def backlog(snapshot: live.Snapshot, share: Share) -> Backlog:
+    replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
+    with share:
+        replica.follow(snapshot.objects, time.time(), share)
+        return rank_changes(replica.cluster, snapshot.policy, share)
+
+
+@answers(Question.Kind.WHAT_IF)
+def what_if(snapshot: live.Snapshot, share: Share, scenario: dict[str, Any], manifest: str) -> Forecast:
+    with share:
+        applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects) if manifest else None
+        asked = msgspec.convert(scenario, Scenario)
+        return simulate(snapshot.objects, snapshot.policy, asked, time.time(), applied, share)
+
+
+@answers(Question.Kind.PREVIEW)
+def policy_preview(snapshot: live.Snapshot, share: Share, active: int, candidate: int) -> Preview:
+    old, new = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
+    with share:
+        return preview(snapshot.objects, old, new, time.time(), share)
