@@ -72,12 +72,14 @@ class Scheduler:
         self.on_work()
 
     def replace(self, kind: type[Object], objects: Iterable[Object]) -> None:
-        listed = sorted(objects, key=lambda obj: obj.created) if kind is Pod else list(objects)
-        uids = {obj.uid for obj in listed}
-        for obj in self.cluster.all_of(kind):
-            if obj.uid not in uids:
-                self.remove(obj)
-        for obj in listed:
+        news = {obj.uid: obj for obj in objects}
+        for known in self.cluster.all_of(kind):
+            if (listed := news.get(known.uid)) is None:
+                self.remove(known)
+            elif (version := listed.metadata.resource_version) and version == known.metadata.resource_version:
+                del news[known.uid]
+        # A list is in order of name, and pods are to queue in order of arrival.
+        for obj in sorted(news.values(), key=lambda obj: obj.created) if kind is Pod else news.values():
             self.apply(obj)
 
     def pending_pods(self) -> list[Pod]:
