@@ -82,7 +82,7 @@ def _user_changing(instance: User, update_fields: frozenset[str] | None, **kwarg
         if getattr(before, name) != getattr(instance, name) and (update_fields is None or name in update_fields)
     ]
     # Django saves the password alone when it only hashes the same one anew.
-    if before.password != instance.password and update_fields != {"password"}:
+    if before.password != instance.password and update_fields != frozenset(["password"]):
         changes.append("password")
     if changes:
         log(Action.USER_CHANGED, f"{before.username}: {', '.join(changes)}")

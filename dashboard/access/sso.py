@@ -26,13 +26,13 @@ class ProxyBackend(RemoteUserBackend):
 
 class ProxyLoginMiddleware(RemoteUserMiddleware):
     # The asynchronous half of Django's class would not go through `process_request`.
-    async_capable = False
+    async_capable = False  # type: ignore[assignment]
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         if not settings.BERTH_SSO_HEADER:
             raise MiddlewareNotUsed
         super().__init__(get_response)
-        self.header = HttpHeaders.to_wsgi_name(settings.BERTH_SSO_HEADER)
+        self.header = HttpHeaders.to_wsgi_name(settings.BERTH_SSO_HEADER)  # type: ignore[misc]
 
     def process_request(self, request: HttpRequest) -> None:
         name = request.META.get(self.header)

@@ -10,4 +10,4 @@ class PauseForm(forms.Form):
 
     def would_undo(self, controls: Controls) -> bool:
         """A stale page must not lift someone else's pause. Stopping everything is always allowed."""
-        return self.cleaned_data["pause"] != Pause.BINDING and controls.pause != self.cleaned_data["seen"]
+        return bool(self.cleaned_data["pause"] != Pause.BINDING and controls.pause != self.cleaned_data["seen"])

@@ -32,9 +32,9 @@ class BerthSite(admin.AdminSite):
         """Everyone may come in and change their password. The groups decide the rest."""
         return request.user.is_active
 
-    def get_urls(self) -> list[URLPattern | URLResolver]:  # type: ignore[override]
+    def get_urls(self) -> list[URLPattern | URLResolver]:
         # There is one login page, and the first page takes the place of the lists of apps.
-        unused = ("login", "logout", "app_list", "view_on_site", "autocomplete")
+        unused = ("login", "logout", "app_list", "view_on_site", "autocomplete", "jsi18n")
         stock = [url for url in super().get_urls() if getattr(url, "name", None) not in unused]
         return [
             path("pause/", self.admin_view(self.pause), name="pause"),

@@ -10,6 +10,7 @@ from django.contrib.auth.forms import AdminUserCreationForm
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.urls import URLPattern
 
 from dashboard.access.roles import Role, give_role, role_of
 from dashboard.templatetags.words import clock
@@ -20,7 +21,7 @@ def _role_field() -> forms.ChoiceField:
     return forms.ChoiceField(choices=Role, initial=Role.OPERATOR, help_text=help_text)
 
 
-class NewUserForm(AdminUserCreationForm):  # type: ignore[type-arg]
+class NewUserForm(AdminUserCreationForm):
     role = _role_field()
 
 
@@ -52,11 +53,15 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     add_form = NewUserForm
     add_form_template = "admin/change_form.html"
     add_fieldsets = ((None, {"fields": ["username", "role", "usable_password", "password1", "password2"]}),)
-    form = UserForm  # type: ignore[assignment]
+    form = UserForm
     fieldsets = ((None, {"fields": ["username", "email", "role", "is_active"]}),)
     list_display = ["username", "email", "role", "state", "logged_in"]
     list_filter = []
     sortable_by = []
+
+    def get_urls(self) -> list[URLPattern]:
+        """The audit log is the history."""
+        return [url for url in super().get_urls() if url.name != "auth_user_history"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")

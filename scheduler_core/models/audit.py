@@ -58,8 +58,7 @@ class AuditEntry(AppendOnly):
     class Meta:
         ordering = ["-id"]
         default_permissions = ["view"]
-        verbose_name = "audit entry"
-        verbose_name_plural = "audit log"
+        verbose_name_plural = "audit entries"
 
     def __str__(self) -> str:
         return f"{self.get_action_display()} by {self.actor or 'Berth'}"

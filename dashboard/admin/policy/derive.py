@@ -41,10 +41,12 @@ def _settings(struct: inspect.StructType, above: Keys) -> Iterator[Setting]:
         kind, description = _unwrap(member.type)
         if isinstance(kind, inspect.StructType) and _fits_a_form(kind):
             for setting in _settings(kind, keys):
+                if not above:
+                    setting.field.label = f"{label_of(keys[0])}: {str(setting.field.label).lower()}"
                 setting.field.help_text = setting.field.help_text or description
                 yield setting
-        elif keys not in (("apiVersion",), ("kind",)):
-            yield Setting(keys, _field(kind, _label(member.encode_name), description, _default(member)))
+        else:
+            yield Setting(keys, _field(kind, label_of(member.encode_name), description, _default(member)))
 
 
 def _field(kind: inspect.Type, label: str, description: str, default: Any) -> forms.Field:
@@ -62,13 +64,13 @@ def _field(kind: inspect.Type, label: str, description: str, default: Any) -> fo
         return field
     item = _item(kind)
     if isinstance(item, inspect.StrType):
-        return WordsField(**options | {"help_text": f"{description} Separate them with commas."})
+        return WordsField(label=label, help_text=f"{description} Separate them with commas.", required=False)
     if isinstance(item, inspect.StructType) and _is_flat(item):
         if default:
             names = ", ".join(str(msgspec.structs.astuple(row)[0]) for row in default)
             options["help_text"] = f"{description} With no rows: {names}."
         return RowsField({keys[0]: field for keys, field in _settings(item, ())}, **options)
-    return YamlField(**options | {"help_text": f"{description} Write it in YAML."})
+    return YamlField(label=label, help_text=f"{description} Write it in YAML.", required=False)
 
 
 def _choices(kind: inspect.BoolType | inspect.LiteralType | inspect.EnumType) -> dict[Any, str]:
@@ -106,7 +108,7 @@ def _default(member: inspect.Field) -> Any:
     return None if member.default in (msgspec.NODEFAULT, msgspec.UNSET) else member.default
 
 
-def _label(name: str) -> str:
+def label_of(name: str) -> str:
     """forgetAfterSec reads "Forget after seconds"."""
     text = " ".join(_SPELLED_OUT.get(word, word) for word in re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().split())
     return text[0].upper() + text[1:]

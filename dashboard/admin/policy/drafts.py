@@ -42,7 +42,7 @@ class DraftForm(forms.Form):
             )
             self.add_error(None, ValidationError(text, code="overtaken"))
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data["newest"] = rivals[0].pk  # type: ignore[index]
+            self.data["newest"] = rivals[0].pk
             return None
         return PolicyRevision.record(self.document, comment=self.cleaned_data["comment"], author=author, parent=parent)
 

@@ -21,8 +21,8 @@ def edited(field: forms.Field, before: Any, after: Any) -> bool:
 
 
 class NumberField(forms.FloatField):
-    def to_python(self, value: Any) -> float | None:
-        number = super().to_python(value)
+    def to_python(self, value: Any) -> Any:
+        number: float | None = super().to_python(value)
         return int(number) if number is not None and number.is_integer() else number
 
 
@@ -76,7 +76,8 @@ class RowsWidget(forms.Widget):
         return [dict(zip(self.columns, row, strict=True)) for row in cells if any(map(str.strip, row))]
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        rows = enumerate([*(value or []), *[{}] * SPARE_ROWS], start=1)
+        records: list[dict[str, Any]] = [*(value or []), *[{}] * SPARE_ROWS]
+        rows = enumerate(records, start=1)
         heads = format_html_join("", "<th>{}</th>", ([field.label] for field in self.columns.values()))
         body = format_html_join("", "<tr>{}</tr>", ([self._cells(name, number, row)] for number, row in rows))
         table = '<table id="{}" class="rows"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>'

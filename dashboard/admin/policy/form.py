@@ -30,7 +30,7 @@ class PolicyForm(DraftForm):
 
     @property
     def spare_in_use(self) -> bool:
-        return self.is_bound and any(was_edited(field) for field in self if field.name.startswith(SPARE))
+        return self.is_bound and any(was_edited(field) for field in self if field.name.startswith(f"{SPARE}-"))
 
     def clean(self) -> None:
         kept = [section for section in self.profiles if not value(section.remove)]
@@ -51,7 +51,8 @@ class PolicyForm(DraftForm):
 
     def _write(self, kept: list[ProfileSection]) -> dict[str, forms.BoundField]:
         """Sets `document`, and returns the field for each path in it."""
-        self.document, paths = copy.deepcopy(self._base), {}
+        self.document = copy.deepcopy(self._base)
+        paths: dict[str, forms.BoundField] = {}
         profiles = [section.written(among_others=len(kept) > 1) for section in kept]
         if profiles != self._configs:
             self.document["profiles"] = profiles

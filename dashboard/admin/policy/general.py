@@ -1,6 +1,6 @@
 """The settings outside the profiles that Berth uses. The form leaves those that it ignores as they are."""
 
-from dashboard.admin.policy.derive import Setting, settings_of
+from dashboard.admin.policy.derive import Setting, label_of, settings_of
 from scheduler_core.policy.schema import API_VERSION, KIND, Configuration
 
 _stock = Configuration(api_version=API_VERSION, kind=KIND)
@@ -31,7 +31,7 @@ def general_settings(described: Described) -> list[Setting]:
     derived = {".".join(setting.keys): setting for setting in settings_of(Configuration)}
     for path, (default, help_text) in described.items():
         field = derived[path].field
-        field.help_text = help_text
+        field.label, field.help_text = label_of(derived[path].keys[-1]), help_text
         if default:
             field.widget.attrs["placeholder"] = default
     return [derived[path] for path in described]

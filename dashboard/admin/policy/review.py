@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
-from dashboard.templatetags.words import counted
+from dashboard.wording import counted
 from scheduler_core.errors import BadInput
 from scheduler_core.models import PodRecord, PolicyRevision, Worker
 from scheduler_core.policy.loading import Policy, parse_policy
@@ -96,13 +96,24 @@ def _stranded_pods(before: Policy, after: Policy) -> Iterator[str]:
 def _restart_warnings(before: Policy, after: Policy) -> Iterator[str]:
     if changed := _needing_restart(before, after):
         yield f"The change to {changed} takes effect only when a worker restarts."
-    if len({(one.election.resource_namespace, one.election.resource_name) for one in (before, after)}) > 1:
+    if _lease(before) != _lease(after):
         yield "It names another Lease. Stop every worker before you start one, or two will bind at once."
 
 
 def _needing_restart(before: Policy, after: Policy) -> str:
-    differs = {
-        "clientConnection": (before.client.qps, before.client.burst) != (after.client.qps, after.client.burst),
-        "leaderElection": before.election != after.election,
+    old, new = _read_at_start(before), _read_at_start(after)
+    return " and ".join(name for name in old if old[name] != new[name])
+
+
+def _read_at_start(policy: Policy) -> dict[str, object]:
+    """By effect, so that writing out a default asks for no restart."""
+    election = policy.election
+    timing = election.lease_seconds, election.renew_seconds, election.retry_seconds
+    return {
+        "clientConnection": (policy.client.qps, policy.client.burst),
+        "leaderElection": (election.leader_elect, _lease(policy), timing),
     }
-    return " and ".join(name for name, changed in differs.items() if changed)
+
+
+def _lease(policy: Policy) -> tuple[str, str]:
+    return policy.election.resource_namespace, policy.election.resource_name

@@ -13,11 +13,13 @@ from dashboard.admin.policy.derive import Setting, settings_of
 from dashboard.admin.policy.fields import edited
 from scheduler_core.models.policy import Document
 from scheduler_core.plugins.base import Filter, Plugin, Scorer
+from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.plugins.stages import DefaultBinder, PrioritySort
 from scheduler_core.policy.enablement import Weights
 
-# A profile cannot do without these, so there is nothing to choose.
-REQUIRED_POINTS = {"queueSort", "bind"}
+# No profile can do without these, so there is nothing to choose.
+ALWAYS_ON = (PrioritySort, DefaultBinder, DynamicResources)
 
 
 def add_field(form: forms.Form, name: str, field: forms.Field, initial: Any) -> forms.BoundField:
@@ -128,9 +130,7 @@ class ProfileSection:
         self.remove = add_field(form, f"{prefix}-remove", box, False)
         enabled = edits.enabled(profile)
         self.plugins = [
-            PluginRow(form, prefix, plugin, profile, enabled)
-            for plugin in PLUGINS.values()
-            if not set(plugin.points) <= REQUIRED_POINTS
+            PluginRow(form, prefix, plugin, profile, enabled) for plugin in PLUGINS.values() if plugin not in ALWAYS_ON
         ]
 
     @property
