@@ -25,7 +25,7 @@ class Inquiry:
     """Nodes and pods are taken in order of name, so that the order of the input decides nothing."""
 
     def __init__(self, dump: Dump, policy: Policy, wanted: str | None = None) -> None:
-        self.dump, self.policy = dump, policy
+        self.dump, self.policy, self.wanted = dump, policy, wanted
         nodes = sorted((obj for obj in dump.objects if type(obj) is Node), key=lambda node: node.name)
         self.cluster = Cluster.of([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time())
         found: list[Pod | Workload] = (

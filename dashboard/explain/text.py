@@ -39,6 +39,7 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
         yield from _in_full(inquiry, group)
     if len(groups) > GROUPS_IN_FULL:
         yield ["To see another pod in full, use --pod NAMESPACE/NAME."]
+    yield list(_passed_over(inquiry))
     yield describe_gaps(inquiry)
 
 
@@ -49,6 +50,14 @@ def _tally(inquiry: Inquiry, groups: list[Group]) -> str:
     refused = sum(len(group.subjects) for group in groups if not group.fits)
     judged = len(inquiry.subjects)
     return f"{count(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
+
+
+def _passed_over(inquiry: Inquiry) -> Iterator[str]:
+    """Whoever gives a new manifest beside a dump may expect it to be judged."""
+    dump = inquiry.dump
+    written = [one.manifest.key for one in dump.workloads if not (one.manifest.metadata.uid or one.finished)]
+    if not inquiry.wanted and (names := sorted(set(written) - {one.manifest.key for one in dump.templates})):
+        yield f"A workload that has pods is not judged by its template: {some(names)}. For that, use --pod {names[0]}."
 
 
 def _overview(inquiry: Inquiry, groups: list[Group]) -> Iterator[str]:

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from dashboard.cli import main
 from tests.builders import node, pod
 from tests.forms import FORMS
 
@@ -107,3 +109,10 @@ def test_a_reader_may_stop_reading():
 def test_an_empty_pipe_is_not_an_empty_cluster():
     done = subprocess.run([*COMMAND, "-"], input=b"", capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (2, b"berth: standard input: there are no Kubernetes objects in it\n")
+
+
+def test_the_example_in_the_docs_is_what_it_prints(capsys):
+    assert main(["explain", str(EXAMPLES / "cluster.yaml"), "--pod", "shop/checkout"]) == 0
+    shown = re.search(r"yaml --pod shop/checkout\n(.*?)```", (EXAMPLES.parent / "explain.md").read_text(), re.DOTALL)[1]
+    printed = iter(capsys.readouterr().out.splitlines())
+    assert all(line in printed for line in shown.splitlines())

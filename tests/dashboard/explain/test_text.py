@@ -138,6 +138,13 @@ def test_it_says_when_replicas_fit_alone_but_not_together(text):
     assert "room for at most 9 of the 20." in out
 
 
+def test_a_workload_with_pods_is_judged_only_on_request(text):
+    job = {"kind": "Job", "metadata": {"name": "web"}, "spec": {"template": pod("ignored", requests={"cpu": 99})}}
+    manifests = [*CLUSTER, job, pod("web-1", on="b", meta=owned_by("Job", "web"))]
+    assert "not judged by its template: default/web. For that, use --pod default/web." in text(manifests)
+    assert text(manifests, "--pod=default/web").startswith("default/web (from the template of a Job) fits on none")
+
+
 def test_nothing_pending(text):
     assert text(CLUSTER) == "No pod is pending, among 3 pods and 5 nodes.\n"
 

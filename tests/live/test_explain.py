@@ -1,0 +1,41 @@
+"""`berth explain` on a real API server, and its idea of what that server does to a manifest."""
+
+import json
+
+from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.objects.files.dump import parse_dump
+from tests.builders import GPU, decode, node, pod
+from tests.commands import run_berth
+
+TERM = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["app"], "mismatchLabelKeys": ["tier"]}
+SPECS = [
+    {"containers": [{"name": "a", "image": "a", "resources": {"limits": {"cpu": 0.5, "memory": "1Gi", GPU: 1}}}]},
+    {"requests": {"cpu": 1}, "resources": {"limits": {"cpu": 4, "memory": "1Gi"}}},
+    {"requests": {}, "resources": {"requests": {"cpu": 2}}},
+    {"hostNetwork": True, "containers": [{"name": "a", "image": "a", "ports": [{"containerPort": 53}]}]},
+    {"priorityClassName": "system-node-critical"},
+    {"tolerations": [{"key": "node.kubernetes.io/not-ready", "operator": "Exists"}]},
+    {"affinity": {"podAntiAffinity": {REQUIRED: [TERM]}}},
+]
+
+
+def test_a_manifest_is_read_as_the_api_server_stores_it(control_plane):
+    def essence(found):
+        return found.requests, found.priority, found.shape.host_ports, found.spec.tolerations, found.spec.affinity
+
+    for index, spec in enumerate(SPECS):
+        manifest = pod(f"p{index}", {"app": "web", "tier": "1"}, **spec)
+        [read] = parse_dump([(json.dumps(manifest).encode(), "manifest")]).pods
+        assert essence(read) == essence(decode(control_plane.create(manifest))), spec
+
+
+def test_it_judges_a_cluster_and_a_manifest_beside_it_and_writes_nothing(control_plane):
+    control_plane.create_all([node("a"), pod("old", on="a", requests={"cpu": 3}), pod("waits", requests={"cpu": 2})])
+    new = json.dumps(pod("new", requests={"cpu": 1}))
+    done = run_berth("explain", "-", f"--kubeconfig={control_plane.kubeconfig}", "--output=json", input=new)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert {found["name"]: found["message"] for found in json.loads(done.stdout)["pods"]} == {
+        "new": "1/1 nodes are available.",
+        "waits": "0/1 nodes are available: 1 Insufficient cpu.",
+    }
+    assert {call.verb for call in control_plane.calls()} == {"list"}
