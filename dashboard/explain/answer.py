@@ -62,6 +62,8 @@ def answer(verdict: Verdict, brief: bool = False) -> Answer:
 
 
 def _what_it_is_meant_for(verdict: Verdict, causes: list[Cause]) -> Iterator[_Question]:
+    pins = [cause for cause in causes if cause.failures[0].screened]
+    yield _question("it is pinned to", "it is pinned to", _SELECTING, pins, verdict)
     yield _question("it selects", "it selects", _SELECTING, causes, verdict)
     usage = verdict.cluster.usage
     for cause in causes:

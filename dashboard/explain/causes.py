@@ -25,6 +25,7 @@ _TITLES = {
     "node(s) didn't satisfy existing pods anti-affinity rules": "Other pods' anti-affinity",
     "node(s) didn't match pod topology spread constraints": "Topology spread",
     "node(s) didn't match PersistentVolume's node affinity": "Volume out of reach",
+    "node(s) had no available volume zone": "Volume in another zone",
     "node(s) didn't find available persistent volumes to bind": "No volume to bind",
 }
 

@@ -4,7 +4,7 @@ A large dump thus never exists as dictionaries, and the fields that Berth does n
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -93,7 +93,7 @@ def read_entries(data: bytes, source: str) -> Iterator[Entry]:
         raise BadInput(f"{source}: {TOO_DEEP}") from None
 
 
-def _documents(data: bytes, source: str) -> list[_List] | list[msgspec.Raw]:
+def _documents(data: bytes, source: str) -> Sequence[_List | msgspec.Raw]:
     """The quickest way first. What fails here is wrapped otherwise, or the slow reader will name the line."""
     if len(data) > LARGE:
         with suppress(msgspec.DecodeError, UnicodeError):

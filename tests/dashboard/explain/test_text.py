@@ -59,6 +59,11 @@ def text(explain):
             ["Untolerated taint: does not tolerate dedicated=batch:NoSchedule"],
         ),
         (
+            {"affinity": node_affinity(named("a")), "nodeSelector": {"disk": "hdd"}},
+            " On a, the one node that it is pinned to:",
+            ["Node affinity/selector: wants disk=hdd, node has ssd"],
+        ),
+        (
             {"nodeSelector": {"disk": "sdd"}},
             "",
             ["Node affinity/selector: no node matches disk=sdd; nodes have 'hdd', 'ssd'"],
