@@ -65,7 +65,10 @@ _kept = _KeptReplica()
 
 def answers(kind: Question.Kind) -> Callable[[Callable[..., msgspec.Struct]], Any]:
     def register(work: Callable[..., msgspec.Struct]) -> Any:
-        return app.task(name=f"berth.{kind}", typing=False)(lambda key, *given: _answer(kind, key, work, given))
+        def task(key: int, *given: Any) -> None:  # Celery cannot make a task of a lambda.
+            _answer(kind, key, work, given)
+
+        return app.task(name=f"berth.{kind}")(task)
 
     return register
 
