@@ -3,6 +3,7 @@
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -32,8 +33,9 @@ def serve_metrics(listener: socket.socket, registry: CollectorRegistry, pulse: C
         def _answer(self, status: int, body: bytes) -> None:
             self.send_response(status)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
-            self.end_headers()
-            self.wfile.write(body)
+            with suppress(ConnectionError):  # The prober has given up.
+                self.end_headers()
+                self.wfile.write(body)
 
     server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
     server.socket.close()

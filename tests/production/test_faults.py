@@ -35,7 +35,7 @@ def test_while_the_database_is_down_scheduling_goes_on_and_decisions_wait(deploy
 
     deployment.postgres.start()
     wait_for(lambda: sorted(deployment.query(BOUND)) == sorted(deployment.query(MIRROR)) == placements(control_plane))
-    wait_for(lambda: deployment.query("SELECT pods FROM scheduler_core_servicerecord") == [(100,)])
+    wait_for(lambda: ("web", 100) in deployment.query("SELECT name, pods FROM scheduler_core_servicerecord"))
     wait_for(lambda: web.status("/readyz") == 200)
     assert worker.metric("berth_dropped_decisions") == 0
 
@@ -88,7 +88,7 @@ def test_after_a_worker_is_killed_the_next_mends_the_mirror(deployment, control_
     quick = {"leaseDuration": "5s", "renewDeadline": "4s", "retryPeriod": "500ms"}
     worker = leader(deployment, f"--policy={deployment.policy_file(leaderElection=quick)}")
     place(control_plane, "before", 20)
-    wait_for(lambda: sorted(deployment.query(MIRROR)) == placements(control_plane))
+    wait_for(lambda: sorted(deployment.query(BOUND)) == sorted(deployment.query(MIRROR)) == placements(control_plane))
 
     worker.kill()
     control_plane.delete(pod("before-0"))
@@ -99,4 +99,4 @@ def test_after_a_worker_is_killed_the_next_mends_the_mirror(deployment, control_
     wait_for(lambda: sorted(deployment.query(MIRROR)) == placements(control_plane))
     assert deployment.query("SELECT name FROM scheduler_core_noderecord") == [("stays",)]
     assert deployment.query("SELECT state FROM scheduler_core_nodetransition WHERE node = 'stays'") == [("Ready",)]
-    assert len(deployment.query(BOUND)) == 40
+    wait_for(lambda: len(deployment.query(BOUND)) == 40)

@@ -20,13 +20,14 @@ def test_tasks_stay_off_the_leader_for_as_long_as_another_worker_is_warm(deploym
         names = [f"probe-{next(numbers)}." for _ in range(5)]
         for name in names:
             sender.send_task(name, queue=TASK_QUEUE)
-        wait_for(lambda: all(name in leader.output + standby.output for name in names))
+        leader.wait_until(lambda: all(name in leader.output + standby.output for name in names))
         return {worker for worker in (leader, standby) for name in names if name in worker.output}
 
     numbers = iter(range(1_000_000))
     leader = deployment.worker()
     leader.wait_until(control_plane.lease_holder)
     standby = deployment.worker()
+    standby.wait_until(lambda: standby.status("/readyz") == 200)
     with Celery(broker=deployment.valkey.url, fixups=[], set_as_current=False) as sender:
         wait_for(lambda: takers() == takers() == {standby})
         assert takers() == {standby}
