@@ -1,7 +1,7 @@
 """Stories that any Berth that binds must get through, whoever started it."""
 
 from tests.builders import node, pod
-from tests.live.storage import claim, complete_binding, mounting, storage_class, volume
+from tests.storage_builders import claim, late_class, mounts, volume
 from tests.support.api_client import Refused
 from tests.support.processes import wait_for
 
@@ -61,18 +61,19 @@ def preempts_the_least_important(plane, labels=None):
 def binds_and_provisions_volumes(plane, labels=None):
     here = {"story": "volumes"}
     plane.create(node("with-disks", here | (labels or {})))
-    plane.create_all([storage_class(), volume("existing"), claim("first"), claim("second")])
+    late = {"storage_class": "late"}
+    plane.create_all([late_class("late"), volume("existing", **late), claim("first", **late), claim("second", **late)])
 
-    first = plane.create(pod("first", volumes=mounting("first"), nodeSelector=here))
+    first = plane.create(pod("first", volumes=mounts("first"), nodeSelector=here))
     assert wait_for(lambda: plane.get(volume("existing"))["spec"].get("claimRef"))["name"] == "first"
-    second = plane.create(pod("second", volumes=mounting("second"), nodeSelector=here))
+    second = plane.create(pod("second", volumes=mounts("second"), nodeSelector=here))
     annotations = wait_for(lambda: plane.get(claim("second"))["metadata"].get("annotations"))
     assert annotations["volume.kubernetes.io/selected-node"] == "with-disks"
 
     place(plane, pod("meanwhile", nodeSelector=here))
     assert (plane.node_of(first), plane.node_of(second)) == (None, None)
 
-    complete_binding(plane, "first", "existing")
-    plane.create(volume("provisioned", claimRef={"namespace": "default", "name": "second"}))
-    complete_binding(plane, "second", "provisioned")
+    plane.patch(claim("first"), claim("first", volume="existing", **late))  # As the volume controller would.
+    plane.create(volume("provisioned", claim="second", **late))
+    plane.patch(claim("second"), claim("second", volume="provisioned", **late))
     assert (lands(plane, first), lands(plane, second)) == ("with-disks", "with-disks")

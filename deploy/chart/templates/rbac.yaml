@@ -23,6 +23,7 @@ rules:
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
   - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
+  - { apiGroups: [""], resources: [events], verbs: [list] }
   {{- if eq .Values.mode "schedule" }}
   - { apiGroups: [""], resources: [pods], verbs: [get, delete] }
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }

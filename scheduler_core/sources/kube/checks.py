@@ -60,7 +60,7 @@ def identify(target: Target) -> ClusterIdentity:
             return identity
         return identity._replace(uid=namespace.metadata.uid)
 
-    return _ask(target, ask, patience=5)
+    return ask_once(target, ask, patience=5)
 
 
 def list_everything(target: Target) -> Listing:
@@ -81,14 +81,14 @@ def list_everything(target: Target) -> Listing:
                     forbidden.append(name)
         return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers))
 
-    return _ask(target, ask, patience=60)
+    return ask_once(target, ask, patience=60)
 
 
 def missing_permissions(target: Target, election: LeaderElection, observe: bool) -> list[Permission]:
     async def ask(client: Client) -> list[Permission]:
         return [needed for needed in needed_permissions(election, observe) if not await _allowed(client, needed)]
 
-    return _ask(target, ask, patience=10)
+    return ask_once(target, ask, patience=10)
 
 
 async def _allowed(client: Client, permission: Permission) -> bool:
@@ -113,7 +113,7 @@ async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
     return await call()
 
 
-def _ask(target: Target, question: Callable[[Client], Awaitable[T]], patience: float) -> T:
+def ask_once(target: Target, question: Callable[[Client], Awaitable[T]], patience: float) -> T:
     async def connect_and_ask() -> T:
         credentials = Credentials(target)
         await credentials.load()

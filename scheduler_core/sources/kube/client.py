@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import ssl
 from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
@@ -88,8 +89,10 @@ class Client:
         try:
             if not may_send():
                 raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "Not sent")  # To be tried again, as if turned away.
-            await connection.ask(self._encode(request))
+            await connection.ask(self._encode(request, "Accept-Encoding: gzip\r\n" if request.method == "GET" else ""))
             body = await connection.read_all()
+            if connection.headers.get(b"content-encoding") == b"gzip":  # Only large lists are.
+                body = gzip.decompress(body)
             if connection.status >= HTTPStatus.MULTIPLE_CHOICES:
                 raise await self._refusal(connection, body)
             return body
@@ -129,9 +132,9 @@ class Client:
         else:
             connection.close()
 
-    def _encode(self, request: Request) -> bytes:
+    def _encode(self, request: Request, more_headers: str = "") -> bytes:
         method, path, document, content_type = request
-        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}{more_headers}"
         if authorization := self.credentials.authorization:
             head += f"Authorization: {authorization}\r\n"
         if document is None:

@@ -119,6 +119,8 @@ class _Loader(kube_config.KubeConfigLoader):
         server = URL(self._cluster["server"])  # type: ignore[index]
         if server.scheme not in ("https", "http") or not server.host:
             raise ValueError("the cluster's server must start with https://")
+        if self._user and "as" in self._user:
+            raise ValueError("it impersonates another user, and Berth would act with the rights of the real one")
         await super().load_and_set(client_configuration)  # type: ignore[no-untyped-call]
 
     async def load_from_exec_plugin(self) -> bool:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from scheduler_core.objects.base import Object
+from scheduler_core.objects.base import Meta, Object
 from scheduler_core.sources.kube.client import ApiError, Client
 from scheduler_core.sources.kube.paths import collection_path
 
@@ -49,11 +49,10 @@ class Reader:
         try:
             return self._decode(raw)
         except Exception as error:
-            self.skip(raw, error)
+            self.skip(bare_meta(raw), error)
             return None
 
-    def skip(self, raw: msgspec.Raw, error: Exception) -> None:
-        meta = bare_meta(raw)
+    def skip(self, meta: Meta | BareMeta, error: Exception) -> None:
         if meta.uid not in self.undecodable:
             self.undecodable.add(meta.uid)
             log.warning("Skipping %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error)

@@ -26,6 +26,7 @@ READS = [
         for verb in ("list", "watch")
     ),
     Permission("get", "namespaces", "to tell this cluster from others", name="kube-system"),
+    Permission("list", "events", "to show what an autoscaler said of a pod"),
 ]
 
 WRITES = [

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -82,7 +83,9 @@ class Watcher:
 
     async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
         forbidden = error.status == HTTPStatus.FORBIDDEN and self._optional
-        if error.status == HTTPStatus.NOT_FOUND or (forbidden and (not self.synced or denials > DENIALS_AT_START)):
+        # Once a kind has been listed, a 404 is a gateway's and says nothing of the objects.
+        not_served = error.status == HTTPStatus.NOT_FOUND and not self.heard_at
+        if not_served or (forbidden and (not self.heard_at or denials > DENIALS_AT_START)):
             if not self._version:
                 self._replace([])
             self.forbidden, self.problem, self._version = forbidden, "", ""
@@ -102,7 +105,10 @@ class Watcher:
         self._version, self.heard_at, self.problem = version, time.time(), ""
 
     def _replace(self, objects: list[Object]) -> None:
-        self._cache.replace(self._kind, objects)
+        try:
+            self._cache.replace(self._kind, objects)
+        except Exception:
+            self._cache.replace(self._kind, [obj for obj in objects if self._offer(self._cache.apply, obj)])
         self.synced = True
         self.current.set()
 
@@ -123,7 +129,9 @@ class Watcher:
     def _apply(self, change: Change) -> None:
         if change.type == "ERROR":
             status = msgspec.json.decode(change.object, type=Status)
-            raise ApiError(status.code, status.message)
+            # Whatever broke the stream might break it again at the same place, so only a busy server is resumed from.
+            busy = status.code == HTTPStatus.TOO_MANY_REQUESTS
+            raise ApiError(status.code if busy else HTTPStatus.GONE, status.message)
         obj = None if change.type == "BOOKMARK" else self.reader.decode(change.object)
         if obj is None:
             meta = bare_meta(change.object)
@@ -134,10 +142,13 @@ class Watcher:
             self.reader.undecodable.discard(meta.uid)
             obj = msgspec.convert({"metadata": msgspec.to_builtins(meta)}, self._kind)
         self._version = obj.metadata.resource_version
+        self._offer(self._cache.remove if change.type == "DELETED" else self._cache.apply, obj)
+
+    def _offer(self, take: Callable[[Object], None], obj: Object) -> bool:
+        """An object that the cache chokes on is skipped like one that cannot be decoded."""
         try:
-            if change.type == "DELETED":
-                self._cache.remove(obj)
-            else:
-                self._cache.apply(obj)
+            take(obj)
         except Exception as error:
-            self.reader.skip(change.object, error)
+            self.reader.skip(obj.metadata, error)
+            return False
+        return True

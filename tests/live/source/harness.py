@@ -33,6 +33,8 @@ class Mirror:
         self.objects[type(obj).__name__].pop(obj.name, None)
 
     def replace(self, kind, objects):
+        for obj in objects:
+            self.apply(obj)
         self.objects[kind.__name__] = {obj.name: obj for obj in objects}
 
     def pending_pods(self):

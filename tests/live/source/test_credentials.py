@@ -103,6 +103,7 @@ def test_a_server_that_is_down_is_a_problem_and_no_error(control_plane, tmp_path
         (lambda text: text.replace("https://", ""), "must start with https://"),
         (lambda text: text.replace("server.crt", "missing.crt"), "missing.crt"),
         (lambda text: text.replace("certificate-authority", "ignored"), "does not trust the certificate"),
+        (lambda text: text.replace('"token"', '"as": "reader", "token"'), "impersonates"),
         (lambda text: text, "refused the credentials"),
         (lambda text: text.replace('"token"', '"ignored"'), "system:anonymous"),
         (lambda text: text.replace(json.dumps({"token": SECRET}), json.dumps(plugin("exit('log in')"))), "log in"),

@@ -4,7 +4,7 @@ from scheduler_core.engine.ports import Result, StatusUpdate, VolumeChoice
 from scheduler_core.objects.storage import SELECTED_NODE
 from tests.builders import decode, pod
 from tests.live.source.harness import as_pod
-from tests.live.storage import claim, volume
+from tests.storage_builders import claim, volume
 
 FULL = StatusUpdate("Unschedulable", "full")
 LONG_AGO = "2020-01-01T00:00:00Z"

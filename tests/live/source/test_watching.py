@@ -4,6 +4,7 @@ from scheduler_core.objects.kinds import KINDS
 from scheduler_core.sources.kube import drift, listing, watcher
 from tests.builders import node, pod
 from tests.live.roles import kubeconfig_allowed_to, reading
+from tests.live.source.harness import Mirror
 from tests.support.processes import wait_for
 from tests.support.proxy import POD_WATCH, WATCH
 
@@ -38,6 +39,20 @@ def test_a_cut_watch_resumes_without_a_list(control_plane, proxy, observer):
     down.end()
     wait_for(lambda: observer.cache.names() == {"meanwhile"} and not observer.status.problem)
     assert proxy.count(POD_LIST) == 1
+
+
+def test_a_kind_that_is_not_served_is_empty_but_a_later_404_deletes_nothing(control_plane, proxy, start_source):
+    control_plane.create(pod("web"))
+    proxy.inject(".*/csistoragecapacities", status=404)
+    source = start_source().wait_to_lead()
+    lost = proxy.inject("GET /api/v1/pods", status=404)
+    wait_for(lambda: proxy.cut_watches() or lost.hits > 2)
+    assert source.cache.names() == {"web"}
+
+
+def test_a_list_that_is_large_enough_to_be_compressed(control_plane, start_source):
+    control_plane.create(pod("bulky", meta={"annotations": {"padding": "x" * 200_000}}))
+    assert start_source(control_plane.kubeconfig).wait_to_lead().cache.names() == {"bulky"}
 
 
 def test_a_silent_watch_is_given_up(control_plane, proxy, start_source, monkeypatch):
@@ -85,18 +100,18 @@ def test_a_server_that_is_down_at_the_start_is_reported_and_retried(proxy, start
 
 
 def test_an_object_that_cannot_be_read_or_applied_costs_only_itself(control_plane, start_source, monkeypatch):
-    def reject(self):
-        if self.labels.get("odd"):
-            raise ValueError("odd")
+    def garble(reader, raw):  # The server would not accept such a quantity.
+        return decode(reader, bytes(raw).replace(b'"cpu":"7"', b'"cpu":"seven"'))
 
-    monkeypatch.setattr(KINDS["Node"], "ready_condition", property(reject))
-    decode = listing.Reader.decode
-    garble = lambda raw: bytes(raw).replace(b'"cpu":"7"', b'"cpu":"seven"')  # noqa: E731
-    monkeypatch.setattr(listing.Reader, "decode", lambda self, raw: decode(self, garble(raw)))
-    control_plane.create_all([node("listed", allocatable={"cpu": "7"}), node("turns")])
+    def apply_unless_odd(cache, obj):
+        assert "odd" not in obj.labels
+        apply(cache, obj)
+
+    decode, apply = listing.Reader.decode, Mirror.apply
+    monkeypatch.setattr(listing.Reader, "decode", garble)
+    monkeypatch.setattr(Mirror, "apply", apply_unless_odd)
+    control_plane.create_all([node("listed", allocatable={"cpu": "7"}), node("odd", {"odd": "yes"}), node("turns")])
     source = start_source(observe=True).wait_to_lead()
-    apply = source.cache.apply
-    source.cache.apply = lambda obj: (obj.ready_condition, apply(obj))
 
     control_plane.create(node("watched", allocatable={"cpu": "7"}))
     control_plane.create(node("unwelcome", {"odd": "yes"}))
@@ -104,7 +119,7 @@ def test_an_object_that_cannot_be_read_or_applied_costs_only_itself(control_plan
     control_plane.delete(node("turns"))
     control_plane.create(node("plain"))
     wait_for(lambda: source.cache.names("Node") == {"plain"})
-    assert source.status.undecodable == 3
+    assert source.status.undecodable == 4
 
 
 def test_a_missed_event_is_found_and_counted(control_plane, proxy, start_source, monkeypatch):
