@@ -1,7 +1,6 @@
 """Keeps this worker's row up to date."""
 
 import time
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from scheduler_core.models.workers import SILENT_AFTER
 from scheduler_core.worker.options import Options
 
 BEAT_SECONDS = 2
+SHOWN_OPTIONS = ("source", "cluster", "observe", "replace_default_scheduler", "needs_election")
 
 
 class Pulse(NamedTuple):
@@ -38,7 +38,9 @@ class Pulse(NamedTuple):
 class Heartbeat:
     def __init__(self, name: str, options: Options, revision: int) -> None:
         self._name = name
-        self._fixed = asdict(options) | {"started_at": timezone.now(), "started_with_revision": revision}
+        self._fixed = {field: getattr(options, field) for field in SHOWN_OPTIONS}
+        self._fixed |= {"started_at": timezone.now(), "started_with_revision": revision}
+        del self._fixed["autoscaler_events"]  # A function, and no column.
         self._news: dict[str, Any] = {}
         self._written_at = 0.0
 
