@@ -4,6 +4,7 @@ from django.contrib import admin
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
+from dashboard.advice import views as advice
 from dashboard.api.root import api_urls
 from dashboard.views import decisions, nodes, overview, pods, services, status_updates, tokens
 
@@ -24,6 +25,9 @@ urlpatterns = [
     path("services/<name:namespace>/<name:name>/", services.service, name="service"),
     path("decisions/", decisions.decisions, name="decisions"),
     path("status-updates/", status_updates.status_updates, name="status-updates"),
+    path("what-if/", advice.what_if, name="what-if"),
+    path("what-if/<slug:token>/", advice.forecast, name="forecast"),
+    path("previews/<int:active>/<int:candidate>/", advice.preview, name="preview"),
     path("tokens/", tokens.tokens, name="tokens"),
     path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
     path("api/v1/", api_urls()),

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from ninja import NinjaAPI
 from ninja.security import HttpBearer, django_auth
 
+from dashboard.advice import api as advice
 from dashboard.api import overview, records
 from scheduler_core.models import ApiToken
 
@@ -21,6 +22,7 @@ class Token(HttpBearer):
 api = NinjaAPI(title="Berth", version="1", urls_namespace="api", auth=[Token(), django_auth], openapi_url=None)
 api.add_router("", overview.router)
 api.add_router("", records.router)
+api.add_router("", advice.router)
 
 
 @api.get("/openapi.json", include_in_schema=False)

@@ -1,17 +1,17 @@
 """The command line of `berth explain`."""
 
 import gc
-import io
-import os
 import sys
+from functools import partial
 
 from dashboard.arguments import Parser
 from dashboard.explain.gaps import describe_gaps
 from dashboard.explain.inquiry import Inquiry
 from dashboard.explain.json_output import write_json
-from dashboard.explain.reading import add_input, read_input
+from dashboard.explain.reading import add_input, live_events, read_input
 from dashboard.explain.safety import printable
 from dashboard.explain.text import explain_in_text
+from dashboard.explain.writing import tolerating_closed_pipe, write_lines
 from scheduler_core.policy.loading import PRESETS, load_policy
 
 
@@ -20,14 +20,11 @@ def main(argv: list[str]) -> int:
     policy = load_policy(options.policy)
     gc.disable()  # Nearly all that is read stays, so each collection would only walk it again.
     try:
-        inquiry = Inquiry(read_input(options), policy, options.pod)
+        inquiry = Inquiry(read_input(options), policy, options.pod, partial(live_events, options))
     finally:
         gc.enable()
-    try:
+    with tolerating_closed_pipe():
         _write(inquiry, options.output)
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
@@ -48,8 +45,5 @@ def _write(inquiry: Inquiry, output: str) -> None:
         for line in describe_gaps(inquiry):
             print(printable(line), file=sys.stderr)
     else:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
-        for line in explain_in_text(inquiry):
-            print(printable(line))
+        write_lines(explain_in_text(inquiry))
     sys.stdout.flush()

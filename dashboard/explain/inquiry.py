@@ -2,12 +2,15 @@
 
 import difflib
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
+from scheduler_core.advice.adviser import Advice, Adviser
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.cycle import judge
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.errors import BadInput
+from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.files.dump import Dump
 from scheduler_core.objects.files.workloads import Workload
 from scheduler_core.objects.node import Node
@@ -24,7 +27,14 @@ class Subject(NamedTuple):
 class Inquiry:
     """Nodes and pods are taken in order of name, so that the order of the input decides nothing."""
 
-    def __init__(self, dump: Dump, policy: Policy, wanted: str | None = None) -> None:
+    def __init__(
+        self,
+        dump: Dump,
+        policy: Policy,
+        wanted: str | None = None,
+        live_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: [],
+    ) -> None:
+        self._live_events = live_events
         self.dump, self.policy, self.wanted = dump, policy, wanted
         nodes = sorted((obj for obj in dump.objects if type(obj) is Node), key=lambda node: node.name)
         self.cluster = Cluster.of([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time())
@@ -32,6 +42,13 @@ class Inquiry:
             [_find(wanted, dump)] if wanted else [*self.cluster.pending_pods(), *dump.templates]
         )
         self.subjects = sorted(map(self._subject, found), key=lambda subject: subject.pod.key)
+        self._adviser = Adviser(self.cluster, policy)
+
+    def advise(self, subject: Subject) -> Advice:
+        return self._adviser.advise(subject.pod, template=subject.template is not None)
+
+    def autoscaler_events(self, pod: Pod) -> list[AutoscalerEvent]:
+        return [*self.dump.autoscaler_events, *self._live_events(pod)]
 
     def judge(self, subject: Subject) -> Verdict:
         return judge(subject.pod, self.policy.profile_for(subject.pod), self.cluster)

@@ -15,11 +15,17 @@ _UNESCAPED_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 def write_json(inquiry: Inquiry, out: BinaryIO) -> None:
     out.write(b'{"pods":[')
     for index, subject in enumerate(inquiry.subjects):
-        encoded = msgspec.json.encode(_pod(inquiry.judge(subject)))
-        if not encoded.isascii() or b"\x7f" in encoded:
-            encoded = _UNESCAPED_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][-1], encoded)
+        advice = inquiry.advise(subject)
+        encoded = encode_for_terminal(_pod(inquiry.judge(subject)) | {"fixes": advice.fixes, "notes": advice.notes})
         out.write((b",\n" if index else b"\n") + encoded)
     out.write(b"\n]}\n")
+
+
+def encode_for_terminal(value: object) -> bytes:
+    encoded = msgspec.json.encode(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    return _UNESCAPED_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][-1], encoded)
 
 
 def _pod(verdict: Verdict) -> dict[str, Any]:
@@ -29,4 +35,4 @@ def _pod(verdict: Verdict) -> dict[str, Any]:
         if name
     ]
     pod = verdict.pod
-    return {"namespace": pod.namespace, "name": pod.name, "message": verdict.message, "nodes": nodes, "fixes": []}
+    return {"namespace": pod.namespace, "name": pod.name, "message": verdict.message, "nodes": nodes}

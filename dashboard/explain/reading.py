@@ -2,12 +2,15 @@
 
 import argparse
 import sys
+from contextlib import suppress
 
 from dashboard.arguments import Parser, path, target_of
 from scheduler_core.errors import BadInput
+from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.files.dump import Dump, read_dump
 from scheduler_core.objects.files.inputs import STANDARD_INPUT
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.target import Target
 
 
@@ -38,3 +41,12 @@ def _read_cluster(target: Target, files: list[str]) -> Dump:
     dump.kinds |= KINDS.keys() - set(listing.forbidden_kinds)
     dump.forbidden = listing.forbidden_kinds
     return dump
+
+
+def live_events(options: argparse.Namespace, pod: Pod) -> list[AutoscalerEvent]:
+    if pod.metadata.uid and (target := target_of(options)):
+        from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+
+        with suppress(BadInput):  # No verdict depends on events, so a role without them is no fault.
+            return read_autoscaler_events(target, pod)
+    return []

@@ -6,6 +6,7 @@ import numpy as np
 
 from dashboard.explain.answer import Answer, answer
 from dashboard.explain.causes import causes_of, title
+from dashboard.explain.fixes import fixes_in_text
 from dashboard.explain.folding import Group, fold
 from dashboard.explain.gaps import describe_gaps
 from dashboard.explain.inquiry import Inquiry
@@ -83,6 +84,7 @@ def _in_full(inquiry: Inquiry, group: Group) -> Iterator[list[str]]:
         _cause_table(verdict),
         _nearest_misses(verdict, found, placed_on),
         (*_likes(group), *remarks(inquiry, group, verdict)),
+        () if placed_on else fixes_in_text(inquiry, group.subjects[0]),
     ):
         yield [f"  {line}" for line in section]
 

@@ -13,6 +13,7 @@ from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.stages import DefaultPreemption
+from scheduler_core.policy.policy import stock_profile
 from scheduler_core.policy.profile import Profile
 
 
@@ -51,7 +52,7 @@ class Evictor:
         return Attempt(f"preemption: found a potential placement for pod on node {plan.record.node}.", plan.record)
 
     def _may_evict(self, plugin: DefaultPreemption, pod: Pod) -> bool:
-        return not plugin.args.own_pods_only or pod.spec.scheduler_name in self._context.policy.profiles
+        return not plugin.args.own_pods_only or self._context.policy.profile_for(pod) is not stock_profile()
 
     def _awaits_victims(self, verdict: Verdict) -> bool:
         cluster, pod = verdict.cluster, verdict.pod

@@ -10,6 +10,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from scheduler_core.errors import BadInput
+from scheduler_core.objects.autoscaling import AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Meta, Object
 from scheduler_core.objects.files import manifests
 from scheduler_core.objects.files.admission import Admission
@@ -43,6 +44,7 @@ class Dump:
     templates: list[Workload] = field(default_factory=list)  # The workloads that have no pods yet.
     unknown: set[tuple[str, str]] = field(default_factory=set)  # The kind and name of each class named in vain.
     forbidden: tuple[str, ...] = ()  # The kinds that a live cluster would not list.
+    autoscaler_events: list[AutoscalerEvent] = field(default_factory=list)
 
     @property
     def pods(self) -> list[Pod]:
@@ -63,6 +65,7 @@ def read_dump(paths: Sequence[str | Path], beside: Sequence[Object] = ()) -> Dum
 def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()) -> Dump:
     """Takes each file's bytes and name. Where an object comes twice, the later one counts."""
     entries = _entries_by_kind(files)
+    events = autoscaler_events(entry.json for entry in entries.pop("Event", ()))
     objects = [obj for kind in KINDS if kind != "Pod" for obj in _latest(map(_stored, entries[kind]))]
     rules = [obj for name, kind in ADMISSION_KINDS.items() for obj in _latest(_decode(e, kind) for e in entries[name])]
     rules += _latest(_decode(entry, manifests.StorageClassManifest) for entry in entries["StorageClass"])
@@ -78,7 +81,8 @@ def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()
     for template in templates:
         if not template.manifest.spec.template.spec.containers:
             raise origins[template].error("spec.template.spec.containers: missing")
-    return Dump(objects, {kind for kind, found in entries.items() if found}, workloads, templates, admission.unknown)
+    kinds = {kind for kind, found in entries.items() if found}
+    return Dump(objects, kinds, workloads, templates, admission.unknown, autoscaler_events=events)
 
 
 def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry]]:
@@ -86,7 +90,7 @@ def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry
     source = "the input"
     for data, source in files:
         for entry in read_entries(data, source):
-            entries[_known_kind(entry)].append(entry)
+            entries["Event" if entry.kind == "Event" else _known_kind(entry)].append(entry)
     if not entries:  # This is what a failed kubectl leaves in a pipe.
         raise BadInput(f"{source}: there are no Kubernetes objects in it")
     entries.pop("", None)

@@ -1,0 +1,1 @@
+"""`berth simulate`. Like `berth explain`, it needs no database and imports nothing of Django."""

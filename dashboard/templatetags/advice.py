@@ -1,0 +1,31 @@
+"""Tags that bring a worker's answer into a page, and ask for one if it is missing."""
+
+import msgspec
+from django import template
+
+from dashboard.advice.questions import fixes_for, preview_of
+from dashboard.explain.words import some
+from dashboard.simulate.digest import by_zone, grouped
+from scheduler_core.advice.spread import SpreadChange
+
+register = template.Library()
+
+for function in (fixes_for, preview_of):
+    register.simple_tag(function)
+for wording in (by_zone, grouped, some):
+    register.filter(wording.__name__, wording)
+
+
+@register.filter
+def zones_of(changes: list[SpreadChange]) -> list[str]:
+    return sorted({zone for change in changes for zone in change.before | change.after})
+
+
+@register.filter
+def total(pods: dict[str, int]) -> int:
+    return sum(pods.values())
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

@@ -1,0 +1,80 @@
+"""Says what would let a refused pod fit."""
+
+from collections.abc import Hashable
+
+import msgspec
+
+from scheduler_core.advice.fixes.edits import Plan
+from scheduler_core.advice.fixes.fix import Fix, describe
+from scheduler_core.advice.fixes.notes import NO_FIX, NOT_EVALUATED, notes_on
+from scheduler_core.advice.fixes.search import Found, Search
+from scheduler_core.advice.fixes.targets import Targets
+from scheduler_core.advice.fixes.trial import take_away
+from scheduler_core.advice.likeness import likeness
+from scheduler_core.advice.machines import unused_names
+from scheduler_core.advice.pace import Pace, unhurried
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.cycle import run_filters
+from scheduler_core.engine.verdict import Failed
+from scheduler_core.objects.base import Meta
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.policy.policy import Policy
+
+MOST_FIXES = 5
+
+
+class Advice(msgspec.Struct):
+    fixes: list[Fix] = []  # The least disruptive first.
+    notes: list[str] = []
+
+
+class Adviser:
+    """It changes the cluster for its trials and changes it back, so the cluster must be the caller's own.
+
+    Make it before any verdict on that cluster, and make another once the cluster has changed.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> None:
+        self._cluster, self._policy, self._pace = cluster, policy, pace
+        self._new_name = next(unused_names("new-node", cluster.nodes.row_of))
+        # This leaves a spare row, so that no column grows under a verdict when a trial adds a node.
+        cluster.apply(spare := Node(metadata=Meta(name=self._new_name)))
+        take_away(cluster, spare)
+        self._targets = Targets(cluster)
+        self._known: dict[Hashable, tuple[list[Found], list[str]]] = {}
+
+    def advise(self, pod: Pod, template: bool = False) -> Advice:
+        """Nothing for a pod that fits. With `template`, patches name the workload that the pod stands for."""
+        key = likeness(pod, self._cluster)
+        if key not in self._known:
+            self._known[key] = self._work_out(pod)
+        found, notes = self._known[key]
+        return Advice([describe(plan, nodes, self._cluster, pod, template) for plan, nodes in found], notes)
+
+    def cluster_changes(self, pod: Pod) -> list[Plan]:
+        """Those that would let the pod fit as it is."""
+        failed = self._failures(pod)
+        return self._search(pod).cluster_changes(failed, MOST_FIXES) if failed and _can_be_fixed(failed) else []
+
+    def _work_out(self, pod: Pod) -> tuple[list[Found], list[str]]:
+        if pod.spec.resource_claims:
+            return [], [NOT_EVALUATED]
+        if (failed := self._failures(pod)) is None:
+            return [], []
+        notes = notes_on(pod, self._cluster, failed)
+        found = self._search(pod).fixes(failed, MOST_FIXES) if _can_be_fixed(failed) else []
+        return found, notes if found or notes else [NO_FIX]
+
+    def _failures(self, pod: Pod) -> list[Failed] | None:
+        failed, feasible = run_filters(pod, self._policy.profile_for(pod), self._cluster)
+        return None if feasible.any() else failed
+
+    def _search(self, pod: Pod) -> Search:
+        return Search(pod, self._policy.profile_for(pod), self._cluster, self._targets, self._new_name, self._pace)
+
+
+def _can_be_fixed(failed: list[Failed]) -> bool:
+    """Of the faults that rule out every node, only terms that contradict each other are the pod's to change."""
+    return all(isinstance(failure.plugin, NodeAffinity) for failure in failed if failure.rejection.whole_pod)

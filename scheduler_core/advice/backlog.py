@@ -1,0 +1,95 @@
+"""Ranks changes to the cluster by how many of the refused pods they would place together."""
+
+from collections import Counter
+from collections.abc import Hashable
+from contextlib import ExitStack
+
+import msgspec
+
+from scheduler_core.advice.adviser import Adviser
+from scheduler_core.advice.fixes.edits import NewNode, Plan, cost_of
+from scheduler_core.advice.fixes.fix import Fix, describe
+from scheduler_core.advice.fixes.trial import nodes_changed
+from scheduler_core.advice.likeness import likeness
+from scheduler_core.advice.pace import Pace, unhurried
+from scheduler_core.cluster.census import Placement
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.cycle import judge, run_filters
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.volume_binding import VolumeBinding
+from scheduler_core.policy.policy import Policy
+
+KINDS_SEARCHED = 40  # Changes are sought for the commonest kinds of pod, and then tried on all pods.
+CHANGES_TRIED = 40
+CHANGES_LISTED = 10
+
+
+class Relief(msgspec.Struct):
+    fix: Fix  # Its nodes are those that take the pods.
+    places: int
+
+
+class Backlog(msgspec.Struct):
+    refused: int
+    changes: list[Relief]
+
+
+def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Backlog:
+    """The cluster must be the caller's own. It is left as it was."""
+    adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0))
+    kinds = _refused(cluster, policy, pace)
+    votes: Counter[Plan] = Counter()
+    for pods in sorted(kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
+        votes.update(dict.fromkeys(adviser.cluster_changes(pods[0]), len(pods)))
+    queue = [(pod, kind) for kind, pods in enumerate(kinds) for pod in pods]
+    queue.sort(key=lambda entry: (-entry[0].priority, entry[0].created))
+    ranked = []
+    for index, (plan, _) in enumerate(tried := votes.most_common(CHANGES_TRIED)):
+        with nodes_changed(cluster, plan):
+            ranked.append((plan, _place_all(queue, cluster, policy, pace, index / len(tried))))
+    ranked.sort(key=lambda pair: (-len(pair[1]), cost_of(pair[0])))
+    reliefs, on_new_nodes = [], set[str]()
+    for plan, nodes in ranked:
+        if any(isinstance(edit, NewNode) for edit in plan):
+            if on_new_nodes.issuperset(nodes):
+                continue  # A better new node takes these pods.
+            on_new_nodes.update(nodes)
+        if nodes:
+            reliefs.append(Relief(describe(plan, sorted(set(nodes.values())), cluster), len(nodes)))
+    return Backlog(len(queue), reliefs[:CHANGES_LISTED])
+
+
+def _refused(cluster: Cluster, policy: Policy, pace: Pace) -> list[list[Pod]]:
+    kinds: dict[Hashable, list[Pod]] = {}
+    for pod in cluster.pending_pods():
+        if not (pod.spec.scheduling_gates or pod.uid in cluster.nominated):
+            kinds.setdefault(likeness(pod, cluster), []).append(pod)
+    refused = []
+    for pods in kinds.values():
+        pace("Judging pending pods", 0)
+        if not run_filters(pods[0], policy.profile_for(pods[0]), cluster)[1].any():
+            refused.append(pods)
+    return refused
+
+
+def _place_all(
+    queue: list[tuple[Pod, int]], cluster: Cluster, policy: Policy, pace: Pace, done: float
+) -> dict[str, str]:
+    """By UID, the node of each pod that finds one. Each takes its room before the next is judged."""
+    nodes = {}
+    refused_kinds = set()
+    with ExitStack() as undo:
+        for pod, kind in queue:
+            if kind in refused_kinds:
+                continue
+            pace("Trying each change on all pods", done)
+            profile = policy.profile_for(pod)
+            if (row := judge(pod, profile, cluster).chosen_row) is None:
+                refused_kinds.add(kind)
+                continue
+            nodes[pod.uid] = cluster.nodes.names[row]
+            if pod.spec.volumes and (volumes := profile.at("preBind", VolumeBinding)):
+                cluster.volume_holds.hold(pod.uid, nodes[pod.uid], volumes.choose(pod, cluster, row))
+                undo.callback(cluster.volume_holds.release, pod.uid)
+            undo.enter_context(cluster.placed.trial([Placement(pod, row)]))
+    return nodes

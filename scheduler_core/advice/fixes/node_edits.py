@@ -1,0 +1,93 @@
+"""What a fix may do to the cluster."""
+
+import math
+
+from msgspec.structs import replace
+
+from scheduler_core.advice.fixes.edits import Cost, NewNode, NodeEdit
+from scheduler_core.advice.fixes.kubectl import arguments
+from scheduler_core.objects.node import Node, NodeSpec
+from scheduler_core.objects.quantity import CPU, format_amount, is_bytes
+from scheduler_core.objects.taints import CORDON, Taint
+
+
+def uncordon(name: str) -> NodeEdit:
+    def apply(node: Node) -> Node:
+        # The node controller takes its taint away with the cordon.
+        return replace(node, spec=NodeSpec(taints=tuple(one for one in node.spec.taints if one.key != CORDON.key)))
+
+    return NodeEdit(
+        slot="uncordon",
+        cost=Cost.UNCORDON,
+        summary=f"uncordon {name}",
+        gives_up=f"Any pod may then land on {name}, so first find out why it was cordoned.",
+        node=name,
+        apply=apply,
+        kubectl=arguments("uncordon", name),
+    )
+
+
+def untaint(name: str, taint: Taint) -> NodeEdit:
+    def apply(node: Node) -> Node:
+        return replace(node, spec=replace(node.spec, taints=tuple(one for one in node.spec.taints if one != taint)))
+
+    return NodeEdit(
+        slot=("untaint", taint),
+        cost=Cost.UNTAINT,
+        summary=f"remove the taint {taint} from {name}",
+        gives_up=f"{name} is no longer kept for pods that tolerate {taint.key}.",
+        node=name,
+        apply=apply,
+        kubectl=arguments("taint", "node", name, f"{taint.key}:{taint.effect}-"),
+        detail=f"without the taint {taint}",
+    )
+
+
+def label(target: Node, key: str, value: str | None) -> NodeEdit:
+    """A value of None takes the label away."""
+    name, old = target.name, target.labels.get(key)
+
+    def apply(node: Node) -> Node:
+        others = {known: held for known, held in node.labels.items() if known != key}
+        return replace(node, metadata=replace(node.metadata, labels=others if value is None else others | {key: value}))
+
+    if old is None:
+        gives_up = f"Other pods that select {key}={value} may go there too, so the label must be true of {name}."
+    else:
+        gives_up = f"Pods that select {key}={old} lose {name}."
+    return NodeEdit(
+        slot=("label", key),
+        cost=Cost.ADD_LABEL if old is None else Cost.CHANGE_LABEL,
+        summary=f"remove the label {key} from {name}" if value is None else f"label {name} with {key}={value}",
+        gives_up=gives_up,
+        node=name,
+        apply=apply,
+        kubectl=arguments("label", "node", name, f"{key}-" if value is None else f"{key}={value}", overwrite="true"),
+        detail=f"without the label {key}" if value is None else f"with {key}={value}",
+    )
+
+
+def enlarge(name: str, resource: str, at_least: int) -> NodeEdit:
+    """Only for a node that is yet to be added. Machines come in whole cores and gibibytes."""
+    unit = 1000 if resource == CPU else 1 << 30 if is_bytes(resource) else 1
+    amount = math.ceil(at_least / unit) * unit
+    quantity = f"{amount >> 30}Gi" if is_bytes(resource) else format_amount(resource, amount)
+
+    def apply(node: Node) -> Node:
+        return replace(node, status=replace(node.status, allocatable=node.status.allocatable | {resource: quantity}))
+
+    detail = f"with {quantity} {resource} allocatable"
+    return NodeEdit(
+        slot=("size", resource), cost=Cost.NEW_NODE_DETAIL, summary=detail, node=name, apply=apply, detail=detail
+    )
+
+
+def add_node(name: str, model: str) -> NewNode:
+    return NewNode(
+        slot="add",
+        cost=Cost.ADD_NODE,
+        summary=f"add a node like {model}",
+        gives_up="It costs a machine, which your provider or autoscaler must add. The command shows the node to copy.",
+        node=name,
+        model=model,
+    )

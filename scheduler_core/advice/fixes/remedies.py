@@ -1,0 +1,135 @@
+"""Guesses at what would reverse each rule that one node fails. A guess may do too much: the search trims it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from scheduler_core.advice.fixes import node_edits, pod_edits
+from scheduler_core.advice.fixes.edits import Plan
+from scheduler_core.advice.fixes.selectors import alternatives, labellings, selector_remedies
+from scheduler_core.advice.managed import is_control_plane, is_managed_taint
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.matching import matching_any_term, untolerated
+from scheduler_core.engine.verdict import Failed
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.objects.selectors import Requirement
+from scheduler_core.objects.storage import PersistentVolume, StorageClass
+from scheduler_core.objects.taints import CORDON
+from scheduler_core.plugins.base import Filter
+from scheduler_core.plugins.claims import claims_of, waits_for_consumer
+from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
+from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.plugins.node_label import NodeLabel
+from scheduler_core.plugins.node_ports import NodePorts
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
+from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
+from scheduler_core.plugins.pod_topology_spread import HARD, PodTopologySpread
+from scheduler_core.plugins.taint_toleration import TaintToleration
+from scheduler_core.plugins.volume_binding import VolumeBinding
+from scheduler_core.plugins.volume_topology import reachable_from
+
+Choice = list[Plan]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
+
+PORTS = range(1024, 1 << 16)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One node that refuses a pod."""
+
+    pod: Pod
+    cluster: Cluster
+    row: int
+    is_new: bool
+
+    @property
+    def node(self) -> Node:
+        return self.cluster.nodes[self.row]
+
+    def choices(self, failed: list[Failed]) -> list[Choice]:
+        plugins = dict.fromkeys(failure.plugin for failure in failed if failure.nodes[self.row])
+        return [choice for plugin in plugins for choice in list(self._against(plugin)) or [[]]]
+
+    def _against(self, plugin: Filter) -> Iterator[Choice]:
+        match plugin:
+            case NodeUnschedulable() if not is_control_plane(self.node):
+                yield [(node_edits.uncordon(self.node.name),)]
+            case TaintToleration():
+                yield from self._taints()
+            case NodeAffinity():
+                added = plugin.args.added_affinity.required
+                if added and not matching_any_term(self.cluster.nodes, added)[self.row]:
+                    yield list(labellings(self.node, alternatives(added), self.is_new))
+                yield from selector_remedies(self.pod, self.cluster.nodes, self.row, self.is_new)
+            case NodeLabel():
+                present = [Requirement(key, "Exists") for key in plugin.args.present_labels]
+                absent = [Requirement(key, "DoesNotExist") for key in plugin.args.absent_labels]
+                yield list(labellings(self.node, [present + absent], self.is_new))
+            case NodeResourcesFit():
+                yield from self._resources(plugin)
+            case NodePorts():
+                yield [self._other_ports()]
+            case PodTopologySpread():
+                rules = [rule for rule in self.pod.spec.topology_spread_constraints if rule.when_unsatisfiable == HARD]
+                yield [tuple(map(relax, rules)) for relax in (pod_edits.raise_skew, pod_edits.soften_spread) if rules]
+            case InterPodAffinity():
+                yield list(filter(None, [self._softer_affinity()]))
+            case VolumeBinding() if self.is_new:
+                yield from self._near_volumes()
+
+    def _taints(self) -> Iterator[Choice]:
+        node = self.node
+        for taint in untolerated(node.spec.taints, self.pod.spec.tolerations, hard=True):
+            if is_control_plane(node):
+                yield []
+            elif taint == CORDON and node.spec.unschedulable:
+                yield [(node_edits.uncordon(node.name),)]
+            elif is_managed_taint(taint):
+                yield []
+            else:
+                yield [(pod_edits.tolerate(taint),), (node_edits.untaint(node.name, taint),)]
+
+    def _resources(self, plugin: NodeResourcesFit) -> Iterator[Choice]:
+        usage = self.cluster.usage
+        for resource, amount in self.pod.requests.items():
+            free = usage.free(resource).item(self.row)
+            if free >= amount or plugin.ignores(resource):
+                continue
+            if self.is_new:
+                needed = usage.requested(resource).item(self.row) + amount
+                yield [(node_edits.enlarge(self.node.name, resource, needed),)]
+            else:
+                edit = None if resource == PODS else pod_edits.lower_request(self.pod, resource, free)
+                yield [(edit,)] if edit else []
+
+    def _other_ports(self) -> Plan:
+        neighbours = self.cluster.placed.by_row[self.row].values()
+        taken = {port.number for pod in (self.pod, *neighbours) for port in pod.shape.host_ports}
+        edits = []
+        for port in self.pod.shape.host_ports:
+            later = chain(range(port.number + 1, PORTS.stop), PORTS)
+            taken.add(number := next((number for number in later if number not in taken), port.number))
+            edits.append(pod_edits.move_port(port, number))
+        return tuple(edits)
+
+    def _softer_affinity(self) -> Plan:
+        affinity = self.pod.spec.affinity
+        near, apart = (rules.required if rules else () for rules in (affinity.pod_affinity, affinity.pod_anti_affinity))
+        return (
+            *(pod_edits.soften_affinity("pod_affinity", *numbered) for numbered in enumerate(near)),
+            *(pod_edits.soften_affinity("pod_anti_affinity", *numbered) for numbered in enumerate(apart)),
+        )
+
+    def _near_volumes(self) -> Iterator[Choice]:
+        for _, claim in claims_of(self.pod, self.cluster):
+            volume = self.cluster.store[PersistentVolume].get(claim.spec.volume_name)
+            if volume and not reachable_from(self.cluster, volume)[self.row]:
+                required = volume.spec.node_affinity and volume.spec.node_affinity.required
+                yield list(labellings(self.node, alternatives(required) if required else [], is_new=True))
+            elif waits_for_consumer(claim, self.cluster):
+                terms = self.cluster.store[StorageClass][claim.class_name].allowed_topologies
+                places = [[Requirement(one.key, "In", one.values) for one in t.match_label_expressions] for t in terms]
+                if plans := list(labellings(self.node, places, is_new=True)):
+                    yield plans

@@ -1,0 +1,137 @@
+"""Finds the cheapest plans that work. Each is tried on the cluster, with the scheduler's own filters."""
+
+import heapq
+from collections.abc import Hashable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+from scheduler_core.advice.fixes import node_edits
+from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, cost_of, extended
+from scheduler_core.advice.fixes.remedies import Choice, Target
+from scheduler_core.advice.fixes.targets import Targets
+from scheduler_core.advice.fixes.trial import edited_pod, nodes_changed
+from scheduler_core.advice.machines import is_daemon
+from scheduler_core.advice.pace import Pace
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.cycle import run_filters
+from scheduler_core.engine.verdict import Failed
+from scheduler_core.objects.pod import Pod
+from scheduler_core.policy.profile import Profile
+
+# A count and not a time, so that the same cluster always gets the same advice.
+MOST_TRIALS = 400
+COMBINATIONS_PER_NODE = 6
+
+
+class Found(NamedTuple):
+    plan: Plan
+    nodes: list[str]
+
+
+class Search:
+    def __init__(
+        self, pod: Pod, profile: Profile, cluster: Cluster, targets: Targets, new_name: str, pace: Pace
+    ) -> None:
+        self._pod, self._profile, self._cluster = pod, profile, cluster
+        self._targets, self._new_name, self._pace = targets, new_name, pace
+        self._queue: list[tuple[int, int, str, Plan]] = []
+        self._order = count()
+        self._seen: set[tuple[str, Plan]] = set()
+        self._outcomes: dict[Plan, list[str]] = {}
+        self._trials = 0
+        self._cluster_only = False
+
+    def fixes(self, failed: list[Failed], limit: int) -> list[Found]:
+        """No two are variations of one idea, such as to uncordon this node or that."""
+        found: dict[frozenset[Hashable], Found] = {}
+
+        def is_fresh(plan: Plan) -> bool:
+            return not any(idea <= _idea(plan) for idea in found)
+
+        for node, plan in self._candidates(failed):
+            if is_fresh(plan) and (fix := self._try(node, plan)) and is_fresh(fix.plan):
+                found[_idea(fix.plan)] = fix
+                if len(found) == limit:
+                    break
+        return sorted(found.values(), key=lambda fix: cost_of(fix.plan))
+
+    def cluster_changes(self, failed: list[Failed], limit: int) -> list[Plan]:
+        """Plans that leave the pod as it is."""
+        self._cluster_only = True
+        plans: dict[Plan, None] = {}
+        for node, plan in self._candidates(failed):
+            if fix := self._try(node, plan):
+                plans[fix.plan] = None
+                if len(plans) == limit:
+                    break
+        return list(plans)
+
+    def _candidates(self, failed: list[Failed]) -> Iterator[tuple[str, Plan]]:
+        pod, cluster = self._pod, self._cluster
+        for row in self._targets.to_repair(pod, failed):
+            self._expand(cluster.nodes.names[row], (), Target(pod, cluster, row, is_new=False).choices(failed))
+        if not is_daemon(pod):
+            for row in self._targets.to_copy(pod, failed):
+                self._push(self._new_name, (node_edits.add_node(self._new_name, cluster.nodes.names[row]),))
+        while self._queue and self._trials < MOST_TRIALS:
+            yield heapq.heappop(self._queue)[2:]
+
+    def _expand(self, node: str, plan: Plan, choices: list[Choice]) -> None:
+        plans = [plan]
+        for choice in choices:
+            allowed = (one for one in choice if not (self._cluster_only and any(isinstance(e, PodEdit) for e in one)))
+            longer = (extended(start, more) for more in allowed for start in plans)
+            plans = sorted(longer, key=cost_of)[:COMBINATIONS_PER_NODE]
+        for each in filter(None, plans):
+            self._push(node, each)
+
+    def _push(self, node: str, plan: Plan) -> None:
+        if (node, plan) not in self._seen:
+            self._seen.add((node, plan))
+            heapq.heappush(self._queue, (cost_of(plan), next(self._order), node, plan))
+
+    def _try(self, node: str, plan: Plan) -> Found | None:
+        """If the node still refuses the pod, plans that go further are queued."""
+        cluster, pod = self._cluster, edited_pod(self._pod, plan)
+        with nodes_changed(cluster, plan):
+            failed = self._judge(pod, plan)
+            if not self._helps(self._outcomes[plan]):
+                target = Target(pod, cluster, cluster.nodes.row_of[node], is_new=node == self._new_name)
+                self._expand(node, plan, target.choices(failed))
+                return None
+        fix = self._trimmed(plan)
+        return fix if self._helps(fix.nodes) else None
+
+    def _trimmed(self, plan: Plan) -> Found:
+        """Drops parts, the costliest first, until the pod needs every one that is left."""
+        for edit in sorted(plan, key=lambda edit: -edit.cost):
+            rest = tuple(other for other in plan if other is not edit)
+            if isinstance(edit, NewNode):
+                rest = tuple(other for other in rest if not isinstance(other, NodeEdit))
+            if rest and self._fitting(rest):
+                return self._trimmed(rest)
+        return Found(plan, self._fitting(plan))
+
+    def _fitting(self, plan: Plan) -> list[str]:
+        if plan not in self._outcomes:
+            with nodes_changed(self._cluster, plan):
+                self._judge(edited_pod(self._pod, plan), plan)
+        return self._outcomes[plan]
+
+    def _judge(self, pod: Pod, plan: Plan) -> list[Failed]:
+        self._trials += 1
+        self._pace("Trying fixes", self._trials / MOST_TRIALS)
+        failed, feasible = run_filters(pod, self._profile, self._cluster)
+        names = self._cluster.nodes.names
+        self._outcomes[plan] = [names[row] for row in feasible.nonzero()[0].tolist()]
+        return failed
+
+    def _helps(self, nodes: list[str]) -> bool:
+        """A policy without NodeHealth may accept a broken node, which is no place to send anyone."""
+        return any(name == self._new_name or self._targets.sound[self._cluster.nodes.row_of[name]] for name in nodes)
+
+
+def _idea(plan: Plan) -> frozenset[Hashable]:
+    """However a new node is tailored, to add one is one idea."""
+    adds = any(isinstance(edit, NewNode) for edit in plan)
+    return frozenset(edit.slot for edit in plan if not (adds and isinstance(edit, NodeEdit)))

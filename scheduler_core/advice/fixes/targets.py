@@ -1,0 +1,77 @@
+"""Picks the few nodes worth working on. Of nodes that fail alike, the one that misses by least stands for all."""
+
+import numpy as np
+
+from scheduler_core.advice.fixes.selectors import requirements_of, similarity
+from scheduler_core.advice.managed import is_control_plane, is_failing, is_managed_taint
+from scheduler_core.cluster.arrays import Mask, Reals
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.matching import meeting, untolerated
+from scheduler_core.engine.verdict import Failed
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import CPU
+from scheduler_core.objects.taints import CORDON
+from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
+
+MOST_TARGETS = 32
+MOST_MODELS = 6
+
+
+class Targets:
+    """Valid for as long as no node changes for good."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        nodes = cluster.nodes.objects
+        self.sound: Mask = np.array([bool(node and not is_failing(node)) for node in nodes], bool)
+        self._workers: Mask = self.sound & np.array([bool(node and not is_control_plane(node)) for node in nodes], bool)
+
+    def to_repair(self, pod: Pod, failed: list[Failed]) -> list[int]:
+        barred = self._cluster.nodes.taints.where(
+            lambda taints: any(
+                is_managed_taint(taint) and taint != CORDON
+                for taint in untolerated(taints, pod.spec.tolerations, hard=True)
+            )
+        )
+        distance = self._label_distance(pod)
+        for failure in failed:
+            gap = failure.rejection.gap
+            distance += failure.nodes * (1 + (gap() if gap else 0))
+        return self._one_of_each(self.sound & ~barred, [failure.nodes for failure in failed], distance)[:MOST_TARGETS]
+
+    def to_copy(self, pod: Pod, failed: list[Failed]) -> list[int]:
+        """A copy is empty and not cordoned, so what counts is what eviction would not mend. Then, the smallest."""
+        cores = self._cluster.usage.allocatable(CPU)
+        distance, masks = self._label_distance(pod) + cores / (cores.max(initial=0) + 1) / 100, []
+        for failure in failed:
+            if not isinstance(failure.plugin, NodeUnschedulable):
+                masks.append(failure.beyond_eviction)
+                distance += masks[-1]
+                if failure.plugin.spans_nodes(pod, self._cluster):
+                    masks.append(failure.nodes)
+                    distance += failure.nodes / 2
+        return self._one_of_each(self._workers, masks, distance)[:MOST_MODELS]
+
+    def _label_distance(self, pod: Pod) -> Reals:
+        """Least where a node has the value that is spelt most like the one that the pod wants."""
+        nodes = self._cluster.nodes
+        distance = np.zeros(len(nodes))
+        for wanted in requirements_of(pod):
+            met = meeting(nodes, wanted)
+            distance += ~met / 2
+            if wanted.operator == "In" and wanted.values and not (met & nodes.present).any():
+                label = nodes.label(wanted.key)
+                alike = [
+                    0 if has is None else max(similarity(one, has) for one in wanted.values) for has in label.values
+                ]
+                distance -= np.array(alike)[label.codes] / 2
+        return distance
+
+    def _one_of_each(self, among: Mask, masks: list[Mask], distance: Reals) -> list[int]:
+        rows = np.flatnonzero(among)
+        rows = rows[np.argsort(distance[rows], kind="stable")]
+        kinds = self._cluster.nodes.taints.codes[rows]
+        for mask in masks:
+            kinds = kinds * 3 + mask[rows]  # With an odd factor, overflow loses no earlier mask.
+        firsts: list[int] = rows[np.sort(np.unique(kinds, return_index=True)[1])].tolist()
+        return firsts

@@ -1,0 +1,63 @@
+"""Makes a plan's changes on the cluster, and takes them back. A copy for each trial would take far too long."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from msgspec.structs import replace
+
+from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit
+from scheduler_core.advice.machines import daemon_for, is_daemon, node_like
+from scheduler_core.cluster.census import Placement
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.affinity import Affinity
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+
+
+def edited_pod(pod: Pod, plan: Plan) -> Pod:
+    spec = pod.spec
+    for edit in plan:
+        if isinstance(edit, PodEdit):
+            spec = edit.apply(spec)
+    return pod if spec is pod.spec else Pod(metadata=pod.metadata, spec=spec, status=pod.status)
+
+
+def edited_nodes(cluster: Cluster, plan: Plan) -> list[Node]:
+    def existing(name: str) -> Node:
+        return cluster.nodes[cluster.nodes.row_of[name]]
+
+    nodes = {edit.node: node_like(existing(edit.model), edit.node) for edit in plan if isinstance(edit, NewNode)}
+    for edit in plan:
+        if isinstance(edit, NodeEdit):
+            nodes[edit.node] = edit.apply(nodes.get(edit.node) or existing(edit.node))
+    return list(nodes.values())
+
+
+@contextmanager
+def nodes_changed(cluster: Cluster, plan: Plan) -> Iterator[None]:
+    with ExitStack() as undo:
+        for node in edited_nodes(cluster, plan):
+            if old := cluster.nodes.get(node.name):
+                undo.callback(cluster.apply, old)
+            else:
+                undo.callback(take_away, cluster, node)
+            cluster.apply(node)
+        for edit in plan:
+            if isinstance(edit, NewNode):
+                undo.enter_context(cluster.placed.trial(_daemons(cluster, edit)))
+        yield
+
+
+def take_away(cluster: Cluster, node: Node) -> None:
+    cluster.remove(node)
+    cluster.forget_node(cluster.nodes.row_of[node.name])
+
+
+def _daemons(cluster: Cluster, new: NewNode) -> list[Placement]:
+    """They take their room on a new node. Without labels they do no more, so no fix depends on their being there."""
+    rows, placements = cluster.nodes.row_of, []
+    for pod in filter(is_daemon, cluster.placed.by_row[rows[new.model]].values()):
+        copy = daemon_for(pod, new.node)
+        bare = Pod(metadata=replace(copy.metadata, labels={}), spec=replace(copy.spec, affinity=Affinity()))
+        placements.append(Placement(bare, rows[new.node]))
+    return placements

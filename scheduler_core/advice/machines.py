@@ -1,0 +1,37 @@
+"""A new node like an existing one."""
+
+from collections.abc import Container, Iterator
+from itertools import count
+
+from msgspec.structs import replace
+
+from scheduler_core.advice.managed import is_managed_taint
+from scheduler_core.objects.base import Condition, Meta
+from scheduler_core.objects.node import HOSTNAME, Node, NodeSpec, NodeStatus
+from scheduler_core.objects.pod import Pod
+
+
+def unused_names(stem: str, taken: Container[str]) -> Iterator[str]:
+    return (name for number in count(1) if (name := f"{stem}-{number}") not in taken)
+
+
+def node_like(model: Node, name: str) -> Node:
+    """As its pool would make it: ready, with no images, and without the marks of the model's own history."""
+    own = {model.name, model.labels.get(HOSTNAME)}
+    labels = {key: name if value in own else value for key, value in model.labels.items()}
+    taints = tuple(taint for taint in model.spec.taints if not is_managed_taint(taint))
+    status = NodeStatus(allocatable=model.status.allocatable, conditions=(Condition(type="Ready", status="True"),))
+    return Node(metadata=Meta(name=name, labels=labels), spec=NodeSpec(taints=taints), status=status)
+
+
+def is_daemon(pod: Pod) -> bool:
+    """Whether it belongs to its node: a DaemonSet's pod, or a static one."""
+    owner = pod.controller
+    return owner is not None and owner.kind in ("DaemonSet", "Node")
+
+
+def daemon_for(pod: Pod, node: str) -> Pod:
+    """The copy of a daemon that a new node would run before any other pod."""
+    name = f"{pod.name}-{node}"
+    meta = replace(pod.metadata, name=name, uid=f"{pod.uid}/{node}")
+    return Pod(metadata=meta, spec=replace(pod.spec, node_name=node))

@@ -1,0 +1,138 @@
+"""What a policy would do, beside what the active one does."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import msgspec
+import numpy as np
+
+from scheduler_core.advice.machines import is_daemon
+from scheduler_core.advice.pace import Pace, unhurried
+from scheduler_core.advice.rehearsal import Refusal, Rehearsal, serving
+from scheduler_core.advice.spread import SpreadChange, Spreads, spread_changes, spreads_of
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.files.workloads import workload_of
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import CPU, MEMORY
+from scheduler_core.policy.policy import Policy
+
+MOST_PLACED_AFRESH = 10_000
+
+
+class Difference(msgspec.Struct):
+    """A pod that one policy places and the other does not."""
+
+    namespace: str
+    name: str
+    workload: str
+    node: str  # Under the policy that places it.
+    cause: str  # Under the other.
+    message: str
+
+
+class Packing(msgspec.Struct):
+    unplaced: int
+    nodes_used: int  # By pods other than daemons.
+    cpu: float  # The share of those nodes that is requested.
+    memory: float
+
+
+class Preview(msgspec.Struct):
+    pending: int
+    newly_placed: list[Difference]
+    newly_refused: list[Difference]
+    running: int  # The pods of either policy's profiles.
+    placed_afresh: int  # As many of them as the limit allows.
+    moved: int  # Those of them for which the two policies choose differently.
+    displaced: list[Difference]  # Those of them that only the active policy could place again.
+    active: Packing
+    candidate: Packing
+    spread: list[SpreadChange]  # Before is the active policy's, and after the candidate's.
+
+
+class _Run(msgspec.Struct):
+    fates: dict[str, str | Refusal]  # By UID, a node or why there is none.
+    packing: Packing
+    spreads: Spreads
+
+
+def preview(objects: list[Object], active: Policy, candidate: Policy, now: float, pace: Pace = unhurried) -> Preview:
+    pods = [obj for obj in objects if type(obj) is Pod]
+    ours = active.profiles.keys() | candidate.profiles.keys()
+    others = {pod.spec.scheduler_name for pod in pods} - ours
+    policies = serving(active, others), serving(candidate, others)
+    pending = [pod for pod in pods if pod.pending]
+    running = [pod for pod in pods if _runs(pod) and pod.spec.scheduler_name in ours]
+    afresh = [Pod(metadata=pod.metadata, spec=pod.placed_on("").spec) for pod in _whole_workloads(running)]
+    left_out = {pod.uid for pod in (*pending, *afresh)}
+    emptied = [obj for obj in objects if type(obj) is not Pod or obj.uid not in left_out] + afresh
+
+    def run(step: int, cluster: list[Object], subjects: list[Pod]) -> _Run:
+        stage = f"{('Pending', 'Running')[step // 2]} pods, under the {('active', 'new')[step % 2]} policy"
+
+        def progress(part: str, done: float) -> None:
+            pace(stage, (step + (done if part == stage else 0)) / 4)
+
+        rehearsal = Rehearsal(cluster if subjects else [], policies[step % 2], now, progress)
+        rehearsal.scheduler.pause(binding=False, preemption=subjects is afresh)
+        rehearsal.settle(stage)
+        return _result(rehearsal, subjects, progress)
+
+    old, new = run(0, objects, pending), run(1, objects, pending)
+    old_afresh, new_afresh = run(2, emptied, afresh), run(3, emptied, afresh)
+    return Preview(
+        pending=len(pending),
+        newly_placed=_placed_only_by(new, old, pending),
+        newly_refused=_placed_only_by(old, new, pending),
+        running=len(running),
+        placed_afresh=len(afresh),
+        moved=sum(_node(old_afresh, pod) != _node(new_afresh, pod) for pod in afresh),
+        displaced=_placed_only_by(old_afresh, new_afresh, afresh),
+        active=old_afresh.packing,
+        candidate=new_afresh.packing,
+        spread=spread_changes(old_afresh.spreads, new_afresh.spreads),
+    )
+
+
+def _runs(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and not (pod.finished or pod.deleting or is_daemon(pod))
+
+
+def _whole_workloads(pods: list[Pod]) -> list[Pod]:
+    """A part of a workload would tell nothing of its spread."""
+    workloads = defaultdict(list)
+    for pod in pods:
+        workloads[workload_of(pod) or pod.key].append(pod)
+    chosen: list[Pod] = []
+    for members in workloads.values():
+        if len(chosen) + len(members) <= MOST_PLACED_AFRESH:
+            chosen += members
+    return chosen
+
+
+def _result(rehearsal: Rehearsal, subjects: Collection[Pod], pace: Pace) -> _Run:
+    cluster = rehearsal.cluster
+    fates: dict[str, str | Refusal] = {pod.uid: rehearsal.node_of(pod) for pod in subjects}
+    unplaced = [pod for pod in subjects if not fates[pod.uid]]
+    fates |= zip((pod.uid for pod in unplaced), rehearsal.refusals(unplaced), strict=True)
+    busy = [row for row, pods in cluster.placed.by_row.items() if not all(map(is_daemon, pods.values()))]
+    used = cluster.nodes.at_rows(busy) & cluster.nodes.present
+    cpu, memory = (
+        float(cluster.usage.requested(one).sum(where=used, dtype=float))
+        / max(float(cluster.usage.allocatable(one).sum(where=used, dtype=float)), 1)
+        for one in (CPU, MEMORY)
+    )
+    return _Run(fates, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace))
+
+
+def _node(run: _Run, pod: Pod) -> str:
+    fate = run.fates[pod.uid]
+    return fate if isinstance(fate, str) else ""
+
+
+def _placed_only_by(one: _Run, other: _Run, pods: list[Pod]) -> list[Difference]:
+    return [
+        Difference(pod.namespace, pod.name, str(workload_of(pod) or ""), _node(one, pod), *refusal)
+        for pod in pods
+        if _node(one, pod) and isinstance(refusal := other.fates[pod.uid], Refusal)
+    ]

@@ -1,0 +1,1 @@
+"""What a change to the cluster would lead to."""

@@ -1,0 +1,74 @@
+"""Questions that need the live cache. A worker answers each in a Celery task, and pages read the answer here."""
+
+from datetime import timedelta
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+KEPT_FOR = timedelta(days=1)
+# A task reports its progress every second, and one that waits is behind at most a few that have a time limit.
+SILENT_AFTER = timedelta(minutes=1)
+UNTAKEN_AFTER = timedelta(minutes=5)
+
+
+class QuestionQuerySet(models.QuerySet["Question"]):
+    def unanswered(self) -> Self:
+        now = timezone.now()
+        waiting = models.Q(state=Question.State.WAITING, changed_at__gte=now - UNTAKEN_AFTER)
+        return self.filter(waiting | models.Q(state=Question.State.RUNNING, changed_at__gte=now - SILENT_AFTER))
+
+    def expired(self) -> Self:
+        return self.filter(asked_at__lt=timezone.now() - KEPT_FOR)
+
+
+class Question(models.Model):
+    """One that is asked again keeps its row, and its last answer until there is another."""
+
+    class Kind(models.TextChoices):
+        FIXES = "fixes"
+        BACKLOG = "backlog"
+        WHAT_IF = "what-if"
+        PREVIEW = "preview"
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    kind = models.TextField(choices=Kind)
+    subject = models.TextField()  # A pod's UID, a pair of revisions, or a what-if's own token.
+    title = models.TextField(blank=True)
+    asked_by = models.TextField(blank=True)
+    asked_at = models.DateTimeField(default=timezone.now)
+    changed_at = models.DateTimeField(default=timezone.now)
+    state = models.TextField(choices=State, default=State.WAITING)
+    stage = models.TextField(blank=True)
+    progress = models.FloatField(default=0)  # Of the stage, from 0 to 1.
+    error = models.TextField(blank=True)
+    answer = models.TextField(blank=True)  # JSON, of the struct that the kind's task returns.
+    answered_at = models.DateTimeField(null=True)
+
+    objects = QuestionQuerySet.as_manager()
+
+    class Meta:
+        default_permissions = []
+        constraints = [models.UniqueConstraint(fields=["kind", "subject"], name="one_question_a_subject")]
+
+    def __str__(self) -> str:
+        return self.title or f"{self.kind} {self.subject}"
+
+    @property
+    def problem(self) -> str:
+        """Why no answer will come, if none will."""
+        silence = timezone.now() - self.changed_at
+        if self.state == self.State.RUNNING and silence > SILENT_AFTER:
+            return "The worker stopped before it had the answer."
+        if self.state == self.State.WAITING and silence > UNTAKEN_AFTER:
+            return "No worker took the question."
+        return self.error
+
+    @property
+    def under_way(self) -> bool:
+        return self.state in (self.State.WAITING, self.State.RUNNING) and not self.problem
