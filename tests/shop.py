@@ -33,7 +33,7 @@ def replica(owner, index, labels=None, **spec):
 
 
 def open_shop():
-    """`web` runs in two zones and `db` in one. `huge` and the three `batch` pods fit nowhere, and have a status held."""
+    """`web` runs in two zones and `db` in one. `huge` and three `batch` pods fit nowhere, and have a status held."""
     stage = Stage(
         node("a1", {ZONE: "a"}),
         node("a2", {ZONE: "a"}),

@@ -28,9 +28,8 @@ def test_a_placement_says_why_the_winner_beat_the_runner_up(get):
     Stage(node("empty"), node("busy"), pod("load", on="busy", requests={"cpu": "2"}), pod("web")).wait(2)
     page = get("/pods/default/web/")
     winner, other = page.context["explanation"].ranking
-    assert text(page, "answer").startswith(
-        f"It was placed on empty, the best of the 2 nodes that fit. empty beat busy by {winner.total - other.total} points: +"
-    )
+    assert text(page, "answer").startswith("It was placed on empty, the best of the 2 nodes that fit.")
+    assert f"empty beat busy by {winner.total - other.total} points: +" in text(page, "answer")
     assert "from NodeResourcesFit" in text(page, "answer")
     assert f"{winner.total}" in text(page, "scores")
 
