@@ -40,7 +40,6 @@ class Heartbeat:
         self._name = name
         self._fixed = {field: getattr(options, field) for field in SHOWN_OPTIONS}
         self._fixed |= {"started_at": timezone.now(), "started_with_revision": revision}
-        del self._fixed["autoscaler_events"]  # A function, and no column.
         self._news: dict[str, Any] = {}
         self._written_at = 0.0
 
