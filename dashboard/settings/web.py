@@ -19,7 +19,6 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "axes",
     "channels",
-    "ninja",
     "scheduler_core",
     "dashboard",
     "dashboard.access",

@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from tests.builders import policy
 from tests.commands import run_berth
 from tests.support.berth import ADMIN_PASSWORD, BERTH
-from tests.support.processes import Process, free_port
+from tests.support.processes import PATIENCE, Process, free_port
 
 
 class Server(Process):
@@ -23,20 +23,23 @@ class Server(Process):
         log = folder / f"{command}-{self.port}.log"
         super().__init__([BERTH, command, f"{port_flag}={self.port}", *arguments], log, env)
 
+    def request(self, path, method="GET", **options):
+        return urllib3.request(method, self.url + path, timeout=PATIENCE, retries=False, **options)
+
     def status(self, path):
         with contextlib.suppress(urllib3.exceptions.HTTPError):
-            return urllib3.request("GET", self.url + path, timeout=20, retries=False).status
+            return self.request(path).status
 
     def log_in(self):
         """Returns the session's cookie."""
         token = secrets.token_hex(16)
         form = urlencode({"username": "admin", "password": ADMIN_PASSWORD, "csrfmiddlewaretoken": token})
         headers = {"Cookie": f"csrftoken={token}", "Content-Type": "application/x-www-form-urlencoded"}
-        response = urllib3.request("POST", f"{self.url}/login/", body=form, headers=headers, redirect=False)
+        response = urllib3.request("POST", f"{self.url}/login/", body=form, headers=headers, redirect=False, timeout=60)
         return re.search(r"sessionid=\w+", response.headers["Set-Cookie"])[0]
 
     def page(self, path, cookie):
-        response = urllib3.request("GET", self.url + path, headers={"Cookie": cookie}, redirect=False)
+        response = urllib3.request("GET", self.url + path, headers={"Cookie": cookie}, redirect=False, timeout=60)
         assert response.status == 200
         return response.data.decode()
 
@@ -45,7 +48,7 @@ class Server(Process):
         return connect(address, origin=self.url, additional_headers={"Cookie": cookie}, proxy=None, open_timeout=60)
 
     def metric(self, name, **labels):
-        families = text_string_to_metric_families(urllib3.request("GET", f"{self.url}/metrics").data.decode())
+        families = text_string_to_metric_families(self.request("/metrics").data.decode())
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 

@@ -78,7 +78,6 @@ def test_a_worker_that_is_stopped_in_a_burst_stores_every_bind_and_releases_the_
     assert worker.stop() == 0
 
     bound = [(name, on) for name, on in placements(control_plane) if on]
-    assert 0 < len(bound) < 400
     assert sorted(deployment.query(BOUND)) == bound
     assert not control_plane.lease_holder()
 

@@ -2,13 +2,12 @@ import json
 import re
 from pathlib import Path
 
-import urllib3
 import yaml
 from celery import Celery
 
 from scheduler_core.worker.app import TASK_QUEUE
 from tests.builders import node, pod
-from tests.commands import complaint
+from tests.commands import complaint, run_berth
 from tests.support.processes import wait_for
 
 ALERTS = Path(__file__).parents[2] / "deploy/alerts.yaml"
@@ -51,7 +50,7 @@ def test_a_worker_waits_for_its_migration_then_logs_json_and_serves_what_the_ale
     assert (worker.metric("berth_nodes", state="Ready"), worker.metric("berth_nodes", state="NotReady")) == (1, 1)
     expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
     asked = set(re.findall(r"\b(?:berth|scheduler|leader)_\w+", expressions))
-    served = set(re.findall(r"^\w+", urllib3.request("GET", f"{worker.url}/metrics").data.decode(), re.MULTILINE))
+    served = set(re.findall(r"^\w+", worker.request("/metrics").data.decode(), re.MULTILINE))
     assert set() < asked <= served
     assert any(entry.get("leading") for entry in [json.loads(line) for line in worker.output.splitlines()])
 
@@ -84,3 +83,14 @@ def test_the_doctor_names_each_fault_and_its_remedy(deployment, control_plane, t
     assert (done.returncode, done.stderr) == (1, "")
     for said in ("Run `berth migrate`", "Check REDIS_URL", "May not create pods/binding", "needed to place pods"):
         assert said in done.stdout
+
+
+def test_a_backup_restores_as_the_manual_says(postgres, migrated_template):
+    restored = postgres.create_database()
+
+    postgres.run("pg_dump", "--format=custom", "--file=berth.dump", postgres.url(migrated_template))
+    postgres.run("pg_restore", "--no-owner", f"--dbname={postgres.url(restored)}", "berth.dump")
+
+    done = run_berth("migrate", env={"DATABASE_URL": postgres.url(restored)})
+    assert done.stdout == "The database is up to date.\n", done.stderr
+    assert postgres.query("SELECT username FROM auth_user", restored) == [("admin",)]

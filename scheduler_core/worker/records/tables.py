@@ -7,7 +7,15 @@ from typing import Any, TypeVar
 
 from django.db import connection, models
 
-from scheduler_core.models import DecisionRecord, LedgerRecord, NodeRecord, PodRecord, ServiceRecord, StoredRoster
+from scheduler_core.models import (
+    DecisionRecord,
+    LedgerRecord,
+    NodeRecord,
+    NodeTransition,
+    PodRecord,
+    ServiceRecord,
+    StoredRoster,
+)
 
 Row = tuple[Any, ...]  # In the order of its model's fields, the key first.
 Item = TypeVar("Item")
@@ -29,6 +37,11 @@ class Table:
         for chunk in _chunks(rows):
             _execute(self._upsert_sql(len(chunk)), tuple(chain.from_iterable(chunk)))
 
+    def append(self, rows: Sequence[Row]) -> None:
+        """Rows without their key, which the database chooses."""
+        for chunk in _chunks(rows):
+            _execute(self._insert_sql(self._columns[1:], len(chunk)), tuple(chain.from_iterable(chunk)))
+
     def delete(self, keys: Sequence[Any]) -> None:
         for chunk in _chunks(keys):
             _execute(f"DELETE FROM {self._name} WHERE {self._key} IN {_placeholders(len(chunk))}", chunk)
@@ -36,12 +49,12 @@ class Table:
     def stored_keys(self) -> list[Any]:
         return list(self._model._default_manager.values_list("pk", flat=True))
 
+    def _insert_sql(self, columns: list[str], rows: int) -> str:
+        values = ", ".join([_placeholders(len(columns))] * rows)
+        return f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES {values}"
+
     def _make_upsert_sql(self, rows: int) -> str:
-        values = ", ".join([_placeholders(len(self._columns))] * rows)
-        return (
-            f"INSERT INTO {self._name} ({', '.join(self._columns)}) VALUES {values} "
-            f"ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
-        )
+        return f"{self._insert_sql(self._columns, rows)} ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
 
 
 def _execute(sql: str, values: Sequence[Any]) -> None:
@@ -69,6 +82,7 @@ ROSTERS = Table(StoredRoster)
 PODS = Table(PodRecord, fixed=("namespace", "name"))
 NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)
+TRANSITIONS = Table(NodeTransition)
 LEDGER = Table(LedgerRecord)
 
 MIRROR = (PODS, NODES, SERVICES, LEDGER)

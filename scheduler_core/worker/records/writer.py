@@ -6,11 +6,11 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from scheduler_core.engine.reports import Report
-from scheduler_core.models import Bucket, NodeRecord, NodeTransition
+from scheduler_core.models import Bucket, NodeRecord
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.encoder import Encoder
-from scheduler_core.worker.records.tables import DECISIONS, ROSTERS
-from scheduler_core.worker.records.values import as_datetime, text
+from scheduler_core.worker.records.tables import DECISIONS, ROSTERS, TRANSITIONS
+from scheduler_core.worker.records.values import as_datetime, moment, text
 
 NAMES_A_QUERY = 500
 
@@ -52,9 +52,11 @@ def _store_transitions(batch: Batch) -> None:
     for first in range(0, len(names), NAMES_A_QUERY):
         some = names[first : first + NAMES_A_QUERY]
         stored = dict(NodeRecord.objects.filter(name__in=some).values_list("name", "state"))
-        NodeTransition.objects.bulk_create(
-            NodeTransition(node=name, at=as_datetime(since), state=state, why=text(why))
-            for name in some
-            for index, (state, why, since) in enumerate(batch.transitions[name])
-            if index or state != stored.get(name)
+        TRANSITIONS.append(
+            [
+                (name, moment(since), str(state), text(why))
+                for name in some
+                for index, (state, why, since) in enumerate(batch.transitions[name])
+                if index or state != stored.get(name)
+            ]
         )
