@@ -22,6 +22,7 @@ def main(argv: list[str]) -> int:
     try:
         inquiry = Inquiry(read_input(options), policy, options.pod, partial(live_events, options))
     finally:
+        gc.freeze()
         gc.enable()
     with tolerating_closed_pipe():
         _write(inquiry, options.output)

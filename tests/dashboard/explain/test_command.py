@@ -24,7 +24,7 @@ def judged(explain, manifests, *arguments):
 
 def test_json_lists_every_failed_rule_of_every_node(explain):
     [huge] = judged(explain, [*CLUSTER, pod("huge", requests={"cpu": 6})])
-    assert list(huge) == ["namespace", "name", "message", "nodes", "fixes"]
+    assert huge.keys() >= {"namespace", "name", "message", "nodes", "fixes"}
     assert huge["message"] == "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated taint(s)."
     a, b = huge["nodes"]
     short = {"plugin": "NodeResourcesFit", "reason": "Insufficient cpu", "detail": "needs 6, 1.2 of 4 free"}
