@@ -130,14 +130,16 @@ def main():
     populate(size.nodes, size.pending, size.decisions)
     cookie = client_of("benchmark").cookies.output(attrs=[], header="", sep=";").strip()
     print(f"{size.nodes:,} nodes, {size.pending:,} pending pods, {DecisionRecord.objects.count():,} decisions")
-    print(f"{'median':>9} {'p95':>9} {'size':>9}")
+    print(f"{'median':>9} {'p95':>9} {'mean CPU':>9} {'size':>9}")
     site, slowest = Site(), 0
     site.start()
     for path in paths():
+        cpu_before = time.process_time()
         times, lengths = zip(*(time_page(site.url + path, cookie) for _ in range(size.requests)), strict=True)
+        cpu = (time.process_time() - cpu_before) * 1000 / size.requests
         p95 = statistics.quantiles(times, n=20, method="inclusive")[-1]
         slowest = max(slowest, p95)
-        print(f"{statistics.median(times):6.0f} ms {p95:6.0f} ms {lengths[0] / 1000:6.0f} kB  {path}")
+        print(f"{statistics.median(times):6.0f} ms {p95:6.0f} ms {cpu:6.0f} ms {lengths[0] / 1000:6.0f} kB  {path}")
     site.stop()
     sys.exit(slowest >= LIMIT_MS)
 

@@ -34,5 +34,6 @@ def api_urls() -> tuple[list[Any], str, str]:
     """The API answers 401 for itself, where the login middleware would redirect a script to a form."""
     patterns, application, namespace = api.urls
     for pattern in patterns:
-        login_not_required(pattern.callback)  # type: ignore[union-attr]
+        assert pattern.callback, "ninja nests no patterns"
+        login_not_required(pattern.callback)
     return patterns, application, namespace

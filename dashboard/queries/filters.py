@@ -44,36 +44,39 @@ class Filter(BaseModel):
 
 
 class Limited(Filter):
-    limit: int = Field(50, ge=1, le=500)
+    limit: int = Field(default=50, ge=1, le=500)
 
 
 class Paged(Limited):
-    page: int = Field(1, ge=1, le=1_000_000)
+    page: int = Field(default=1, ge=1, le=1_000_000)
 
 
 class Searched(Paged):
-    q: Text = Field("", description="Part of a name")
+    q: Text = Field(default="", description="Part of a name")
 
 
 class PodFilter(Searched):
     state: Literal["waiting", "pending", "all"] | PodState = Field(
-        "waiting", description="`pending` is every pod without a node; `waiting` adds those placed and not started"
+        default="waiting",
+        description="`pending` is every pod without a node; `waiting` adds those placed and not started",
     )
     namespace: Text = ""
     selector: SelectorText = ""
     cause: Text = ""
-    owner: Text = Field("", description=f"Such as `ReplicaSet/web-5d4f`, or `{NO_OWNER}`")
+    owner: Text = Field(default="", description=f"Such as `ReplicaSet/web-5d4f`, or `{NO_OWNER}`")
     node: Text = ""
     sort: Literal["state", "-state", "name", "-name", "age", "-age", "cause", "-cause", "pods", "-pods"] = "state"
 
 
 class PodQuestion(Filter):
-    decision: DecisionId | None = Field(None, description="An earlier decision, in place of the last")
-    node: Text = Field("", description="Asks why the pod did not go to this node")
+    decision: DecisionId | None = Field(default=None, description="An earlier decision, in place of the last")
+    node: Text = Field(default="", description="Asks why the pod did not go to this node")
 
 
 class NodeFilter(Searched):
-    state: Literal["dormant", "all"] | NodeState | None = Field(None, description="By default, all but dormant nodes")
+    state: Literal["dormant", "all"] | NodeState | None = Field(
+        default=None, description="By default, all but dormant nodes"
+    )
     selector: SelectorText = ""
     sort: Literal[
         "state", "-state", "name", "-name", "zone", "-zone", "cpu", "-cpu", "memory", "-memory", "pods", "-pods"
@@ -98,10 +101,10 @@ class LedgerFilter(Searched):
 
 
 class DecisionFilter(Limited):
-    since: Moment | None = Field(None, description="In UTC, unless it has an offset")
+    since: Moment | None = Field(default=None, description="In UTC, unless it has an offset")
     before: Moment | None = None
-    pod: Text = Field("", description="`name` or `namespace/name`")
+    pod: Text = Field(default="", description="`name` or `namespace/name`")
     node: Text = ""
     outcome: Outcome | None = None
-    revision: int | None = Field(None, ge=0, lt=1 << 31)
-    cursor: DecisionId | None = Field(None, description="Only decisions older than the one with this id")
+    revision: int | None = Field(default=None, ge=0, lt=1 << 31)
+    cursor: DecisionId | None = Field(default=None, description="Only decisions older than the one with this id")

@@ -59,7 +59,7 @@ class PodGroup:
     @classmethod
     def of(cls, row: dict[str, Any]) -> "PodGroup":
         examples = [PodName(row["namespace"], name) for name in sorted(row["names"].split("/"))[:EXAMPLES]]
-        return cls(*(row[name] for name in _GROUPED_BY), row["pods"], row["oldest"], row["message"], examples)
+        return cls(examples=examples, **{name: row[name] for name in (*_GROUPED_BY, "pods", "oldest", "message")})
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -120,7 +120,8 @@ def _matching(asked: PodFilter) -> QuerySet[PodRecord]:
 
 
 def _gathered(rows: QuerySet[PodRecord], *fields: str) -> QuerySet[PodRecord, Any]:
-    return rows.values(*fields).annotate(pods=Count("*"), oldest=Min("created"))
+    gathered: QuerySet[PodRecord, Any] = rows.values(*fields).annotate(pods=Count("*"), oldest=Min("created"))
+    return gathered
 
 
 def _by_birth(sort: str) -> str:

@@ -1,60 +1,46 @@
 """Makes the pictures of the pages in docs/images/ from the demo: `uv run python -m tests.browser.screenshots`."""
 
 import io
-import os
+import tempfile
+import time
 from pathlib import Path
 
-import django
 from PIL import Image
+from playwright.sync_api import expect
 
-os.environ |= {"DJANGO_SETTINGS_MODULE": "tests.settings", "DJANGO_ALLOW_ASYNC_UNSAFE": "true"}
-django.setup()
-
-from django.core.management import call_command  # noqa: E402
-
-from dashboard.templatetags.frame import pod_url  # noqa: E402
-from scheduler_core.models import PodRecord  # noqa: E402
-from scheduler_core.sources.sandbox.demo import demo_policy, demo_source  # noqa: E402
-from tests.accounts import PASSWORD, make_user  # noqa: E402
-from tests.browser.chromium import launch, log_in, wait_until_live  # noqa: E402
-from tests.browser.site import Site  # noqa: E402
-from tests.stage import Stage  # noqa: E402
+from tests.browser.chromium import launch, log_in, wait_until_live
+from tests.support.berth import ADMIN_PASSWORD, Berth
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-SECONDS = 3620  # The charts are full, and the demo's nodes are in trouble.
+WARM_UP_SECONDS = 180  # For the charts to have something to show.
 
 
-def shots():
-    """The name, path, colour scheme and height of each."""
-    pods = PodRecord.objects.order_by("-created", "name")
-    return [
-        ("overview", "/", "light", 870),
-        ("pod", pod_url(pods.filter(name__startswith="warehouse-sync").first()), "light", 900),
-        ("scores", pod_url(pods.filter(name__startswith="storefront", state="running").first()), "dark", 720),
-        ("nodes", "/nodes/", "light", 780),
-    ]
+def shoot(page, address, name, height, ready, scheme="light"):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": 1280, "height": height})
+    page.goto(address)
+    wait_until_live(page)
+    expect(page.locator("#live")).to_contain_text(ready)
+    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(IMAGES / f"{name}.png")
+
+
+def page_of_pod(page, url, query):
+    pod = page.request.get(f"{url}/api/v1/pods/?sort=age&{query}").json()["items"][0]
+    return f"{url}/pods/{pod['namespace']}/{pod['name']}/"
 
 
 def main():
-    call_command("migrate", verbosity=0)
-    stage = Stage(source=demo_source, policy=demo_policy(), ago=SECONDS)
-    stage.wait(SECONDS, step=2)
-    stage.worker(source="demo")
-    make_user("operator")
-    site = Site()
-    site.start()
-    with launch() as browser:
-        page = browser.new_page()
-        log_in(page, site.url, "operator", PASSWORD)
-        for name, path, scheme, height in shots():
-            page.emulate_media(color_scheme=scheme)
-            page.set_viewport_size({"width": 1280, "height": height})
-            stage.settle()
-            page.goto(site.url + path)
-            wait_until_live(page)
-            picture = Image.open(io.BytesIO(page.screenshot()))
-            picture.quantize(method=Image.Quantize.FASTOCTREE).save(IMAGES / f"{name}.png", optimize=True)
-    site.stop()
+    with tempfile.TemporaryDirectory() as folder, Berth(Path(folder)) as berth:
+        url = berth.wait_until_ready().url
+        time.sleep(WARM_UP_SECONDS)
+        with launch() as browser:
+            page = browser.new_page()
+            log_in(page, url, "admin", ADMIN_PASSWORD)
+            shoot(page, f"{url}/nodes/", "nodes", 780, "OutOfSync")
+            shoot(page, f"{url}/", "overview", 870, "OutOfSync")
+            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1040, "fits on")
+            shoot(page, page_of_pod(page, url, "q=storefront&state=running"), "scores", 720, "Chosen", "dark")
 
 
 if __name__ == "__main__":

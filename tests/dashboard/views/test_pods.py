@@ -11,7 +11,7 @@ from tests.stage import Stage
 
 def test_waiting_pods_are_grouped_and_told_apart(shop, get):
     page = get("/pods/")
-    assert text(page, "answer") == "6 of 12 pods are waiting, and no node fits 4 of them."
+    assert text(page, "answer") == "6 of 12 pods are waiting, 4 of them because no node fits."
     assert [(group.pods, group.owner, group.state, group.cause) for group in page.context["page"].items] == [
         (3, "ReplicaSet/batch", "unschedulable", "node(s) didn't match Pod's node affinity/selector"),
         (1, "", "unschedulable", "Insufficient cpu"),

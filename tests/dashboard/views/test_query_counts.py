@@ -8,7 +8,7 @@ from tests.shop import PAGES, replica
 QUERIES = {
     "/": 10,
     "/pods/": 8,
-    "/pods/default/huge/": 7,
+    "/pods/default/huge/": 8,  # With its fixes.
     "/pods/default/web-0/": 7,
     "/nodes/": 9,
     "/nodes/a1/": 8,
