@@ -56,8 +56,9 @@ def cluster(nodes, cpu="100m"):
 
 
 def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    """In CPU time, which for one thread that never waits is the time on an idle machine."""
+    start = time.process_time()
+    return work(), time.process_time() - start
 
 
 def fixes(nodes):

@@ -15,7 +15,7 @@ from scheduler_core.advice.machines import unused_names
 from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.cycle import run_filters
-from scheduler_core.engine.verdict import Failed
+from scheduler_core.engine.failures import Failed
 from scheduler_core.objects.base import Meta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod

@@ -84,16 +84,24 @@ class Queue:
                 self.back_off(entry)
 
     def pop(self, now: float) -> Waiting | None:
-        while self._timers and self._timers[0][0] <= now:
-            _, ticket, entry = heapq.heappop(self._timers)
-            if ticket == entry.ticket:
-                self.activate(entry, routine=entry.place is Place.PARKED)
+        if self._timers and self._timers[0][0] <= now:
+            self._activate_due(now)
         while self._active:
             _, _, ticket, entry = heapq.heappop(self._active)
             if ticket == entry.ticket:
                 self._move(entry, Place.TAKEN)
                 return entry
         return None
+
+    def _activate_due(self, now: float) -> None:
+        """Oldest first. How often each was tried before decides nothing, so that a what-if foretells who wins."""
+        due = []
+        while self._timers and self._timers[0][0] <= now:
+            _, ticket, entry = heapq.heappop(self._timers)
+            if ticket == entry.ticket:
+                due.append(entry)
+        for entry in sorted(due, key=lambda entry: (entry.pod.created, entry.pod.key)):
+            self.activate(entry, routine=entry.place is Place.PARKED)
 
     @property
     def next_due(self) -> float:

@@ -9,7 +9,7 @@ from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.cluster.matching import meeting, untolerated
-from scheduler_core.engine.verdict import Failed
+from scheduler_core.engine.failures import Failed
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import is_extended
 from scheduler_core.objects.storage import PersistentVolumeClaim

@@ -10,7 +10,7 @@ from scheduler_core.advice.fixes.selectors import alternatives, labellings, sele
 from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, untolerated
-from scheduler_core.engine.verdict import Failed
+from scheduler_core.engine.failures import Failed
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS

@@ -14,13 +14,14 @@ from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.cycle import run_filters
-from scheduler_core.engine.verdict import Failed
+from scheduler_core.engine.failures import Failed
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
 # A count and not a time, so that the same cluster always gets the same advice.
 MOST_TRIALS = 400
 COMBINATIONS_PER_NODE = 6
+NODES_OF_A_KIND = 3  # For a backlog, which node is uncordoned matters.
 
 
 class Found(NamedTuple):
@@ -56,7 +57,7 @@ class Search:
         return sorted(found.values(), key=lambda fix: cost_of(fix.plan))
 
     def cluster_changes(self, failed: list[Failed], limit: int) -> list[Plan]:
-        """Plans that leave the pod as it is."""
+        """Plans that leave the pod as it is, and that may have room for more pods than this one."""
         self._cluster_only = True
         plans: dict[Plan, None] = {}
         for node, plan in self._candidates(failed):
@@ -68,10 +69,10 @@ class Search:
 
     def _candidates(self, failed: list[Failed]) -> Iterator[tuple[str, Plan]]:
         pod, cluster = self._pod, self._cluster
-        for row in self._targets.to_repair(pod, failed):
+        for row in self._targets.to_repair(pod, failed, each=NODES_OF_A_KIND if self._cluster_only else 1):
             self._expand(cluster.nodes.names[row], (), Target(pod, cluster, row, is_new=False).choices(failed))
         if not is_daemon(pod):
-            for row in self._targets.to_copy(pod, failed):
+            for row in self._targets.to_copy(pod, failed, largest=self._cluster_only):
                 self._push(self._new_name, (node_edits.add_node(self._new_name, cluster.nodes.names[row]),))
         while self._queue and self._trials < MOST_TRIALS:
             yield heapq.heappop(self._queue)[2:]

@@ -1,13 +1,15 @@
 """Picks the few nodes worth working on. Of nodes that fail alike, the one that misses by least stands for all."""
 
+from difflib import get_close_matches
+
 import numpy as np
 
-from scheduler_core.advice.fixes.selectors import requirements_of, similarity
+from scheduler_core.advice.fixes.selectors import TYPO_LIKENESS, requirements_of, similarity
 from scheduler_core.advice.managed import is_control_plane, is_failing, is_managed_taint
-from scheduler_core.cluster.arrays import Mask, Reals
+from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting, untolerated
-from scheduler_core.engine.verdict import Failed
+from scheduler_core.engine.failures import Failed
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU
 from scheduler_core.objects.taints import CORDON
@@ -26,23 +28,25 @@ class Targets:
         self.sound: Mask = np.array([bool(node and not is_failing(node)) for node in nodes], bool)
         self._workers: Mask = self.sound & np.array([bool(node and not is_control_plane(node)) for node in nodes], bool)
 
-    def to_repair(self, pod: Pod, failed: list[Failed]) -> list[int]:
+    def to_repair(self, pod: Pod, failed: list[Failed], each: int) -> list[int]:
         barred = self._cluster.nodes.taints.where(
             lambda taints: any(
                 is_managed_taint(taint) and taint != CORDON
                 for taint in untolerated(taints, pod.spec.tolerations, hard=True)
             )
         )
-        distance = self._label_distance(pod)
+        distance = self._label_distance(pod) - _tiebreak(self._cluster.usage.free(CPU))
         for failure in failed:
             gap = failure.rejection.gap
             distance += failure.nodes * (1 + (gap() if gap else 0))
-        return self._one_of_each(self.sound & ~barred, [failure.nodes for failure in failed], distance)[:MOST_TARGETS]
+        return self._nearest_of_each_kind(self.sound & ~barred, [failure.nodes for failure in failed], distance, each)[
+            :MOST_TARGETS
+        ]
 
-    def to_copy(self, pod: Pod, failed: list[Failed]) -> list[int]:
-        """A copy is empty and not cordoned, so what counts is what eviction would not mend. Then, the smallest."""
-        cores = self._cluster.usage.allocatable(CPU)
-        distance, masks = self._label_distance(pod) + cores / (cores.max(initial=0) + 1) / 100, []
+    def to_copy(self, pod: Pod, failed: list[Failed], largest: bool) -> list[int]:
+        """A copy is empty and not cordoned, so what counts is what eviction would not mend. Then, its size."""
+        size = _tiebreak(self._cluster.usage.allocatable(CPU))
+        distance, masks = self._label_distance(pod) + (-size if largest else size), []
         for failure in failed:
             if not isinstance(failure.plugin, NodeUnschedulable):
                 masks.append(failure.beyond_eviction)
@@ -50,7 +54,7 @@ class Targets:
                 if failure.plugin.spans_nodes(pod, self._cluster):
                     masks.append(failure.nodes)
                     distance += failure.nodes / 2
-        return self._one_of_each(self._workers, masks, distance)[:MOST_MODELS]
+        return self._nearest_of_each_kind(self._workers, masks, distance, 1)[:MOST_MODELS]
 
     def _label_distance(self, pod: Pod) -> Reals:
         """Least where a node has the value that is spelt most like the one that the pod wants."""
@@ -65,13 +69,28 @@ class Targets:
                     0 if has is None else max(similarity(one, has) for one in wanted.values) for has in label.values
                 ]
                 distance -= np.array(alike)[label.codes] / 2
+                for key in () if label.given.any() else self._keys_like(wanted.key):
+                    distance -= nodes.label(key).among(wanted.values) / 2
         return distance
 
-    def _one_of_each(self, among: Mask, masks: list[Mask], distance: Reals) -> list[int]:
+    def _keys_like(self, wanted: str) -> list[str]:
+        keys = {key for node in self._cluster.nodes.objects if node for key in node.labels}
+        return get_close_matches(wanted, keys, cutoff=TYPO_LIKENESS)
+
+    def _nearest_of_each_kind(self, among: Mask, masks: list[Mask], distance: Reals, each: int) -> list[int]:
         rows = np.flatnonzero(among)
         rows = rows[np.argsort(distance[rows], kind="stable")]
         kinds = self._cluster.nodes.taints.codes[rows]
         for mask in masks:
             kinds = kinds * 3 + mask[rows]  # With an odd factor, overflow loses no earlier mask.
-        firsts: list[int] = rows[np.sort(np.unique(kinds, return_index=True)[1])].tolist()
-        return firsts
+        chosen: list[int] = []
+        for _ in range(each):
+            firsts = np.sort(np.unique(kinds, return_index=True)[1])
+            chosen += rows[firsts].tolist()
+            rows, kinds = np.delete(rows, firsts), np.delete(kinds, firsts)
+        return chosen
+
+
+def _tiebreak(amounts: Column) -> Reals:
+    """In the same order, and too small to outweigh anything else."""
+    return amounts / (int(np.abs(amounts).max(initial=0)) + 1) / 1e6

@@ -1,0 +1,78 @@
+"""`berth up` on a dump, so that each answer comes through the real broker from the real worker."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from scheduler_core.objects.node import ZONE
+from tests.advising import event, member
+from tests.browser.chromium import assert_accessible, log_in
+from tests.builders import enabling, node, policy, service
+from tests.support.berth import ADMIN_PASSWORD, Berth
+
+CLUSTER = [
+    node("a", {ZONE: "a", "audited": "yes"}),
+    node("b", {ZONE: "b"}),
+    node("spare", {ZONE: "b"}, allocatable={"cpu": "8"}, unschedulable=True),
+    service("web", {"app": "web"}),
+    *(member("web", index, "1500m", on="ab"[index % 2]) for index in range(3)),
+    *(member("report", index, "3") for index in range(3)),
+    event("report-0", "NotTriggerScaleUp", "max node group size reached"),
+]
+
+
+@pytest.fixture(scope="module")
+def berth(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("advice")
+    (dump := folder / "dump.json").write_text(json.dumps({"kind": "List", "items": CLUSTER}))
+    with Berth(folder, f"--from={dump}") as running:
+        yield running.wait_until_ready()
+
+
+@pytest.fixture(autouse=True)
+def logged_in(berth, page):
+    log_in(page, berth.url, "admin", ADMIN_PASSWORD)
+
+
+def test_from_a_pending_pod_to_its_fix(berth, page):
+    page.goto(f"{berth.url}/pods/?q=report-0")
+    page.get_by_role("link", name="report-0").first.click()
+
+    expect(page.locator("#autoscaler")).to_contain_text("max node group size reached")
+    expect(page.locator("#fixes .command").first).to_have_text("kubectl uncordon spare")
+    page.get_by_text("Lower the cpu request from 3 to 2.5").click()
+    expect(page.get_by_text("kubectl patch deployment report")).to_be_visible()
+    assert_accessible(page)
+
+
+def test_through_a_what_if(page):
+    page.get_by_role("link", name="What if").click()
+    expect(page.locator("#backlog summary").first).to_contain_text("Uncordon spareplaces 2 of 3")
+    assert_accessible(page)
+
+    page.get_by_label("Lose a zone").fill("a")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator("#answer")).to_contain_text("1 of 2 pods that would need a node would stay pending")
+    expect(page.locator("#stranded")).to_contain_text("Insufficient cpu")
+    expect(page.locator("#spread")).to_contain_text("a: 2, b: 1")
+    assert_accessible(page)
+
+    page.get_by_label("Add nodes like").fill("b")
+    page.get_by_label("How many", exact=True).fill("4")
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator("#answer")).to_contain_text("2 pods would need a node, and all would find one")
+    expect(page.locator("#answer")).to_contain_text("3 of 3 pending pods would be placed")
+
+
+def test_through_a_preview(berth, page):
+    document = json.dumps(policy(enabling(NodeLabel={"presentLabels": ["audited"]})))
+    page.goto(f"{berth.url}/admin/scheduler_core/policyrevision/import/")
+    page.locator("main textarea").fill(document)
+    page.locator("[name=comment]").fill("Audited nodes only")
+    page.locator("main button.primary").click()
+
+    expect(page.locator("#displaced")).to_contain_text("Deployment default/web")
+    expect(page.locator("#preview-summary")).to_contain_text("It changes nothing for the 3 pending pods")
+    expect(page.get_by_role("button", name="Activate")).to_be_visible()
+    assert_accessible(page)
