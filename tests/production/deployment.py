@@ -35,11 +35,11 @@ class Server(Process):
         token = secrets.token_hex(16)
         form = urlencode({"username": "admin", "password": ADMIN_PASSWORD, "csrfmiddlewaretoken": token})
         headers = {"Cookie": f"csrftoken={token}", "Content-Type": "application/x-www-form-urlencoded"}
-        response = urllib3.request("POST", f"{self.url}/login/", body=form, headers=headers, redirect=False, timeout=60)
+        response = self.request("/login/", "POST", body=form, headers=headers)
         return re.search(r"sessionid=\w+", response.headers["Set-Cookie"])[0]
 
     def page(self, path, cookie):
-        response = urllib3.request("GET", self.url + path, headers={"Cookie": cookie}, redirect=False, timeout=60)
+        response = self.request(path, headers={"Cookie": cookie})
         assert response.status == 200
         return response.data.decode()
 
