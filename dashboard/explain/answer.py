@@ -1,9 +1,4 @@
-"""The line or two that answer "why?".
-
-A count of nodes by cause hides the answer: that 37 nodes have the wrong labels is by design, and that the other three
-are full is the news. So this asks as a person would: which nodes is the pod meant for, which of those would have it,
-and what stops it there?
-"""
+"""The line or two that answer "why?"."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,26 +9,25 @@ from dashboard.explain.causes import Cause, causes_of
 from dashboard.explain.words import count, some
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.matching import meeting
+from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.narrowing import Question, Topic
 from scheduler_core.engine.verdict import Verdict
-from scheduler_core.objects.quantity import is_extended
 from scheduler_core.objects.selectors import Selector
 
-_SELECTING = ("NodeName", "NodeAffinity", "NodeLabel", "ServiceAffinity")
-_REACHING = ("VolumeBinding", "VolumeZone")
-_ADMITTING = ("NodeUnschedulable", "NodeHealth", "TaintToleration")
+# What is true of one node, and of several, that a question leaves.
+_PHRASES = {
+    Topic.PINNED: ("it is pinned to", "it is pinned to"),
+    Topic.SELECTED: ("it selects", "it selects"),
+    Topic.EQUIPPED: ("has {}", "have {}"),
+    Topic.IN_REACH: ("can reach its volumes", "can reach its volumes"),
+    Topic.ADMITTING: ("admits it", "admit it"),
+}
 
 
 class Answer(NamedTuple):
     lead: str
     obstacles: list[str]  # Empty for a pod that fits.
     meant_for: Mask
-
-
-class _Question(NamedTuple):
-    of_one: str
-    of_many: str
-    causes: list[Cause]
-    barred: Mask
 
 
 def answer(verdict: Verdict, brief: bool = False) -> Answer:
@@ -43,51 +37,30 @@ def answer(verdict: Verdict, brief: bool = False) -> Answer:
     if verdict.pod_fault:
         return Answer("No choice of node can help:", [_fault(c) for c in causes if c.of_whole_pod], nodes.present)
 
-    left = meant_for = nodes.present
-    passed, last = [], _question("admits it", "admit it", _ADMITTING, causes, verdict)
-    for question in (*_what_it_is_meant_for(verdict, causes), last):
-        if not (left & ~question.barred).any():
-            causes = question.causes
-            break
-        if (left & question.barred).any():
-            passed.append(question)
-            left = left & ~question.barred
-            meant_for = meant_for if question is last else left
+    passed, meant_for, left, failed = verdict.narrowing
+    blocking = _holding(failed, causes)
     # A cause that stops it everywhere is answer enough.
-    causes = [cause for cause in causes if not (left & ~cause.nodes).any()] or causes
-    obstacles = list(_obstacles(causes, left, brief))
-    if len(passed) > 1 and passed[-1] is last:  # The nodes meant for it are few, so the closed ones are news too.
-        obstacles += _obstacles(last.causes, meant_for & ~left, brief, besides=True)
+    blocking = [cause for cause in blocking if not (left & ~cause.nodes).any()] or blocking
+    obstacles = list(_obstacles(blocking, left, brief))
+    # The nodes meant for it are few, so the closed ones are news too.
+    if len(passed) > 1 and passed[-1].topic is Topic.ADMITTING:
+        obstacles += _obstacles(_holding(passed[-1].failed, causes), meant_for & ~left, brief, besides=True)
     return Answer(_lead(verdict, left, passed), obstacles, meant_for)
 
 
-def _what_it_is_meant_for(verdict: Verdict, causes: list[Cause]) -> Iterator[_Question]:
-    pins = [cause for cause in causes if cause.failures[0].screened]
-    yield _question("it is pinned to", "it is pinned to", _SELECTING, pins, verdict)
-    yield _question("it selects", "it selects", _SELECTING, causes, verdict)
-    usage = verdict.cluster.usage
-    for cause in causes:
-        if is_extended(resource := cause.resource):
-            # A node that has lost its device plugin offers none, but its pods give it away.
-            lacking = usage.allocatable(resource) + usage.requested(resource) == 0
-            yield _Question(f"has {resource}", f"have {resource}", [cause], lacking)
-    yield _question("can reach its volumes", "can reach its volumes", _REACHING, causes, verdict)
+def _holding(failed: list[Failed], causes: list[Cause]) -> list[Cause]:
+    reasons = {(failure.plugin.name, failure.rejection.reason) for failure in failed}
+    return [cause for cause in causes if (cause.plugin, cause.reason) in reasons]
 
 
-def _question(of_one: str, of_many: str, plugins: tuple[str, ...], causes: list[Cause], verdict: Verdict) -> _Question:
-    own = [cause for cause in causes if cause.plugin in plugins]
-    barred = np.logical_or.reduce([verdict.cluster.nodes.none(), *(cause.nodes for cause in own)])
-    return _Question(of_one, of_many, own, barred)
-
-
-def _lead(verdict: Verdict, left: Mask, passed: list[_Question]) -> str:
-    rows = left.nonzero()[0]
+def _lead(verdict: Verdict, left: Mask, passed: list[Question]) -> str:
     if not passed:
         return ""
+    rows = left.nonzero()[0]
+    traits = " and that ".join(_PHRASES[question.topic][len(rows) > 1].format(question.resource) for question in passed)
     if len(rows) == 1:
-        name = verdict.cluster.nodes.names[rows[0]]
-        return f"On {name}, the one node that {' and that '.join(question.of_one for question in passed)}:"
-    return f"On the {count(len(rows), 'node')} that {' and that '.join(question.of_many for question in passed)}:"
+        return f"On {verdict.cluster.nodes.names[rows[0]]}, the one node that {traits}:"
+    return f"On the {count(len(rows), 'node')} that {traits}:"
 
 
 def _fault(cause: Cause) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 
 from dashboard.explain.words import some
 from scheduler_core.cluster.arrays import Mask, Rows
-from scheduler_core.engine.verdict import Failed, Verdict
+from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.quantity import format_amount
 
 # kube-scheduler's words make poor headings. A reason that is not listed keeps them.

@@ -1,7 +1,6 @@
 """What else a reader should know of a pod, beside which nodes fit."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from dashboard.explain.words import clipped, some
 from scheduler_core.engine.budgets import Budgets
 from scheduler_core.engine.preemption import Search
 from scheduler_core.engine.verdict import Verdict
-from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.stages import DefaultPreemption
 
@@ -43,17 +41,12 @@ def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
     plugin = profile.at("postFilter", DefaultPreemption)
     if plugin is None:
         return
-    may_evict = partial(_may_evict, inquiry, plugin)
-    if plan := Search(verdict, profile, plugin.args, Budgets(inquiry.cluster).by_namespace, may_evict).best_plan():
+    if plan := Search(verdict, inquiry.policy, plugin.args, Budgets(inquiry.cluster)).best_plan():
         victims = some([f"{victim.key} (priority {victim.priority})" for victim in plan.victims])
         broken = sorted({budget for victim in plan.record.victims for budget in victim.broken_budgets})
         words = f"Preemption would make room on {plan.record.node} by evicting {victims}"
         words += f", against the disruption budget {some(broken)}" if broken else ""
         yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
-
-
-def _may_evict(inquiry: Inquiry, plugin: DefaultPreemption, pod: Pod) -> bool:
-    return not plugin.args.own_pods_only or pod.spec.scheduler_name in inquiry.policy.profiles
 
 
 def _scheduler(inquiry: Inquiry, verdict: Verdict, waiting: bool) -> Iterator[str]:

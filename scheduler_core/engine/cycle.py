@@ -5,7 +5,8 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.census import Placement
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.verdict import Failed, Scored, Verdict
+from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.verdict import Scored, Verdict
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.base import Rejection
 from scheduler_core.policy.profile import Profile
@@ -65,7 +66,7 @@ def _filter(pod: Pod, profile: Profile, cluster: Cluster, among: Mask) -> tuple[
         for rejection in plugin.reject(pod, cluster):
             nodes = rejection.nodes & unscreened.get(plugin, among)
             if np.count_nonzero(nodes):
-                failed.append(Failed(plugin, rejection, nodes, screened=False))
+                failed.append(Failed(plugin, rejection, nodes))
                 feasible = feasible & ~nodes
     return failed, feasible
 

@@ -8,12 +8,11 @@ from scheduler_core.engine.budgets import Budgets
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.evidence import Preemption
 from scheduler_core.engine.ports import Api, Event, Reply, Result
-from scheduler_core.engine.preemption import Plan, Search, hopeless_nodes
+from scheduler_core.engine.preemption import Plan, Search
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.stages import DefaultPreemption
-from scheduler_core.policy.policy import stock_profile
 from scheduler_core.policy.profile import Profile
 
 
@@ -45,19 +44,16 @@ class Evictor:
             return Attempt("preemption: not eligible due to preemptionPolicy=Never.")
         if self.paused:
             return Attempt("preemption: paused by an administrator.")
-        search = Search(verdict, profile, plugin.args, self.budgets.by_namespace, partial(self._may_evict, plugin))
+        search = Search(verdict, context.policy, plugin.args, self.budgets)
         if (plan := search.best_plan()) is None:
             return Attempt(f"preemption: {search.why_not()}")
         self._carry_out(pod, plan)
         return Attempt(f"preemption: found a potential placement for pod on node {plan.record.node}.", plan.record)
 
-    def _may_evict(self, plugin: DefaultPreemption, pod: Pod) -> bool:
-        return not plugin.args.own_pods_only or self._context.policy.profile_for(pod) is not stock_profile()
-
     def _awaits_victims(self, verdict: Verdict) -> bool:
         cluster, pod = verdict.cluster, verdict.pod
         row = cluster.nodes.row_of.get(cluster.nominated.get(pod.uid, ""))
-        if row is None or not cluster.nodes.present[row] or hopeless_nodes(verdict)[row]:
+        if row is None or not cluster.nodes.present[row] or verdict.hopeless[row]:
             return False
         neighbours = cluster.placed.by_row[row].values()
         return any(other.priority < pod.priority and self._is_victim(other) for other in neighbours)

@@ -11,13 +11,14 @@ import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.budgets import Budget, overspent
+from scheduler_core.engine.budgets import Budget, Budgets, overspent
 from scheduler_core.engine.cycle import independent_batches, run_filters
 from scheduler_core.engine.evidence import Preemption, Victim
-from scheduler_core.engine.verdict import Verdict, histogram
+from scheduler_core.engine.failures import Failed, histogram, reason_counts
+from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.stages import DefaultPreemption
-from scheduler_core.policy.profile import Profile
+from scheduler_core.policy.policy import Policy
 
 
 class Candidate(NamedTuple):
@@ -50,25 +51,13 @@ CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
 ]
 
 
-def hopeless_nodes(verdict: Verdict) -> Mask:
-    hopeless = verdict.cluster.nodes.none()
-    for failure in verdict.failed:
-        hopeless |= failure.beyond_eviction
-    return hopeless
-
-
 class Search:
-    def __init__(
-        self,
-        verdict: Verdict,
-        profile: Profile,
-        args: DefaultPreemption.Args,
-        budgets: Callable[[], dict[str, list[Budget]]],
-        may_evict: Callable[[Pod], bool],
-    ) -> None:
-        self._pod, self._cluster, self._profile = verdict.pod, verdict.cluster, profile
-        self._args, self._budgets, self._may_evict = args, budgets, may_evict
-        self._worth_trying = verdict.cluster.nodes.present & ~hopeless_nodes(verdict)
+    def __init__(self, verdict: Verdict, policy: Policy, args: DefaultPreemption.Args, budgets: Budgets) -> None:
+        self._pod, self._cluster, self._profile = verdict.pod, verdict.cluster, policy.profile_for(verdict.pod)
+        self._policy, self._args, self._budgets = policy, args, budgets
+        self._worth_trying = verdict.cluster.nodes.present & ~verdict.hopeless
+        self._without_victims = int(np.count_nonzero(self._worth_trying))
+        self._still_failing: Counter[str] = Counter()
 
     def best_plan(self) -> Plan | None:
         candidates = self._candidates()
@@ -86,10 +75,11 @@ class Search:
         return Plan(victims, Preemption(self._cluster.nodes.names[row], named, len(candidates), why))
 
     def why_not(self) -> str:
-        total, tried = self._cluster.nodes.count, int(np.count_nonzero(self._worth_trying))
-        counts = {"Preemption is not helpful for scheduling": total - tried}
-        counts["No preemption victims found for incoming pod"] = tried
-        return f"0/{total} nodes are available: {histogram(Counter(counts))}."
+        """Once `best_plan` has found none."""
+        total, counts = self._cluster.nodes.count, self._still_failing.copy()
+        counts["Preemption is not helpful for scheduling"] = total - int(np.count_nonzero(self._worth_trying))
+        counts["No preemption victims found for incoming pod"] = self._without_victims
+        return f"0/{total} nodes are available: {histogram(counts)}."
 
     def _candidates(self) -> list[Candidate]:
         """Like kube-scheduler, it stops once it has enough of which one breaks no budget."""
@@ -99,7 +89,7 @@ class Search:
         share = int(np.count_nonzero(self._worth_trying)) * self._args.min_candidate_nodes_percentage // 100
         enough = max(share, self._args.min_candidate_nodes_absolute, 1)
         start = zlib.crc32(self._pod.key.encode()) % len(rows)
-        rows, budgets = rows[start:] + rows[:start], self._budgets()
+        rows, budgets = rows[start:] + rows[:start], self._budgets.by_namespace()
         found: list[Candidate] = []
         for offset in range(0, len(rows), enough):
             for batch in independent_batches(self._pod, self._profile, self._cluster, rows[offset : offset + enough]):
@@ -116,13 +106,15 @@ class Search:
         try:
             for pod in (pod for pods in lesser.values() for pod in pods):
                 placed.remove(pod.uid)
-            fits = self._fits(rows)
+            failed, fits = self._filter([row for row in rows if lesser[row]])
+            self._still_failing += reason_counts(failed)
+            self._without_victims -= sum(map(bool, lesser.values()))
             turns = [_reprieve_order(row, pods, budgets) for row, pods in lesser.items() if fits[row]]
             for turn in zip_longest(*turns):
                 returning = dict(filter(None, turn))
                 for row, pod in returning.items():
                     placed.add(pod, row)
-                fits = self._fits(list(returning))
+                _, fits = self._filter(list(returning))
                 for row, pod in returning.items():
                     if not fits[row]:
                         victims.setdefault(row, []).append(placed.remove(pod.uid).pod)
@@ -136,10 +128,11 @@ class Search:
             yield Candidate(row, sorted(pods, key=_importance), {p.uid: broken[p.uid] for p in pods if p.uid in broken})
 
     def _is_lesser(self, other: Pod) -> bool:
-        return other.priority < self._pod.priority and self._may_evict(other)
+        spared = self._args.own_pods_only and other.spec.scheduler_name not in self._policy.profiles
+        return other.priority < self._pod.priority and not spared
 
-    def _fits(self, rows: list[int]) -> Mask:
-        return run_filters(self._pod, self._profile, self._cluster, self._cluster.nodes.at_rows(rows))[1]
+    def _filter(self, rows: list[int]) -> tuple[list[Failed], Mask]:
+        return run_filters(self._pod, self._profile, self._cluster, self._cluster.nodes.at_rows(rows))
 
 
 def _reprieve_order(row: int, pods: list[Pod], budgets: dict[str, list[Budget]]) -> list[tuple[int, Pod]]:

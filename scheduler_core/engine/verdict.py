@@ -1,8 +1,7 @@
 """What one cycle found, and the ways to read it. Nothing is put into words until someone asks."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,22 +11,11 @@ from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.evidence import Failure
+from scheduler_core.engine.failures import Failed, histogram, reason_counts
+from scheduler_core.engine.narrowing import Narrowing, narrow
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import Filter, Rejection
 
 NO_NODES = "no nodes available to schedule pods"
-
-
-class Failed(NamedTuple):
-    plugin: Filter
-    rejection: Rejection
-    nodes: Mask  # Those of the rejection that exist.
-    screened: bool
-
-    @property
-    def beyond_eviction(self) -> Mask:
-        helps = self.rejection.eviction_helps
-        return self.nodes & np.logical_not(helps() if callable(helps) else helps)
 
 
 class Scored(NamedTuple):
@@ -48,6 +36,7 @@ class Verdict:
     totals: Column = field(init=False)  # Without the scores that all nodes share, which rank none.
     best: Rows = field(init=False)  # Positions of the highest total.
     chosen_row: int | None = field(init=False, default=None)
+    _narrowing: Narrowing | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.totals = np.zeros(len(self.rows), np.int64)
@@ -73,23 +62,6 @@ class Verdict:
     def chosen(self) -> str | None:
         return None if self.chosen_row is None else self.cluster.nodes.names[self.chosen_row]
 
-    def first_failures(self) -> Iterator[tuple[Failed, Mask]]:
-        """kube-scheduler stops at a node's first failing plugin, and reports only that."""
-        unreported = within_plugin = self.cluster.nodes.present
-        previous = None
-        for failure in self.failed:
-            if failure.plugin is not previous or not failure.plugin.counts_every_reason:
-                within_plugin = unreported
-            yield failure, failure.nodes & within_plugin
-            unreported, previous = unreported & ~failure.nodes, failure.plugin
-
-    def reason_counts(self) -> Counter[str]:
-        nodes_by_reason: dict[str, Mask] = {}
-        for failure, nodes in self.first_failures():
-            reason = failure.rejection.reason
-            nodes_by_reason[reason] = nodes | nodes_by_reason[reason] if reason in nodes_by_reason else nodes
-        return +Counter({reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()})
-
     @property
     def pod_fault(self) -> str:
         """Why the pod can go nowhere, whatever the node."""
@@ -100,21 +72,23 @@ class Verdict:
         """For a refused pod, kube-scheduler's first sentence."""
         if not (total := self.cluster.nodes.count):
             return NO_NODES
-        reasons = self.pod_fault or histogram(self.reason_counts())
+        reasons = self.pod_fault or histogram(reason_counts(self.failed))
         return f"{len(self.rows)}/{total} nodes are available" + (f": {reasons}." if reasons else ".")
 
     @property
+    def narrowing(self) -> Narrowing:
+        if self._narrowing is None:
+            self._narrowing = narrow(self.pod, self.cluster, self.failed)
+        return self._narrowing
+
+    @property
     def cause(self) -> str:
-        """What stands in the way on the nodes that get furthest through the rules, of which there may be just one."""
+        """The one reason that best sums up a refusal."""
         if self.fits:
             return ""
         if not self.cluster.nodes.count:
             return NO_NODES
-        if fault := self.pod_fault:
-            return fault
-        reached = [(failure, count) for failure, nodes in self.first_failures() if (count := np.count_nonzero(nodes))]
-        last = reached[-1][0].plugin
-        return max((pair for pair in reached if pair[0].plugin is last), key=lambda pair: pair[1])[0].rejection.reason
+        return self.pod_fault or self.narrowing.main_obstacle.rejection.reason
 
     def failures(self, row: int) -> list[Failure]:
         details: dict[tuple[str, str], dict[str, None]] = {}
@@ -124,7 +98,10 @@ class Verdict:
         return [Failure(plugin, reason, "; ".join(texts)) for (plugin, reason), texts in details.items()]
 
     def nearest_misses(self, limit: int) -> list[int]:
-        """Rows that fail the fewest rules, and those by the least. Each way of failing is shown before any repeats."""
+        """Those that the pod is meant for, then those that fail the fewest rules, and those by the least.
+
+        Each way of failing has a place before any has two.
+        """
         distance, kinds = np.zeros(len(self.feasible)), [self.cluster.nodes.present & ~self.feasible]
         for failure in self.failed:
             gap = failure.rejection.gap
@@ -133,6 +110,7 @@ class Verdict:
             distance += failure.nodes * (2 * len(self.failed) + miss)
             parts = (part for kind in kinds for part in (kind & failure.nodes, kind & ~failure.nodes))
             kinds = [part for part in parts if np.count_nonzero(part)] if len(kinds) < limit else kinds
+        distance += distance.max(initial=0) * ((distance > 0) & ~self.narrowing.meant_for)
         rows = (distance > 0).nonzero()[0]
         if len(rows) > limit:
             foremost = distance.copy()
@@ -153,18 +131,24 @@ class Verdict:
         }
 
     @property
+    def hopeless(self) -> Mask:
+        """The nodes where no eviction could make the pod fit."""
+        return self._beyond_eviction(self.failed)
+
+    def _beyond_eviction(self, failed: Iterable[Failed]) -> Mask:
+        nodes = self.cluster.nodes.none()
+        for failure in failed:
+            nodes |= failure.beyond_eviction
+        return nodes
+
+    @property
     def retry_on(self) -> Change:
         """The changes after which the pod might fit."""
-        changes, hopeless = Change.NODE_ADDED, self.cluster.nodes.none()
+        changes = Change.NODE_ADDED
         for failure in self.failed:
             changes |= failure.plugin.retry_on
-            if not failure.plugin.spans_nodes(self.pod, self.cluster):
-                hopeless |= failure.beyond_eviction
-        if np.count_nonzero(hopeless) == self.cluster.nodes.count:
+        local = (failure for failure in self.failed if not failure.plugin.spans_nodes(self.pod, self.cluster))
+        if np.count_nonzero(self._beyond_eviction(local)) == self.cluster.nodes.count:
             # Pods come and go all day, and none of them can matter to this one.
             return changes & ~(Change.POD_ADDED | Change.POD_REMOVED)
         return changes | Change.POD_REMOVED if self.cluster.nominated else changes
-
-
-def histogram(counts: Counter[str]) -> str:
-    return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))

@@ -109,6 +109,10 @@ class NodeResourcesFit(Filter, Scorer):
         return scores
 
 
+def shortage_reason(resource: str) -> str:
+    return "Too many pods" if resource == PODS else f"Insufficient {resource}"
+
+
 def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
     allocatable, free = usage.allocatable(resource), usage.free(resource)
 
@@ -120,7 +124,7 @@ def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
 
     return Rejection(
         free < amount,
-        "Too many pods" if resource == PODS else f"Insufficient {resource}",
+        shortage_reason(resource),
         detail,
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
         gap=lambda: 1 - np.clip(free / amount, 0, 1),

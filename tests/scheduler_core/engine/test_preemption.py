@@ -82,7 +82,7 @@ def test_the_fewest_and_least_important_pods_are_evicted(residents, evicted, why
     [
         (urgent(5), "0/1 nodes are available: 1 Preemption is not helpful for scheduling."),
         (urgent(2, nodeSelector={"x": "y"}), "0/1 nodes are available: 1 Preemption is not helpful for scheduling."),
-        (urgent(3), "0/1 nodes are available: 1 No preemption victims found for incoming pod."),
+        (urgent(3), "0/1 nodes are available: 1 Insufficient cpu."),
         (urgent(2, priority=0), "0/1 nodes are available: 1 No preemption victims found for incoming pod."),
         (urgent(2, preemptionPolicy="Never"), "not eligible due to preemptionPolicy=Never."),
     ],
@@ -115,7 +115,8 @@ def test_no_second_set_is_evicted_while_the_first_terminates_and_the_room_is_hel
     rig.delete("one")
     rig.wait(400)
     assert (victims(rig), rig.pods["p"].state) == (["one", "two"], PodState.WAITING_FOR_VICTIMS)
-    assert rig.tries("small")[-1].evidence.misses[0].failed[0].detail == "the room is held for default/p"
+    details = {miss.node: miss.failed[0].detail for miss in rig.tries("small")[-1].evidence.misses}
+    assert details["a"] == "the room is held for default/p"
     rig.delete("two")
     rig.wait(10)
     assert rig.called("bind") == [("p", "a")]

@@ -1,0 +1,47 @@
+"""The rules that nodes failed, and how kube-scheduler's messages count them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Mask
+from scheduler_core.plugins.base import Filter, Rejection
+
+
+class Failed(NamedTuple):
+    plugin: Filter
+    rejection: Rejection
+    nodes: Mask  # Those of the rejection that exist.
+    screened: bool = False
+
+    @property
+    def beyond_eviction(self) -> Mask:
+        helps = self.rejection.eviction_helps
+        return self.nodes & np.logical_not(helps() if callable(helps) else helps)
+
+
+def first_failures(failed: list[Failed]) -> Iterator[tuple[Failed, Mask]]:
+    """kube-scheduler stops at a node's first failing plugin, and reports only that."""
+    if not failed:
+        return
+    unreported = within_plugin = np.ones_like(failed[0].nodes)
+    previous = None
+    for failure in failed:
+        if failure.plugin is not previous or not failure.plugin.counts_every_reason:
+            within_plugin = unreported
+        yield failure, failure.nodes & within_plugin
+        unreported, previous = unreported & ~failure.nodes, failure.plugin
+
+
+def reason_counts(failed: list[Failed]) -> Counter[str]:
+    nodes_by_reason: dict[str, Mask] = {}
+    for failure, nodes in first_failures(failed):
+        reason = failure.rejection.reason
+        nodes_by_reason[reason] = nodes | nodes_by_reason[reason] if reason in nodes_by_reason else nodes
+    return +Counter({reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()})
+
+
+def histogram(counts: Counter[str]) -> str:
+    return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))

@@ -1,0 +1,86 @@
+"""Finds what really stands in a pod's way.
+
+A count of nodes by reason hides it: that 37 nodes have the wrong labels is by design, and that the other three are
+full is the news. So this asks as a person would: which nodes is the pod meant for, which of those would have it, and
+what stops it there?
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.failures import Failed
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import is_extended
+from scheduler_core.plugins.node_resources_fit import shortage_reason
+
+
+class Topic(Enum):
+    PINNED = auto()
+    SELECTED = auto()
+    EQUIPPED = auto()
+    IN_REACH = auto()
+    ADMITTING = auto()
+
+
+_PLUGINS = {
+    Topic.SELECTED: ("NodeName", "NodeAffinity", "NodeLabel", "ServiceAffinity"),
+    Topic.IN_REACH: ("VolumeBinding", "VolumeZone"),
+    Topic.ADMITTING: ("NodeUnschedulable", "NodeHealth", "TaintToleration"),
+}
+
+
+class Question(NamedTuple):
+    topic: Topic
+    failed: list[Failed]
+    barred: Mask
+    resource: str = ""
+
+
+class Narrowing(NamedTuple):
+    passed: list[Question]  # Each ruled out some nodes, and left others.
+    meant_for: Mask
+    left: Mask  # Those of them that admit it, if any do.
+    obstacles: list[Failed]
+
+    @property
+    def main_obstacle(self) -> Failed:
+        return max(self.obstacles, key=lambda failure: np.count_nonzero(failure.nodes & self.left))
+
+
+def narrow(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Narrowing:
+    left = meant_for = cluster.nodes.present
+    passed: list[Question] = []
+    for question in _questions(pod, cluster, failed):
+        remaining = left & ~question.barred
+        if not (count := np.count_nonzero(remaining)):
+            return Narrowing(passed, meant_for, left, question.failed)
+        if count < np.count_nonzero(left):
+            passed.append(question)
+            left = remaining
+            meant_for = meant_for if question.topic is Topic.ADMITTING else left
+    return Narrowing(passed, meant_for, left, failed)
+
+
+def _questions(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Iterator[Question]:
+    def about(topic: Topic, among: list[Failed]) -> Iterator[Question]:
+        if among:
+            yield Question(topic, among, np.logical_or.reduce([failure.nodes for failure in among]))
+
+    def by_plugin(topic: Topic) -> list[Failed]:
+        return [failure for failure in failed if failure.plugin.name in _PLUGINS[topic]]
+
+    selecting = by_plugin(Topic.SELECTED)
+    yield from about(Topic.PINNED, [failure for failure in selecting if failure.screened])
+    yield from about(Topic.SELECTED, selecting)
+    for resource in filter(is_extended, pod.requests):
+        if short := [failure for failure in failed if failure.rejection.reason == shortage_reason(resource)]:
+            # A node that has lost its device plugin offers none, but its pods give it away.
+            lacking = cluster.usage.allocatable(resource) + cluster.usage.requested(resource) == 0
+            yield Question(Topic.EQUIPPED, short, lacking, resource)
+    yield from about(Topic.IN_REACH, by_plugin(Topic.IN_REACH))
+    yield from about(Topic.ADMITTING, by_plugin(Topic.ADMITTING))

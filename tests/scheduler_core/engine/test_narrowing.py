@@ -1,0 +1,27 @@
+import pytest
+
+from tests.builders import GPU, node, pod
+from tests.judging import judged
+
+TAINT = [{"key": "dedicated", "effect": "NoSchedule"}]
+CROWD = [node(f"plain-{index}") for index in range(5)]
+POOL = {"pool": "batch"}
+
+
+@pytest.mark.parametrize(
+    ("subject", "special", "cause"),
+    [
+        (pod("p", nodeSelector=POOL), [], "node(s) didn't match Pod's node affinity/selector"),
+        (pod("p", nodeSelector=POOL), [node("x", POOL, taints=TAINT)], "node(s) had untolerated taint(s)"),
+        (pod("p", nodeSelector=POOL), [node("x", POOL, allocatable={"cpu": "1m"})], "Insufficient cpu"),
+        (pod("p", requests={GPU: "1"}), [], f"Insufficient {GPU}"),
+        (
+            pod("p", requests={GPU: "1"}),
+            [node("x", allocatable={GPU: "1"}, unschedulable=True)],
+            "node(s) were unschedulable",
+        ),
+        (pod("p", requests={"cpu": "5"}), [node("x", allocatable={"cpu": "8"}, taints=TAINT)], "Insufficient cpu"),
+    ],
+)
+def test_the_cause_is_what_stops_the_pod_on_the_nodes_that_it_is_meant_for(subject, special, cause):
+    assert judged(subject, *CROWD, *special).cause == cause
