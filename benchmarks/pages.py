@@ -5,6 +5,7 @@ filled with copies of those decisions, evidence and all. It exits 1 if any page 
 """
 
 import argparse
+import gc
 import os
 import statistics
 import sys
@@ -128,6 +129,7 @@ def main():
     size = parser.parse_args()
     call_command("migrate", verbosity=0)
     populate(size.nodes, size.pending, size.decisions)
+    gc.collect()  # A web process does not hold the engine, and must not be charged for sweeping it.
     cookie = client_of("benchmark").cookies.output(attrs=[], header="", sep=";").strip()
     print(f"{size.nodes:,} nodes, {size.pending:,} pending pods, {DecisionRecord.objects.count():,} decisions")
     print(f"{'median':>9} {'p95':>9} {'mean CPU':>9} {'size':>9}")

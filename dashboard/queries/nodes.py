@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.db.models import Count, Expression, FloatField, QuerySet, Value
+from django.db.models import Count, Expression, FloatField, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Coalesce, NullIf
 
 from dashboard.queries.filters import MapFilter, NodeFilter
@@ -91,8 +91,10 @@ def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
 
 def node_map(asked: MapFilter) -> list[Area]:
     load = Value(None, FloatField()) if asked.color == "state" else _load(asked.color)
+    # The usual map reads no JSON.
+    group = NullIf("zone", Value(""), output_field=TextField()) if asked.group == ZONE else Label(asked.group)
     by_value: dict[str | None, list[Cell]] = {}
-    for value, *cell in _matching(asked).order_by("name").values_list(Label(asked.group), "name", "state", load):
+    for value, *cell in _matching(asked).order_by("name").values_list(group, "name", "state", load):
         by_value.setdefault(value, []).append(Cell(*cell))
     unlabelled = by_value.pop(None, [])
     values = sorted(map(str, by_value), key=lambda value: -len(by_value[value]))

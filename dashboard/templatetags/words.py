@@ -1,10 +1,11 @@
 """Filters that put states, amounts and times into words."""
 
+import re
 from datetime import UTC, datetime
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard.wording import counted, duration, label, plain, sentence, span, tone
@@ -19,6 +20,12 @@ for function in (counted, duration, label, plain, sentence, tone):
 @register.filter
 def badge(state: str) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', tone(state), label(state))
+
+
+@register.filter
+def breakable(text: str) -> SafeString:
+    """Lets a taint or a label wrap at its signs, and not in the middle of a word."""
+    return format_html_join("", "{}<wbr>", zip(re.split("(?<=[/=:])", text)))
 
 
 @register.filter

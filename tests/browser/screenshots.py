@@ -1,11 +1,9 @@
 """Makes the pictures of the pages in docs/images/ from the demo: `uv run python -m tests.browser.screenshots`."""
 
-import io
 import tempfile
 import time
 from pathlib import Path
 
-from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser.chromium import launch, log_in, wait_until_live
@@ -21,8 +19,7 @@ def shoot(page, address, name, height, ready, scheme="light"):
     page.goto(address)
     wait_until_live(page)
     expect(page.locator("#live")).to_contain_text(ready)
-    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(IMAGES / f"{name}.png")
+    page.screenshot(path=IMAGES / f"{name}.png")
 
 
 def page_of_pod(page, url, query):
@@ -39,7 +36,7 @@ def main():
             log_in(page, url, "admin", ADMIN_PASSWORD)
             shoot(page, f"{url}/nodes/", "nodes", 780, "OutOfSync")
             shoot(page, f"{url}/", "overview", 870, "OutOfSync")
-            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1040, "fits on")
+            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1110, "fits on")
             shoot(page, page_of_pod(page, url, "q=storefront&state=running"), "scores", 720, "Chosen", "dark")
 
 

@@ -21,7 +21,7 @@ def refused(owner, count):
     return [replica(owner, index, requests={"cpu": "9"}) for index in range(count)]
 
 
-def test_an_update_keeps_scroll_focus_selection_typing_and_open_rows(stage, visit):
+def test_a_row_that_moves_keeps_focus_and_selection_and_stays_open(stage, visit):
     stage.put(*(each for index in range(40) for each in refused(f"job{index:02}", 2)))
     page = visit("/pods/")
     page.get_by_label("Labels").fill("half=typ")
@@ -31,9 +31,8 @@ def test_an_update_keeps_scroll_focus_selection_typing_and_open_rows(stage, visi
     link = row.get_by_role("link", name="job20-0")
     link.focus()
     row.locator("p").evaluate("text => getSelection().selectAllChildren(text)")
-    selected, scrolled = page.evaluate("[getSelection().toString(), scrollY]")
+    selected = page.evaluate("getSelection().toString()")
     assert selected.startswith("0/1 nodes")
-    assert scrolled > 0
 
     # With a third pod the row moves ahead of the twenty above it.
     stage.put(refused("job20", 3)[-1])
@@ -45,7 +44,7 @@ def test_an_update_keeps_scroll_focus_selection_typing_and_open_rows(stage, visi
     assert page.evaluate("getSelection().toString()") == selected
 
 
-def test_a_row_added_below_does_not_move_the_page(stage, visit):
+def test_an_update_does_not_move_the_page(stage, visit):
     stage.put(*(node(f"n{index:02}") for index in range(40)))
     page = visit("/nodes/")
     page.evaluate("scrollTo(0, 600)")
