@@ -23,7 +23,7 @@ class WhatIfForm(forms.Form):
     count = forms.IntegerField(label="How many", required=False, min_value=1, max_value=MOST_NEW_NODES)
     scale = _name("Scale a workload", "workload-names", "namespace/name")
     replicas = forms.IntegerField(label="To replicas", required=False, min_value=0, max_value=MOST_NEW_PODS)
-    fit = _name("How many more fit of", "workload-names", "a workload or a pod: namespace/name")
+    fit = _name("Count how many more fit, of", "workload-names", "a workload or a pod: namespace/name")
     manifest = forms.CharField(
         label="Apply a manifest",
         required=False,

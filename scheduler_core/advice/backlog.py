@@ -1,15 +1,15 @@
 """Ranks changes to the cluster by how many of the refused pods they would place together."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from contextlib import ExitStack
 
 import msgspec
 
 from scheduler_core.advice.adviser import Adviser
-from scheduler_core.advice.fixes.edits import NewNode, Plan, cost_of
+from scheduler_core.advice.fixes.edits import Cost, Plan, cost_of, idea_of
 from scheduler_core.advice.fixes.fix import Fix, describe
-from scheduler_core.advice.fixes.trial import nodes_changed
+from scheduler_core.advice.fixes.trial import cluster_changed
 from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.cluster.census import Placement
@@ -45,16 +45,15 @@ def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Ba
     queue.sort(key=lambda entry: (-entry[0].priority, entry[0].created))
     ranked = []
     for index, (plan, _) in enumerate(tried := votes.most_common(CHANGES_TRIED)):
-        with nodes_changed(cluster, plan):
+        with cluster_changed(cluster, plan):
             ranked.append((plan, _place_all(queue, cluster, policy, pace, index / len(tried))))
     ranked.sort(key=lambda pair: (-len(pair[1]), cost_of(pair[0])))
-    reliefs, on_new_nodes = [], set[str]()
+    reliefs, served = [], defaultdict[Hashable, set[str]](set)
     for plan, nodes in ranked:
-        if any(isinstance(edit, NewNode) for edit in plan):
-            if on_new_nodes.issuperset(nodes):
-                continue  # A better new node takes these pods.
-            on_new_nodes.update(nodes)
-        if nodes:
+        # A variation that places no other pods is noise. But someone may be free to uncordon one node and not another.
+        variations = served[plan if cost_of(plan) == Cost.UNCORDON else idea_of(plan)]
+        if not variations.issuperset(nodes):
+            variations.update(nodes)
             reliefs.append(Relief(describe(plan, sorted(set(nodes.values())), cluster), len(nodes)))
     return Backlog(len(queue), reliefs[:CHANGES_LISTED])
 

@@ -1,5 +1,6 @@
 """A new node like an existing one."""
 
+import re
 from collections.abc import Container, Iterator
 from itertools import count
 
@@ -10,6 +11,8 @@ from scheduler_core.objects.base import Condition, Meta
 from scheduler_core.objects.node import HOSTNAME, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.pod import Pod
 
+_NAMES_ITS_NODE = re.compile("(host|node|name)[^/]*$")  # As does kubernetes.io/hostname, and many a CSI driver's key.
+
 
 def unused_names(stem: str, taken: Container[str]) -> Iterator[str]:
     return (name for number in count(1) if (name := f"{stem}-{number}") not in taken)
@@ -18,7 +21,9 @@ def unused_names(stem: str, taken: Container[str]) -> Iterator[str]:
 def node_like(model: Node, name: str) -> Node:
     """As its pool would make it: ready, with no images, and without the marks of the model's own history."""
     own = {model.name, model.labels.get(HOSTNAME)}
-    labels = {key: name if value in own else value for key, value in model.labels.items()}
+    labels = {
+        key: name if value in own and _NAMES_ITS_NODE.search(key) else value for key, value in model.labels.items()
+    }
     taints = tuple(taint for taint in model.spec.taints if not is_managed_taint(taint))
     status = NodeStatus(allocatable=model.status.allocatable, conditions=(Condition(type="Ready", status="True"),))
     return Node(metadata=Meta(name=name, labels=labels), spec=NodeSpec(taints=taints), status=status)

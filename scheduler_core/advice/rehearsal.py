@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.pace import Pace
 from scheduler_core.engine.cycle import judge
+from scheduler_core.engine.loop import CYCLES_PER_TURN
 from scheduler_core.engine.queue import RETRY_REGARDLESS_SECONDS
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import BadInput
@@ -18,7 +19,6 @@ from scheduler_core.sources.sandbox import kubelet, volumes
 from scheduler_core.sources.sandbox.source import SandboxSource
 
 MOST_OBJECTS = 250_000
-CYCLES_PER_REPORT = 2000  # Reports are only thrown away, but until then the scheduler keeps every decision.
 
 
 class Refusal(NamedTuple):
@@ -43,6 +43,7 @@ class Rehearsal:
         self._sandbox = SandboxSource((), lambda: self._now)
         self.world = self._sandbox.world
         self.scheduler = Scheduler(policy, self._sandbox.api, self.world.clock)
+        self.scheduler.keep_no_evidence()
         self.cluster = self.scheduler.cluster
         self.on_preempted: Callable[[Pod, Pod], None] = lambda victim, preemptor: None
         self.world.connect(self.scheduler)
@@ -66,17 +67,21 @@ class Rehearsal:
     def run(self, give_way: Callable[[], None]) -> bool:
         """Does all that is due at this instant. Returns whether a pod was placed or evicted."""
         moved, events = False, self._sandbox.api.events
-        while (tried := self.scheduler.step()) | self.world.advance():
-            self._cycles += tried
-            if tried and not self._cycles % CYCLES_PER_REPORT:
-                self.scheduler.report()
+        while self._take_turn(give_way) | self.world.advance():
             while events:
                 event = events.popleft()
                 moved |= event.reason != "FailedScheduling"
                 if event.reason == "Preempted" and event.related:
                     self.on_preempted(event.pod, event.related)
-            give_way()
         return moved
+
+    def _take_turn(self, give_way: Callable[[], None]) -> bool:
+        """As the live loop does."""
+        first = self._cycles
+        while self._cycles - first < CYCLES_PER_TURN and self.scheduler.step():
+            self._cycles += 1
+            give_way()
+        return self._cycles > first
 
     def node_of(self, pod: Pod) -> str:
         """Bound or reserved."""

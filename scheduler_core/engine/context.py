@@ -22,6 +22,7 @@ class Context:
     queue: Queue = field(default_factory=Queue)
     journal: Journal = field(default_factory=Journal)
     leading: bool = False
+    keeps_evidence: bool = True
     changes: Change = Change.NONE  # Since parked pods were last woken.
 
     def tick(self) -> float:

@@ -21,7 +21,7 @@ def gather(verdict: Verdict) -> Evidence:
 
 
 def no_evidence(cluster: Cluster) -> Evidence:
-    """For a cycle that did not finish."""
+    """For a cycle that did not finish, or whose decision no one will read."""
     return Evidence(cluster.nodes.count, feasible=0)
 
 

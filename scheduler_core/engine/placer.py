@@ -7,6 +7,7 @@ from scheduler_core.engine.binder import Binder
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.cycle import judge
 from scheduler_core.engine.evictor import Evictor
+from scheduler_core.engine.evidence import Evidence
 from scheduler_core.engine.gathering import gather, no_evidence
 from scheduler_core.engine.ports import Api, StatusUpdate
 from scheduler_core.engine.queue import Waiting
@@ -51,14 +52,14 @@ class Placer:
             return
         volumes = profile.at("preBind", VolumeBinding) if entry.pod.spec.volumes else None
         choices = volumes.choose(entry.pod, verdict.cluster, verdict.chosen_row) if volumes else []
-        decision = self._context.decision(entry, Outcome.BOUND, gather(verdict))
+        decision = self._context.decision(entry, Outcome.BOUND, self._evidence(verdict))
         decision.node = verdict.cluster.nodes.names[verdict.chosen_row]
         self._binder.place(entry, decision, choices, volumes.args.bind_timeout_seconds if volumes else 0)
 
     def _refuse(self, entry: Waiting, verdict: Verdict, profile: Profile) -> None:
         context, pod = self._context, entry.pod
         # Preemption moves pods about for its trials, so the verdict is read first.
-        evidence, message, cause, retry_on = gather(verdict), verdict.message, verdict.cause, verdict.retry_on
+        evidence, message, cause, retry_on = self._evidence(verdict), verdict.message, verdict.cause, verdict.retry_on
         remark, evidence.preemption = self._evictor.make_room(verdict, profile)
         nominated = context.cluster.nominated.get(pod.uid, "")
         decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, evidence)
@@ -67,6 +68,9 @@ class Placer:
         self._limiter.offer(pod, StatusUpdate("Unschedulable", decision.message, nominated), profile)
         # A nominated pod must also learn that its node has become unusable, or it would hold the room in vain.
         context.retry(entry, ~Change.POD_ADDED if nominated else retry_on)
+
+    def _evidence(self, verdict: Verdict) -> Evidence:
+        return gather(verdict) if self._context.keeps_evidence else no_evidence(verdict.cluster)
 
     def fail(self, entry: Waiting, error: Exception) -> None:
         decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))

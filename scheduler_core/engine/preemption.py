@@ -128,7 +128,7 @@ class Search:
             yield Candidate(row, sorted(pods, key=_importance), {p.uid: broken[p.uid] for p in pods if p.uid in broken})
 
     def _is_lesser(self, other: Pod) -> bool:
-        spared = self._args.own_pods_only and other.spec.scheduler_name not in self._policy.profiles
+        spared = self._args.own_pods_only and not self._policy.owns(other)
         return other.priority < self._pod.priority and not spared
 
     def _filter(self, rows: list[int]) -> tuple[list[Failed], Mask]:

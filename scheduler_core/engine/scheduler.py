@@ -113,6 +113,10 @@ class Scheduler:
         self._context.changed(ANY_CHANGE)
         self.on_work()
 
+    def keep_no_evidence(self) -> None:
+        """For a rehearsal, whose decisions no one reads. Evidence is a large part of what a refusal costs."""
+        self._context.keeps_evidence = False
+
     def step(self) -> bool:
         """Does what is due, and tries at most one pod. Returns whether it tried one."""
         context = self._context

@@ -32,6 +32,10 @@ class Policy:
         """Another scheduler's pod is judged as stock kube-scheduler would judge it."""
         return self.profiles.get(pod.spec.scheduler_name) or stock_profile()
 
+    def owns(self, pod: Pod) -> bool:
+        """Not where the stock profile stands in for the pod's own scheduler, as it does in a what-if."""
+        return self.profile_for(pod) is not stock_profile()
+
     def filters(self, kind: type[Kind]) -> list[Kind]:
         """That plugin of each profile in which it filters."""
         return [plugin for profile in self.profiles.values() if (plugin := profile.at("filter", kind))]

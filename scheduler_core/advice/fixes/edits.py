@@ -11,6 +11,7 @@ from scheduler_core.objects.pod_parts import PodSpec
 class Cost(IntEnum):
     """How disruptive each kind of edit is. Fixes are ranked by the sum."""
 
+    ROLLOUT = 1
     NEW_NODE_DETAIL = 5
     TYPO = 10
     UNCORDON = 20
@@ -29,7 +30,7 @@ class Cost(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Edit:
-    slot: Hashable  # What it sets. A fix has one edit for each slot, and fixes with the same slots are variations.
+    slot: Hashable  # What it sets. A fix has at most one edit for each slot.
     cost: int
     summary: str
     gives_up: str = ""
@@ -37,6 +38,14 @@ class Edit:
 
 @dataclass(frozen=True, kw_only=True)
 class PodEdit(Edit):
+    apply: Callable[[PodSpec], PodSpec] = field(compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplicaEdit(Edit):
+    """The pod's own edit, as a rollout would bring it to a running replica whose old rule keeps the pod away."""
+
+    uid: str
     apply: Callable[[PodSpec], PodSpec] = field(compare=False)
 
 
@@ -64,3 +73,9 @@ def cost_of(plan: Plan) -> int:
 
 def extended(plan: Plan, more: Plan) -> Plan:
     return tuple({edit.slot: edit for edit in (*plan, *more)}.values())
+
+
+def idea_of(plan: Plan) -> frozenset[Hashable]:
+    """What is the same in all variations of a plan, whichever node they change and however they tailor a new one."""
+    details = (NodeEdit, ReplicaEdit) if any(isinstance(edit, NewNode) for edit in plan) else ReplicaEdit
+    return frozenset(edit.slot for edit in plan if not isinstance(edit, details))

@@ -7,7 +7,7 @@ import msgspec
 from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan
 from scheduler_core.advice.fixes.kubectl import Command, arguments, pod_command, within
 from scheduler_core.advice.fixes.patches import Json, document, merge_patch, spec_patch
-from scheduler_core.advice.fixes.trial import edited_nodes, edited_pod
+from scheduler_core.advice.fixes.trial import edited_nodes, edited_pod, edited_replicas
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.objects.files.workloads import workload_of
 from scheduler_core.objects.node import Node
@@ -44,12 +44,15 @@ def describe(plan: Plan, nodes: list[str], cluster: Cluster, pod: Pod | None = N
         kind, namespace, name = (template and workload_of(pod)) or ("Pod", pod.namespace, pod.name)
         changes.append(ObjectChange(kind, namespace, name, within(kind, spec_patch(pod.spec, edited.spec))))
         commands.append(pod_command(pod, edited, exists=not template))
+    for replica in edited_replicas(cluster, plan):
+        patch = within("Pod", spec_patch(cluster.pods[replica.uid].spec, replica.spec))
+        changes.append(ObjectChange("Pod", replica.namespace, replica.name, patch))
     costs = [*(edit.gives_up for edit in steps), *(command.caveat for command in commands)]
     return Fix(
         summary=summary[0].upper() + summary[1:],
         nodes=nodes,
         changes=changes,
-        gives_up=" ".join(filter(None, costs)),
+        gives_up=" ".join(filter(None, dict.fromkeys(costs))),
         command=" && ".join(command.line for command in commands),
     )
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.fixes.edits import Cost, PodEdit
+from scheduler_core.advice.fixes.edits import Cost, PodEdit, ReplicaEdit
 from scheduler_core.objects.affinity import PodAffinity, PodAffinityTerm, PreferredPodTerm, SpreadConstraint
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import Container, PodSpec, Port, Resources
@@ -155,4 +155,15 @@ def soften_affinity(field: Literal["pod_affinity", "pod_anti_affinity"], index: 
         summary=f"make the {'anti-affinity' if anti else 'affinity'} to {others} over {key} a preference",
         gives_up=f"The pod may run {'beside' if anti else 'away from'} pods of {others}.",
         apply=apply,
+    )
+
+
+def also_in(replica: Pod, edit: PodEdit) -> ReplicaEdit:
+    return ReplicaEdit(
+        slot=(replica.uid, edit.slot),
+        cost=Cost.ROLLOUT,
+        summary=f"roll that out to {replica.name}",
+        gives_up="Running replicas keep the old rule until they are replaced, so the rollout must be able to stop one.",
+        uid=replica.uid,
+        apply=edit.apply,
     )

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
+
+import numpy as np
 
 from scheduler_core.advice.fixes import node_edits, pod_edits
-from scheduler_core.advice.fixes.edits import Plan
+from scheduler_core.advice.fixes.edits import Edit, Plan
 from scheduler_core.advice.fixes.selectors import alternatives, labellings, selector_remedies
 from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, untolerated
 from scheduler_core.engine.failures import Failed
+from scheduler_core.objects.affinity import PodAffinityTerm
+from scheduler_core.objects.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
-from scheduler_core.objects.selectors import Requirement
+from scheduler_core.objects.selectors import Requirement, compile_selector
 from scheduler_core.objects.storage import PersistentVolume, StorageClass
 from scheduler_core.objects.taints import CORDON
 from scheduler_core.plugins.base import Filter
@@ -33,6 +37,7 @@ from scheduler_core.plugins.volume_topology import reachable_from
 Choice = list[Plan]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
 
 PORTS = range(1024, 1 << 16)
+MOST_REPLICAS = 5  # In one domain, where a rule that holds allows one.
 
 
 @dataclass(frozen=True)
@@ -117,10 +122,25 @@ class Target:
     def _softer_affinity(self) -> Plan:
         affinity = self.pod.spec.affinity
         near, apart = (rules.required if rules else () for rules in (affinity.pod_affinity, affinity.pod_anti_affinity))
-        return (
-            *(pod_edits.soften_affinity("pod_affinity", *numbered) for numbered in enumerate(near)),
-            *(pod_edits.soften_affinity("pod_anti_affinity", *numbered) for numbered in enumerate(apart)),
-        )
+        edits: list[Edit] = [pod_edits.soften_affinity("pod_affinity", *numbered) for numbered in enumerate(near)]
+        for index, term in enumerate(apart):
+            edits.append(edit := pod_edits.soften_affinity("pod_anti_affinity", index, term))
+            edits += (pod_edits.also_in(replica, edit) for replica in islice(self._replicas_near(term), MOST_REPLICAS))
+        return tuple(edits)
+
+    def _replicas_near(self, term: PodAffinityTerm) -> Iterator[Pod]:
+        """Anti-affinity works both ways, so it is not enough for the pod alone to give it up."""
+        workload, topology = workload_of(self.pod), self.cluster.nodes.label(term.topology_key)
+        if workload is None or not (domain := topology.codes[self.row]):
+            return
+        selector = compile_selector(term.label_selector)
+        for row in np.flatnonzero(
+            (topology.codes == domain) & (self.cluster.placed.census.count(selector) > 0)
+        ).tolist():
+            for pod in self.cluster.placed.by_row[row].values():
+                rules = pod.spec.affinity.pod_anti_affinity
+                if rules and term in rules.required and workload_of(pod) == workload and selector.matches(pod.labels):
+                    yield pod
 
     def _near_volumes(self) -> Iterator[Choice]:
         for _, claim in claims_of(self.pod, self.cluster):

@@ -6,10 +6,10 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler_core.advice.fixes import node_edits
-from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, cost_of, extended
+from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, cost_of, extended, idea_of
 from scheduler_core.advice.fixes.remedies import Choice, Target
 from scheduler_core.advice.fixes.targets import Targets
-from scheduler_core.advice.fixes.trial import edited_pod, nodes_changed
+from scheduler_core.advice.fixes.trial import cluster_changed, edited_pod
 from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
@@ -47,11 +47,11 @@ class Search:
         found: dict[frozenset[Hashable], Found] = {}
 
         def is_fresh(plan: Plan) -> bool:
-            return not any(idea <= _idea(plan) for idea in found)
+            return not any(idea <= idea_of(plan) for idea in found)
 
         for node, plan in self._candidates(failed):
             if is_fresh(plan) and (fix := self._try(node, plan)) and is_fresh(fix.plan):
-                found[_idea(fix.plan)] = fix
+                found[idea_of(fix.plan)] = fix
                 if len(found) == limit:
                     break
         return sorted(found.values(), key=lambda fix: cost_of(fix.plan))
@@ -94,7 +94,7 @@ class Search:
     def _try(self, node: str, plan: Plan) -> Found | None:
         """If the node still refuses the pod, plans that go further are queued."""
         cluster, pod = self._cluster, edited_pod(self._pod, plan)
-        with nodes_changed(cluster, plan):
+        with cluster_changed(cluster, plan):
             failed = self._judge(pod, plan)
             if not self._helps(self._outcomes[plan]):
                 target = Target(pod, cluster, cluster.nodes.row_of[node], is_new=node == self._new_name)
@@ -115,7 +115,7 @@ class Search:
 
     def _fitting(self, plan: Plan) -> list[str]:
         if plan not in self._outcomes:
-            with nodes_changed(self._cluster, plan):
+            with cluster_changed(self._cluster, plan):
                 self._judge(edited_pod(self._pod, plan), plan)
         return self._outcomes[plan]
 
@@ -130,9 +130,3 @@ class Search:
     def _helps(self, nodes: list[str]) -> bool:
         """A policy without NodeHealth may accept a broken node, which is no place to send anyone."""
         return any(name == self._new_name or self._targets.sound[self._cluster.nodes.row_of[name]] for name in nodes)
-
-
-def _idea(plan: Plan) -> frozenset[Hashable]:
-    """However a new node is tailored, to add one is one idea."""
-    adds = any(isinstance(edit, NewNode) for edit in plan)
-    return frozenset(edit.slot for edit in plan if not (adds and isinstance(edit, NodeEdit)))

@@ -60,14 +60,20 @@ def _value_for(requirement: Requirement) -> str | None:
 def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Iterator[list[Plan]]:
     """The alternatives for each entry of the nodeSelector that the node fails, and then for the node affinity."""
     node = nodes[row]
+
+    def labels_for(choices: list[tuple[Requirement, ...]]) -> list[Plan]:
+        """What looks like a slip may be a pool that has no node now, but is not to be spread to the nodes there are."""
+        meant = (choice for choice in choices if is_new or not any(_looks_misspelt(one, nodes) for one in choice))
+        return list(labellings(node, meant, is_new))
+
     for entry in Selector.of(pod.spec.node_selector).requirements:
         if not entry.accepts(node.labels.get(entry.key)):
             correction = _correct(entry, node, nodes)
-            yield [*labellings(node, [[entry]], is_new), (correction or _drop(entry),)]
+            yield [*labels_for([(entry,)]), (correction or _drop(entry),)]
     required = pod.spec.affinity.node_affinity.required
     if required is None or matching_any_term(nodes, required)[row]:
         return
-    plans = list(labellings(node, alternatives(required), is_new))
+    plans = labels_for(alternatives(required))
     if not pod.is_node_agent or not any(term.match_fields for term in required.node_selector_terms):
         plans.append((_soften(required),))
         for term in alternatives(required):
@@ -75,6 +81,13 @@ def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Ite
             if edits and all(edits):
                 plans.append(tuple(filter(None, edits)))
     yield plans
+
+
+def _looks_misspelt(wanted: Requirement, nodes: NodeTable) -> bool:
+    label = nodes.label(wanted.key)
+    if wanted.operator != "In" or label.among(wanted.values).any():
+        return False
+    return bool(label.where(lambda value: any(similarity(one, value) >= TYPO_LIKENESS for one in wanted.values)).any())
 
 
 def _correct(wrong: Requirement, node: Node, nodes: NodeTable) -> PodEdit | None:

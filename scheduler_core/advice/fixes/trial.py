@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit
+from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, ReplicaEdit
 from scheduler_core.advice.machines import daemon_for, is_daemon, node_like
 from scheduler_core.cluster.census import Placement
 from scheduler_core.cluster.cluster import Cluster
@@ -22,6 +22,15 @@ def edited_pod(pod: Pod, plan: Plan) -> Pod:
     return pod if spec is pod.spec else Pod(metadata=pod.metadata, spec=spec, status=pod.status)
 
 
+def edited_replicas(cluster: Cluster, plan: Plan) -> list[Pod]:
+    pods: dict[str, Pod] = {}
+    for edit in plan:
+        if isinstance(edit, ReplicaEdit):
+            pod = pods.get(edit.uid) or cluster.pods[edit.uid]
+            pods[edit.uid] = Pod(metadata=pod.metadata, spec=edit.apply(pod.spec), status=pod.status)
+    return list(pods.values())
+
+
 def edited_nodes(cluster: Cluster, plan: Plan) -> list[Node]:
     def existing(name: str) -> Node:
         return cluster.nodes[cluster.nodes.row_of[name]]
@@ -34,7 +43,7 @@ def edited_nodes(cluster: Cluster, plan: Plan) -> list[Node]:
 
 
 @contextmanager
-def nodes_changed(cluster: Cluster, plan: Plan) -> Iterator[None]:
+def cluster_changed(cluster: Cluster, plan: Plan) -> Iterator[None]:
     with ExitStack() as undo:
         for node in edited_nodes(cluster, plan):
             if old := cluster.nodes.get(node.name):
@@ -42,6 +51,9 @@ def nodes_changed(cluster: Cluster, plan: Plan) -> Iterator[None]:
             else:
                 undo.callback(take_away, cluster, node)
             cluster.apply(node)
+        for pod in edited_replicas(cluster, plan):
+            undo.callback(cluster.apply, cluster.pods[pod.uid])
+            cluster.apply(pod)
         for edit in plan:
             if isinstance(edit, NewNode):
                 undo.enter_context(cluster.placed.trial(_daemons(cluster, edit)))

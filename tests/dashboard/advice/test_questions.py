@@ -144,7 +144,7 @@ def test_what_only_the_worker_can_find_wrong_is_shown_in_place_of_the_answer(bro
 
 
 def test_only_a_few_what_ifs_may_wait_and_one_that_no_worker_takes_is_given_up(broker, get, post):
-    address = [post(lose="a") for _ in range(3)][0].url
+    address, _, _ = (post(lose="a").url for _ in range(3))
     assert "which is the limit" in post(lose="a").text
 
     age_questions(minutes=6)

@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 
 from scheduler_core.objects.affinity import REQUIRED
@@ -5,6 +6,8 @@ from scheduler_core.objects.node import HOSTNAME, ZONE
 from tests import storage_builders as storage
 from tests.advising import advised, member, summaries, taint
 from tests.builders import GPU, container, enabling, named, node, node_affinity, pod, pod_term, policy, spread
+from tests.judging import judged
+from tests.patching import patched
 
 PORT_80 = [container(ports=[{"containerPort": 80, "hostPort": 80}])]
 
@@ -69,6 +72,7 @@ def test_a_slip_in_a_selector_is_corrected_to_the_nearest_that_exists(selector, 
 
     assert (advice.fixes[0].summary, advice.fixes[0].nodes) == (f"Change the selector {expected}", ["general"])
     assert "scaled to zero" in advice.notes[0]
+    assert not any("=genral" in fix.command for fix in advice.fixes)
 
 
 def test_a_host_port_moves_to_the_next_that_is_free():
@@ -95,6 +99,19 @@ def test_only_the_affinity_term_that_is_in_the_way_is_relaxed():
     found = summaries(pod("p", affinity=rules), node("a"), pod("x", {"app": "x"}, on="a"))
 
     assert found == [f"Make the anti-affinity to app=x over {HOSTNAME} a preference", "Add a node like a"]
+
+
+def test_replicas_that_each_want_a_zone_give_the_rule_up_together():
+    apart = {"affinity": {"podAntiAffinity": {REQUIRED: [pod_term({"app": "web"}, ZONE)]}}}
+    cluster = [node(zone, {ZONE: zone}) for zone in "ab"] + [member("web", zone, on=zone, **apart) for zone in "ab"]
+    subject = member("web", "c", **apart)
+
+    [fix] = msgspec.to_builtins(advised(subject, *cluster).fixes)
+
+    assert fix["summary"] == f"Make the anti-affinity to app=web over {ZONE} a preference, and roll that out to web-a"
+    assert fix["command"].count("kubectl") == fix["command"].count("kubectl patch deployment web") == 1
+    *others, changed = patched([*cluster, subject], fix["changes"])
+    assert judged(changed, *others).fits == fix["nodes"] == ["a"]
 
 
 def test_changes_are_combined_where_no_single_one_is_enough():

@@ -50,7 +50,8 @@ def test_a_pod_stays_with_its_volume():
 
     answer = forecast([*TWO_ZONES, *disk, database], lose=(f"{ZONE}=a",))
 
-    assert places(answer.stranded) == {"db-0": "node(s) didn't match PersistentVolume's node affinity"}
+    [stranded] = answer.stranded
+    assert "1 node(s) didn't match PersistentVolume's node affinity" in stranded.message
     assert "deleted by force" in answer.notes[0]
 
 
