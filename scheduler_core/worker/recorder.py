@@ -55,9 +55,11 @@ class Recorder:
             room = self._buffer_bytes - self._storing.decision_bytes
             self._count_dropped(lost + self._waiting.absorb(batch, room))
 
-    def flush(self) -> bool:
+    def flush(self, lease_lapsed: bool = False) -> bool:
         """Returns whether it stored anything. If it raises, the rows wait for the next call."""
         with self._lock:
+            if self._leading and lease_lapsed:
+                return False  # The next report will tell whether the mirror is a successor's by now.
             batch, self._waiting = self._waiting, Batch()
             self._storing = batch
             if not self._leading:

@@ -90,6 +90,7 @@ class Runtime:
         if not (self._storing.stop(10) and self._following.stop(10)):
             return
         try:
+            django.db.connection.close()  # This thread's dates from the start, and the database may have restarted.
             self.recorder.flush()
             self.pulse = self.pulse._replace(leading=False)
             self._beat(stopped=True)
@@ -112,7 +113,7 @@ class Runtime:
         return not report.caught_up
 
     def _store(self) -> None:
-        if self.recorder.flush():
+        if self.recorder.flush(self.loop.source.lease_lapsed):
             self._hints.announce()
         if self.pulse.leading:
             self._retention.step()

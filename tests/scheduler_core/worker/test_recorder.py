@@ -75,6 +75,20 @@ def test_a_deposed_leader_stores_its_decisions_and_leaves_the_mirror_to_its_succ
     assert DecisionRecord.objects.get().name == "old"
 
 
+def test_a_leader_that_wakes_from_a_pause_does_not_bring_back_pods_that_are_gone():
+    paused, successor = Recorder(), Recorder()
+    paused.collect(report(pods=[placed("gone")], decisions=[decision("gone")]), leading=True)
+    successor.collect(report(fresh_start=True, pods=[placed("new")]), leading=True)
+    successor.flush()
+
+    paused.flush(lease_lapsed=True)
+    paused.collect(report(), leading=False)
+    paused.flush(lease_lapsed=True)
+
+    assert PodRecord.objects.get().name == "new"
+    assert DecisionRecord.objects.get().name == "gone"
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_mirror_ends_right_however_reports_outages_and_fresh_starts_interleave(seed):
     chance, recorder, cluster = random.Random(seed), Recorder(), {}
