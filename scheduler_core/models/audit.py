@@ -29,7 +29,8 @@ class AppendOnly(models.Model):
     def save(self, *args: Any, **kwargs: Any) -> None:
         if not self._state.adding:
             raise Immutable(f"A {type(self).__name__} cannot be changed.")
-        super().save(*args, **kwargs | {"force_insert": True})
+        kwargs["force_insert"] = True
+        super().save(*args, **kwargs)
 
     def delete(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Immutable(f"A {type(self).__name__} cannot be deleted.")
