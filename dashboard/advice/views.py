@@ -38,8 +38,9 @@ def what_if(request: HttpRequest) -> HttpResponse:
         if what_ifs.unanswered().count() < MOST_UNANSWERED:
             return _submit(form, request.user.get_username())
         form.add_error(None, f"{MOST_UNANSWERED} what-ifs are under way, which is the limit. Ask again when one ends.")
-    if form.errors:
-        return render(request, "advice/refused_form.html", _form_context(form), status=400)
+    # The form posts to ?form, so that the live refresh of a page with errors gets that page again.
+    if form.errors or "form" in request.GET:
+        return render(request, "advice/form_alone.html", _form_context(form), status=400 if form.errors else 200)
     refused = PodRecord.objects.filter(state=PodState.UNSCHEDULABLE).exists()
     context = {
         "backlog": ranked_backlog() if refused else None,

@@ -59,10 +59,23 @@ def test_through_a_what_if(page):
     assert_accessible(page)
 
     page.get_by_label("Add nodes like").fill("b")
-    page.get_by_label("How many", exact=True).fill("4")
+    page.get_by_label("How many", exact=True).fill("5")
     page.get_by_role("button", name="Try it").click()
     expect(page.locator("#answer")).to_contain_text("2 pods would need a node, and all would find one")
     expect(page.locator("#answer")).to_contain_text("3 of 3 pending pods would be placed")
+
+
+def test_a_refused_form_keeps_what_was_typed_and_its_error_through_a_refresh(berth, page, console_errors):
+    page.goto(f"{berth.url}/what-if/")
+    page.get_by_label("Scale a workload").fill("web")
+    page.get_by_role("button", name="Try it").click()
+    page.get_by_text("Say how many replicas").wait_for()
+    for _ in range(2):  # The second begins only once the first has been patched in.
+        page.wait_for_event("requestfinished", lambda request: request.resource_type == "fetch")
+
+    expect(page.get_by_text("Say how many replicas")).to_be_visible()
+    expect(page.get_by_label("Scale a workload")).to_have_value("web")
+    console_errors[:] = [error for error in console_errors if "400" not in error]
 
 
 def test_through_a_preview(berth, page):

@@ -64,9 +64,9 @@ class Controllers:
     def replace(self, pod: Pod, origin: Origin) -> None:
         """Ends a placed pod. Its controller, if it has one, makes another."""
         self.delete(pod)
-        if pod.controller is None or (is_daemon(pod) and origin is Origin.PREEMPTED):
+        if pod.controller is None:
             self.lost.append(Seeker(pod, origin, pod.spec.node_name).fate())
-        elif not is_daemon(pod):
+        elif origin is Origin.PREEMPTED or not is_daemon(pod):  # A daemon goes nowhere without its node.
             self.seekers[pod.key] = Seeker(create_copy(self._world, pod, pod.name), origin, pod.spec.node_name)
 
     def _preempted(self, victim: Pod, preemptor: Pod) -> None:
