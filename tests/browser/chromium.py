@@ -40,7 +40,8 @@ def wait_until_live(page):
     expect(page.locator("#connection")).to_have_text("Live")
 
 
-def assert_accessible(page):
-    violations = Axe().run(page).response["violations"]
+def assert_accessible(page, *only_rules):
+    options = {"resultTypes": ["violations"]} | ({"runOnly": only_rules} if only_rules else {})
+    violations = Axe().run(page, options=options).response["violations"]
     serious = [one for one in violations if one["impact"] in ("serious", "critical")]
     assert not serious, [(one["id"], [node["html"] for node in one["nodes"][:3]]) for one in serious]

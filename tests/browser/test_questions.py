@@ -71,8 +71,11 @@ def test_what_happened_and_what_was_spared(shop, visit):
     expect(page.get_by_role("row", name="default/huge")).to_contain_text("0/6 nodes are available")
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 380)])
-def test_every_page_is_accessible_and_fits_its_screen(shop, visit, page, scheme, width):
+@pytest.mark.parametrize(
+    ("scheme", "width", "only_rules"),
+    [("light", 1280, ()), ("dark", 380, ("color-contrast", "link-in-text-block", "scrollable-region-focusable"))],
+)
+def test_every_page_is_accessible_and_fits_its_screen(shop, visit, page, scheme, width, only_rules):
     long = "a-very-long-name" * 12
     shop.put(node(long), service(long, {"app": "web"}), pod(long, meta=owned_by("Job", long), requests={"cpu": "9"}))
     shop.worker(source="demo", observe=True, dropped_decisions=1, problem="connection refused")
@@ -82,4 +85,4 @@ def test_every_page_is_accessible_and_fits_its_screen(shop, visit, page, scheme,
         visit(path)
         page.locator("main details").evaluate_all("all => all.forEach(one => one.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        assert_accessible(page)
+        assert_accessible(page, *only_rules)
