@@ -23,6 +23,11 @@ class Reply(NamedTuple):
 
 
 Done = Callable[[Reply], None]
+Wanted = Callable[[], bool]  # Asked just before a queued write is sent. If not, its result is OBSOLETE.
+
+
+def always() -> bool:
+    return True
 
 
 class StatusUpdate(NamedTuple):
@@ -51,10 +56,10 @@ class Api(Protocol):
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         """A bind that timed out may have worked, so `done` waits until the source has found out."""
 
-    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done) -> None:
-        """The engine has at most one of these open for each pod. Those not `urgent` share one cap on their rate."""
+    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
+        """Those not `urgent` share one cap on their rate. Only the newest that is open for a pod is `wanted`."""
 
-    def evict(self, victim: Pod, preemptor: Pod, done: Done) -> None:
+    def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
         """Sets the victim's `DisruptionTarget` condition, then deletes it."""
 
     def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
@@ -75,7 +80,7 @@ class Cache(Protocol):
         """A whole list: whatever of this kind is missing from it was deleted."""
 
     def pending_pods(self) -> list[Pod]:
-        """Every pod without a node, as the source last gave it, to check against a list."""
+        """Every pod that waits for a scheduler, as the source last gave it, to check against a list."""
 
     def lead(self) -> None:
         """The cache is complete and current, and this process alone may write."""
@@ -103,6 +108,10 @@ class Source(Protocol):
 
     @property
     def status(self) -> SourceStatus: ...
+
+    @property
+    def lease_lapsed(self) -> bool:
+        """Safe on any thread. A process that wakes from a pause knows this before its loop calls `stand_by`."""
 
     async def run(self, cache: Cache) -> None:
         """Feeds `cache` until cancelled, then finishes its binds and gives up the Lease.

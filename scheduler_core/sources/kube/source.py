@@ -60,6 +60,10 @@ class KubeSource:
             dropped_events=self.api.events.dropped,
         )
 
+    @property
+    def lease_lapsed(self) -> bool:
+        return self._lease is not None and not self._lease.held()
+
     async def run(self, cache: Cache) -> None:
         credentials = self._credentials
         await credentials.load()

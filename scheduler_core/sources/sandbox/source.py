@@ -27,6 +27,10 @@ class SandboxSource:
     def status(self) -> SourceStatus:
         return SourceStatus(synced=self._synced, heard_at=self.world.clock())
 
+    @property
+    def lease_lapsed(self) -> bool:
+        return False
+
     def start(self, cache: Cache) -> None:
         """With this and `world.advance`, a caller can run the sandbox in virtual time."""
         self.world.connect(cache)

@@ -1,0 +1,87 @@
+"""Pods and nodes that come and go in a nearly full cluster, and the rules that must hold meanwhile."""
+
+import contextlib
+import itertools
+import random
+import time
+from collections import Counter, deque
+
+import urllib3
+
+from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.objects.node import HOSTNAME, ZONE
+from tests.builders import node, service
+from tests.live.load import PODS_PER_NODE, job, pods_by_node
+from tests.support.api_client import Refused
+from tests.support.processes import wait_for
+
+NODES = 30
+POPULATION = NODES * PODS_PER_NODE + 10
+ENDING_EACH_SECOND = 15
+LONER = {"app": "loner"}  # At most one on a node.
+APART = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": LONER}, "topologyKey": HOSTNAME}]}}
+
+
+def node_of(pod):
+    return pod["spec"].get("nodeName", "")
+
+
+def violations(pods):
+    counts = Counter(filter(None, map(node_of, pods)))
+    loners = Counter(node_of(pod) for pod in pods if node_of(pod) and pod["metadata"]["labels"] == LONER)
+    yield from (f"{name} is overcommitted" for name, count in counts.items() if count > PODS_PER_NODE)
+    yield from (f"{name} breaks an anti-affinity" for name, count in loners.items() if count > 1)
+    if counts["tainted"]:
+        yield "a taint was ignored"
+
+
+class Churn:
+    def __init__(self, plane, seed):
+        self.broken = set()
+        self.ended = 0
+        self._plane, self._random = plane, random.Random(seed)
+        self._numbers = itertools.count()
+        self._nodes = deque(self._new_node() for _ in range(NODES))
+        tainted = node("tainted", taints=[{"key": "dedicated", "effect": "NoSchedule"}])
+        plane.create_all([*self._nodes, tainted, service("web", {"app": "web"})])
+
+    def run(self, stop):
+        while not stop.is_set():
+            started = time.monotonic()
+            with contextlib.suppress(Refused, urllib3.exceptions.HTTPError):  # The server is one of the victims.
+                self._step()
+            stop.wait(started + 1 - time.monotonic())
+
+    def check_that_nothing_is_stuck(self):
+        """A leaked reservation leaves a node short of full, and a forgotten pod stays pending though there is room."""
+        plane = self._plane
+        names = {each["metadata"]["name"] for each in plane.nodes()} - {"tainted"}
+        plane.create_all(self._new_pod(loner=False) for _ in range(len(names) * PODS_PER_NODE - POPULATION + 50))
+        wait_for(lambda: pods_by_node(plane) >= Counter(dict.fromkeys(names, PODS_PER_NODE)), every=1)
+        plane.create_all(self._new_node() for pod in plane.pods() if not node_of(pod))
+        wait_for(lambda: all(map(node_of, plane.pods())), every=1)
+        self.broken.update(violations(plane.pods()))
+
+    def _step(self):
+        plane, pods = self._plane, self._plane.pods()
+        self.broken.update(violations(pods))
+        present = {each["metadata"]["name"] for each in self._nodes}
+        orphans = [pod for pod in pods if node_of(pod) and node_of(pod) not in present]
+        # Only placed pods end, so one that Berth forgets is still there to be found.
+        placed = [pod for pod in pods if node_of(pod) in present]
+        ending = orphans + self._random.sample(placed, min(len(placed), ENDING_EACH_SECOND))
+        for pod in ending:
+            plane.delete(job(pod["metadata"]["name"]))
+            self.ended += 1
+        for _ in range(POPULATION - len(pods) + len(ending)):
+            plane.create(self._new_pod(loner=self._random.random() < 0.05))
+        if self._random.random() < 0.1:
+            self._nodes.append(plane.create(self._new_node()))
+            plane.delete(self._nodes.popleft())
+
+    def _new_node(self):
+        return node(f"node-{next(self._numbers)}", {ZONE: self._random.choice("abc")})
+
+    def _new_pod(self, loner):
+        name = f"job-{next(self._numbers)}"
+        return job(name, labels=LONER, affinity=APART) if loner else job(name, labels={"app": "web"})
