@@ -24,10 +24,11 @@ class Acceptor:
     def __init__(self):
         self.open = []
 
-    def _accept(self, *arguments):
-        self.open.append(arguments[-1])
+    def bind(self, pod, node, done):
+        self.open.append(done)
 
-    bind = write_status = _accept
+    def write_status(self, pod, update, urgent, done, wanted):
+        self.open.append(done)
 
     def emit(self, event):
         pass

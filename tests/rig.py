@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from scheduler_core.engine.ports import Reply, Result
+from scheduler_core.engine.ports import Reply, Result, always
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.loading import parse_policy, read_policy
 from tests.builders import decode
@@ -14,6 +14,7 @@ class Call(NamedTuple):
     name: str
     value: object
     done: object
+    wanted: object = always
 
 
 class ScriptedApi:
@@ -25,11 +26,11 @@ class ScriptedApi:
     def bind(self, pod, node, done):
         self._add(Call("bind", pod.name, node, done))
 
-    def write_status(self, pod, update, urgent, done):
-        self._add(Call("status", pod.name, update, done))
+    def write_status(self, pod, update, urgent, done, wanted):
+        self._add(Call("status", pod.name, update, done, wanted))
 
-    def evict(self, victim, preemptor, done):
-        self._add(Call("evict", victim.name, preemptor.name, done))
+    def evict(self, victim, preemptor, done, wanted):
+        self._add(Call("evict", victim.name, preemptor.name, done, wanted))
 
     def claim_volumes(self, choices, node, done):
         self._add(Call("claim", node, {claim.name: volume and volume.name for claim, volume in choices}, done))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.pace import Pace
 from scheduler_core.engine.cycle import judge
-from scheduler_core.engine.loop import CYCLES_PER_TURN
 from scheduler_core.engine.queue import RETRY_REGARDLESS_SECONDS
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import BadInput
@@ -18,6 +17,7 @@ from scheduler_core.policy.policy import Policy, stock_profile
 from scheduler_core.sources.sandbox import kubelet, volumes
 from scheduler_core.sources.sandbox.source import SandboxSource
 
+CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the answers in.
 MOST_OBJECTS = 250_000
 
 

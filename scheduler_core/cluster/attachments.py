@@ -40,6 +40,7 @@ class Attachments:
         self._pods: dict[str, dict[str, Pod]] = defaultdict(dict)
         self._reported: dict[str, dict[str, VolumeAttachment]] = defaultdict(dict)
         self._readers: dict[tuple[type[Object], str], set[int]] = defaultdict(set)
+        self._read_for: dict[int, set[tuple[type[Object], str]]] = defaultdict(set)
         self._stale_rows: set[int] = set()
         self._counted: dict[int, _Survey] = {}
         self.in_use: Counts[Handle] = Counts(nodes)
@@ -52,7 +53,7 @@ class Attachments:
         self._stale_rows.add(row)
 
     def update(self, obj: Object, exists: bool) -> None:
-        self._stale_rows |= self._readers.pop((type(obj), obj.key), set())
+        self._stale_rows |= self._readers.get((type(obj), obj.key), set())
         if isinstance(obj, VolumeAttachment):
             _file(self._reported, obj.spec.node_name, obj.name, obj if exists else None)
             self.node_changed(obj.spec.node_name)
@@ -79,6 +80,10 @@ class Attachments:
         while self._stale_rows:
             row = self._stale_rows.pop()
             self._tally(row, -1)
+            for key in self._read_for.pop(row, ()):
+                self._readers[key].discard(row)
+                if not self._readers[key]:
+                    del self._readers[key]
             self._counted[row] = self._survey(row)
             self._tally(row, 1)
 
@@ -114,6 +119,7 @@ class Attachments:
     def _read(self, kind: type[Kind], key: str, row: int | None) -> Kind | None:
         if row is not None and key:
             self._readers[kind, key].add(row)
+            self._read_for[row].add((kind, key))
         return self._store[kind].get(key)
 
 

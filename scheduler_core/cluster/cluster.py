@@ -33,6 +33,7 @@ class Cluster:
         self.states = NodeStates(self.nodes, self.usage)
         self.reserved: dict[str, str] = {}  # Node names by pod UID.
         self.nominated: dict[str, str] = {}
+        self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
         self.volume_holds = VolumeHolds()
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
 
@@ -48,8 +49,10 @@ class Cluster:
     def objects(self) -> list[Object]:
         """Enough to build a copy, in which reserved pods are bound and nominations are in the pods' status."""
         pods = self.pods | {uid: self.pods[uid].placed_on(node) for uid, node in self.reserved.items()}
-        for uid, node in self.nominated.items():
-            pods[uid] = replace(pods[uid], status=replace(pods[uid].status, nominated_node_name=node))
+        for uid in self._nominated_here - self.reserved.keys():
+            pod, node = pods[uid], self.nominated.get(uid, "")
+            if pod.status.nominated_node_name != node:
+                pods[uid] = replace(pod, status=replace(pod.status, nominated_node_name=node))
         return [*filter(None, self.nodes.objects), *self.store.objects(), *pods.values()]
 
     def all_of(self, kind: type[Object]) -> list[Object]:
@@ -85,6 +88,16 @@ class Cluster:
 
     def nominate(self, pod: Pod, node: str) -> Change:
         """An empty name withdraws the nomination."""
+        self._nominated_here.add(pod.uid)
+        return self._set_nomination(pod, node)
+
+    def trust_nominations_in_status(self) -> None:
+        """For when another scheduler may be the one to write them."""
+        while self._nominated_here:
+            pod = self.pods[self._nominated_here.pop()]
+            self._set_nomination(pod, "" if pod.uid in self.reserved else pod.status.nominated_node_name)
+
+    def _set_nomination(self, pod: Pod, node: str) -> Change:
         before = self.nominated.pop(pod.uid, "")
         if node:
             self.nominated[pod.uid] = node
@@ -108,16 +121,16 @@ class Cluster:
         if uid in self.reserved:
             return self._place(pod, self.reserved[uid])
         change = self._place(pod, "")
-        # An unchanged status may predate a nomination that Berth has made and not yet written.
-        if pod.status.nominated_node_name != (old.status.nominated_node_name if old else ""):
-            change |= self.nominate(pod, pod.status.nominated_node_name)
-        elif old and uid in self.nominated and not counts_alike(old, pod):
+        if old and uid in self.nominated and not counts_alike(old, pod):
             change |= Change.POD_REMOVED
+        if uid not in self._nominated_here:
+            change |= self._set_nomination(pod, pod.status.nominated_node_name)
         return change
 
     def _settle(self, uid: str) -> Change:
         """Ends whatever Berth held for the pod while it was pending."""
         self.reserved.pop(uid, None)
+        self._nominated_here.discard(uid)
         change = Change.POD_REMOVED if self.nominated.pop(uid, "") else Change.NONE
         return change | Change.STORAGE if self.volume_holds.release(uid) else change
 

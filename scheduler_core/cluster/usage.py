@@ -1,8 +1,10 @@
 """What each node offers, and what its pods request."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,7 @@ class Usage:
         self._allocatable: dict[str, Column] = defaultdict(self._new_column)
         self._requested: dict[str, Column] = defaultdict(self._new_column)
         self._scored: dict[str, Column] = defaultdict(self._new_column)
+        self._by_priority: dict[tuple[str, int], Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
         self._derived = Recent(512)
 
@@ -71,6 +74,18 @@ class Usage:
         derived.log_position = position
         return derived.values
 
+    @contextmanager
+    def without_priorities_below(self, priority: int) -> Iterator[None]:
+        """For a moment, `requested` and `free` leave those pods out."""
+        actual, self._requested = self._requested, defaultdict(self._new_column)
+        for (resource, level), column in self._by_priority.items():
+            if level >= priority:
+                self._requested[resource] += column
+        try:
+            yield
+        finally:
+            self._requested = actual
+
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
         for resource in self._allocatable.keys() | amounts.keys():
             self._allocatable[resource][row] = amounts.get(resource, 0)
@@ -79,6 +94,7 @@ class Usage:
     def add(self, row: int, shape: Shape, sign: int) -> None:
         for resource, amount in shape.requests.items():
             self._requested[resource][row] += sign * amount
+            self._by_priority[resource, shape.spec.priority][row] += sign * amount
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
         self._log(row)
@@ -94,6 +110,7 @@ class Usage:
 
     def grow(self, size: int) -> None:
         self._zeros = grown(self._zeros, size)
-        for columns in (self._allocatable, self._requested, self._scored):
-            columns.update({resource: grown(column, size) for resource, column in columns.items()})
+        tables: list[dict[Any, Column]] = [self._allocatable, self._requested, self._scored, self._by_priority]
+        for columns in tables:
+            columns.update({key: grown(column, size) for key, column in columns.items()})
         self._forget_derived()

@@ -56,9 +56,9 @@ class Binder:
         context, pod = self._context, entry.pod
         decision.outcome, decision.cause, decision.message = Outcome.ERROR, cause, f"{cause}: {error}"
         context.record(entry, decision, PodState.ERROR)
-        if self._give_up(entry):
+        if self._give_up(entry) and (profile := context.policy.profiles.get(pod.spec.scheduler_name)):
             update = StatusUpdate("SchedulerError", decision.message, context.cluster.nominated.get(pod.uid, ""))
-            self._limiter.offer(pod, update, context.policy.profile_for(pod))
+            self._limiter.offer(pod, update, profile)
 
     def _give_up(self, entry: Waiting) -> bool:
         """Returns whether the pod still waits."""
@@ -94,18 +94,19 @@ class Binder:
                 self._volumes_failed(wait, reply.error or "a claim or volume has changed")
 
     def _check(self, wait: _VolumeWait, may_bind: bool) -> None:
-        claims = self._context.cluster.store[PersistentVolumeClaim]
-        if problem := next(filter(None, (self._problem(wait, index) for index in range(len(wait.choices)))), ""):
+        store = self._context.cluster.store
+        claims = (store[PersistentVolumeClaim][choice.claim.key] for choice in wait.choices)
+        if problem := next(filter(None, (self._problem(choice, wait.decision.node) for choice in wait.choices)), ""):
             self._volumes_failed(wait, problem)
-        elif not all(claims[choice.claim.key].bound for choice in wait.choices):
+        elif not all(claim.bound and claim.spec.volume_name in store[PersistentVolume] for claim in claims):
             if self._context.cluster.now >= wait.deadline:
                 self._volumes_failed(wait, "its claims were not bound in time")
         elif may_bind:
             del self._volume_waits[wait.entry.pod.uid]
             self._bind(wait.entry, wait.decision)
 
-    def _problem(self, wait: _VolumeWait, index: int) -> str:
-        cluster, node, (chosen, volume) = self._context.cluster, wait.decision.node, wait.choices[index]
+    def _problem(self, choice: VolumeChoice, node: str) -> str:
+        cluster, (chosen, volume) = self._context.cluster, choice
         claim, volumes = cluster.store[PersistentVolumeClaim].get(chosen.key), cluster.store[PersistentVolume]
         if cluster.nodes.get(node) is None:
             return f"node {node} was deleted"
@@ -119,10 +120,8 @@ class Binder:
             current = volumes.get(volume.name)
             if current is None or (current.spec.claim_ref and not current.is_promised_to(claim)):
                 return f"volume {volume.name} is no longer available"
-        elif claim.metadata.annotations.selected_node == node:
-            wait.choices[index] = VolumeChoice(claim, None)
-        elif chosen.metadata.annotations.selected_node == node:
-            # A provisioner that gives up removes the mark, which Berth had seen arrive.
+        elif claim is not chosen and claim.metadata.annotations.selected_node != node:
+            # The version after the chosen one is the one that Berth marked. A provisioner that gives up unmarks it.
             return f"provisioning failed for claim {claim.name}"
         return ""
 

@@ -50,6 +50,13 @@ class Budgets:
                     ceiling = max(budget.allowed - spent, 0)
                     self._ceilings[budget.source.uid] = ceiling, self._cluster.now + STATUS_LAG_SECONDS
 
+    def refund(self, victim: Pod) -> None:
+        """It was not evicted after all."""
+        for budget in self.by_namespace().get(victim.namespace, ()):
+            if budget.covers(victim) and budget.source.uid in self._ceilings:
+                ceiling, until = self._ceilings[budget.source.uid]
+                self._ceilings[budget.source.uid] = ceiling + 1, until
+
     def update(self, source: PodDisruptionBudget) -> None:
         if source.uid in self._ceilings and source.status.disruptions_allowed <= self._ceilings[source.uid][0]:
             del self._ceilings[source.uid]  # It has caught up.

@@ -5,6 +5,7 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.census import Placement
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.terms import Pull, terms_of
 from scheduler_core.engine.failures import Failed
 from scheduler_core.engine.verdict import Scored, Verdict
 from scheduler_core.objects.pod import Pod
@@ -43,7 +44,8 @@ def independent_batches(
     """Nodes whose pods can be changed and judged together: all at once, unless a rule looks from node to node."""
     if len(rows) < 2:
         return [rows] if rows else []
-    repels = any(rival.spec.affinity.pod_anti_affinity for pods in (rivals or {}).values() for rival in pods)
+    terms = (term for pods in (rivals or {}).values() for rival in pods for term in terms_of(rival))
+    repels = any(term.pull is Pull.FORBIDS and term.selector.matches(pod.labels) for term in terms)
     if repels or any(plugin.spans_nodes(pod, cluster) for plugin in profile.filters):
         return [[row] for row in rows]
     return [rows]

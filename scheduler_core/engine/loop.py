@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from scheduler_core.engine.scheduler import Scheduler
 
-# Cycles in a row keep the columns in the processor's cache. More would delay the binds that they start.
-CYCLES_PER_TURN = 16
+# Cycles in a row keep the columns in the processor's cache. A longer turn would delay the binds that they start.
+TURN_SECONDS = 0.005
 
 # A full queue of binds drains without a word to the scheduler, so a loop that waits for it looks again this often.
 LONGEST_SLEEP = 0.1
@@ -17,7 +17,7 @@ async def run(scheduler: Scheduler) -> NoReturn:
     scheduler.on_work = work.set
     while True:
         work.clear()
-        if all(scheduler.step() for _ in range(CYCLES_PER_TURN)):
+        if scheduler.work_for(TURN_SECONDS):
             await asyncio.sleep(0)
             continue
         alarm = loop.call_later(min(scheduler.idle_seconds(), LONGEST_SLEEP), work.set)

@@ -35,8 +35,7 @@ class Observer:
         verdict = self._judge(pod)
         due = min(pod.created, entry.first_seen) + PATIENCE_SECONDS
         if verdict.fits and context.cluster.now < due:
-            entry.backoff_until = due
-            context.queue.back_off(entry)
+            self._look_again(entry, due)
             context.show(entry, PodState.QUEUED)
             return
         outcome = Outcome.WOULD_FIT if verdict.fits else Outcome.UNSCHEDULABLE
@@ -48,7 +47,14 @@ class Observer:
         if unserved and context.cluster.now >= due:
             decision.message += f" No scheduler named {pod.spec.scheduler_name} has placed or refused any pod."
         context.record(entry, decision, PodState.WOULD_FIT if verdict.fits else PodState.UNSCHEDULABLE)
-        context.retry(entry, ANY_CHANGE if verdict.fits else verdict.retry_on)
+        if unserved and context.cluster.now < due:
+            self._look_again(entry, due)
+        else:
+            context.retry(entry, ANY_CHANGE if verdict.fits else verdict.retry_on)
+
+    def _look_again(self, entry: Waiting, at: float) -> None:
+        entry.backoff_until = at
+        self._context.queue.back_off(entry)
 
     def fail(self, entry: Waiting, error: Exception) -> None:
         decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))

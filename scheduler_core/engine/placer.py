@@ -29,7 +29,7 @@ class Placer:
         self._context, self._api = context, api
         self._limiter = StatusLimiter(api, context.cluster, context.journal)
         self._binder = Binder(context, api, self._limiter)
-        self._evictor = Evictor(context, api)
+        self._evictor = Evictor(context, api, self._fail)
         self._paused = False
         self._volume_check_at = -inf
 
@@ -73,8 +73,11 @@ class Placer:
         return gather(verdict) if self._context.keeps_evidence else no_evidence(verdict.cluster)
 
     def fail(self, entry: Waiting, error: Exception) -> None:
+        self._fail(entry, "Scheduler error", repr(error))
+
+    def _fail(self, entry: Waiting, cause: str, error: str) -> None:
         decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))
-        self._binder.fail(entry, decision, "Scheduler error", repr(error))
+        self._binder.fail(entry, decision, cause, error)
 
     def notice(self, obj: Object) -> None:
         if isinstance(obj, PodDisruptionBudget):
@@ -84,8 +87,11 @@ class Placer:
 
     def release(self, uid: str, deleted: bool) -> None:
         self._limiter.close(uid)
+        cluster = self._context.cluster
         if deleted:
             self._evictor.forget(uid)
+        elif uid in cluster.nominated:  # Its profile is gone, and no one else will end its nomination.
+            self._context.changed(cluster.nominate(cluster.pods[uid], ""))
 
     def pause(self, binding: bool, preemption: bool) -> None:
         self._paused, self._evictor.paused = binding, preemption

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import zip_longest
 from math import inf
 from typing import NamedTuple
@@ -17,8 +17,12 @@ from scheduler_core.engine.evidence import Preemption, Victim
 from scheduler_core.engine.failures import Failed, histogram, reason_counts
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.stages import DefaultPreemption
 from scheduler_core.policy.policy import Policy
+
+# kube-scheduler searches on until it finds a node where no budget is broken. That can take seconds, on the one thread.
+MOST_CANDIDATES = 1000
 
 
 class Candidate(NamedTuple):
@@ -52,9 +56,16 @@ CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
 
 
 class Search:
-    def __init__(self, verdict: Verdict, policy: Policy, args: DefaultPreemption.Args, budgets: Budgets) -> None:
+    def __init__(
+        self,
+        verdict: Verdict,
+        policy: Policy,
+        args: DefaultPreemption.Args,
+        budgets: Budgets,
+        spared: Container[str] = (),
+    ) -> None:
         self._pod, self._cluster, self._profile = verdict.pod, verdict.cluster, policy.profile_for(verdict.pod)
-        self._policy, self._args, self._budgets = policy, args, budgets
+        self._policy, self._args, self._budgets, self._spared = policy, args, budgets, spared
         self._worth_trying = verdict.cluster.nodes.present & ~verdict.hopeless
         self._without_victims = int(np.count_nonzero(self._worth_trying))
         self._still_failing: Counter[str] = Counter()
@@ -83,7 +94,7 @@ class Search:
 
     def _candidates(self) -> list[Candidate]:
         """Like kube-scheduler, it stops once it has enough of which one breaks no budget."""
-        rows = (self._worth_trying & _with_pods_below(self._pod.priority, self._cluster)).nonzero()[0].tolist()
+        rows = self._promising_rows()
         if not rows:
             return []
         share = int(np.count_nonzero(self._worth_trying)) * self._args.min_candidate_nodes_percentage // 100
@@ -94,9 +105,24 @@ class Search:
         for offset in range(0, len(rows), enough):
             for batch in independent_batches(self._pod, self._profile, self._cluster, rows[offset : offset + enough]):
                 found += self._dry_run(batch, budgets)
-            if len(found) >= enough and not all(candidate.broken_budgets for candidate in found):
+            keeps_budgets = not all(candidate.broken_budgets for candidate in found)
+            if len(found) >= (enough if keeps_budgets else max(enough, MOST_CANDIDATES)):
                 break
         return found
+
+    def _promising_rows(self) -> list[int]:
+        """Leaves out, without moving any pod, the nodes that would lack resources even with every lesser pod gone."""
+        pod, cluster = self._pod, self._cluster
+        rows = self._worth_trying & _with_pods_below(pod.priority, cluster)
+        if np.count_nonzero(rows) and (fit := self._profile.at("filter", NodeResourcesFit)):
+            with cluster.usage.without_priorities_below(pod.priority):
+                failed = [Failed(fit, rejection, rejection.nodes & rows) for rejection in fit.reject(pod, cluster)]
+            too_small = np.logical_or.reduce([failure.nodes for failure in failed])
+            self._still_failing += reason_counts(failed)
+            self._without_victims -= int(np.count_nonzero(too_small))
+            rows &= ~too_small
+        promising: list[int] = rows.nonzero()[0].tolist()
+        return promising
 
     def _dry_run(self, rows: list[int], budgets: dict[str, list[Budget]]) -> Iterator[Candidate]:
         """Takes every lesser pod off these nodes, then puts back, in step, each one that leaves room."""
@@ -128,8 +154,8 @@ class Search:
             yield Candidate(row, sorted(pods, key=_importance), {p.uid: broken[p.uid] for p in pods if p.uid in broken})
 
     def _is_lesser(self, other: Pod) -> bool:
-        spared = self._args.own_pods_only and not self._policy.owns(other)
-        return other.priority < self._pod.priority and not spared
+        foreign = self._args.own_pods_only and not self._policy.owns(other)
+        return other.priority < self._pod.priority and not foreign and other.uid not in self._spared
 
     def _filter(self, rows: list[int]) -> tuple[list[Failed], Mask]:
         return run_filters(self._pod, self._profile, self._cluster, self._cluster.nodes.at_rows(rows))

@@ -62,7 +62,10 @@ class Queue:
 
     def activate(self, entry: Waiting, routine: bool = False) -> None:
         """A routine retry, with nothing changed, will most likely fail again, so all other pods go before it."""
+        retry_on = entry.retry_on
         self._move(entry, Place.ACTIVE)
+        if routine:
+            self._listen(entry, retry_on)  # A real change still earns it its proper place.
         heapq.heappush(self._active, (routine, -entry.pod.priority, entry.ticket, entry))
 
     def gate(self, entry: Waiting) -> None:
@@ -74,8 +77,7 @@ class Queue:
 
     def park(self, entry: Waiting, retry_on: Change, now: float) -> None:
         self._move(entry, Place.PARKED)
-        entry.retry_on = retry_on
-        self._parked[retry_on][entry] = None
+        self._listen(entry, retry_on)
         heapq.heappush(self._timers, (now + RETRY_REGARDLESS_SECONDS, entry.ticket, entry))
 
     def wake(self, change: Change) -> None:
@@ -113,11 +115,16 @@ class Queue:
             self._timers = sorted(timer for timer in self._timers if timer[1] == timer[2].ticket)
             self._active = sorted(turn for turn in self._active if turn[2] == turn[3].ticket)
 
+    def _listen(self, entry: Waiting, retry_on: Change) -> None:
+        entry.retry_on = retry_on
+        self._parked[retry_on][entry] = None
+
     def _move(self, entry: Waiting, place: Place) -> None:
-        if entry.place is Place.PARKED:
+        if entry.retry_on is not Change.NONE:
             del self._parked[entry.retry_on][entry]
             if not self._parked[entry.retry_on]:
                 del self._parked[entry.retry_on]
+            entry.retry_on = Change.NONE
         self.lengths[entry.place] -= 1
         self.lengths[place] += 1
         entry.place, entry.ticket = place, next(self._tickets)

@@ -83,7 +83,7 @@ class Scheduler:
             self.apply(obj)
 
     def pending_pods(self) -> list[Pod]:
-        return [pod for pod in self.cluster.pods.values() if not pod.spec.node_name]
+        return self.cluster.pending_pods()
 
     def lead(self) -> None:
         if not self.leading:
@@ -94,6 +94,7 @@ class Scheduler:
     def stand_by(self) -> None:
         self._context.leading = False
         self._role.stop()
+        self.cluster.trust_nominations_in_status()
         for uid, entry in list(self._context.queue.waiting.items()):
             # A bind that is under way keeps its entry and its room until its outcome is known.
             if entry.state is not PodState.BINDING:
@@ -131,6 +132,9 @@ class Scheduler:
         context.wake_parked()
         if not self._role.ready or (entry := context.queue.pop(now)) is None:
             return False
+        if not self._role.takes(entry.pod):  # Its profile was removed while it was being bound.
+            self._release(entry.pod.uid, deleted=False)
+            return True
         entry.attempts += 1
         try:
             self._role.attempt(entry)
@@ -138,6 +142,14 @@ class Scheduler:
             log.exception("Could not schedule %s", entry.pod.key)
             self._role.fail(entry, error)
         return True
+
+    def work_for(self, seconds: float) -> bool:
+        """Takes steps until that time has passed. Returns False if it ran out of pods before."""
+        start = self._context.clock()
+        while self.step():
+            if not 0 <= self._context.clock() - start < seconds:
+                return True
+        return False
 
     def idle_seconds(self) -> float:
         """After a step that tried no pod: how long until another might, if nothing is applied meanwhile."""

@@ -1,6 +1,7 @@
 """Decides which status updates are written, skipped as unchanged, or held back, and keeps the ledger of all three."""
 
 import heapq
+import logging
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -13,19 +14,24 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.policy.profile import Profile
 
-RETRY_SECONDS = 5
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 5, 300
 
 
 @dataclass(slots=True, eq=False)
 class _Account:
     ledger: LedgerEntry
-    written: StatusUpdate | None  # What the API server holds, or will once the open write is done.
+    confirmed: StatusUpdate | None  # What the API server holds.
+    written: StatusUpdate | None  # What it will hold once the open write is done.
     was_unschedulable: bool
     interval: float = 0.0
     held: StatusUpdate | None = None
     sent_at: float = -inf
     event_at: float = -inf
-    writing: bool = False
+    sending: StatusUpdate | None = None
+    failures: int = 0  # In a row.
+    retry_at: float = -inf
 
 
 def limiter_state(profile: Profile, cluster: Cluster) -> LimiterState:
@@ -91,7 +97,7 @@ class StatusLimiter:
                 if condition.reason == reason:
                     written = StatusUpdate(reason, condition.message, pod.status.nominated_node_name)
         ledger = LedgerEntry(pod, written_text=written.message if written else "")
-        account = _Account(ledger, written, written is not None and written.reason == "Unschedulable")
+        account = _Account(ledger, written, written, written is not None and written.reason == "Unschedulable")
         return self._accounts.setdefault(pod.uid, account)
 
     def _hold(self, account: _Account, update: StatusUpdate | None) -> None:
@@ -101,7 +107,7 @@ class StatusLimiter:
         self._journal.ledger_changed(account.ledger)
 
     def _due_at(self, account: _Account) -> float:
-        return -inf if _is_urgent(account) else account.sent_at + account.interval
+        return max(account.retry_at, -inf if _is_urgent(account) else account.sent_at + account.interval)
 
     def _release(self, account: _Account) -> None:
         """Writes what is held if its time has come, and else sees that it will be."""
@@ -109,33 +115,42 @@ class StatusLimiter:
             return
         if (due_at := self._due_at(account)) > self._cluster.now:
             self._schedule(account, due_at)
-        elif not account.writing:
-            urgent, before = _is_urgent(account), account.written
-            account.written, account.writing, account.sent_at = update, True, self._cluster.now
+        elif account.sending is None or account.sending.nominated_node != update.nominated_node:
+            # A nomination overtakes an open write, which may be far back among the repeats.
+            urgent, pod = _is_urgent(account) and not account.failures, self._cluster.pods[account.ledger.pod.uid]
+            account.written, account.sending, account.sent_at = update, update, self._cluster.now
             self._hold(account, None)
-            pod = self._cluster.pods[account.ledger.pod.uid]
-            self._api.write_status(pod, update, urgent, partial(self._done, account, update, before))
-            self._emit(account, update)
+            done = partial(self._done, account, update)
+            self._api.write_status(pod, update, urgent, done, lambda: account.sending is update)
+            if not account.failures:
+                self._emit(account, update)
 
     def _schedule(self, account: _Account, due_at: float) -> None:
         if account.ledger.due_at != due_at:
             account.ledger.due_at = due_at
             heapq.heappush(self._due, (due_at, account.ledger.pod.uid))
 
-    def _done(self, account: _Account, update: StatusUpdate, before: StatusUpdate | None, reply: Reply) -> None:
-        account.writing, ledger = False, account.ledger
+    def _done(self, account: _Account, update: StatusUpdate, reply: Reply) -> None:
+        ledger, uid = account.ledger, account.ledger.pod.uid
         if reply.result is Result.DONE:
             account.was_unschedulable |= update.reason == "Unschedulable"
+            account.confirmed, account.failures = update, 0
             ledger.written, ledger.written_text, ledger.written_at = ledger.written + 1, update.message, account.sent_at
             self._journal.totals.written += 1
             self._journal.ledger_changed(ledger)
-            self._release(account)
-        elif self._accounts.get(ledger.pod.uid) is account and ledger.pod.uid not in self._cluster.reserved:
-            account.written, account.sent_at = before, -inf
+        if account.sending is not update:
+            return
+        account.sending = None
+        if reply.result is not Result.DONE:
+            account.written, account.sent_at = account.confirmed, -inf
+            if self._accounts.get(uid) is not account or uid in self._cluster.reserved:
+                return
+            if reply.result is Result.FAILED and not account.failures:
+                log.warning("Could not write the status of %s: %s", ledger.pod.key, reply.error)
+            delay = min(FIRST_RETRY_SECONDS << min(account.failures, 10), LONGEST_RETRY_SECONDS)
+            account.failures, account.retry_at = account.failures + 1, self._cluster.now + delay
             self._hold(account, account.held or update)
-            self._schedule(account, self._cluster.now + RETRY_SECONDS)
-        else:
-            account.written = before
+        self._release(account)
 
     def _emit(self, account: _Account, update: StatusUpdate) -> None:
         pod, account.event_at = account.ledger.pod, self._cluster.now

@@ -5,7 +5,11 @@ from typing import Literal, NamedTuple
 
 from scheduler_core.objects.base import Labels, Model, Value
 
-_INTEGER = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+
+
+def _is_int64(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None and -(1 << 63) <= int(text) < 1 << 63
 
 
 class Requirement(Value, frozen=True, cache_hash=True):
@@ -24,13 +28,13 @@ class Requirement(Value, frozen=True, cache_hash=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+        if value is None or len(self.values) != 1 or not all(map(_is_int64, (value, *self.values))):
             return False
         return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
 
     def problem(self) -> str:
         """Why the API server would refuse it, if it would."""
-        if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and _INTEGER.fullmatch(self.values[0])):
+        if self.operator in ("Gt", "Lt") and not (len(self.values) == 1 and _is_int64(self.values[0])):
             return f"{self.key}: {self.operator} needs one whole number"
         if (self.operator in ("Exists", "DoesNotExist")) == bool(self.values):
             return f"{self.key}: {self.operator} {'takes no' if self.values else 'needs'} values"

@@ -54,11 +54,10 @@ class InterPodAffinity(Filter, Scorer):
         for term in _placed_terms_about(pod, cluster):
             if weight := self.args.hard_pod_affinity_weight if term.pull == Pull.REQUIRES else term.weight:
                 pulls.append((term, weight, placed.terms.counts.column(term)))
-        if not pulls:
+        weighted = [weight * _nearby(term, counts, cluster) for term, weight, counts in pulls]
+        if not any(map(np.count_nonzero, weighted)):
             return None
-        raw = np.zeros(len(rows), np.int64)
-        for term, weight, counts in pulls:
-            raw += weight * _nearby(term, counts, cluster)[rows]
+        raw = np.sum(weighted, axis=0)[rows]
         least, span = int(raw.min()), int(np.ptp(raw))
         return Scores(raw, (MAX_SCORE * ((raw - least) / span)).astype(np.int64) if span else 0)
 

@@ -9,7 +9,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting_all
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.volume_holds import VolumeChoice
-from scheduler_core.objects.selectors import EVERYTHING, Requirement, compile_selector
+from scheduler_core.objects.selectors import EVERYTHING, NodeSelector, Requirement, compile_selector
 from scheduler_core.objects.storage import (
     CSIDriver,
     CSIStorageCapacity,
@@ -44,23 +44,34 @@ def selected_node(claim: PersistentVolumeClaim, cluster: Cluster) -> str | None:
 def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list[Supply]:
     """Small claims choose first, and each takes the smallest volume that will do."""
     nodes, supplies = cluster.nodes, []
-    taken: dict[str, Mask] = {}
+    taken: dict[str, list[Rows]] = {}
     for claim in sorted(claims, key=lambda claim: (selected_node(claim, cluster) is None, claim.size)):
         volumes = _candidates(claim, cluster) if selected_node(claim, cluster) is None else []
         picks = np.full(len(nodes), -1, np.intp)
         for index, volume in enumerate(volumes):
-            usable = reachable_from(cluster, volume) & (picks < 0)
-            if volume.name in taken:
-                usable &= ~taken[volume.name]
-            if np.count_nonzero(usable):
-                picks[usable] = index
-                taken[volume.name] = usable | taken.get(volume.name, False)
+            rows = _rows_in_reach(cluster, volume)
+            rows = rows[picks[rows] < 0]
+            if len(rows) and volume.name in taken:
+                rows = np.setdiff1d(rows, np.concatenate(taken[volume.name]))
+            if len(rows):
+                picks[rows] = index
+                taken.setdefault(volume.name, []).append(rows)
         storage_class = cluster.store[StorageClass][claim.class_name]
         allowed = _provisionable(nodes, storage_class)
         lacking = picks < 0
         no_capacity = lacking & allowed & ~_with_capacity(claim, storage_class, cluster)
         supplies.append(Supply(claim, volumes, picks, lacking & ~allowed, no_capacity))
     return supplies
+
+
+def _rows_in_reach(cluster: Cluster, volume: PersistentVolume) -> Rows:
+    """Local volumes come by the thousand, and each reaches one node."""
+    known: dict[NodeSelector | None, Rows] = cluster.nodes.memo("rows in reach", dict)
+    if volume.spec.csi is None and volume.spec.in_tree_attachment:  # Its reach depends on more than nodes.
+        return reachable_from(cluster, volume).nonzero()[0]
+    if (rows := known.get(volume.required_nodes)) is None:
+        rows = known[volume.required_nodes] = reachable_from(cluster, volume).nonzero()[0]
+    return rows
 
 
 def _candidates(claim: PersistentVolumeClaim, cluster: Cluster) -> list[PersistentVolume]:

@@ -52,7 +52,7 @@ class LeaderElection(Settings):
 
 
 class ClientConnection(Settings):
-    qps: float = 0  # Below zero, there is no limit.
+    qps: Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)] = 0  # Below zero, there is no limit.
     burst: Count = 0
     kubeconfig: str = ""  # Unused: Berth connects only to a cluster named on its command line.
     accept_content_types: str = ""  # Unused.

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice
+from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice, Wanted, always
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import pod_writes, volume_writes
 from scheduler_core.sources.kube.events import Events
@@ -22,9 +22,11 @@ class KubeApi:
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
         self.binds = Lane(senders=32)
+        self._preparations = Lane(senders=4)  # Evictions and volume claims, for which a bind waits.
         self._urgent = Lane(senders=8, behind=self.binds, patience=1)
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
         self._repeats = Lane(senders=4, behind=self.binds, patience=10, rate=repeat_rate)
+        self._leaders_lanes = self.binds, self._preparations, self._urgent, self._repeats
         self.event_lane = Lane(senders=16, behind=self.binds)
         self.events = Events(self.event_lane, identity)
 
@@ -35,14 +37,14 @@ class KubeApi:
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         self.binds.put(partial(pod_writes.bind, pod, node), done)
 
-    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done) -> None:
-        (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update), done)
+    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
+        (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update, wanted), done)
 
-    def evict(self, victim: Pod, preemptor: Pod, done: Done) -> None:
-        self._urgent.put(partial(pod_writes.evict, victim, preemptor), done)
+    def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
+        self._preparations.put(partial(pod_writes.evict, victim, preemptor, wanted), done)
 
     def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
-        self._urgent.put(partial(volume_writes.claim_volumes, choices, node), done)
+        self._preparations.put(partial(volume_writes.claim_volumes, choices, node), done)
 
     def emit(self, event: Event) -> None:
         self.events.emit(event)
@@ -50,9 +52,9 @@ class KubeApi:
     async def send_decisions(self, wire: Wire) -> None:
         """Sends what only a leader may. Events tell of the past, so their lane runs whoever leads."""
         async with asyncio.TaskGroup() as group:
-            for lane in (self.binds, self._urgent, self._repeats):
+            for lane in self._leaders_lanes:
                 group.create_task(lane.run(wire))
 
     def abandon_decisions(self) -> None:
-        for lane in (self.binds, self._urgent, self._repeats):
+        for lane in self._leaders_lanes:
             lane.abandon()

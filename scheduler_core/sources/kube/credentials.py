@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 REREAD_SECONDS = 60  # A token in a file is replaced without notice.
 RENEW_AT_MOST_EVERY = 1.0
+PLUGIN_SECONDS = 120  # Time enough to log in through a browser.
 
 
 class Credentials:
@@ -132,7 +133,10 @@ class _Loader(kube_config.KubeConfigLoader):
 
         kube_config.logger.addFilter(intercept)
         try:
-            await super().load_from_exec_plugin()  # type: ignore[no-untyped-call]
+            async with asyncio.timeout(PLUGIN_SECONDS):
+                await super().load_from_exec_plugin()  # type: ignore[no-untyped-call]
+        except TimeoutError:
+            raise ValueError(f"its credential plugin gave no answer in {PLUGIN_SECONDS} s") from None
         finally:
             kube_config.logger.removeFilter(intercept)
         if failures:

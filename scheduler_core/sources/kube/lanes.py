@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 BURST = 4  # This many open writes in a lane are a burst, which lower lanes let pass.
 BURST_LINGERS_SECONDS = 0.2
 TURNED_AWAY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED)  # Before the request was looked at.
+TRIES_WHEN_TURNED_AWAY = 12  # About 20 s. A webhook that answers 429 for ever must not hold a sender for ever.
 NOT_LEADING = Reply(Result.FAILED, "This scheduler no longer leads")
 
 
@@ -38,7 +39,7 @@ class Wire:
         return guarded
 
     async def send(self, request: Request, retries: int = 0) -> bytes:
-        """Always tries again when turned away. `retries` is for other passing faults, if a repeat is harmless."""
+        """Tries again when turned away. `retries` is for other passing faults, if a repeat is harmless."""
         failures = 0
         while True:
             if self._limiter:
@@ -46,7 +47,8 @@ class Wire:
             try:
                 return await self._client.send(request, self._may_write)
             except ApiError as error:
-                if error.status not in TURNED_AWAY and not (error.transient and failures < retries):
+                allowed = max(retries, TRIES_WHEN_TURNED_AWAY) if error.status in TURNED_AWAY else retries
+                if not error.transient or failures >= allowed:
                     raise
                 await back_off(failures, error.retry_after)
                 failures += 1

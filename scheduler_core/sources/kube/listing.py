@@ -6,12 +6,14 @@ from urllib.parse import urlencode
 import msgspec
 
 from scheduler_core.objects.base import Meta, Object
+from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.client import ApiError, Client
 from scheduler_core.sources.kube.paths import collection_path
 
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 1000
+FOOTPRINT = ("nodeName", "schedulerName", "priority", "containers", "initContainers", "overhead", "resources")
 
 
 class BareMeta(msgspec.Struct, rename="camel", gc=False):
@@ -25,15 +27,27 @@ class BareMeta(msgspec.Struct, rename="camel", gc=False):
 class Bare(msgspec.Struct, gc=False):
     """What can be read of any object or bookmark."""
 
+    metadata: BareMeta = msgspec.field(default_factory=BareMeta)
+
+
+class Page(msgspec.Struct, gc=False):
     metadata: BareMeta
-
-
-class Page(Bare):
     items: list[msgspec.Raw] | None = None
 
 
 def bare_meta(raw: msgspec.Raw) -> BareMeta:
     return msgspec.json.decode(raw, type=Bare).metadata
+
+
+def _footprint(raw: msgspec.Raw) -> Pod | None:
+    """A placed pod holds its room even if one of its rules is of a kind that Berth does not know."""
+    document = msgspec.json.decode(raw)
+    try:
+        document["spec"] = {field: value for field, value in document["spec"].items() if field in FOOTPRINT}
+        pod = msgspec.convert(document, Pod)
+    except (KeyError, msgspec.ValidationError):
+        return None
+    return pod if pod.spec.node_name else None
 
 
 class Reader:
@@ -50,7 +64,7 @@ class Reader:
             return self._decode(raw)
         except Exception as error:
             self.skip(bare_meta(raw), error)
-            return None
+            return _footprint(raw) if self.kind is Pod else None
 
     def skip(self, meta: Meta | BareMeta, error: Exception) -> None:
         if meta.uid not in self.undecodable:

@@ -10,8 +10,9 @@ from http import HTTPStatus
 
 import msgspec
 
-from scheduler_core.engine.ports import Reply, Result, StatusUpdate
+from scheduler_core.engine.ports import Reply, Result, StatusUpdate, Wanted
 from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import STRATEGIC_PATCH, ApiError, Request
 from scheduler_core.sources.kube.lanes import Wire
 from scheduler_core.sources.kube.paths import object_path
@@ -34,7 +35,7 @@ async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
             return DONE
         except ApiError as error:
             failure = error
-        if (live := await _read_back(pod, wire)) is None:
+        if (live := await _read_back(pod, wire, insist=failure.unanswered)) is None:
             return OBSOLETE
         if live.spec.node_name or live.deleting:
             return DONE if live.spec.node_name == node else OBSOLETE
@@ -44,8 +45,10 @@ async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
     return Reply(Result.FAILED, str(failure))
 
 
-async def write_status(pod: Pod, update: StatusUpdate, wire: Wire) -> Reply:
+async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, wire: Wire) -> Reply:
     for _ in range(ATTEMPTS):
+        if not wanted():
+            return OBSOLETE
         condition = {"type": "PodScheduled", "status": "False", "reason": update.reason, "message": update.message}
         if (before := pod.scheduled_condition) is None or before.status != "False":
             condition["lastTransitionTime"] = timestamp()
@@ -66,7 +69,9 @@ async def write_status(pod: Pod, update: StatusUpdate, wire: Wire) -> Reply:
     return Reply(Result.FAILED, str(failure))
 
 
-async def evict(victim: Pod, preemptor: Pod, wire: Wire) -> Reply:
+async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, wire: Wire) -> Reply:
+    if not wanted():
+        return OBSOLETE
     condition = {
         "type": "DisruptionTarget",
         "status": "True",
@@ -98,12 +103,17 @@ def _status_patch(pod: Pod, metadata: dict[str, str], status: object) -> Request
     return Request("PATCH", f"{object_path(pod)}/status", {"metadata": metadata, "status": status}, STRATEGIC_PATCH)
 
 
-async def _read_back(pod: Pod, wire: Wire) -> Pod | None:
-    """None if it was deleted or recreated. This waits out a server that is down: nothing else can tell."""
-    try:
-        live = msgspec.json.decode(await wire.send(Request("GET", object_path(pod)), retries=sys.maxsize), type=Pod)
-    except ApiError as error:
-        if error.status == HTTPStatus.NOT_FOUND:
-            return None
-        raise
-    return live if live.uid == pod.uid else None
+async def _read_back(pod: Pod, wire: Wire, insist: bool = False) -> Pod | None:
+    """None if it was deleted or recreated. This waits out a server that is down, and one that forbids if `insist`."""
+    while True:
+        try:
+            body = await wire.send(Request("GET", object_path(pod)), retries=sys.maxsize)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            if not insist:
+                raise
+            await back_off(sys.maxsize)
+        else:
+            live = msgspec.json.decode(body, type=Pod)
+            return live if live.uid == pod.uid else None

@@ -13,6 +13,7 @@ import msgspec
 from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.storage import CSIStorageCapacity
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
 from scheduler_core.sources.kube.listing import Reader, bare_meta
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 25
 ASK_AGAIN_SECONDS = 60  # For a kind that is forbidden or not served.
 DENIALS_AT_START = 5  # A server that is starting denies everyone for a moment.
+NOT_ALWAYS_SERVED = (CSIStorageCapacity,)  # It is the one kind that came after Kubernetes 1.21.
 VERSION_LOST = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old, or too new after a restore of etcd.
 
 
@@ -83,8 +85,8 @@ class Watcher:
 
     async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
         forbidden = error.status == HTTPStatus.FORBIDDEN and self._optional
-        # Once a kind has been listed, a 404 is a gateway's and says nothing of the objects.
-        not_served = error.status == HTTPStatus.NOT_FOUND and not self.heard_at
+        # Otherwise a 404 is a gateway's, and says nothing of the objects.
+        not_served = error.status == HTTPStatus.NOT_FOUND and not self.heard_at and self._kind in NOT_ALWAYS_SERVED
         if not_served or (forbidden and (not self.heard_at or denials > DENIALS_AT_START)):
             if not self._version:
                 self._replace([])
@@ -139,9 +141,10 @@ class Watcher:
             if change.type != "DELETED":
                 return
             # An earlier version of it may have been readable.
-            self.reader.undecodable.discard(meta.uid)
             obj = msgspec.convert({"metadata": msgspec.to_builtins(meta)}, self._kind)
         self._version = obj.metadata.resource_version
+        if change.type == "DELETED":
+            self.reader.undecodable.discard(obj.metadata.uid)
         self._offer(self._cache.remove if change.type == "DELETED" else self._cache.apply, obj)
 
     def _offer(self, take: Callable[[Object], None], obj: Object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from scheduler_core.engine.ports import Done, Event, Reply, Result, StatusUpdate, VolumeChoice
+from scheduler_core.engine.ports import Done, Event, Reply, Result, StatusUpdate, VolumeChoice, Wanted, always
 from scheduler_core.objects.base import Condition
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -42,10 +42,10 @@ class SandboxApi:
         self._open_binds += 1
         self._soon(write, done)
 
-    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done) -> None:
+    def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
         def write() -> Reply:
             current = self._world.current(pod)
-            if not (current and current.pending):
+            if not (current and current.pending and wanted()):
                 return Reply(Result.OBSOLETE)
             condition = Condition(type="PodScheduled", status="False", reason=update.reason, message=update.message)
             status = self._with(current, condition, nominated_node_name=update.nominated_node)
@@ -54,9 +54,9 @@ class SandboxApi:
 
         self._soon(write, done)
 
-    def evict(self, victim: Pod, preemptor: Pod, done: Done) -> None:
+    def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
         def write() -> Reply:
-            if not (current := self._world.current(victim)):
+            if not ((current := self._world.current(victim)) and wanted()):
                 return Reply(Result.OBSOLETE)
             status = self._with(current, Condition(type="DisruptionTarget", status="True", reason=_PREEMPTED))
             kubelet.stop(self._world, Pod(metadata=current.metadata, spec=current.spec, status=status))

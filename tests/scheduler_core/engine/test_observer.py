@@ -35,3 +35,9 @@ def test_another_schedulers_choice_is_ranked():
     assert (decision.outcome, decision.node) == (Outcome.RECONSTRUCTED, "busy")
     assert decision.message == "default-scheduler chose busy, which ranks 2 of 2 in Berth's reconstruction."
     assert [ranked.node for ranked in decision.evidence.ranking.nodes(decision.roster)] == ["busy", "idle"]
+
+
+def test_an_unserved_scheduler_name_is_pointed_out_on_a_refused_pod_too():
+    rig = Rig(node("a"), theirs("p", schedulerName="defualt", requests={"cpu": "9"}), observe=True)
+    rig.wait(11)
+    assert "No scheduler named defualt" in rig.pods["p"].message

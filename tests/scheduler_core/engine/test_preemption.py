@@ -1,9 +1,11 @@
 import pytest
 
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.reports import PodState
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
+from scheduler_core.policy.loading import parse_policy
 from tests.builders import manifest, node, pod, pod_term, policy
 from tests.judging import configured
 from tests.rig import Rig
@@ -139,11 +141,37 @@ def test_a_nomination_ends_when_the_pod_cannot_use_the_node():
     assert (rig.cluster.nominated, rig.statuses("p")[-1].nominated_node) == ({}, "")
 
 
-def test_a_failed_eviction_is_tried_again():
-    rig = Rig(node("a"), running("low", "a", 4), urgent(4), slow=["evict"])
-    rig.answer("evict", Result.FAILED, "500")
+def test_a_denied_eviction_is_shown_holds_no_room_and_gives_way_to_other_victims():
+    residents = running("low", "a", 3, labels=GUARDED), running("mid", "b", 4, 5, labels=GUARDED)
+    rig = Rig(node("a"), node("b"), budget(1), *residents, urgent(4), slow=["evict"])
+    rig.answer("evict", Result.FAILED, "the webhook says no")
+    assert rig.statuses("p")[-1] == ("SchedulerError", "Eviction failed: default/low: the webhook says no", "")
+    rig.put(pod("small"))
     rig.wait(2)
-    assert victims(rig) == ["low", "low"]
+    assert (rig.node_of("small"), victims(rig)) == ("a", ["low", "mid"])
+    assert rig.tries("p")[-1].evidence.preemption.victims[0].broken_budgets == []
+
+
+def test_an_eviction_that_is_not_sent_yet_is_called_off_with_its_preemptor():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(4), slow=["evict"])
+    (eviction,) = rig.api.open
+    assert eviction.wanted()
+    rig.delete("p")
+    assert not eviction.wanted()
+
+
+def test_a_late_echo_of_an_older_nomination_changes_nothing():
+    rig = Rig(node("a"), node("b"), running("low", "a", 4), running("mid", "b", 4, 5), urgent(4))
+    rig.edit("a", "Node", spec={"unschedulable": True})
+    rig.wait(2)
+    rig.edit("p", status={"nominatedNodeName": "a"})
+    assert rig.cluster.nominated == Cluster.of(rig.scheduler.snapshot()).nominated == {"default/p": "b"}
+
+
+def test_a_nomination_ends_with_its_profile():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(4))
+    rig.scheduler.set_policy(parse_policy(policy({"schedulerName": "other"})), 2)
+    assert rig.cluster.nominated == Cluster.of(rig.scheduler.snapshot()).nominated == {}
 
 
 def test_own_evictions_count_against_a_budget_whose_status_lags():

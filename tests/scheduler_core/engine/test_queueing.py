@@ -147,3 +147,21 @@ def test_a_bind_cut_off_by_losing_the_lease_is_no_error_and_is_tried_by_the_next
     rig.scheduler.lead()
     rig.run()
     assert [call.verb for call in rig.api.calls] == ["bind", "bind"]
+
+
+def test_a_routine_retry_goes_last_unless_something_changes_while_it_waits():
+    rig = Rig(pod("old", requests=WHOLE, priority=9))
+    rig.now += 301
+    rig.apply(pod("first", requests=WHOLE), pod("second", requests=WHOLE))
+    rig.scheduler.step()
+    rig.put(node("a"))
+    assert [decision.pod.name for decision in rig.decisions[1:2]] == ["first"]
+    assert rig.node_of("old") == "a"
+
+
+def test_a_pod_whose_profile_is_removed_during_its_bind_is_not_written_to_again():
+    rig = Rig(node("a"), pod("p"), slow=["bind"])
+    rig.scheduler.set_policy(parse_policy(policy({"schedulerName": "other"})), 2)
+    rig.answer("bind", Result.FAILED, "no")
+    rig.wait(20)
+    assert ([call.verb for call in rig.api.calls], rig.pods["p"].state) == (["bind"], PodState.OTHER_SCHEDULER)

@@ -94,8 +94,18 @@ def test_a_pod_has_one_write_open_and_the_newest_follows_it():
     assert written(rig) == ["0/1", "0/4"]
 
 
-def test_a_failed_write_is_tried_again():
-    rig = limited(pod("p", requests=HUGE), slow=["status"])
-    rig.answer("status", Result.FAILED, "500")
-    rig.wait(6)
-    assert (written(rig), rig.ledger["p"].written) == (["0/1", "0/1"], 0)
+def test_a_failed_write_is_tried_again_ever_more_rarely_and_without_more_events():
+    rig, waits = limited(pod("p", requests=HUGE), slow=["status"]), []
+    for _ in range(3):
+        rig.answer("status", Result.FAILED, "403")
+        rig.run()
+        waits.append(rig.ledger["p"].due_at - rig.now)
+        rig.wait(waits[-1])
+    assert (waits, written(rig), rig.ledger["p"].written, len(rig.api.events)) == ([5, 10, 20], ["0/1"] * 4, 0, 1)
+
+
+def test_a_nomination_overtakes_an_open_write():
+    rig = limited(pod("p", requests={"cpu": "8"}, priority=9), slow=["status"])
+    rig.put(pod("low", on="big", requests={"cpu": "8"}), node("big", allocatable={"cpu": "8"}))
+    rig.wait(2)
+    assert [(call.value.nominated_node, call.wanted()) for call in rig.api.open] == [("", False), ("big", True)]

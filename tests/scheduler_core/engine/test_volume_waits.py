@@ -41,8 +41,8 @@ def test_two_pods_never_get_one_volume_and_each_gets_the_smallest_that_will_do()
 
 
 def give_up_provisioning(rig):
-    rig.put(claim("p", storage_class="late", meta={"annotations": {SELECTED_NODE: "a"}}))
-    rig.put(claim("p", storage_class="late"))
+    marked = claim("p", storage_class="late", meta={"annotations": {SELECTED_NODE: "a"}})
+    rig.put(marked, claim("p", storage_class="late"))
 
 
 @pytest.mark.parametrize(
@@ -77,4 +77,12 @@ def test_no_bind_follows_a_volume_during_a_pause():
     assert rig.called("bind") == []
     rig.scheduler.pause(binding=False, preemption=False)
     rig.wait(2)
+    assert rig.called("bind") == [("p", "a")]
+
+
+def test_a_bound_claim_is_not_enough_until_its_volume_is_seen():
+    rig, (disk, bound) = waiting(), provisioned("a")
+    rig.put(bound)
+    assert rig.called("bind") == []
+    rig.put(disk)
     assert rig.called("bind") == [("p", "a")]

@@ -77,3 +77,7 @@ def test_placed_pods_draw_the_pods_that_they_name(args, scores):
     fond = pod("fond", on="c", affinity=rather("podAffinity", 10, pod_term(WEB)))
     verdict = judged(pod("p", WEB), *NODES, needy, fond, profile=configured(InterPodAffinity=args))
     assert {name: score for name, score in verdict.scores("InterPodAffinity").items() if score} == scores
+
+
+def test_a_preference_that_no_pod_answers_skips_the_pod():
+    assert judged(pod("p", affinity=rather("podAffinity", 9, pod_term(DB))), *NODES).scores("InterPodAffinity") == {}
