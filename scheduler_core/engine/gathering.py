@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Mask, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.evidence import KEPT_MISSES, KEPT_SCORES, Evidence, Miss, Ranking, Refusal
 from scheduler_core.engine.verdict import Verdict
@@ -45,20 +45,27 @@ def _stock_rules_accept(verdict: Verdict) -> bool:
 
 
 def _ranking(verdict: Verdict, chosen: int) -> Ranking:
-    others = _best_positions(verdict)
-    positions = np.concatenate(([chosen], others[others != chosen][: KEPT_SCORES - 1]))
-    table = np.empty((1 + 2 * len(verdict.scored), len(positions)), "<i4")
-    table[0] = verdict.rows[positions]
-    for index, values in enumerate((values for scored in verdict.scored for values in scored[2:]), 1):
-        table[index] = values if isinstance(values, int) else values[positions]
-    return Ranking({scored.plugin: scored.weight for scored in verdict.scored}, table.tobytes())
+    positions = _best_positions(verdict).copy()
+    # The chosen node goes first. It swaps with its own place, or else takes the last one's.
+    found = (positions == chosen).nonzero()[0]
+    positions[found[0] if len(found) else -1], positions[0] = positions[0], chosen
+    columns = [verdict.rows.take(positions).astype("<i4").tobytes()]
+
+    def packed(values: Column | int) -> bytes:
+        if isinstance(values, int):
+            return values.to_bytes(4, "little", signed=True) * len(positions)
+        return values.take(positions).astype("<i4").tobytes()
+
+    for _, _, raw, normalised in verdict.scored:
+        columns += [packed(raw)] * 2 if raw is normalised else (packed(raw), packed(normalised))
+    return Ranking({scored.plugin: scored.weight for scored in verdict.scored}, b"".join(columns))
 
 
 def _best_positions(verdict: Verdict) -> Rows:
+    """The one that matters least is last."""
     if len(verdict.best) >= KEPT_SCORES:
         return verdict.best[:KEPT_SCORES]
     totals = verdict.totals
     if len(totals) <= KEPT_SCORES:
-        return np.argsort(-totals, kind="stable")
-    best = np.argpartition(totals, -KEPT_SCORES)[-KEPT_SCORES:]
-    return best[np.argsort(-totals[best], kind="stable")]
+        return np.arange(len(totals))
+    return totals.argpartition(-KEPT_SCORES)[: -KEPT_SCORES - 1 : -1]

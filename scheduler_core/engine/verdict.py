@@ -43,8 +43,9 @@ class Verdict:
         for _, weight, _, normalised in self.scored:
             if not isinstance(normalised, int):
                 self.totals += normalised if weight == 1 else weight * normalised
-        self.best = (self.totals == self.totals.max(initial=0)).nonzero()[0]
+        self.best = self.rows
         if len(self.rows):
+            self.best = (self.totals == self.totals[self.totals.argmax()]).nonzero()[0]
             self.chosen_row = self._choose()
 
     def _choose(self) -> int:

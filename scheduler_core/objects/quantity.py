@@ -40,6 +40,7 @@ def is_bytes(resource: str) -> bool:
     return resource in (MEMORY, EPHEMERAL_STORAGE, STORAGE) or resource.startswith("hugepages-")
 
 
+@lru_cache(maxsize=1024)
 def format_amount(resource: str, amount: int) -> str:
     """A valid quantity, short enough to read. Bytes are rounded down, so that what is said to be free is free."""
     if resource == CPU:
