@@ -15,5 +15,6 @@ def main(argv: list[str]) -> int:
     from dashboard.serving import serve
 
     os.environ["BERTH_DATA_DIR"] = tether.hear()
+    os.nice(10)  # It shares the machine with the loop, and a room full of open pages must not slow down binds.
     serve(tether.listener)
     return 0

@@ -1,19 +1,16 @@
 """`berth up` as a user runs it."""
 
-import contextlib
 import json
 import sys
 from pathlib import Path
 
-import urllib3
-
 from tests.support.processes import Process, free_port
+from tests.support.visitor import ADMIN_PASSWORD, Visitor
 
 BERTH = Path(sys.executable).with_name("berth")
-ADMIN_PASSWORD = "a password for tests"
 
 
-class Berth(Process):
+class Berth(Process, Visitor):
     """`policy` is a document. Another one started in the same `folder` finds this one's data."""
 
     def __init__(self, folder, *arguments, policy=None, env=None):
@@ -29,8 +26,7 @@ class Berth(Process):
 
     @property
     def ready(self):
-        with contextlib.suppress(urllib3.exceptions.HTTPError):
-            return urllib3.request("GET", f"{self.url}/readyz", timeout=5, retries=False).status == 200
+        return self.status("/readyz") == 200
 
     def wait_until_ready(self):
         self.wait_until(lambda: self.ready)
