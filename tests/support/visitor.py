@@ -8,6 +8,8 @@ from urllib.parse import urlencode
 import urllib3
 from websockets.sync.client import connect
 
+from tests.support.processes import PATIENCE
+
 ADMIN_PASSWORD = "a password for tests"
 
 
