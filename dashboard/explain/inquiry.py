@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from scheduler_core.advice.adviser import Advice, Adviser
-from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.advice.pace import unhurried
+from scheduler_core.advice.replica import Replica
 from scheduler_core.engine.cycle import judge
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.errors import BadInput
@@ -37,7 +38,9 @@ class Inquiry:
         self._live_events = live_events
         self.dump, self.policy, self.wanted = dump, policy, wanted
         nodes = sorted((obj for obj in dump.objects if type(obj) is Node), key=lambda node: node.name)
-        self.cluster = Cluster.of([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time())
+        replica = Replica(policy)
+        replica.follow([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time(), unhurried)
+        self.cluster = replica.cluster
         found: list[Pod | Workload] = (
             [_find(wanted, dump)] if wanted else [*self.cluster.pending_pods(), *dump.templates]
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dashboard.cli import main
-from tests.builders import node, pod
+from tests.builders import GPU, enabling, node, pod, policy
 from tests.forms import FORMS
 
 EXAMPLES = Path(__file__).parents[3] / "docs/examples"
@@ -44,6 +44,13 @@ def test_only_berths_own_pods_are_judged_by_its_policy(explain):
     manifests = [node("a", ready="False"), pod("ours"), pod("theirs", schedulerName="default-scheduler")]
     assert [bool(found["nodes"][0]["failed"]) for found in judged(explain, manifests)] == [True, False]
     assert not judged(explain, manifests, "--policy", "stock")[0]["nodes"][0]["failed"]
+
+
+def test_a_resource_that_the_policy_ignores_puts_no_node_out_of_sync(explain, tmp_path):
+    file = tmp_path / "policy.json"
+    file.write_text(json.dumps(policy(enabling(NodeHealth={}, NodeResourcesFit={"ignoredResources": [GPU]}))))
+    manifests = [node("a"), pod("old", on="a", requests={GPU: "1"}), pod("new")]
+    assert judged(explain, manifests, "--policy", str(file))[0]["nodes"][0]["failed"] == []
 
 
 def test_a_template_gets_its_claim_and_default_spreading(explain):
