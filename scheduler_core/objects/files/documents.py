@@ -57,8 +57,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        values = " and as ".join(f"{json.dumps(value):.40}" for name, value in pairs[:100] if name == key)
-        raise ValueError(f"the key {key!r} is given twice, as {values}; keep one")
+        keys = ", ".join(name for name, _ in pairs)  # They tell the place, and unlike values hold no secret.
+        raise ValueError(f"the key {key!r} is given twice, among {keys:.80}; keep one")
     return mapping
 
 

@@ -48,8 +48,11 @@ def describe_mistake(error: msgspec.ValidationError, document: Any) -> str:
     elif wrong := _WRONG_TYPE.fullmatch(problem):
         path, value = _follow(path, document, _PYTHON_TYPES.get(wrong["found"], wrong["found"]))
         wanted = [_TYPE_NAMES.get(name, name) for name in wrong["wanted"].split(" | ") if name != "null"]
-        problem = f"expected {' or '.join(wanted)}, got {json.dumps(value, ensure_ascii=False):.60}"
-        if wanted == ["text"] and not isinstance(value, dict | list):
+        nested = isinstance(value, dict | list)  # It may hold an `env` or a command, and so a secret.
+        kind = _TYPE_NAMES["object" if isinstance(value, dict) else "array"]
+        got = kind if nested else f"{json.dumps(value, ensure_ascii=False):.60}"
+        problem = f"expected {' or '.join(wanted)}, got {got}"
+        if wanted == ["text"] and not nested:
             problem += "; put it in quotes"
     else:
         problem = problem.replace("Invalid enum value", "there is no such choice as").replace("`", "")

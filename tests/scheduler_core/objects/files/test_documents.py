@@ -45,7 +45,7 @@ DEEP_BY_ALIAS = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
     [
         ("a: 1\nb:\n  c: 1\n  c: 2", "line 4: the key 'c' is given twice"),
         ("kind: Pod\nkind: Node", "put a line of --- between"),
-        ('{"a": {"cpu": "1", "cpu": "2"}}', 'the key \'cpu\' is given twice, as "1" and as "2"'),
+        ('{"a": {"cpu": "1", "memory": "1", "cpu": "2"}}', "the key 'cpu' is given twice, among cpu, memory, cpu"),
         ('{"a": 1,\n"b": 2\n"c": 3}', "line 3, column 1: not valid JSON"),
         ('{"a": [1,\n', "cut short"),
         ('{"a": 1}\n\n---\nb: [', "line 5"),
