@@ -3,17 +3,16 @@
 from msgspec.structs import replace
 
 from scheduler_core.objects.base import OwnerReference
+from scheduler_core.objects.files.workloads import identity_labels
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import ClaimSource, Volume
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageAnnotations, StorageMeta
 from scheduler_core.sources.sandbox.world import World
 
-POD_NAME_LABEL, POD_INDEX_LABEL = "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"
-
 
 def create_copy(world: World, model: Pod, name: str) -> Pod:
     """It is pending, and has fresh claims where the model's are its own. A StatefulSet's that exist are used again."""
-    own = {POD_NAME_LABEL: name, POD_INDEX_LABEL: name.rpartition("-")[2]}
+    own = identity_labels(name)
     labels = {key: own.get(key, value) for key, value in model.labels.items()}
     uid = f"{model.uid}/{name}"
     meta = replace(model.metadata, name=name, uid=uid, labels=labels, creation_timestamp=world.now)

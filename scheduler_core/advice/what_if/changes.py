@@ -106,9 +106,10 @@ class Changes:
         """A workload that exists is rolled out to its end: its old pods go, and its new ones come."""
         controllers, running = self._controllers, defaultdict(list)
         self.notes += [f"The {kind} {name} is not known, and is left out." for kind, name in sorted(manifest.unknown)]
-        controllers.expect(len(manifest.pods) + sum(workload.wanted for workload in manifest.workloads))
         for pod in self._world.all(Pod):
             running[workload_of(pod)].append(pod)
+        wanted = {workload: workload.wanted_in_place_of(running[workload.ref]) for workload in manifest.workloads}
+        controllers.expect(len(manifest.pods) + sum(wanted.values()))
         for obj in manifest.objects:
             if isinstance(obj, Pod):
                 controllers.add(obj)
@@ -116,14 +117,14 @@ class Changes:
                 isinstance(obj, PersistentVolume | PersistentVolumeClaim) and self._world.get(type(obj), obj.key)
             ):
                 self._world.put(obj)  # Applying a claim again does not part it from its volume.
-        for workload in manifest.workloads:
+        for workload, replicas in wanted.items():
             for pod in running[workload.ref]:
                 controllers.delete(pod)
             if workload.kind == "DaemonSet":
                 made = daemons(workload, self._world.all(Node))
             else:
-                free = (f"{workload.manifest.name}-new-{number}" for number in range(workload.wanted))
-                made = workload.replicas(workload.wanted) if workload.kind == "StatefulSet" else workload.named(free)
+                free = (f"{workload.manifest.name}-new-{number}" for number in range(replicas))
+                made = workload.replicas(replicas) if workload.kind == "StatefulSet" else workload.named(free)
             for obj in made.needs:
                 self._world.put(obj)
             for pod in made.pods:

@@ -68,7 +68,7 @@ class Ordinals(Model):
 class WorkloadSpec(Model):
     template: PodTemplate = msgspec.field(default_factory=PodTemplate)
     selector: LabelSelector | None = None
-    replicas: Count = 1
+    replicas: Count | None = None
     parallelism: Count = 1
     completions: Count | None = None
     ordinals: Ordinals = msgspec.field(default_factory=Ordinals)

@@ -58,6 +58,11 @@ def workload_of(pod: Pod) -> WorkloadRef | None:
     return WorkloadRef(owner.kind, pod.namespace, owner.name)
 
 
+def identity_labels(pod_name: str) -> Labels:
+    """What a StatefulSet gives each of its pods alone."""
+    return {"statefulset.kubernetes.io/pod-name": pod_name, "apps.kubernetes.io/pod-index": pod_name.rpartition("-")[2]}
+
+
 class Replicas(NamedTuple):
     pods: list[Pod]
     needs: list[Object]  # Their controller and claims, which must be in the cluster when they are judged.
@@ -83,7 +88,13 @@ class Workload:
         spec = self.manifest.spec
         if self.kind in ("Job", "CronJob"):
             return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
-        return spec.replicas
+        return 1 if spec.replicas is None else spec.replicas
+
+    def wanted_in_place_of(self, running: list[Pod]) -> int:
+        """A manifest that leaves `replicas` to an autoscaler does not change it."""
+        keeps_count = self.kind in ("Deployment", "StatefulSet") and self.manifest.spec.replicas is None
+        alive = sum(not (pod.finished or pod.deleting) for pod in running)
+        return alive if keeps_count and alive else self.wanted
 
     @property
     def finished(self) -> bool:
@@ -136,11 +147,7 @@ class Workload:
             case "DaemonSet":
                 return {REVISION_HASH: revision}
             case "StatefulSet":
-                return {
-                    REVISION_HASH: f"{name}-{revision}",
-                    "statefulset.kubernetes.io/pod-name": pod_name,
-                    "apps.kubernetes.io/pod-index": pod_name.rpartition("-")[2],
-                }
+                return {REVISION_HASH: f"{name}-{revision}"} | identity_labels(pod_name)
         return {"job-name": name, "batch.kubernetes.io/job-name": name}
 
     def _spec(self, pod_name: str) -> ManifestSpec:

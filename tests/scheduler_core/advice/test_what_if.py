@@ -128,6 +128,16 @@ def test_a_manifest_of_a_running_workload_takes_the_place_of_its_pods():
     assert answer.spread[0].after == {"a": 1, "b": 1}
 
 
+@pytest.mark.parametrize(("running", "expected"), [(0, 1), (3, 3)])
+def test_a_manifest_without_replicas_keeps_the_number_that_run(running, expected):
+    autoscaled = deployment("web", 1)
+    del autoscaled["spec"]["replicas"]
+
+    answer = forecast([*TWO_ZONES, *(member("web", index, on="a") for index in range(running))], apply=[autoscaled])
+
+    assert len(answer.placed) == expected
+
+
 @pytest.mark.parametrize("name", ["web", "default/web-0"])
 def test_how_many_more_fit_evicts_no_one(name):
     pods = member("web", 0, "1500m", on="a", priority=10), member("batch", 0, "2", on="b")
