@@ -1,13 +1,10 @@
 """/healthz and /readyz. They are middleware, as a kubelet has no login, no TLS, and a pod's address for a host."""
 
-from collections.abc import Callable
-
 from django.db import Error
 from django.http import HttpRequest, HttpResponse
 
+from dashboard.access.middleware import Handler
 from scheduler_core.models import Worker
-
-Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def answer_probes(get_response: Handler) -> Handler:

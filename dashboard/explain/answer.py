@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dashboard.explain.causes import Cause, causes_of
-from dashboard.explain.words import count, some
+from dashboard.explain.words import some
+from dashboard.wording import counted
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.matching import meeting
 from scheduler_core.engine.failures import Failed
@@ -60,7 +61,7 @@ def _lead(verdict: Verdict, left: Mask, passed: list[Question]) -> str:
     traits = " and that ".join(_PHRASES[question.topic][len(rows) > 1].format(question.resource) for question in passed)
     if len(rows) == 1:
         return f"On {verdict.cluster.nodes.names[rows[0]]}, the one node that {traits}:"
-    return f"On the {count(len(rows), 'node')} that {traits}:"
+    return f"On the {counted(len(rows), 'node')} that {traits}:"
 
 
 def _fault(cause: Cause) -> str:
@@ -71,7 +72,7 @@ def _fault(cause: Cause) -> str:
 def _obstacles(causes: list[Cause], among: Mask, brief: bool, besides: bool = False) -> Iterator[str]:
     for cause in sorted(causes, key=lambda cause: -np.count_nonzero(cause.nodes & among)):
         if stopped := int(np.count_nonzero(cause.nodes & among)):
-            share = f" on {count(stopped, 'node')}" if stopped < np.count_nonzero(among) else ""
+            share = f" on {counted(stopped, 'node')}" if stopped < np.count_nonzero(among) else ""
             if besides:
                 share = f", which rules out {stopped:,} more"
             yield f"{cause.title}{share}: {_absent_label(cause) or cause.numbers(among, brief)}"

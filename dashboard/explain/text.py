@@ -11,7 +11,8 @@ from dashboard.explain.folding import Group, fold
 from dashboard.explain.gaps import describe_gaps
 from dashboard.explain.inquiry import Inquiry
 from dashboard.explain.remarks import remarks
-from dashboard.explain.words import clipped, count, some, table
+from dashboard.explain.words import clipped, some, table
+from dashboard.wording import counted
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.files.workloads import workload_of
 
@@ -45,12 +46,14 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
 
 
 def _tally(inquiry: Inquiry, groups: list[Group]) -> str:
-    nodes = count(inquiry.cluster.nodes.count, "node")
+    nodes = counted(inquiry.cluster.nodes.count, "node")
     if not groups:
-        return f"No pod is pending, among {count(len(inquiry.cluster.pods), 'pod')} and {nodes}."
+        return f"No pod is pending, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
     refused = sum(len(group.subjects) for group in groups if not group.fits)
     judged = len(inquiry.subjects)
-    return f"{count(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
+    return (
+        f"{counted(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
+    )
 
 
 def _passed_over(inquiry: Inquiry) -> Iterator[str]:
@@ -72,7 +75,7 @@ def _overview(inquiry: Inquiry, groups: list[Group]) -> Iterator[str]:
         rows.append((f"{len(group.subjects):,}", verdict.pod.key, brief))
     yield from table(rows, numbers=(0,))
     if unshown := sum(len(group.subjects) for group in groups[GROUPS_IN_BRIEF:]):
-        yield f"And {count(unshown, 'more pod')}, which --output json lists."
+        yield f"And {counted(unshown, 'more pod')}, which --output json lists."
 
 
 def _in_full(inquiry: Inquiry, group: Group) -> Iterator[list[str]]:
@@ -96,7 +99,7 @@ def _headline(group: Group, verdict: Verdict) -> str:
         name = f"{name} (from the template of a {subject.template.kind})"
     elif others := len(group.subjects) - 1:
         name = f"{name} (and {others:,} more like it)"
-    fit = f"fits on {f'{len(verdict.rows):,}' if verdict.fits else 'none'} of {count(total, 'node')}"
+    fit = f"fits on {f'{len(verdict.rows):,}' if verdict.fits else 'none'} of {counted(total, 'node')}"
     if subject.placed_on:
         return f"{name} is on {subject.placed_on}. Judged afresh, it {fit}."
     if gates := subject.pod.spec.scheduling_gates:

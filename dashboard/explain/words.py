@@ -5,10 +5,6 @@ from collections.abc import Iterator, Sequence
 LONGEST_CELL = 300
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some(names: Sequence[str], shown: int = 3, separator: str = ", ") -> str:
     """`a, b, c and 7 more`. It never hides just one, which would take as much room to say."""
     if len(names) <= shown + 1:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from dashboard.explain.words import count, some
+from dashboard.explain.words import some
+from dashboard.wording import counted
 from scheduler_core.advice.preview import Difference
 from scheduler_core.advice.spread import ByZone
 from scheduler_core.advice.what_if.forecast import Fate, Forecast, Origin, Room
@@ -54,22 +55,22 @@ def headline(forecast: Forecast) -> list[str]:
     needing = len(forecast.placed) - relieved + stranded
     sentences = []
     if stranded:
-        sentences.append(f"{stranded:,} of {count(needing, 'pod')} that would need a node would stay pending.")
+        sentences.append(f"{stranded:,} of {counted(needing, 'pod')} that would need a node would stay pending.")
     elif needing:
         sentences.append(
-            f"{count(needing, 'pod')} would need a node, and {'all' if needing > 1 else 'it'} would find one."
+            f"{counted(needing, 'pod')} would need a node, and {'all' if needing > 1 else 'it'} would find one."
         )
     if forecast.lost:
-        sentences.append(f"{count(len(forecast.lost), 'pod')} would end, with no controller to start another.")
+        sentences.append(f"{counted(len(forecast.lost), 'pod')} would end, with no controller to start another.")
     if forecast.preempted:
-        sentences.append(f"{count(len(forecast.preempted), 'pod')} would be preempted.")
+        sentences.append(f"{counted(len(forecast.preempted), 'pod')} would be preempted.")
     if relieved:
-        sentences.append(f"{relieved:,} of {count(relieved + backlog, 'pending pod')} would be placed.")
+        sentences.append(f"{relieved:,} of {counted(relieved + backlog, 'pending pod')} would be placed.")
     if forecast.room:
         sentences.insert(1 if stranded else 0, _room(forecast.room))
     sentences = sentences or ["No pod would be placed or displaced."]
     if backlog and not relieved:
-        sentences.append(f"{count(backlog, 'pod')} would still be pending, as now.")
+        sentences.append(f"{counted(backlog, 'pod')} would still be pending, as now.")
     return sentences
 
 
@@ -77,7 +78,7 @@ def _room(room: Room) -> str:
     if not room.more:
         return f"No more of {room.of} would fit."
     number = f"At least {room.more:,}" if room.at_least else f"{room.more:,}"
-    return f"{number} more of {room.of} would fit, on {count(room.nodes, 'node')}."
+    return f"{number} more of {room.of} would fit, on {counted(room.nodes, 'node')}."
 
 
 def by_zone(pods: ByZone) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from dashboard.explain.words import clipped, count, table
+from dashboard.explain.words import clipped, table
 from dashboard.simulate.digest import by_zone, grouped, headline
+from dashboard.wording import counted
 from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.what_if.forecast import Fate, Forecast
 
@@ -32,7 +33,7 @@ def backlog_in_text(backlog: Backlog) -> Iterator[str]:
     if not backlog.refused:
         yield "No pod is refused."
     elif not backlog.changes:
-        yield f"No change to the cluster that Berth may advise places any of {count(backlog.refused, 'refused pod')}."
+        yield f"No change to the cluster that Berth may advise places any of {counted(backlog.refused, 'refused pod')}."
     for relief in backlog.changes:
         yield f"{relief.fix.summary}: places {relief.places:,} of {backlog.refused:,}"
         yield from (f"  {relief.fix.gives_up}", f"  $ {relief.fix.command}")
@@ -48,4 +49,4 @@ def _section(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: Seque
         yield ""
         yield from table([heads, *rows[:ROWS_SHOWN]], numbers)
     if len(rows) > ROWS_SHOWN:
-        yield f"And {count(len(rows) - ROWS_SHOWN, 'more row')}, which --output json lists."
+        yield f"And {counted(len(rows) - ROWS_SHOWN, 'more row')}, which --output json lists."

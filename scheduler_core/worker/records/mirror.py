@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reports import LedgerEntry, NodeReport, PodReport, Report
+from scheduler_core.objects.files.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
@@ -80,7 +81,7 @@ class MirrorRows:
             report.node,
             ready,
             f" {' '.join(report.services)} " if report.services else "",
-            meta.labels.get("pod-template-hash") or meta.labels.get("controller-revision-hash", ""),
+            meta.labels.get(TEMPLATE_HASH) or meta.labels.get(REVISION_HASH, ""),
             text(f"{owner.kind}/{owner.name}") if owner else "",
             text(report.cause),
             recurring_moment(pod.created or now),
