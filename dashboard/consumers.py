@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
+import django.db
 from channels.auth import get_user
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
@@ -33,7 +34,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def connect(self) -> None:
         if self._from_own_page() and await self._logged_in():
             await self.accept()
-            self._hinting = asyncio.create_task(self._hint_while_logged_in())
+            self._hinting = asyncio.create_task(self._hint_then_close())
         else:
             await self.close()
 
@@ -44,6 +45,14 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def changed(self, message: dict[str, Any]) -> None:
         self._changed.set()
 
+    async def _hint_then_close(self) -> None:
+        try:
+            await self._hint_while_logged_in()
+        except django.db.Error:
+            await self.close()  # The login cannot be checked just now. The page says so, and tries again.
+        else:
+            await self.close(LOGGED_OUT)
+
     async def _hint_while_logged_in(self) -> None:
         # The first hint goes out unasked: it is how a page catches up with what it missed.
         while True:
@@ -53,7 +62,6 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), MAX_GAP_SECONDS - MIN_GAP_SECONDS)
             if not await self._logged_in():
-                await self.close(LOGGED_OUT)
                 return
 
     def _from_own_page(self) -> bool:

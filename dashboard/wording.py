@@ -39,6 +39,10 @@ PLAIN_REASONS = {
     "node(s) didn't match pod affinity rules": "Pod affinity not met",
     "node(s) didn't match pod anti-affinity rules": "Pod anti-affinity not met",
     "node(s) didn't satisfy existing pods anti-affinity rules": "Another pod's anti-affinity forbids it",
+    "node(s) didn't satisfy plugin(s) [NodeAffinity]": "Not its node",
+    "node(s) didn't match PersistentVolume's node affinity": "Volume out of reach",
+    "node(s) had no available volume zone": "Volume in another zone",
+    "node(s) didn't find available persistent volumes to bind": "No volume to bind",
 }
 
 

@@ -7,28 +7,11 @@ from itertools import takewhile
 import numpy as np
 
 from dashboard.explain.words import some
+from dashboard.wording import plain
 from scheduler_core.cluster.arrays import Mask, Rows
 from scheduler_core.engine.failures import Failed
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.quantity import format_amount
-
-# kube-scheduler's words make poor headings. A reason that is not listed keeps them.
-_TITLES = {
-    "node(s) didn't match Pod's node affinity/selector": "Node affinity/selector",
-    "node(s) didn't satisfy plugin(s) [NodeAffinity]": "Not its node",
-    "node(s) had untolerated taint(s)": "Untolerated taint",
-    "node(s) were unschedulable": "Unschedulable",
-    "node(s) were not ready": "Not ready",
-    "node(s) were out of sync": "Out of sync",
-    "node(s) didn't have free ports for the requested pod ports": "Host port taken",
-    "node(s) didn't match pod affinity rules": "Pod affinity",
-    "node(s) didn't match pod anti-affinity rules": "Pod anti-affinity",
-    "node(s) didn't satisfy existing pods anti-affinity rules": "Other pods' anti-affinity",
-    "node(s) didn't match pod topology spread constraints": "Topology spread",
-    "node(s) didn't match PersistentVolume's node affinity": "Volume out of reach",
-    "node(s) had no available volume zone": "Volume in another zone",
-    "node(s) didn't find available persistent volumes to bind": "No volume to bind",
-}
 
 _TALLIED_IN_BRIEF = 10
 
@@ -63,7 +46,7 @@ class Cause:
 
     @property
     def title(self) -> str:
-        return title(self.reason)
+        return plain(self.reason)
 
     def numbers(self, among: Mask, brief: bool = False) -> str:
         """What lies behind the reason, on those of these nodes to which it applies, or if brief on one of many."""
@@ -93,11 +76,6 @@ class Cause:
         return words + (
             f"; even empty, the largest of them has {format_amount(resource, largest)}" if largest < wanted else ""
         )
-
-
-def title(reason: str) -> str:
-    words = _TITLES.get(reason) or reason.removeprefix("node(s) ")
-    return words[0].upper() + words[1:]
 
 
 def causes_of(verdict: Verdict) -> list[Cause]:

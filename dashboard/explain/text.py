@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from dashboard.explain.answer import Answer, answer
-from dashboard.explain.causes import causes_of, title
+from dashboard.explain.causes import causes_of
 from dashboard.explain.fixes import fixes_in_text
 from dashboard.explain.folding import Group, fold
 from dashboard.explain.gaps import describe_gaps
 from dashboard.explain.inquiry import Inquiry
 from dashboard.explain.remarks import remarks
 from dashboard.explain.words import clipped, some, table
-from dashboard.wording import counted
+from dashboard.wording import counted, plain
 from scheduler_core.engine.verdict import Verdict
 from scheduler_core.objects.files.workloads import workload_of
 
@@ -142,7 +142,7 @@ def _nearest_misses(verdict: Verdict, found: Answer, placed_on: str) -> Iterator
     lines, before = [], None
     for row in rows[:MISSES_SHOWN]:
         failures = verdict.failures(row)
-        texts = ["The same"] if failures == before else [f"{title(one.reason)}: {one.detail}" for one in failures]
+        texts = ["The same"] if failures == before else [f"{plain(one.reason)}: {one.detail}" for one in failures]
         lines += [("" if index else nodes.names[row], text) for index, text in enumerate(texts)]
         before = failures
     if lines:

@@ -3,15 +3,13 @@
 from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.objects.base import Object
-from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.policy.policy import Policy
 
 
 class Replica:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.cluster = policy, Cluster()
-        fits = policy.filters(NodeResourcesFit)
-        self.cluster.states.is_ignored = lambda resource: any(fit.ignores(resource) for fit in fits)
+        self.cluster.states.is_ignored = policy.ignores
         self._held: dict[int, Object] = {}  # By identity: a cache replaces an object that changes, and never edits it.
 
     def follow(self, objects: list[Object], now: float, pace: Pace) -> None:

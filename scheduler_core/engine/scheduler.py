@@ -17,7 +17,6 @@ from scheduler_core.engine.roles import Role
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.stages import SchedulingGates
 from scheduler_core.policy.policy import Policy
 
@@ -102,8 +101,7 @@ class Scheduler:
 
     def set_policy(self, policy: Policy, revision: int | None) -> None:
         self._context.policy, self._context.revision = policy, revision
-        fits = policy.filters(NodeResourcesFit)
-        self.cluster.states.is_ignored = lambda resource: any(fit.ignores(resource) for fit in fits)
+        self.cluster.states.is_ignored = policy.ignores
         for row in self.cluster.nodes.row_of.values():
             self.cluster.review_node(row)
         if self.leading:

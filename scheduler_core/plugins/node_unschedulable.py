@@ -14,4 +14,6 @@ class NodeUnschedulable(Filter):
 
     def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if not pod.tolerates(CORDON):
-            yield Rejection(cluster.nodes.cordoned, "node(s) were unschedulable", lambda row: "the node is cordoned")
+            yield Rejection(
+                cluster.nodes.cordoned, "node(s) were unschedulable", lambda row: "it is marked unschedulable"
+            )

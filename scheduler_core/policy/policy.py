@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.base import Plugin
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import ClientConnection, LeaderElection, ProfileConfig
@@ -39,6 +40,10 @@ class Policy:
     def filters(self, kind: type[Kind]) -> list[Kind]:
         """That plugin of each profile in which it filters."""
         return [plugin for profile in self.profiles.values() if (plugin := profile.at("filter", kind))]
+
+    def ignores(self, resource: str) -> bool:
+        """Whether some profile leaves the resource to someone else, so that nodes need not report it."""
+        return any(fit.ignores(resource) for fit in self.filters(NodeResourcesFit))
 
     def check_safe_to_bind(self, replace_default_scheduler: bool) -> None:
         """A file copied from kube-scheduler must not start a fight with it."""

@@ -85,7 +85,9 @@ class Runtime:
         self._following.stop(0)
         self._collecting.stop(1)  # First, since it would take the coming end of leadership for a loss.
         if self.loop.stop(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
-            while self._take(self.loop.scheduler.report(), self.pulse):
+            # With the Lease given up, the mirror is the successor's, where there can be one.
+            last = self.pulse._replace(leading=self.pulse.leading and not settings.REDIS_URL)
+            while self._take(self.loop.scheduler.report(), last):
                 pass
         if not (self._storing.stop(10) and self._following.stop(10)):
             return

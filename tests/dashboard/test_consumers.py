@@ -6,6 +6,7 @@ from asgiref.sync import sync_to_async
 from asgiref.testing import ApplicationCommunicator
 from channels.layers import get_channel_layer
 from django.contrib.auth.models import User
+from django.db import OperationalError
 from django.test import Client
 
 from dashboard import consumers
@@ -129,3 +130,14 @@ async def test_the_socket_ends_with_the_login(operator, gaps, end):
         await sync_to_async(end)(operator)
         await change()
         assert await socket.receive_output(PATIENCE) == {"type": "websocket.close", "code": consumers.LOGGED_OUT}
+
+
+async def test_the_socket_is_closed_when_the_login_cannot_be_checked(operator, gaps, monkeypatch):
+    async def database_down(scope):
+        raise OperationalError
+
+    async with socket_of(operator) as socket:
+        assert await opened(socket)
+        monkeypatch.setattr(consumers, "get_user", database_down)
+        await change()
+        assert await socket.receive_output(PATIENCE) == {"type": "websocket.close"}

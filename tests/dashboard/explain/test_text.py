@@ -56,24 +56,24 @@ def text(explain):
         (
             {"nodeSelector": {"pool": "batch"}},
             " On batch, the one node that it selects:",
-            ["Untolerated taint: does not tolerate dedicated=batch:NoSchedule"],
+            ["Taint not tolerated: does not tolerate dedicated=batch:NoSchedule"],
         ),
         (
             {"affinity": node_affinity(named("a")), "nodeSelector": {"disk": "hdd"}},
             " On a, the one node that it is pinned to:",
-            ["Node affinity/selector: wants disk=hdd, node has ssd"],
+            ["Node selector or affinity not matched: wants disk=hdd, node has ssd"],
         ),
         (
             {"nodeSelector": {"disk": "sdd"}},
             "",
-            ["Node affinity/selector: no node matches disk=sdd; nodes have 'hdd', 'ssd'"],
+            ["Node selector or affinity not matched: no node matches disk=sdd; nodes have 'hdd', 'ssd'"],
         ),
         (
             {"requests": {GPU: 1}},
             " On gpu, the one node that has nvidia.com/gpu and that admits it:",
             [
                 "Insufficient nvidia.com/gpu: needs 1 nvidia.com/gpu; none is free",
-                "Out of sync, which rules out 1 more: Its pods request 1 nvidia.com/gpu where it reports 0",
+                "Node is out of sync, which rules out 1 more: Its pods request 1 nvidia.com/gpu where it reports 0",
             ],
         ),
         (
