@@ -54,7 +54,8 @@ class Child:
 
 class Supervisor:
     def __init__(self, arguments: list[str], pages: socket.socket, metrics: socket.socket | None) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):  # A script's `berth up &` inherits SIGINT as ignored.
+            signal.signal(number, signal.default_int_handler)
         self._worker = Child("_worker", arguments, metrics)
         self._web = Child("_web", [], pages)
 

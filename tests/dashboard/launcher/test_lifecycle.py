@@ -35,6 +35,18 @@ def test_the_first_start_tells_a_random_password_and_the_second_does_not(start_b
     assert second.stop() == 0
 
 
+def test_ctrl_c_stops_one_that_a_script_started_in_the_background(start_berth):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # As a shell does for `berth up &`.
+    try:
+        berth = start_berth()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+    berth.signal_all(signal.SIGINT)
+    assert berth.popen.wait(60) == 0
+    assert "started again" not in berth.output
+
+
 def test_a_child_that_crashes_is_started_again_and_none_outlives_a_killed_launcher(start_berth):
     berth = start_berth()
     before = children_of(berth)
