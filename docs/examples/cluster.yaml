@@ -22,10 +22,12 @@ items:
     spec:
       nodeName: node-1
       containers: [{name: catalog, image: "catalog:4", resources: {requests: {cpu: 6800m, memory: 12Gi}}}]
+    status: {phase: Running}
   - metadata: {namespace: shop, name: postgres}
     spec:
       nodeName: node-2
       containers: [{name: postgres, image: "postgres:17", resources: {requests: {cpu: 7, memory: 24Gi}}}]
+    status: {phase: Running}
   - metadata: {namespace: shop, name: checkout}
     spec:
       containers: [{name: checkout, image: "checkout:9", resources: {requests: {cpu: 6, memory: 4Gi}}}]
