@@ -102,6 +102,8 @@ def _of_refusal(decision: DecisionRecord, explanation: Explanation) -> Answer:
     evidence = explanation.evidence
     if not evidence.nodes:
         return Answer("No node fits, because the cluster has none.")
+    if evidence.pod_at_fault:
+        return Answer(f"No choice of node can help: {decision.cause}.")
     nearest = evidence.misses[0] if evidence.misses else None
     if nearest is None or not any(failure.detail for failure in nearest.failed):
         return Answer(f"No node fits: {plain(decision.cause)}.", _tally(explanation))

@@ -16,6 +16,7 @@ def gather(verdict: Verdict) -> Evidence:
         evidence.ranking = _ranking(verdict, int(verdict.rows.searchsorted(verdict.chosen_row)))
     else:
         evidence.misses = [Miss(nodes.names[row], verdict.failures(row)) for row in verdict.nearest_misses(KEPT_MISSES)]
+        evidence.pod_at_fault = bool(verdict.pod_fault)
         evidence.only_berth_refuses = _stock_rules_accept(verdict)
     return evidence
 

@@ -49,7 +49,11 @@ class Narrowing(NamedTuple):
 
     @property
     def main_obstacle(self) -> Failed:
-        return max(self.obstacles, key=lambda failure: np.count_nonzero(failure.nodes & self.left))
+        def weight(failure: Failed) -> tuple[int, bool]:
+            # A node that is down is tainted for it, and then the taint is only the symptom.
+            return int(np.count_nonzero(failure.nodes & self.left)), failure.plugin.name == "NodeHealth"
+
+        return max(self.obstacles, key=weight)
 
 
 def narrow(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Narrowing:

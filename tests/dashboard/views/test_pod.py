@@ -4,6 +4,7 @@ from scheduler_core.models import DecisionRecord
 from tests.builders import node, pod
 from tests.dashboard.reading import text
 from tests.stage import Stage
+from tests.storage_builders import mounts
 
 RUNNING = {"phase": "Running"}
 
@@ -138,3 +139,11 @@ def test_an_observer_quotes_the_scheduler_and_admits_what_it_cannot_see(get):
 @pytest.mark.parametrize("path", ["default/nothing/", "default/a%00b/", "default/web-0/?decision=1"])
 def test_what_does_not_exist_is_not_found(shop, get, path):
     assert get(f"/pods/{path}").status_code == 404
+
+
+def test_a_missing_claim_is_blamed_on_no_node(get):
+    Stage(node("a"), pod("db", volumes=mounts("data")))
+    assert (
+        text(get("/pods/default/db/"), "answer")
+        == 'No choice of node can help: persistentvolumeclaim "data" not found.'
+    )

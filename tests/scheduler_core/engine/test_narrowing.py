@@ -1,6 +1,6 @@
 import pytest
 
-from tests.builders import GPU, node, pod
+from tests.builders import GPU, enabling, node, pod
 from tests.judging import judged
 
 TAINT = [{"key": "dedicated", "effect": "NoSchedule"}]
@@ -25,3 +25,9 @@ POOL = {"pool": "batch"}
 )
 def test_the_cause_is_what_stops_the_pod_on_the_nodes_that_it_is_meant_for(subject, special, cause):
     assert judged(subject, *CROWD, *special).cause == cause
+
+
+def test_a_node_that_is_down_is_blamed_for_that_and_not_for_its_taint():
+    down = node("x", POOL, ready="Unknown", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    verdict = judged(pod("p", nodeSelector=POOL), *CROWD, down, profile=enabling(NodeHealth={}))
+    assert verdict.cause == "node(s) were not ready"
