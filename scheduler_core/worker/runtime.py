@@ -1,5 +1,6 @@
 """The scheduler and the threads that serve it. Each does one job, so a slow database or broker holds up no other."""
 
+import gc
 import logging
 import time
 from concurrent.futures import Future, InvalidStateError
@@ -30,6 +31,8 @@ COLLECT_SECONDS = 0.25
 STORE_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
 SOURCE_STOP_SECONDS = 4.0
+# Python collects when the number of objects grows. In a steady cluster it does not, and errors' cycles would pile up.
+SWEEP_SECONDS = 120
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +55,8 @@ class Runtime:
         self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish)
         self._storing = Periodic("recorder", STORE_SECONDS, self._store, self.finish)
         self._following = Periodic("policy follower", FOLLOW_SECONDS, self._follow, self.finish)
-        self._threads = [self._collecting, self._storing, self._following]
+        sweeping = Periodic("garbage collector", SWEEP_SECONDS, gc.collect, self.finish)
+        self._threads = [self._collecting, self._storing, self._following, sweeping]
         if settings.REDIS_URL:
             self._threads.append(Periodic("hint sender", COLLECT_SECONDS, self._hints.send, self.finish))
 

@@ -39,6 +39,8 @@ class Connection(asyncio.Protocol):
         try:
             if proxy:
                 await connection._tunnel(proxy, server)
+            if connection._failure:
+                raise connection._failure
             if server.scheme == "https":
                 name = credentials.tls_server_name or server.raw_host
                 secured = await loop.start_tls(connection._transport, connection, credentials.tls, server_hostname=name)
@@ -73,9 +75,13 @@ class Connection(asyncio.Protocol):
         return self._take_body()
 
     def close(self, failure: OSError | None = None) -> None:
-        self._failure = self._failure or failure or ConnectionError("the connection was closed")
+        if self._failure:
+            return
+        self._failure = failure or ConnectionError("the connection was closed")
         self._timer.cancel()
         self._transport.abort()
+        # Each of these refers back to this object, and the cycle would keep the TLS buffers until a full collection.
+        del self._parser, self._transport, self._timer
         self._wake()
 
     async def _tunnel(self, proxy: URL, server: URL) -> None:
@@ -115,6 +121,8 @@ class Connection(asyncio.Protocol):
         self._timer = self._loop.call_later(self._patience, self._check_silence)
 
     def data_received(self, data: bytes) -> None:
+        if self._failure:
+            return
         self._active_at = time.monotonic()
         try:
             self._parser.feed_data(data)
