@@ -36,7 +36,8 @@ class Call(NamedTuple):
 class ControlPlane(ApiClient):
     """`kubeconfig` is for the scheduler under test."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, etcd_flags=None):
+        self._etcd_flags = etcd_flags or {}
         self.folder, self.port = folder, free_port()
         self.certificate, self.key = folder / "server.crt", folder / "server.key"
         self.token, self._admin_token = secrets.token_hex(), secrets.token_hex()
@@ -133,7 +134,7 @@ class ControlPlane(ApiClient):
         flags = {"data-dir": self.folder / "etcd", "unsafe-no-fsync": "true", "initial-cluster": f"default={peer}"}
         flags |= dict.fromkeys(("listen-client-urls", "advertise-client-urls"), self._etcd_url)
         flags |= dict.fromkeys(("listen-peer-urls", "initial-advertise-peer-urls"), peer)
-        self._start("etcd", "etcd", flags)
+        self._start("etcd", "etcd", flags | self._etcd_flags)
 
     def _start(self, role, name, flags):
         command = [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]

@@ -30,18 +30,23 @@ class Fault:
     retry_after: int | None = None
     arrives: bool = False  # The server gets the request, though its answer is lost.
     hold: bool = False  # Keep the request, or the rest of a stream, until the fault is ended.
+    delay: float = 0  # Keep the request for this many seconds.
     drop: str = ""  # Leave out the lines of a stream that contain this.
     hits: int = 0
 
     def matches(self, line):
         return self.hits < self.times and re.match(self.pattern, line)
 
+    @property
+    def fails(self):
+        return not (self.hold or self.delay or self.drop)
+
     def end(self):
         self.times = 0
 
 
 class FaultProxy:
-    """A fault with no `status`, `hold` or `drop` cuts the connection."""
+    """A fault with no `status`, `hold`, `delay` or `drop` cuts the connection."""
 
     def __init__(self, plane):
         self._plane, self._port = plane, free_port()
@@ -101,7 +106,8 @@ class FaultProxy:
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
             body = await request.read()
             await self._held(line)
-            fault = next((each for each in self._faults if each.matches(line) and not (each.hold or each.drop)), None)
+            await asyncio.sleep(sum(each.delay for each in self._faults if each.matches(line)))
+            fault = next((each for each in self._faults if each.matches(line) and each.fails), None)
             if not fault:
                 return await self._relay(request, line, body)
             fault.hits += 1

@@ -1,6 +1,7 @@
 """Lists in pages. Each object is decoded alone, so that an odd one costs only itself."""
 
 import logging
+from collections.abc import AsyncIterator
 from urllib.parse import urlencode
 
 import msgspec
@@ -71,9 +72,8 @@ class Reader:
             self.undecodable.add(meta.uid)
             log.warning("Skipping %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error)
 
-    async def list(self, field_selector: str = "") -> tuple[list[Object], str]:
-        """A consistent read, and the version to watch from."""
-        objects: list[Object] = []
+    async def pages(self, field_selector: str = "") -> AsyncIterator[tuple[list[Object], BareMeta]]:
+        """A consistent read. Every page carries its version."""
         query = {"limit": str(PAGE_SIZE)} | ({"fieldSelector": field_selector} if field_selector else {})
         while True:
             body = await self.client.get(f"{collection_path(self.kind)}?{urlencode(query)}")
@@ -81,7 +81,15 @@ class Reader:
                 page = msgspec.json.decode(body, type=Page)
             except msgspec.DecodeError:
                 raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
-            objects += filter(None, map(self.decode, page.items or ()))
+            yield list(filter(None, map(self.decode, page.items or ()))), page.metadata
             if not page.metadata.next_page:
-                return objects, page.metadata.resource_version
+                return
             query["continue"] = page.metadata.next_page
+
+    async def list(self, field_selector: str = "") -> tuple[list[Object], str]:
+        """All pages, and the version to watch from."""
+        objects: list[Object] = []
+        async for page, meta in self.pages(field_selector):
+            objects += page
+            version = meta.resource_version
+        return objects, version

@@ -98,15 +98,18 @@ class KubeSource:
         while True:
             await lease.acquire()
             log.info("Took the Lease as %s", self.identity)
-            # A standby's watches may lag behind its predecessor's last writes.
-            for kind in WRITTEN_BY_A_LEADER:
-                self._watchers[kind].list_again()
-            term = [asyncio.create_task(lease.keep()), asyncio.create_task(self._lead(cache, wire.only_if(lease.held)))]
+            leading = self._take_over(cache, wire.only_if(lease.held))
+            term = [asyncio.create_task(lease.keep()), asyncio.create_task(leading)]
             try:
                 await _first_to_end(term)
             finally:
                 await _cancel(term)
             log.warning("Lost the Lease, and stopped binding. %s", lease.problem)
+
+    async def _take_over(self, cache: Cache, wire: Wire) -> None:
+        # A standby's watches may lag behind its predecessor's last writes.
+        await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
+        await self._lead(cache, wire)
 
     async def _lead(self, cache: Cache, wire: Wire) -> None:
         for each in self._watchers.values():

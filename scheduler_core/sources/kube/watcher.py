@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # The server ends each watch after this long, with a bookmark, so a longer silence means a dead connection.
 WATCH_SECONDS = 25
+# A quiet watch learns the server's version only from that bookmark, which is due 2 s before the watch ends.
+CATCH_UP_WATCH_SECONDS = 3
 ASK_AGAIN_SECONDS = 60  # For a kind that is forbidden or not served.
 DENIALS_AT_START = 5  # A server that is starting denies everyone for a moment.
 NOT_ALWAYS_SERVED = (CSIStorageCapacity,)  # It is the one kind that came after Kubernetes 1.21.
@@ -37,6 +39,11 @@ class Change(msgspec.Struct, gc=False):
 _decode_changes = msgspec.json.Decoder(Change).decode_lines
 
 
+def _in_order(*versions: str) -> bool:
+    """False for versions that are not numbers, which prove nothing."""
+    return all(map(str.isdecimal, versions)) and list(versions) == sorted(versions, key=int)
+
+
 class Watcher:
     def __init__(self, client: Client, kind: type[Object], cache: Cache, optional: bool) -> None:
         self.reader = Reader(client, kind)
@@ -47,6 +54,7 @@ class Watcher:
         self.heard_at = 0.0
         self._client, self._kind, self._cache, self._optional = client, kind, cache, optional
         self._version = ""
+        self._catching_up = False
         self._following: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
@@ -63,6 +71,35 @@ class Watcher:
         """`current` is next set by a list that starts after this call."""
         self.current.clear()
         self._version = ""
+        self._follow_anew()
+
+    async def catch_up(self) -> None:
+        """Once this has returned and `current` is set, the cache holds every change made before the call."""
+        with contextlib.suppress(ApiError):  # The watcher's own list knows how to recover.
+            if self._version:
+                await self._list_unless_overtaken()
+                return
+        self.list_again()
+
+    async def _list_unless_overtaken(self) -> None:
+        """The watch goes on meanwhile. If it reaches the list's version, the other pages can tell nothing new."""
+        start = self._version
+        objects: list[Object] = []
+        try:
+            async for page, meta in self.reader.pages():
+                # A watch that began ahead of the server has followed an etcd that was since restored.
+                if _in_order(start, meta.resource_version, self._version):
+                    return
+                objects += page
+                if meta.next_page and not self._catching_up:
+                    self._catching_up = True
+                    self._follow_anew()
+        finally:
+            self._catching_up = False
+        self._adopt(objects, meta.resource_version)
+        self._follow_anew()
+
+    def _follow_anew(self) -> None:
         if self._following:
             self._following.cancel()
 
@@ -72,7 +109,7 @@ class Watcher:
             started = time.monotonic()
             try:
                 if not self._version:
-                    await self._list()
+                    self._adopt(*await self.reader.list())
                 await self._watch()
             except ApiError as error:
                 denials = denials + 1 if error.denied else 0
@@ -101,8 +138,7 @@ class Watcher:
             self.problem = str(error)
         await back_off(failures, error.retry_after)
 
-    async def _list(self) -> None:
-        objects, version = await self.reader.list()
+    def _adopt(self, objects: list[Object], version: str) -> None:
         self._replace(objects)
         self._version, self.heard_at, self.problem = version, time.time(), ""
 
@@ -116,7 +152,8 @@ class Watcher:
 
     async def _watch(self) -> None:
         query = {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self._version}
-        path = f"{collection_path(self._kind)}?{urlencode(query)}&timeoutSeconds={WATCH_SECONDS}"
+        seconds = CATCH_UP_WATCH_SECONDS if self._catching_up else WATCH_SECONDS
+        path = f"{collection_path(self._kind)}?{urlencode(query)}&timeoutSeconds={seconds}"
         async with contextlib.aclosing(self._client.stream(path)) as chunks:
             unfinished = b""
             async for chunk in chunks:

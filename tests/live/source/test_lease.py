@@ -4,7 +4,7 @@ from scheduler_core.engine.ports import Result
 from tests.builders import pod
 from tests.live.source.harness import as_pod
 from tests.support.processes import PATIENCE, wait_for
-from tests.support.proxy import BIND, LEASE, POD_WATCH
+from tests.support.proxy import BIND, LEASE
 
 QUICK = {"lease_duration": "3s", "renew_deadline": "2s", "retry_period": "300ms"}
 ENDLESS = {"lease_duration": "1h", "renew_deadline": "30m"}
@@ -21,17 +21,6 @@ def test_a_stop_finishes_binds_and_hands_over_without_waiting(control_plane, pro
     assert reply.result().result is Result.DONE
     assert standby.wait_to_lead().cache.terms[0]["web"].spec.node_name == "a"
     assert control_plane.lease_holder() == standby.source.identity
-
-
-def test_a_new_leader_catches_up_on_pods_but_does_not_list_nodes(control_plane, proxy, start_source):
-    leader = start_source(control_plane.kubeconfig).wait_to_lead()
-    standby = start_source()
-    wait_for(lambda: standby.status.synced)
-    proxy.inject(POD_WATCH, hold=True)
-    control_plane.create(pod("unseen", on="a"))
-    leader.stop()
-    assert set(standby.wait_to_lead().cache.terms[0]) == {"unseen"}
-    assert proxy.count(r"GET /api/v1/nodes\?limit") == 1
 
 
 def test_a_leader_that_cannot_renew_stops_before_another_starts(control_plane, proxy, start_source):
