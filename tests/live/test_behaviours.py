@@ -6,8 +6,8 @@ import pytest
 
 from scheduler_core.objects.node import REGION, ZONE
 from tests.builders import GPU, enabling, named, node, node_affinity, owned_by, pod, policy, requirement, service
+from tests.commands import query
 from tests.live import scenarios
-from tests.live.load import query
 from tests.live.scenarios import lands, place, refuse
 from tests.support.processes import wait_for
 

@@ -3,7 +3,8 @@
 import signal
 
 from tests.builders import node, policy
-from tests.live.load import job, query
+from tests.commands import query
+from tests.live.load import job
 from tests.live.scenarios import lands
 from tests.support.processes import wait_for
 from tests.support.proxy import BIND, POD_WATCH
@@ -38,6 +39,7 @@ def test_a_leader_paused_past_its_lease_binds_no_more_and_stands_by(control_plan
     busy = proxy.inject(BIND, status=429, retry_after=1)  # So that it is paused with binds in hand.
     wait_for(lambda: busy.hits > 5)
 
+    identity = control_plane.lease_holder()
     first.signal_all(signal.SIGSTOP)
     load.settle()
     busy.end()
@@ -49,7 +51,7 @@ def test_a_leader_paused_past_its_lease_binds_no_more_and_stands_by(control_plan
     assert proxy.count(BIND) <= binds + 1
 
     assert second.stop() == 0
-    wait_for(lambda: leads(first))
+    wait_for(lambda: control_plane.lease_holder() == identity)  # The same worker, not one started in its place.
     waiting = next(each for each in control_plane.pods() if not each["spec"].get("nodeName"))
     control_plane.create(node("extra", allocatable={"cpu": "64"}))
     assert lands(control_plane, job(waiting["metadata"]["name"])) == "extra"

@@ -1,7 +1,7 @@
 """Observe mode, with a read-only role, beside the real kube-scheduler."""
 
 from tests.builders import node, pod
-from tests.live.load import query
+from tests.commands import query
 from tests.live.roles import kubeconfig_allowed_to, reading
 from tests.live.scenarios import lands
 from tests.support.processes import Process, wait_for

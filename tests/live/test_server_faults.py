@@ -2,12 +2,13 @@
 
 import pytest
 
+from scheduler_core.objects.kinds import KINDS
 from tests.builders import node
-from tests.live.load import job
+from tests.live.load import ROOM, job
 from tests.live.roles import EVERYTHING, token_allowed_to
-from tests.live.scenarios import lands, refuse
+from tests.live.scenarios import lands, place, refuse
 from tests.support.processes import wait_for
-from tests.support.proxy import BIND, POD_WATCH
+from tests.support.proxy import BIND, NODE_WATCH, POD_WATCH, WATCH
 
 
 @pytest.fixture
@@ -22,6 +23,7 @@ def test_the_server_restarts(control_plane, start_berth, load):
     control_plane.start_api_server()
     load.settle()
     load.assert_mirrored_by(berth)
+    load.assert_no_restart()
 
 
 def test_the_server_answers_429_500_and_410_and_answers_to_binds_are_lost(proxy, berth, load):
@@ -36,7 +38,46 @@ def test_the_server_answers_429_500_and_410_and_answers_to_binds_are_lost(proxy,
     proxy.cut_watches()
     load.settle()
     load.assert_mirrored_by(berth)
+    load.assert_no_restart()
     assert all(fault.hits for fault in faults)
+
+
+def test_after_410_the_room_of_what_was_deleted_unseen_is_used(control_plane, proxy, berth, load):
+    place(control_plane, job("doomed"))
+    control_plane.create(node("doomed", unschedulable=True))
+    load.start()
+    load.wait_for_binds(30)
+    away = proxy.inject(WATCH, status=503)
+    proxy.cut_watches()
+    wait_for(lambda: away.hits >= len(KINDS))
+    control_plane.delete(job("doomed"))
+    control_plane.delete(node("doomed"))
+
+    proxy.inject(POD_WATCH, drop="DELETED")
+    proxy.inject(NODE_WATCH, drop="DELETED")
+    gone = [proxy.inject(watch, status=410, times=1) for watch in (POD_WATCH, NODE_WATCH)]
+    away.end()
+    load.settle()
+    load.assert_mirrored_by(berth)
+    load.assert_no_restart()
+    assert all(fault.hits for fault in gone)
+
+
+def test_a_bind_that_times_out_keeps_its_room_and_is_sent_again(control_plane, proxy, berth, load):
+    slow_bind = "POST .*/slow/binding"
+    stuck = proxy.inject(slow_bind, hold=True)
+    control_plane.create(job("slow"))
+    wait_for(lambda: stuck.hits)
+    load.start()
+    load.hurry()  # Pods now wait for the one room that is reserved.
+    wait_for(lambda: proxy.count(slow_bind) > 1)
+    load.wait_for_binds(ROOM - 1)
+
+    stuck.end()  # The bind that was given up arrives too.
+    lands(control_plane, job("slow"))
+    load.settle()
+    load.assert_mirrored_by(berth)
+    load.assert_no_restart()
 
 
 def test_a_watch_goes_silent(proxy, berth, load):
@@ -44,6 +85,7 @@ def test_a_watch_goes_silent(proxy, berth, load):
     silence = proxy.inject(POD_WATCH, hold=True, times=1)
     load.settle()
     load.assert_mirrored_by(berth)
+    load.assert_no_restart()
     assert silence.hits
 
 
@@ -56,6 +98,7 @@ def test_the_token_expires_and_is_replaced(control_plane, proxy, start_berth, lo
     proxy.revoked.add(control_plane.token)
     token.write_text(successor)
     load.settle()
+    load.assert_no_restart()
     assert control_plane.token not in berth.output
     assert successor not in berth.output
 
@@ -75,8 +118,8 @@ def test_binds_that_are_denied_or_overtaken_give_their_room_back(control_plane, 
     control_plane.bind(job("stolen"), "elsewhere")
     stuck.end()
     wait_for(lambda: control_plane.refusal_of(job("recreated")))
-    control_plane.delete(job("stolen"))
     load.settle()
+    load.assert_no_restart()
     assert control_plane.node_of(job("denied")) is None
 
     control_plane.create(node("late", {"late": "yes"}, allocatable={"cpu": "64"}))

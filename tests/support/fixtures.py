@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from tests.live.load import Load
 from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
 from tests.support.proxy import FaultProxy
@@ -27,6 +28,13 @@ def control_plane(shared_control_plane):
 def proxy(control_plane):
     with FaultProxy(control_plane) as running:
         yield running
+
+
+@pytest.fixture
+def load(control_plane):
+    load = Load(control_plane)
+    yield load
+    load.stop()
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from tests.support.processes import free_port
 
 WATCH = r"GET .*watch="
 POD_WATCH = r"GET /api/v1/pods\?.*watch="
+NODE_WATCH = r"GET /api/v1/nodes\?.*watch="
 BIND = r"POST .*/binding"
 LEASE = r".*/leases"
 FORWARDED = ("Authorization", "Content-Type", "Accept")
