@@ -6,6 +6,7 @@ from django.db import transaction
 
 from scheduler_core.errors import BadInput
 from scheduler_core.models.policy import Controls, Document, PolicyRevision
+from scheduler_core.models.text import text
 from scheduler_core.policy.loading import Policy, load_policy, read_policy
 
 Check = Callable[[Policy], None]  # Raises BadInput for a valid policy that this process must not run.
@@ -58,7 +59,7 @@ class PolicyFile:
             document = self._read()
         except BadInput as error:
             if self._seen != str(error):
-                Controls.objects.update(file_error=str(error))
+                Controls.objects.update(file_error=text(str(error)))
                 self._seen = str(error)
         else:
             if self._seen != document:

@@ -4,12 +4,13 @@ import time
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-import msgspec
 from django.utils import timezone
+from msgspec.structs import asdict
 
 from scheduler_core.engine.ports import SourceStatus
 from scheduler_core.engine.reports import LimiterState
 from scheduler_core.models import Worker
+from scheduler_core.models.text import text
 from scheduler_core.models.workers import SILENT_AFTER
 from scheduler_core.worker.options import Options
 
@@ -47,12 +48,13 @@ class Heartbeat:
         """Returns whether the row changed in more than its times and running counts."""
         news = state | pulse.status._asdict() | {"leading": pulse.leading}
         heard_at = news.pop("heard_at")
+        news |= {name: text(value) for name, value in news.items() if isinstance(value, str)}
         changed = news != self._news
         if changed or abs(pulse.at - self._written_at) >= BEAT_SECONDS:
             running = {
                 "seen_at": datetime.fromtimestamp(pulse.at, UTC),
                 "heard_at": datetime.fromtimestamp(heard_at, UTC) if heard_at else None,
-                "limiters": msgspec.to_builtins(pulse.limiters),
+                "limiters": [asdict(limiter) | {"profile": text(limiter.profile)} for limiter in pulse.limiters],
                 "queue_lengths": pulse.queue_lengths,
             }
             Worker(name=self._name, **self._fixed, **news, **running).save()

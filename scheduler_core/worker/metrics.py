@@ -61,6 +61,7 @@ class Metrics:
             "berth_recorder_buffered_decisions", "Decisions not stored yet.", lambda: recorder.buffered_decisions
         )
         self.gauge("berth_dropped_decisions", "Decisions lost since the start.", lambda: recorder.dropped_decisions)
+        self.gauge("berth_unstorable_records", "Rows left out since the start.", lambda: recorder.unstorable_records)
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(name, meaning, registry=self.registry).set_function(read)

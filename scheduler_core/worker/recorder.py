@@ -7,18 +7,15 @@ import logging
 import threading
 import time
 
-from django.db import DataError
-
 from scheduler_core.engine.reports import Report
+from scheduler_core.errors import first_line
 from scheduler_core.models.buckets import bucket_start
-from scheduler_core.worker.records.batch import Batch
+from scheduler_core.worker.records.batch import Batch, Loss
 from scheduler_core.worker.records.encoder import Encoder
+from scheduler_core.worker.records.tables import DECISIONS
 from scheduler_core.worker.records.writer import store
 
 BUFFER_BYTES = 128 << 20
-
-# What a value causes, and not an outage. Trying again would hold up every later record, and exiting every later pod.
-UNSTORABLE = (DataError, ValueError, OverflowError)
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +23,7 @@ logger = logging.getLogger(__name__)
 class Recorder:
     def __init__(self, buffer_bytes: int = BUFFER_BYTES) -> None:
         self.dropped_decisions = 0
+        self.unstorable_records = 0
         self._buffer_bytes = buffer_bytes
         self._encoder = Encoder()
         self._lock = threading.Lock()
@@ -43,17 +41,13 @@ class Recorder:
         return max(time.time() - oldest, 0) if oldest else 0.0
 
     def collect(self, report: Report, leading: bool) -> None:
-        lost = 0
-        try:
-            batch = self._encoder.encode(report)
-        except UNSTORABLE:
-            logger.exception("A report cannot be encoded, and is dropped.")
-            batch, lost = Batch(), len(report.decisions)
+        batch = self._encoder.encode(report)
+        self._count_unstorable(batch.unencodable)
         with self._lock:
             self._leading = leading
             self.dropped_decisions += report.totals.dropped_decisions
             room = self._buffer_bytes - self._storing.decision_bytes
-            self._count_dropped(lost + self._waiting.absorb(batch, room))
+            self._count_dropped(self._waiting.absorb(batch, room))
 
     def flush(self, lease_lapsed: bool = False) -> bool:
         """Returns whether it stored anything. If it raises, the rows wait for the next call."""
@@ -65,19 +59,26 @@ class Recorder:
             if not self._leading:
                 batch.forget_mirror()
         try:
-            if batch:
-                store(batch)
-        except UNSTORABLE:
-            logger.exception("The database refused a batch of records, which is dropped.")
-            with self._lock:
-                self._count_dropped(len(batch.decisions))
+            losses = store(batch) if batch else []
         except BaseException:
             with self._lock:
                 newer, self._waiting, self._storing = self._waiting, batch, Batch()
                 self._count_dropped(batch.absorb(newer, self._buffer_bytes))
             raise
         self._storing = Batch()
+        self._count_unstorable(losses)
         return bool(batch)
+
+    def _count_unstorable(self, losses: list[Loss]) -> None:
+        if not losses:
+            return
+        table, key, error = losses[0]
+        logger.error(
+            "Left out %s of the records. The %s %.200r cannot be stored: %s", len(losses), table, key, first_line(error)
+        )
+        with self._lock:
+            self.unstorable_records += len(losses)
+            self._count_dropped(sum(loss.table is DECISIONS for loss in losses))
 
     def _count_dropped(self, count: int) -> None:
         if count:

@@ -1,4 +1,7 @@
+import environ
 import pytest
+from django.db import connections
+from django.db.backends.postgresql.base import DatabaseWrapper
 
 from tests.commands import run_berth
 from tests.production.deployment import Deployment
@@ -24,6 +27,25 @@ def migrated_template(shared_postgres):
 def postgres(shared_postgres):
     yield shared_postgres
     shared_postgres.start()  # In case the test left it stopped.
+
+
+@pytest.fixture
+def django_on_postgres(postgres, migrated_template, django_db_blocker):
+    """This thread's models use a new PostgreSQL database."""
+    usual = connections["default"]
+    given = environ.Env.db_url_config(postgres.url(postgres.create_database(migrated_template)))
+    connections["default"] = DatabaseWrapper(usual.settings_dict | {"OPTIONS": {}} | given)
+    with django_db_blocker.unblock():
+        yield
+        connections["default"].close()
+    connections["default"] = usual
+
+
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.django_db(transaction=True)), "postgresql"])
+def either_database(request):
+    if request.param == "postgresql":
+        request.getfixturevalue("django_on_postgres")
+    return request.param
 
 
 @pytest.fixture

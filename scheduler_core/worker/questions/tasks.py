@@ -21,6 +21,7 @@ from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.errors import BadInput
 from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
+from scheduler_core.models.text import text
 from scheduler_core.objects.autoscaling import latest_about
 from scheduler_core.objects.files.dump import parse_dump
 from scheduler_core.policy.loading import parse_policy
@@ -90,7 +91,7 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
         check_size(snapshot.objects)
         answer = msgspec.json.encode(work(snapshot, share, *given)).decode()
     except BadInput as error:
-        problem = str(error).replace("\0", "")
+        problem = text(str(error))
     except live.NotWarm:
         problem = "The worker is still reading the cluster."
     except OutOfTime:

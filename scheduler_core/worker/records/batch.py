@@ -2,12 +2,21 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.worker.records.tables import MIRROR, Row, Table
 
 ROW_OVERHEAD_BYTES = 600  # Of a decision in memory, beside its evidence.
 MOST_TRANSITIONS = 20  # For each node, while the database is away.
+
+
+class Loss(NamedTuple):
+    """A row that is left out, since one of its values cannot be stored."""
+
+    table: Table
+    key: object
+    error: Exception
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Batch:
     buckets: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     oldest: float | None = None  # When its first report was made.
     decision_bytes: int = 0
+    unencodable: list[Loss] = field(default_factory=list)  # Of one report, so `absorb` leaves them.
 
     def __bool__(self) -> bool:
         return bool(self.decisions or self.survivors or self.buckets or any(self.mirror.values()))
@@ -31,6 +41,11 @@ class Batch:
         if row[0] not in self.decisions:
             self.decision_bytes += ROW_OVERHEAD_BYTES + len(row[-1])
         self.decisions[row[0]] = row
+
+    def lose_from_mirror(self, table: Table, key: str, error: Exception) -> None:
+        """An earlier row would pass for the present one, so it goes too."""
+        self.mirror[table][key] = None
+        self.unencodable.append(Loss(table, key, error))
 
     def absorb(self, newer: "Batch", most_bytes: int) -> int:
         """Returns how many of the newer decisions did not fit."""

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from scheduler_core.engine.evidence import Roster
 from scheduler_core.engine.reports import Decision, Outcome
 from scheduler_core.models.packing import pack_all
-from scheduler_core.worker.records.batch import Batch
-from scheduler_core.worker.records.values import moment, text
+from scheduler_core.models.text import text
+from scheduler_core.worker.records.batch import Batch, Loss
+from scheduler_core.worker.records.refusals import UNENCODABLE
+from scheduler_core.worker.records.tables import DECISIONS
+from scheduler_core.worker.records.values import moment
 
 _FINAL = (Outcome.BOUND, Outcome.RECONSTRUCTED)
 
@@ -28,12 +31,25 @@ class DecisionRows:
         self._digest, self._packed_roster = "", b""
 
     def add(self, decisions: list[Decision], batch: Batch) -> None:
-        packed = pack_all([decision.evidence for decision in decisions])
+        try:
+            packed = pack_all([decision.evidence for decision in decisions])
+        except UNENCODABLE as error:
+            if len(decisions) == 1:
+                self._lose(decisions[0], error, batch)
+            else:
+                for decision in decisions:
+                    self.add([decision], batch)
+            return
         for decision, evidence in zip(decisions, packed, strict=True):
-            meta, uid, at = decision.pod.metadata, decision.pod.uid, moment(decision.at)
-            row_id, attempts = self._extend_run(uid, decision)
-            if decision.roster is not self._roster:
-                self._pack_roster(decision.roster)
+            meta, uid = decision.pod.metadata, decision.pod.uid
+            try:
+                at = moment(decision.at)
+                row_id, attempts = self._extend_run(uid, decision)
+                if decision.roster is not self._roster:
+                    self._pack_roster(decision.roster)
+            except UNENCODABLE as error:
+                self._lose(decision, error, batch)
+                continue
             batch.rosters[self._digest] = (self._digest, self._packed_roster, at)
             batch.add_decision(
                 (
@@ -55,6 +71,10 @@ class DecisionRows:
                     evidence,
                 )
             )
+
+    def _lose(self, decision: Decision, error: Exception, batch: Batch) -> None:
+        self.runs.pop(decision.pod.uid, None)  # A repeat of this one must not refresh the row of the one before.
+        batch.unencodable.append(Loss(DECISIONS, decision.pod.uid, error))
 
     def _extend_run(self, uid: str, decision: Decision) -> tuple[int, int]:
         run = self.runs.pop(uid, None)

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reports import LedgerEntry, NodeReport, PodReport, Report
+from scheduler_core.models.text import text
 from scheduler_core.objects.files.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
+from scheduler_core.worker.records.refusals import UNENCODABLE
 from scheduler_core.worker.records.spread import Spread
 from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, Row, Table
-from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment, text
+from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment
 
 
 class KnownNode(NamedTuple):
@@ -37,17 +39,30 @@ class MirrorRows:
         self._remove(report, batch)
         pods, nodes, services, ledger = (batch.mirror[table] for table in MIRROR)
         for node in report.nodes:
-            nodes[node.name] = self._node_row(node, batch)
+            try:
+                nodes[node.name] = self._node_row(node, batch)
+            except UNENCODABLE as error:
+                batch.lose_from_mirror(NODES, node.name, error)
         for pod in report.pods:
             uid = pod.pod.uid
-            pods[uid] = self._pod_row(uid, pod, report.at, runs.get(uid))
+            try:
+                pods[uid] = self._pod_row(uid, pod, report.at, runs.get(uid))
+            except UNENCODABLE as error:
+                batch.lose_from_mirror(PODS, uid, error)
         for entry in report.ledger:
             if pods.get(uid := entry.pod.uid, ()) is not None:
-                ledger[uid] = _ledger_row(entry)
                 self._in_ledger.add(uid)
+                try:
+                    ledger[uid] = _ledger_row(entry)
+                except UNENCODABLE as error:
+                    batch.lose_from_mirror(LEDGER, uid, error)
         for service in report.services:
             self._spread.set_service(service)
-        services |= {row[0]: row for row in self._spread.changed_rows()}
+        for service in self._spread.changed_services():
+            try:
+                services[service.key] = self._spread.row(service)
+            except UNENCODABLE as error:
+                batch.lose_from_mirror(SERVICES, service.key, error)
         if self._reported is not None:
             for table, keys in self._reported.items():
                 keys.update(batch.mirror[table])
@@ -97,9 +112,10 @@ class MirrorRows:
     def _node_row(self, report: NodeReport, batch: Batch) -> Row:
         known = self._nodes.get(report.name)
         if known is None or known.node is not report.node or known.health != report.health:
-            if known is None or known.health.state != report.health.state:
-                batch.transitions[report.name].append(report.health)
+            entered = known is None or known.health.state != report.health.state
             known = self._nodes[report.name] = _know(report.node, report.health)
+            if entered:
+                batch.transitions[report.name].append(report.health)
             self._spread.set_zone(report.name, known.zone if report.node else None)
         idle_until, requested = optional_moment(report.idle_until), as_json(report.requested)
         return (
@@ -118,7 +134,7 @@ def _know(node: Node | None, health: Health) -> KnownNode:
     if node is None:
         return KnownNode(None, health, state, "", ("{}", "[]", "{}"))
     columns = (node.allocatable, [str(taint) for taint in node.spec.taints], node.labels)
-    return KnownNode(node, health, state, node.labels.get(ZONE, ""), tuple(map(as_json, columns)))
+    return KnownNode(node, health, state, text(node.labels.get(ZONE, "")), tuple(map(as_json, columns)))
 
 
 def _ledger_row(entry: LedgerEntry) -> Row:

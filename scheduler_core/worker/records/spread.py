@@ -62,14 +62,14 @@ class Spread:
         if member := self._pods.pop(uid, None):
             self._count(member, -1)
 
-    def changed_rows(self) -> Iterator[Row]:
+    def changed_services(self) -> Iterator[Service]:
         if self._rezoned:
             zones = set(self._zone_of.values()) - {""}
             if zones != self._zones or not self._rezoned.isdisjoint(self._ready_on):
                 self._changed.update(self._services)
             self._zones, self._rezoned = zones, set()
         changed, self._changed = self._changed, set()
-        return (self._row(self._services[key]) for key in changed if key in self._services)
+        return (self._services[key] for key in changed if key in self._services)
 
     def _count(self, member: Member, change: int) -> None:
         _add(self._ready_on, member.ready_on, change)
@@ -81,7 +81,7 @@ class Spread:
             if not members.count:
                 del self._members[key]
 
-    def _row(self, service: Service) -> Row:
+    def row(self, service: Service) -> Row:
         members = self._members.get(service.key) or Members()
         by_zone = Counter(dict.fromkeys(sorted(self._zones), 0))
         for node, count in members.ready_by_node.items():

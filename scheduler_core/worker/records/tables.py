@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.db import connection, models
 
 from scheduler_core.models import (
+    Bucket,
     DecisionRecord,
     LedgerRecord,
     NodeRecord,
@@ -32,15 +33,20 @@ class Table:
         self._updates = ", ".join(f"{name} = excluded.{name}" for name in others if name.strip('"') not in fixed)
         self._upsert_sql = cache(self._make_upsert_sql)
 
+    def __str__(self) -> str:
+        return str(self._model._meta.verbose_name)
+
     def upsert(self, rows: Sequence[Row]) -> None:
         # Not executemany, which hands the GIL to the loop after each row and then waits to get it back.
         for chunk in _chunks(rows):
-            _execute(self._upsert_sql(len(chunk)), tuple(chain.from_iterable(chunk)))
+            _execute(self._upsert_sql(_placeholders(len(self._columns)), len(chunk)), tuple(chain.from_iterable(chunk)))
 
     def append(self, rows: Sequence[Row]) -> None:
         """Rows without their key, which the database chooses."""
+        columns = self._columns[1:]
         for chunk in _chunks(rows):
-            _execute(self._insert_sql(self._columns[1:], len(chunk)), tuple(chain.from_iterable(chunk)))
+            sql = self._insert_sql(columns, _placeholders(len(columns)), len(chunk))
+            _execute(sql, tuple(chain.from_iterable(chunk)))
 
     def delete(self, keys: Sequence[Any]) -> None:
         for chunk in _chunks(keys):
@@ -49,12 +55,13 @@ class Table:
     def stored_keys(self) -> list[Any]:
         return list(self._model._default_manager.values_list("pk", flat=True))
 
-    def _insert_sql(self, columns: list[str], rows: int) -> str:
-        values = ", ".join([_placeholders(len(columns))] * rows)
+    def _insert_sql(self, columns: list[str], placeholders: str, rows: int) -> str:
+        values = ", ".join([placeholders] * rows)
         return f"INSERT INTO {self._name} ({', '.join(columns)}) VALUES {values}"
 
-    def _make_upsert_sql(self, rows: int) -> str:
-        return f"{self._insert_sql(self._columns, rows)} ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
+    def _make_upsert_sql(self, placeholders: str, rows: int) -> str:
+        insert = self._insert_sql(self._columns, placeholders, rows)
+        return f"{insert} ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
 
 
 def _execute(sql: str, values: Sequence[Any]) -> None:
@@ -84,5 +91,6 @@ NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)
 TRANSITIONS = Table(NodeTransition)
 LEDGER = Table(LedgerRecord)
+BUCKETS = Table(Bucket)
 
 MIRROR = (PODS, NODES, SERVICES, LEDGER)

@@ -28,8 +28,3 @@ def optional_moment(seconds: float | None) -> str | None:
 
 def as_json(value: object) -> str:
     return _encode_json(value).decode()
-
-
-def text(value: str) -> str:
-    """For free text from the cluster. It may hold NUL, for which PostgreSQL would refuse the whole batch."""
-    return value.replace("\0", "\ufffd")

@@ -1,18 +1,27 @@
 """Writes rows to the database."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import F
 
+from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reports import Report
 from scheduler_core.models import Bucket, NodeRecord
-from scheduler_core.worker.records.batch import Batch
+from scheduler_core.models.text import text
+from scheduler_core.worker.records.batch import Batch, Loss
 from scheduler_core.worker.records.encoder import Encoder
-from scheduler_core.worker.records.tables import DECISIONS, ROSTERS, TRANSITIONS
-from scheduler_core.worker.records.values import as_datetime, moment, text
+from scheduler_core.worker.records.refusals import caused_by_a_value, sift
+from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, ROSTERS, TRANSITIONS, Table
+from scheduler_core.worker.records.values import as_datetime, moment
 
 NAMES_A_QUERY = 500
+
+# Some items for a table, and what writes them. An item is a key, or a tuple that starts with one.
+Write = tuple[Table, Callable[[Sequence[Any]], None], Sequence[Any]]
 
 
 class Writer:
@@ -26,37 +35,73 @@ class Writer:
             store(self._encoder.encode(report))
 
 
-def store(batch: Batch) -> None:
-    """All or nothing."""
+def store(batch: Batch) -> list[Loss]:
+    """Stores all but the rows that the database refuses, and returns those. If it raises, it has stored nothing."""
+    try:
+        with _transaction():
+            for _, write, items in _writes(batch):
+                write(items)
+    except Exception as error:
+        if not caused_by_a_value(error):
+            raise
+        return _store_what_is_taken(batch)
+    return []
+
+
+def _store_what_is_taken(batch: Batch) -> list[Loss]:
+    losses = []
+    with _transaction():
+        if connection.vendor == "postgresql":
+            # A server that is out of transaction ids refuses every row with the code of one that is too long.
+            connection.cursor().execute("SELECT pg_current_xact_id()")
+        for table, write, items in _writes(batch):
+            refused = list(sift(write, items))
+            if write != table.delete:  # A key that is refused was never stored.
+                losses += [Loss(table, row[0], error) for row, error in refused]
+        for table, key, _ in losses:
+            if table in MIRROR:  # An earlier row would pass for the present one.
+                list(sift(table.delete, [key]))
+    return losses
+
+
+@contextmanager
+def _transaction() -> Iterator[None]:
     with transaction.atomic(), connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             # A leader that is frozen in here must not keep its successor from these rows.
             cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '15s'")
-        _store_transitions(batch)
-        for table, survivors in batch.survivors.items():
-            table.delete([key for key in table.stored_keys() if key not in survivors])
-        for table, rows in batch.mirror.items():
-            table.delete([key for key, row in rows.items() if row is None])
-            table.upsert([row for row in rows.values() if row])
-        ROSTERS.upsert(list(batch.rosters.values()))
-        DECISIONS.upsert(list(batch.decisions.values()))
-        for seconds, counts in batch.buckets.items():
-            start = as_datetime(seconds)
-            if not Bucket.objects.filter(start=start).update(**{name: F(name) + n for name, n in counts.items()}):
-                Bucket.objects.create(start=start, **counts)
+        yield
 
 
-def _store_transitions(batch: Batch) -> None:
+def _writes(batch: Batch) -> Iterator[Write]:
+    yield TRANSITIONS, _add_transitions, list(batch.transitions.items())
+    for table, survivors in batch.survivors.items():
+        yield table, table.delete, [key for key in table.stored_keys() if key not in survivors]
+    for table, rows in batch.mirror.items():
+        yield table, table.delete, [key for key, row in rows.items() if row is None]
+        yield table, table.upsert, [row for row in rows.values() if row]
+    yield ROSTERS, ROSTERS.upsert, list(batch.rosters.values())
+    yield DECISIONS, DECISIONS.upsert, list(batch.decisions.values())
+    yield BUCKETS, _add_to_buckets, list(batch.buckets.items())
+
+
+def _add_transitions(nodes: Sequence[tuple[str, list[Health]]]) -> None:
     """A new leader reports each node's state anew. That is a transition only if the stored state differs."""
-    names = list(batch.transitions)
-    for first in range(0, len(names), NAMES_A_QUERY):
-        some = names[first : first + NAMES_A_QUERY]
-        stored = dict(NodeRecord.objects.filter(name__in=some).values_list("name", "state"))
+    for first in range(0, len(nodes), NAMES_A_QUERY):
+        some = dict(nodes[first : first + NAMES_A_QUERY])
+        stored = dict(NodeRecord.objects.filter(name__in=list(some)).values_list("name", "state"))
         TRANSITIONS.append(
             [
                 (name, moment(since), str(state), text(why))
-                for name in some
-                for index, (state, why, since) in enumerate(batch.transitions[name])
+                for name, healths in some.items()
+                for index, (state, why, since) in enumerate(healths)
                 if index or state != stored.get(name)
             ]
         )
+
+
+def _add_to_buckets(buckets: Sequence[tuple[int, Counter[str]]]) -> None:
+    for seconds, counts in buckets:
+        start = as_datetime(seconds)
+        if not Bucket.objects.filter(start=start).update(**{name: F(name) + n for name, n in counts.items()}):
+            Bucket.objects.create(start=start, **counts)

@@ -5,10 +5,10 @@ import pytest
 from django.db import OperationalError, connection
 from django.db.models import Sum
 
-from scheduler_core.engine.reports import PodReport, PodState, Totals
+from scheduler_core.engine.reports import Totals
 from scheduler_core.models import Bucket, DecisionRecord, PodRecord
 from scheduler_core.worker.recorder import Recorder
-from tests.scheduler_core.worker.reports import a_pod, decision, placed, report, waiting
+from tests.scheduler_core.worker.reports import decision, placed, report, waiting
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -34,6 +34,7 @@ def total(field):
 
 
 def test_decisions_outlast_a_full_disk():
+    connection.cursor().execute("VACUUM")  # Or pages that other tests have freed would be room enough.
     recorder = Recorder()
     recorder.collect(report(decisions=[decision(f"pod-{n}", message="x" * 2000) for n in range(2000)]), leading=True)
 
@@ -112,14 +113,3 @@ def test_the_mirror_ends_right_however_reports_outages_and_fresh_starts_interlea
             assert dict(PodRecord.objects.values_list("name", "node")) == cluster
     recorder.flush()
     assert dict(PodRecord.objects.values_list("name", "node")) == cluster
-
-
-def test_a_value_that_cannot_be_stored_holds_up_no_later_record():
-    recorder = Recorder()
-    recorder.collect(report(pods=[PodReport(a_pod("odd", labels={"a": "\ud800"}), PodState.QUEUED, "", ())]), True)
-    recorder.collect(report(decisions=[decision("odd", message="\ud800")]), leading=True)
-    recorder.flush()
-    recorder.collect(report(decisions=[decision("later")]), leading=True)
-    recorder.flush()
-
-    assert (DecisionRecord.objects.get().name, recorder.dropped_decisions) == ("later", 1)

@@ -1,0 +1,38 @@
+"""Tells a value that cannot be stored from an outage. Waiting mends only the second."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from django.db import DataError, IntegrityError, transaction
+
+Item = TypeVar("Item")
+
+UNENCODABLE = (ValueError, OverflowError)
+# PostgreSQL's code for a value too long for an index. Its driver files that among the outages.
+PROGRAM_LIMIT_EXCEEDED = "54000"
+
+
+def caused_by_a_value(error: Exception) -> bool:
+    """SQLite takes NaN for NULL, which breaks a constraint."""
+    return (
+        isinstance(error, (*UNENCODABLE, DataError, IntegrityError))
+        or getattr(error.__cause__, "sqlstate", None) == PROGRAM_LIMIT_EXCEEDED
+    )
+
+
+def sift(write: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> Iterator[tuple[Item, Exception]]:
+    """Writes all that the database takes, and yields the others, which it finds by halving."""
+    if not items:
+        return
+    try:
+        with transaction.atomic():
+            write(items)
+    except Exception as error:
+        if not caused_by_a_value(error):
+            raise
+        if len(items) == 1:
+            yield items[0], error
+        else:
+            half = len(items) // 2
+            yield from sift(write, items[:half])
+            yield from sift(write, items[half:])
