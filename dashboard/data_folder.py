@@ -5,38 +5,13 @@ import json
 import os
 import secrets
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 import platformdirs
 
+from dashboard.owner import DEMO, Owner
 from scheduler_core.errors import BadInput
-
-
-class Owner(NamedTuple):
-    """The cluster whose records a folder holds."""
-
-    source: str  # A Worker.Source.
-    address: str = ""  # The API server's, or the dump's files.
-    uid: str | None = None  # It outlasts a change of address, but only a server that is up can tell it.
-
-    def __str__(self) -> str:
-        return {"demo": "the demo", "dump": f"the dump {self.address}"}.get(
-            self.source, f"the cluster at {self.address}"
-        )
-
-    @property
-    def folder_name(self) -> str:
-        return f"{self.source}-{sha256(self.address.encode()).hexdigest()[:10]}" if self.address else self.source
-
-    def is_same(self, other: "Owner") -> bool:
-        if self.uid and other.uid:
-            return self.uid == other.uid
-        return (self.source, self.address) == (other.source, other.address)
-
-
-DEMO = Owner("demo")
 
 
 @dataclass(frozen=True)
@@ -75,17 +50,14 @@ class DataFolder:
             raise BadInput(f"Cannot use {self.path} as the data folder: {error.strerror}.") from None
 
     def claim(self, owner: Owner) -> None:
-        """Keeps one cluster's records, users and policy from showing as another's."""
         file = self.path / "cluster.json"
         try:
             known = Owner(**json.loads(file.read_text())) if file.exists() else owner
         except (ValueError, TypeError):
             raise BadInput(f"{file} is damaged. Delete it if the folder belongs to {owner}.") from None
-        if not known.is_same(owner):
-            other = "an earlier cluster at that address" if str(known) == str(owner) else known
-            raise BadInput(f"Cannot use {self.path} for {owner}: it belongs to {other}. Choose another --data-dir.")
+        owner = owner.take_over(known, self.path, "Choose another --data-dir.")
         draft = file.with_suffix(".draft")
-        draft.write_text(json.dumps(owner._replace(uid=owner.uid or known.uid)._asdict()))
+        draft.write_text(json.dumps(owner._asdict()))
         draft.replace(file)
 
     def lock(self) -> IO[str]:

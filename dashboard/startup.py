@@ -4,6 +4,7 @@ import os
 import secrets
 import signal
 import sys
+from collections.abc import Sequence
 
 from dashboard.data_folder import DataFolder
 from scheduler_core.errors import BadInput, first_line
@@ -24,8 +25,8 @@ def ensure_data_folder() -> None:
         DataFolder.current().create()
 
 
-def require_production_settings(command: str) -> None:
-    if missing := [name for name in PRODUCTION_SETTINGS if not os.environ.get(name, "").strip()]:
+def require_production_settings(command: str, names: Sequence[str] = PRODUCTION_SETTINGS) -> None:
+    if missing := [name for name in names if not os.environ.get(name, "").strip()]:
         raise BadInput(f"`berth {command}` needs {', '.join(missing)}. `berth up` runs without them.")
 
 

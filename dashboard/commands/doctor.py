@@ -10,7 +10,8 @@ import django.db
 from django.conf import settings
 
 from dashboard.arguments import Parser, path, target_of
-from dashboard.data_folder import DEMO, DataFolder, Owner
+from dashboard.data_folder import DataFolder
+from dashboard.owner import DEMO, Owner
 from dashboard.startup import unapplied_migrations
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.policy.loading import Policy, load_policy
@@ -51,6 +52,8 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     if target and cluster:
         yield cluster
         if not cluster.remedy:
+            if settings.DATABASE_URL and has_tables:
+                yield from _ownership(owner)
             yield from _permissions(target, policy, arguments.observe)
     else:
         print("No cluster was checked. Name one with --kubeconfig or --in-cluster.")
@@ -69,6 +72,15 @@ def _cluster(target: Target) -> tuple[Finding, Owner]:
             "cluster", identity.problem, f"Check that {identity.server} is up, and open to this host."
         ), owner
     return Finding("cluster", f"Kubernetes {identity.version} at {identity.server}"), owner
+
+
+def _ownership(owner: Owner) -> Iterator[Finding]:
+    from dashboard.shared_database import REMEDY, check_owner
+
+    try:
+        check_owner(owner)
+    except BadInput as error:
+        yield Finding("database", str(error).removesuffix(REMEDY).rstrip(), REMEDY)
 
 
 def _permissions(target: Target, policy: Policy, observe: bool) -> Iterator[Finding]:

@@ -3,15 +3,26 @@
 import django
 
 from dashboard.arguments import Parser
-from dashboard.startup import create_first_user, ensure_data_folder, migrate
+from dashboard.startup import create_first_user, ensure_data_folder, migrate, require_production_settings
 
 
 def main(argv: list[str]) -> int:
-    Parser("migrate", __doc__).parse_args(argv)
+    parser = Parser("migrate", __doc__)
+    parser.add_argument(
+        "--forget-cluster", action="store_true", help="give the database to the cluster of the next worker that starts"
+    )
+    arguments = parser.parse_args(argv)
+    if arguments.forget_cluster:
+        require_production_settings("migrate --forget-cluster", ["DATABASE_URL"])
     ensure_data_folder()
     django.setup()
     migrate()
     print("The database is up to date.")
+    if arguments.forget_cluster:
+        from dashboard.shared_database import forget_owner
+
+        forget_owner()
+        print("It will belong to the cluster of the next worker that starts.")
     if how_to_log_in := create_first_user():
         print(how_to_log_in)
     return 0

@@ -9,8 +9,10 @@ import django.db
 
 from dashboard.arguments import Parser, target_of
 from dashboard.listening import listen
+from dashboard.owner import Owner
 from dashboard.startup import exit_on_sigterm, require_production_settings, unapplied_migrations
 from scheduler_core.errors import first_line
+from scheduler_core.sources.kube.target import Target
 
 RETRY_SECONDS = 1
 
@@ -34,19 +36,33 @@ def main(argv: list[str]) -> NoReturn:
     django.setup()
 
     from dashboard.scheduling import cluster_runtime, run_to_the_end
+    from dashboard.shared_database import claim_database
     from scheduler_core.models import Worker
-    from scheduler_core.sources.kube.checks import identify
     from scheduler_core.worker.options import Options
 
+    owner = _wait_for_cluster(target)
     options = Options(
         source=Worker.Source.CLUSTER,
-        cluster=identify(target).server,
+        cluster=owner.address,
         observe=arguments.observe,
         replace_default_scheduler=arguments.replace_default_scheduler,
         needs_election=True,
     )
     _wait_for_database()
+    claim_database(owner)
     run_to_the_end(cluster_runtime(target, arguments.policy, options), metrics)
+
+
+def _wait_for_cluster(target: Target) -> Owner:
+    """Only a server that is up can tell which cluster it is. From inside, most clusters have the same address."""
+    from scheduler_core.sources.kube.checks import identify
+
+    said = ""
+    while (identity := identify(target)).problem:
+        if identity.problem != said:
+            logger.warning("The worker waits for the cluster: %s", said := identity.problem)
+        time.sleep(RETRY_SECONDS)
+    return Owner("cluster", identity.server, identity.uid)
 
 
 def _wait_for_database() -> None:

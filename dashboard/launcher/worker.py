@@ -9,8 +9,9 @@ import django
 
 from dashboard.arguments import target_of
 from dashboard.commands.up import PIPED_DUMP, parse
-from dashboard.data_folder import DEMO, DataFolder, Owner
+from dashboard.data_folder import DataFolder
 from dashboard.launcher.tether import Tether
+from dashboard.owner import DEMO, Owner
 from dashboard.startup import create_first_user, migrate
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from scheduler_core.models.changes import ChangeCounter
 from scheduler_core.models.decisions import DecisionRecord, StoredRoster
 from scheduler_core.models.ledger import LedgerRecord
 from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, ServiceRecord
+from scheduler_core.models.owner import OwnerRecord
 from scheduler_core.models.policy import Controls, PolicyRevision
 from scheduler_core.models.questions import Question
 from scheduler_core.models.tokens import ApiToken
@@ -21,6 +22,7 @@ __all__ = [
     "LedgerRecord",
     "NodeRecord",
     "NodeTransition",
+    "OwnerRecord",
     "PodRecord",
     "PolicyRevision",
     "Question",

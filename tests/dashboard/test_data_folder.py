@@ -1,6 +1,7 @@
 import pytest
 
-from dashboard.data_folder import DEMO, DataFolder, Owner
+from dashboard.data_folder import DataFolder
+from dashboard.owner import DEMO, Owner
 from scheduler_core.errors import BadInput
 
 PROD = Owner("cluster", "https://prod", "uid-1")

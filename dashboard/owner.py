@@ -1,0 +1,38 @@
+"""A data folder or a database belongs to one cluster, whose records, users and policy must not show as another's."""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+from scheduler_core.errors import BadInput
+
+
+class Owner(NamedTuple):
+    """The cluster whose records a folder or a database holds."""
+
+    source: str  # A Worker.Source.
+    address: str = ""  # The API server's, or the dump's files.
+    uid: str | None = None  # It outlasts a change of address, but only a server that is up can tell it.
+
+    def __str__(self) -> str:
+        return {"demo": "the demo", "dump": f"the dump {self.address}"}.get(
+            self.source, f"the cluster at {self.address}"
+        )
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.source}-{sha256(self.address.encode()).hexdigest()[:10]}" if self.address else self.source
+
+    def take_over(self, known: "Owner", place: object, remedy: str) -> "Owner":
+        """Returns what to remember in place of `known`, which must be the same cluster."""
+        if not self._is_same(known):
+            other = "an earlier cluster at that address" if str(known) == str(self) else known
+            raise BadInput(f"Cannot use {place} for {self}: it belongs to {other}. {remedy}")
+        return self._replace(uid=self.uid or known.uid)
+
+    def _is_same(self, other: "Owner") -> bool:
+        if self.uid and other.uid:
+            return self.uid == other.uid
+        return (self.source, self.address) == (other.source, other.address)
+
+
+DEMO = Owner("demo")

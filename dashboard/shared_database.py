@@ -1,0 +1,34 @@
+"""Ties the database of `berth web` and `berth worker` to one cluster. Import it once Django is set up."""
+
+from django.db import connection, transaction
+
+from dashboard.owner import Owner
+from scheduler_core.models import OwnerRecord
+
+REMEDY = (
+    "Give each cluster its own DATABASE_URL and REDIS_URL. "
+    "If this cluster replaces that one, stop that one's workers and run `berth migrate --forget-cluster`."
+)
+
+
+def check_owner(owner: Owner) -> Owner:
+    """Raises BadInput if the database is another cluster's, and else returns what it should remember."""
+    if not (row := OwnerRecord.objects.first()):
+        return owner
+    known = Owner("cluster", row.address, row.uid or None)
+    return owner.take_over(known, f"the database {connection.settings_dict['NAME']}", REMEDY)
+
+
+@transaction.atomic
+def claim_database(owner: Owner) -> None:
+    # Of two workers that start at once, the second waits here and then sees the first one's row.
+    OwnerRecord.objects.select_for_update().get_or_create(_columns(owner), id=1)
+    OwnerRecord.objects.update(**_columns(check_owner(owner)))
+
+
+def forget_owner() -> None:
+    OwnerRecord.objects.all().delete()
+
+
+def _columns(owner: Owner) -> dict[str, str]:
+    return {"address": owner.address, "uid": owner.uid or ""}

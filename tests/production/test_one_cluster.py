@@ -1,0 +1,66 @@
+"""A database belongs to the cluster of its first worker."""
+
+import pytest
+
+from scheduler_core.sources.kube.permissions import READS
+from tests.builders import node
+from tests.commands import complaint, run_berth
+from tests.live.roles import token_allowed_to
+from tests.production.workload import leader
+from tests.support.control_plane import ControlPlane
+
+NODES = "SELECT name FROM scheduler_core_noderecord"
+OWNER = "SELECT address, uid FROM scheduler_core_ownerrecord"
+
+
+@pytest.fixture
+def other_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("other-plane")) as plane:
+        yield plane
+
+
+def test_another_cluster_is_refused_until_the_database_forgets_its_own(deployment, control_plane, other_plane):
+    control_plane.create(node("ours"))
+    other_plane.create(node("theirs"))
+    first, other = leader(deployment), f"--kubeconfig={other_plane.kubeconfig}"
+
+    said = complaint(deployment.run("worker", other, "--policy=pack"))
+    examined = deployment.run("doctor", other)
+
+    for words in (f"belongs to the cluster at {control_plane.server}", "own DATABASE_URL", "migrate --forget-cluster"):
+        assert words in said and words in examined.stdout
+    assert examined.returncode == 1
+    assert deployment.query("SELECT count(*) FROM scheduler_core_policyrevision") == [(1,)]
+    assert not other_plane.lease_holder()
+
+    first.wait_until(lambda: deployment.query(NODES) == [("ours",)])
+    first.stop()
+    assert deployment.run("migrate", "--forget-cluster").returncode == 0
+    deployment.worker(other).wait_until(lambda: deployment.query(NODES) == [("theirs",)])
+    assert other_plane.server in complaint(deployment.run("worker", f"--kubeconfig={control_plane.kubeconfig}"))
+
+
+def test_an_observer_reaches_the_same_cluster_by_another_address(deployment, control_plane, proxy, tmp_path):
+    leader(deployment).stop()
+    ((_, uid),) = deployment.query(OWNER)
+    rules = [
+        {"apiGroups": [may.group], "resources": [may.resource], "verbs": [may.verb]}
+        | ({"resourceNames": [may.name]} if may.name else {})
+        for may in READS
+    ]
+    user = {"token": token_allowed_to(control_plane, "observer", *rules)}
+    kubeconfig = control_plane.write_kubeconfig(tmp_path / "observer", proxy.server, user)
+    down = proxy.inject("GET", status=503)
+
+    observer = deployment.worker("--observe", f"--kubeconfig={kubeconfig}")
+    observer.wait_until(lambda: "waits for the cluster" in observer.output)
+    down.end()
+
+    observer.wait_until(lambda: observer.status("/readyz") == 200)
+    assert deployment.query(OWNER) == [(proxy.server, uid)]
+
+
+def test_a_data_folder_cannot_forget_its_cluster(tmp_path):
+    done = run_berth("migrate", "--forget-cluster", env={"BERTH_DATA_DIR": str(tmp_path)})
+
+    assert "needs DATABASE_URL" in complaint(done)
