@@ -17,6 +17,10 @@ def decision_id_at(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+def moment_of(decision_id: int) -> datetime:
+    return _EPOCH + decision_id * _MICROSECOND
+
+
 class StoredRoster(models.Model):
     """The node names that the bitmasks of many decisions refer to."""
 
@@ -86,7 +90,7 @@ class DecisionRecord(models.Model):
 
     @property
     def at(self) -> datetime:
-        return _EPOCH + self.id * _MICROSECOND
+        return moment_of(self.id)
 
     @cached_property
     def evidence(self) -> Evidence:

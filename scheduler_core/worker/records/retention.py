@@ -1,33 +1,39 @@
-"""Keeps the database bounded, by age and by the number of decisions, in steps too small to hold up the recorder."""
+"""Keeps the database bounded, by age, by number and by size, in steps too small to hold up the recorder."""
 
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from scheduler_core.models import Bucket, DecisionRecord, NodeRecord, NodeTransition, PodRecord, StoredRoster, Worker
 from scheduler_core.models.decisions import decision_id_at
 from scheduler_core.models.questions import Question
+from scheduler_core.worker.records.scale import Scale
 
 ROWS_A_STEP = 2000
 SURVEY_EVERY = timedelta(minutes=1)
 FOR_EVER_DAYS = 36_500
 WORKERS_KEPT = timedelta(minutes=15)
+TRANSITIONS_KEPT = 500_000  # Age alone would not bound a large cluster whose nodes flap.
+ID_LEAD = timedelta(minutes=1)  # Ids only rise, so one can be ahead of its decision's time.
 
 
 class Retention:
     def __init__(self) -> None:
         self._surveyed_at: datetime | None = None
         self._due: list[QuerySet[Any]] = []
+        self._scale = Scale(settings.BERTH_RETENTION_MIB << 20)
 
     def step(self) -> bool:
         """Deletes some of what is due, and returns whether more may be left."""
         now = timezone.now()
         if not self._due and (self._surveyed_at is None or now - self._surveyed_at >= SURVEY_EVERY):
-            self._due, self._surveyed_at = _survey(now), now
+            if self._scale.weigh_more():
+                return True
+            self._due, self._surveyed_at = _survey(now, self._scale), now
         if self._due:
             due = self._due[0]
             keys = list(due.order_by("pk").values_list("pk", flat=True)[:ROWS_A_STEP])
@@ -38,22 +44,26 @@ class Retention:
         return bool(self._due)
 
 
-def _survey(now: datetime) -> list[QuerySet[Any]]:
+def _survey(now: datetime, scale: Scale) -> list[QuerySet[Any]]:
     oldest = now - timedelta(days=min(settings.BERTH_RETENTION_DAYS, FOR_EVER_DAYS))
     surplus = DecisionRecord.objects.only("id")[settings.BERTH_RETENTION_DECISIONS :].first()
     # However old its latest row is, a pod that still waits keeps the answer to why.
     waits = PodRecord.objects.pending().filter(uid=OuterRef("pod_uid"))
     newer = DecisionRecord.objects.filter(name=OuterRef("name"), namespace=OuterRef("namespace"), id__gt=OuterRef("id"))
-    horizon = max(oldest, surplus.at) if surplus else oldest
+    horizon = scale.horizon(at_least=max(oldest, surplus.at) if surplus else oldest)
     expired = DecisionRecord.objects.filter(id__lte=decision_id_at(horizon))
-    # Likewise a node keeps the transition into its present state.
+    # A roster last used before the horizon can be needed only by the few decisions that stay from before or near it.
+    needed = DecisionRecord.objects.before(horizon + ID_LEAD).values("roster_digest")
+    # A node keeps the transition into its present state.
     exists = NodeRecord.objects.filter(name=OuterRef("node"))
     later = NodeTransition.objects.filter(node=OuterRef("node"), id__gt=OuterRef("id"))
+    newest = NodeTransition.objects.values_list("id", flat=True).first() or 0
     return [
         expired.filter(~Exists(waits) | Exists(newer)),
-        # A roster last used before the horizon can be needed only by the few expired decisions that stay.
-        StoredRoster.objects.filter(used_at__lte=horizon).exclude(digest__in=expired.values("roster_digest")),
-        NodeTransition.objects.filter(~Exists(exists) | Exists(later), at__lt=oldest),
+        StoredRoster.objects.filter(used_at__lte=horizon).exclude(digest__in=needed),
+        NodeTransition.objects.filter(
+            ~Exists(exists) | Exists(later), Q(at__lt=oldest) | Q(id__lte=newest - TRANSITIONS_KEPT)
+        ),
         Bucket.objects.filter(start__lt=oldest),
         Worker.objects.filter(seen_at__lt=now - WORKERS_KEPT),
         Question.objects.expired(),

@@ -1,11 +1,14 @@
 import time
 
 import pytest
+from django.apps import apps
+from django.utils import timezone
 
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reports import Outcome
 from scheduler_core.models import Bucket, DecisionRecord, NodeTransition, StoredRoster
 from scheduler_core.worker.records import retention
+from scheduler_core.worker.records.scale import Scale
 from scheduler_core.worker.records.writer import Writer
 from tests.scheduler_core.worker.reports import decision, report, seen, waiting
 
@@ -60,3 +63,34 @@ def test_a_node_keeps_the_transition_into_its_present_state():
     prune()
 
     assert list(NodeTransition.objects.values_list("node", "state")) == [("kept", "Ready")]
+
+
+def test_a_node_that_flaps_keeps_only_the_newest_transitions_and_a_steady_one_its_last(monkeypatch):
+    monkeypatch.setattr(retention, "TRANSITIONS_KEPT", 3)
+    states = [NodeState.READY, NodeState.NOT_READY] * 5
+    Writer().write([report(nodes=[seen("steady")]), *(report(nodes=[seen("flaps", state=state)]) for state in states)])
+
+    prune()
+
+    assert list(NodeTransition.objects.values_list("node", flat=True)) == ["flaps"] * 3 + ["steady"]
+
+
+def test_a_decision_whose_id_ran_ahead_of_its_time_keeps_its_roster(settings):
+    settings.BERTH_RETENTION_DECISIONS = 1
+    at = days_ago(1)
+    Writer().write([report(decisions=[decision(name, at=at) for name in ("first", "second")])])
+
+    assert prune() == ["second"]
+    assert StoredRoster.objects.get().digest == DecisionRecord.objects.get().roster_digest
+
+
+def test_each_table_is_pruned_or_has_a_reason_not_to_be():
+    as_large_as_the_cluster = {"PodRecord", "NodeRecord", "ServiceRecord", "LedgerRecord"}
+    fixed = {"Controls", "ChangeCounter", "OwnerRecord", "ContentType", "Permission", "Group"}
+    what_people_did = {"User", "ApiToken", "PolicyRevision", "AuditEntry", "LogEntry"}
+    pruned_by_axes_or_turned_off = {"AccessAttempt", "AccessAttemptExpiration", "AccessLog", "AccessFailureLog"}
+
+    pruned = {due.model for due in retention._survey(timezone.now(), Scale(1 << 20))}
+
+    others = {model.__name__ for model in apps.get_models() if model not in pruned}
+    assert others == as_large_as_the_cluster | fixed | what_people_did | pruned_by_axes_or_turned_off
