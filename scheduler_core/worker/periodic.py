@@ -1,4 +1,4 @@
-"""A thread that repeats one job, and outlasts a database that is down."""
+"""A thread that repeats one job, and outlasts a database that is down or hangs."""
 
 import logging
 import threading
@@ -8,6 +8,7 @@ import django.db
 
 from scheduler_core.errors import first_line
 from scheduler_core.worker.loop_thread import LoopEnded
+from scheduler_core.worker.watchdog import Watchdog
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class Periodic:
 
     def _run(self) -> None:
         try:
-            while not self._stopping.wait(0 if self._attempt() is True else self._seconds):
+            watchdog = Watchdog(self._stopping)
+            while not self._stopping.wait(0 if self._attempt(watchdog) is True else self._seconds):
                 pass
         except LoopEnded:
             pass
@@ -42,9 +44,10 @@ class Periodic:
         finally:
             django.db.connection.close()
 
-    def _attempt(self) -> object:
+    def _attempt(self, watchdog: Watchdog) -> object:
         try:
-            more = self._job()
+            with watchdog.watching():
+                more = self._job()
         except django.db.Error as error:
             django.db.connection.close()
             if not self._failing:

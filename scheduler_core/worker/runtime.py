@@ -94,6 +94,7 @@ class Runtime:
             while self._take(self.loop.scheduler.report(), last):
                 pass
         if not (self._storing.stop(10) and self._following.stop(10)):
+            logger.error("%s decisions could not be stored: the database hangs.", self.recorder.buffered_decisions)
             return
         try:
             django.db.connection.close()  # This thread's dates from the start, and the database may have restarted.

@@ -1,43 +1,45 @@
 """Faults of the database, the broker and the worker, each with real processes."""
 
-from tests.builders import node, pod, service
+import contextlib
+from pathlib import Path
+
+from tests.builders import node, pod
+from tests.production.workload import BOUND, MIRROR, leader, place, placements
 from tests.support.processes import wait_for
 
-BOUND = "SELECT name, node FROM scheduler_core_decisionrecord WHERE outcome = 'bound'"
-MIRROR = "SELECT name, node FROM scheduler_core_podrecord"
+
+@contextlib.contextmanager
+def no_space_for(deployment, table):
+    """Stands in for a full disk, which takes privileges to mount.
+
+    The file of a table that is still empty becomes a link to /dev/full, so PostgreSQL gets the kernel's ENOSPC
+    when it extends the table. Other tables and the WAL keep their room. With no room for the WAL it would stop.
+    """
+    ((folder, path),) = deployment.query(f"SELECT current_setting('data_directory'), pg_relation_filepath('{table}')")
+    file = Path(folder, path)
+    assert file.stat().st_size == 0
+    aside = file.rename(file.with_name("aside"))
+    file.symlink_to("/dev/full")
+    try:
+        yield
+    finally:
+        aside.replace(file)
 
 
-def placements(plane):
-    return sorted((each["metadata"]["name"], each["spec"].get("nodeName", "")) for each in plane.pods())
+def test_while_the_databases_disk_is_full_scheduling_goes_on_and_decisions_wait(deployment, control_plane):
+    control_plane.create_all([node("a"), node("b")])
+    with no_space_for(deployment, "scheduler_core_decisionrecord"):
+        web, worker = deployment.web(), leader(deployment)
+        place(control_plane, "first", 50)
+        worker.wait_until(lambda: "No space left on device" in worker.output)
+        place(control_plane, "meanwhile", 50)
+        wait_for(lambda: worker.metric("berth_recorder_buffered_decisions") == 100)
+        web.wait_until(lambda: web.status("/readyz") == 200)
+        assert deployment.query(BOUND) == []
 
-
-def place(plane, prefix, count):
-    plane.create_all(pod(f"{prefix}-{number}", {"app": "web"}, requests={"cpu": "10m"}) for number in range(count))
-    wait_for(lambda: all(on for _, on in placements(plane)))
-
-
-def leader(deployment, *arguments):
-    worker = deployment.worker(*arguments)
-    worker.wait_until(lambda: worker.status("/readyz") == 200 and worker.metric("leader_election_master_status"))
-    return worker
-
-
-def test_while_the_database_is_down_scheduling_goes_on_and_decisions_wait(deployment, control_plane):
-    control_plane.create_all([node("a"), node("b"), service("web", {"app": "web"})])
-    web, worker = deployment.web(), leader(deployment)
-    web.wait_until(lambda: web.status("/readyz") == 200)
-
-    deployment.postgres.stop()
-    place(control_plane, "meanwhile", 100)
-    wait_for(lambda: worker.metric("berth_recorder_buffered_decisions") == 100)
-    assert worker.metric("berth_recorder_lag_seconds") > 0
-    assert (web.status("/healthz"), web.status("/readyz"), worker.status("/readyz")) == (200, 503, 200)
-
-    deployment.postgres.start()
     wait_for(lambda: sorted(deployment.query(BOUND)) == sorted(deployment.query(MIRROR)) == placements(control_plane))
-    wait_for(lambda: ("web", 100) in deployment.query("SELECT name, pods FROM scheduler_core_servicerecord"))
-    wait_for(lambda: web.status("/readyz") == 200)
-    assert worker.metric("berth_dropped_decisions") == 0
+    assert deployment.query("SELECT sum(bound) FROM scheduler_core_bucket") == [(100,)]
+    assert (worker.metric("berth_dropped_decisions"), worker.metric("berth_unstorable_records")) == (0, 0)
 
 
 def test_while_the_broker_is_down_recording_goes_on_and_pages_come_back(deployment, control_plane):

@@ -1,0 +1,56 @@
+"""Cuts a connection to PostgreSQL that has gone silent.
+
+TCP's timeouts do not: a frozen server, or a proxy that has lost its own, still acknowledges every packet.
+"""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import django.db
+
+PATIENCE_SECONDS = 20
+LOOK_SECONDS = 1
+
+
+class Watchdog:
+    """For the connection of the thread that makes it."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._database = django.db.connections[django.db.DEFAULT_DB_ALIAS]
+        self._stopping = stopping
+        self._patience = PATIENCE_SECONDS
+        self._deadline: float | None = None
+        if self._database.vendor == "postgresql":
+            threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Work that takes too long fails with a database error."""
+        self._deadline = time.monotonic() + self._patience
+        try:
+            yield
+            self._patience = PATIENCE_SECONDS
+        finally:
+            self._deadline = None
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(LOOK_SECONDS):
+            if (deadline := self._deadline) and time.monotonic() > deadline and self._cut():
+                self._deadline = None
+                self._patience *= 2  # So that work which is merely large gets done in the end.
+
+    def _cut(self) -> bool:
+        if driver := self._database.connection:
+            with (
+                suppress(OSError, django.db.Error),
+                self._database.wrap_database_errors,
+                socket.socket(fileno=os.dup(driver.fileno())) as line,
+            ):
+                if not driver.closed:  # Or the descriptor may have become another's.
+                    line.shutdown(socket.SHUT_RDWR)
+                    return True
+        return False
