@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from scheduler_core.engine.queue import Place
 from scheduler_core.models import Controls, Worker
 
 KEPT_IN_VIEW = 50
+BURST = 200  # Pods that wait for nothing but their turn.
 
 
 @dataclass
@@ -24,6 +26,10 @@ class Situation:
     @property
     def observing(self) -> bool:
         return self.worker is not None and self.worker.observe
+
+    @property
+    def in_a_burst(self) -> bool:
+        return self.worker is not None and not self.obstacle and self.worker.queue_lengths.get(Place.ACTIVE, 0) >= BURST
 
     @property
     def obstacle(self) -> str:

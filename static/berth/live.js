@@ -2,6 +2,7 @@
 // which is what keeps scroll, focus, selection and open rows.
 
 const MIN_GAP_MS = 500;
+const SLOW_MS = 2000;
 const SILENCE_MS = 15000; // The server hints every few seconds even when nothing changes.
 const LONGEST_RETRY_MS = 5000;
 const LOGGED_OUT = 4401;
@@ -15,6 +16,7 @@ let answering = true;
 let paused = false;
 let stale = false;
 let refreshing = false;
+let restMs = 0; // What the server asked for with the last page.
 
 // Patching
 
@@ -73,10 +75,13 @@ function patchChildren(parent, freshParent) {
 
 // Refreshing
 
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
 function showState() {
   const offline = connected === false || !answering;
+  const live = restMs > SLOW_MS ? ["Live, slowed", "warn"] : ["Live", "good"];
   const [text, tone] =
-    offline ? ["Disconnected", "bad"] : paused ? ["Paused", "warn"] : connected ? ["Live", "good"] : ["Connecting", "idle"];
+    offline ? ["Disconnected", "bad"] : paused ? ["Paused", "warn"] : connected ? live : ["Connecting", "idle"];
   if (badge.textContent !== text) badge.textContent = text;
   badge.className = `badge ${tone}`;
   notice.hidden = !offline;
@@ -84,8 +89,11 @@ function showState() {
 }
 
 async function fetchAndPatch() {
-  const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(SILENCE_MS) });
+  restMs = 0;
+  const headers = { "Berth-Refresh": "1" };
+  const response = await fetch(location.href, { headers, redirect: "manual", signal: AbortSignal.timeout(SILENCE_MS) });
   if (response.type === "opaqueredirect") return location.reload();
+  restMs = 1000 * response.headers.get("Berth-Rest");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("live");
   if (!fresh) throw new Error(`The server answered ${response.status}`);
@@ -100,10 +108,10 @@ async function refresh() {
   refreshing = true;
   while (stale && !paused && !document.hidden) {
     stale = false;
-    const gap = new Promise((resolve) => setTimeout(resolve, MIN_GAP_MS));
+    const gap = sleep(MIN_GAP_MS);
     answering = await fetchAndPatch().then(() => true, () => false);
     showState();
-    await gap;
+    await Promise.all([gap, sleep(restMs)]);
   }
   refreshing = false;
 }

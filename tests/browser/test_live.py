@@ -5,6 +5,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from dashboard import pacing
 from scheduler_core.models import Worker
 from tests.browser.chromium import assert_accessible, wait_until_live
 from tests.builders import node, pod
@@ -76,6 +77,18 @@ def test_pause_holds_the_page_until_it_is_resumed(stage, visit, page):
     assert "1 of 1 node" in page.locator("#answer").inner_text()
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("#answer")).to_contain_text("2 of 2 nodes")
+
+
+def test_a_page_rests_while_a_burst_lasts(stage, visit, monkeypatch):
+    monkeypatch.setattr(pacing.Budget, "rest_after", lambda *_: 3.0)
+    page = visit("/nodes/")
+    Worker.objects.update(queue_lengths={"active": 5000}, seen_at=timezone.now() + timedelta(minutes=5))
+    expect(page.locator("#connection")).to_have_text("Live, slowed")
+    with page.expect_request("**/nodes/"):
+        asked_at = page.evaluate("performance.getEntriesByName(location.href).at(-1).startTime")
+        Worker.objects.update(queue_lengths={"active": 0})
+    assert page.evaluate("performance.now()") - asked_at >= 3000
+    expect(page.locator("#connection")).to_have_text("Live")
 
 
 def test_it_says_when_it_is_disconnected_and_then_catches_up(stage, visit, site, console_errors):
