@@ -21,10 +21,16 @@ class DriftCheck:
     def __init__(self, pods: Watcher, cache: Cache) -> None:
         self.missed = 0
         self._pods, self._cache = pods, cache
+        self._asked = asyncio.Event()
+
+    def check_now(self) -> None:
+        self._asked.set()
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(EVERY_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._asked.wait(), EVERY_SECONDS)
+            self._asked.clear()
             await self._pods.current.wait()
             with contextlib.suppress(ApiError):  # The watcher reports a server that is down.
                 await self._check()

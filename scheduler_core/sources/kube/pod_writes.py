@@ -5,7 +5,9 @@ judged. That keeps `PodScheduled=False` off a pod that has been bound, and makes
 once the next leader has written to the pod.
 """
 
+import asyncio
 import sys
+import time
 from http import HTTPStatus
 
 import msgspec
@@ -28,6 +30,7 @@ NOT_THAT_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSA
 
 async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
     path = f"{object_path(pod)}/binding?timeout={SERVER_TIMEOUT_SECONDS}s"
+    in_doubt_until = 0.0  # A gateway can give up on a request that the server is still working on.
     for _ in range(ATTEMPTS):
         binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
         try:
@@ -35,14 +38,23 @@ async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
             return DONE
         except ApiError as error:
             failure = error
-        if (live := await _read_back(pod, wire, insist=failure.unanswered)) is None:
-            return OBSOLETE
-        if live.spec.node_name or live.deleting:
-            return DONE if live.spec.node_name == node else OBSOLETE
+        if failure.unanswered:
+            in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
+        live = await _read_back(pod, wire, insist=bool(in_doubt_until))
+        if live is None or live.spec.node_name or live.deleting:
+            return _settled(live, node)
         if not failure.unanswered and not _outdated(pod, live, failure):
             break
         pod = live
+    if in_doubt_until:
+        await asyncio.sleep(in_doubt_until - time.monotonic())
+        if (live := await _read_back(pod, wire, insist=True)) is None or live.spec.node_name:
+            return _settled(live, node)
     return Reply(Result.FAILED, str(failure))
+
+
+def _settled(live: Pod | None, node: str) -> Reply:
+    return DONE if live and live.spec.node_name == node else OBSOLETE
 
 
 async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, wire: Wire) -> Reply:

@@ -108,7 +108,9 @@ class KubeSource:
 
     async def _take_over(self, cache: Cache, wire: Wire) -> None:
         # A standby's watches may lag behind its predecessor's last writes.
-        await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
+        by_watch = await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
+        if any(by_watch) and self._drift:
+            self._drift.check_now()  # A whole list would also have mended an event that the watch lost.
         await self._lead(cache, wire)
 
     async def _lead(self, cache: Cache, wire: Wire) -> None:

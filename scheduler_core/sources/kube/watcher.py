@@ -73,23 +73,28 @@ class Watcher:
         self._version = ""
         self._follow_anew()
 
-    async def catch_up(self) -> None:
-        """Once this has returned and `current` is set, the cache holds every change made before the call."""
-        with contextlib.suppress(ApiError):  # The watcher's own list knows how to recover.
-            if self._version:
-                await self._list_unless_overtaken()
-                return
-        self.list_again()
+    async def catch_up(self) -> bool:
+        """Once this has returned and `current` is set, the cache holds every change made before the call.
 
-    async def _list_unless_overtaken(self) -> None:
+        Returns whether that rests on the watch, and not on a whole list.
+        """
+        if self._version:
+            try:
+                return await self._list_unless_overtaken()
+            except ApiError as error:  # The watcher's own list knows how to recover.
+                await back_off(0, error.retry_after)
+        self.list_again()
+        return False
+
+    async def _list_unless_overtaken(self) -> bool:
         """The watch goes on meanwhile. If it reaches the list's version, the other pages can tell nothing new."""
         start = self._version
         objects: list[Object] = []
         try:
             async for page, meta in self.reader.pages():
                 # A watch that began ahead of the server has followed an etcd that was since restored.
-                if _in_order(start, meta.resource_version, self._version):
-                    return
+                if meta.next_page and _in_order(start, meta.resource_version, self._version):
+                    return True
                 objects += page
                 if meta.next_page and not self._catching_up:
                     self._catching_up = True
@@ -98,6 +103,7 @@ class Watcher:
             self._catching_up = False
         self._adopt(objects, meta.resource_version)
         self._follow_anew()
+        return False
 
     def _follow_anew(self) -> None:
         if self._following:

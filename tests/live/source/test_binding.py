@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from scheduler_core.engine.ports import Result
@@ -59,6 +61,21 @@ def test_a_bind_that_hangs_is_sent_again(control_plane, proxy, start_source, web
     proxy.inject(BIND, hold=True, times=1)
     assert start_source().wait_to_lead().write("bind", web, "a").result is Result.DONE
     assert control_plane.node_of(pod("web")) == "a"
+
+
+def test_a_bind_that_a_gateway_gave_up_on_may_still_land(control_plane, proxy, leader, web):
+    gateway = proxy.inject(BIND, status=502)
+    reply = leader.start_write("bind", web, "a")
+    wait_for(lambda: gateway.hits == proxy.count("GET .*/pods/web") == pod_writes.ATTEMPTS)
+    time.sleep(0.5)  # For the last read to be answered.
+    control_plane.bind(pod("web"), "a")
+    assert reply.result(PATIENCE).result is Result.DONE
+
+
+def test_a_bind_that_is_never_answered_fails_in_the_end(proxy, leader, web, monkeypatch):
+    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 1)
+    proxy.inject(BIND, status=502)
+    assert leader.write("bind", web, "a") == (Result.FAILED, "injected 502")
 
 
 @pytest.mark.parametrize("status", [400, 403, 409, 500])

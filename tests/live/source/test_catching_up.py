@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube import listing
+from scheduler_core.sources.kube import drift, listing
 from tests.builders import node, pod
 from tests.storage_builders import claim, volume
 from tests.support.control_plane import ControlPlane
@@ -80,6 +80,19 @@ def test_watches_that_lag_leave_it_to_the_whole_list(control_plane, proxy, stand
     lag.end()
     control_plane.create(pod("afterwards"))
     wait_for(lambda: "afterwards" in standby.cache.names())
+
+
+def test_a_bind_that_the_watch_lost_is_found_after_a_short_catch_up(
+    control_plane, proxy, standby, take_over, monkeypatch
+):
+    monkeypatch.setattr(drift, "SETTLE_SECONDS", 0.1)
+    proxy.inject(POD_WATCH, drop="old-39")
+    proxy.inject(LATER_PAGE, delay=0.5)
+    control_plane.bind(pod("old-39"), "a")
+    control_plane.create(pod("later"))
+    wait_for(lambda: "later" in standby.cache.names())
+    assert not take_over()["old-39"].spec.node_name
+    wait_for(lambda: standby.status.drift)
 
 
 def test_a_list_that_fails_is_made_again(control_plane, proxy, take_over):
