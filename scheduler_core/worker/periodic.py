@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import django.db
 
@@ -10,17 +11,27 @@ from scheduler_core.errors import first_line
 from scheduler_core.worker.loop_thread import LoopEnded
 from scheduler_core.worker.watchdog import Watchdog
 
+CUT_SECONDS = 6  # A connection that is still being made cannot be cut, and times out after 5 s.
+
 logger = logging.getLogger(__name__)
 
 
 class Periodic:
     def __init__(
-        self, name: str, seconds: float, job: Callable[[], object], on_crash: Callable[[BaseException], None]
+        self,
+        name: str,
+        seconds: float,
+        job: Callable[[], object],
+        on_crash: Callable[[BaseException], None],
+        *,
+        uses_database: bool = True,
     ) -> None:
         """A job that returns True has more to do, and is run again without a pause."""
         self._name, self._seconds, self._job, self._on_crash = name, seconds, job, on_crash
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._uses_database = uses_database
+        self._watchdog: Watchdog | None = None
         self._failing = False
 
     def start(self) -> None:
@@ -32,11 +43,17 @@ class Periodic:
         self._thread.join(timeout)
         return not self._thread.is_alive()
 
+    def stop_or_cut(self, timeout: float) -> bool:
+        """As `stop`, but a job that outlasts the timeout loses its connection to PostgreSQL."""
+        if not self.stop(timeout) and self._watchdog:
+            self._watchdog.lose_patience()
+        return self.stop(CUT_SECONDS)
+
     def _run(self) -> None:
         try:
-            watchdog = Watchdog(self._stopping)
-            while not self._stopping.wait(0 if self._attempt(watchdog) is True else self._seconds):
-                pass
+            with Watchdog() if self._uses_database else nullcontext() as self._watchdog:
+                while not self._stopping.wait(0 if self._attempt() is True else self._seconds):
+                    pass
         except LoopEnded:
             pass
         except BaseException as error:
@@ -44,9 +61,9 @@ class Periodic:
         finally:
             django.db.connection.close()
 
-    def _attempt(self, watchdog: Watchdog) -> object:
+    def _attempt(self) -> object:
         try:
-            with watchdog.watching():
+            with self._watchdog.watching() if self._watchdog else nullcontext():
                 more = self._job()
         except django.db.Error as error:
             django.db.connection.close()

@@ -25,12 +25,15 @@ from scheduler_core.worker.options import Options
 from scheduler_core.worker.periodic import Periodic
 from scheduler_core.worker.recorder import Recorder
 from scheduler_core.worker.records.retention import Retention
+from scheduler_core.worker.watchdog import Watchdog
 
 # Together these two stay under the second of records that a killed worker may lose.
 COLLECT_SECONDS = 0.25
 STORE_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
+PRUNE_SECONDS = 0.5
 SOURCE_STOP_SECONDS = 4.0
+STORE_STOP_SECONDS = 5.0
 # Python collects when the number of objects grows. In a steady cluster it does not, and errors' cycles would pile up.
 SWEEP_SECONDS = 120
 
@@ -52,13 +55,15 @@ class Runtime:
         self._hints = Hints()
         self._heartbeat = Heartbeat(name, options, revision)
         self._retention = Retention()
-        self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish)
+        self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish, uses_database=False)
         self._storing = Periodic("recorder", STORE_SECONDS, self._store, self.finish)
         self._following = Periodic("policy follower", FOLLOW_SECONDS, self._follow, self.finish)
-        sweeping = Periodic("garbage collector", SWEEP_SECONDS, gc.collect, self.finish)
-        self._threads = [self._collecting, self._storing, self._following, sweeping]
+        self._pruning = Periodic("pruner", PRUNE_SECONDS, self._prune, self.finish)
+        sweeping = Periodic("garbage collector", SWEEP_SECONDS, gc.collect, self.finish, uses_database=False)
+        self._threads = [self._collecting, self._storing, self._following, self._pruning, sweeping]
         if settings.REDIS_URL:
-            self._threads.append(Periodic("hint sender", COLLECT_SECONDS, self._hints.send, self.finish))
+            hinting = Periodic("hint sender", COLLECT_SECONDS, self._hints.send, self.finish, uses_database=False)
+            self._threads.append(hinting)
 
     @property
     def takes_tasks(self) -> bool:
@@ -87,20 +92,27 @@ class Runtime:
     def stop(self) -> None:
         """Finishes the binds, gives up the Lease, and stores what is left."""
         self._following.stop(0)
+        self._pruning.stop(0)
         self._collecting.stop(1)  # First, since it would take the coming end of leadership for a loss.
         if self.loop.stop(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
             # With the Lease given up, the mirror is the successor's, where there can be one.
             last = self.pulse._replace(leading=self.pulse.leading and not settings.REDIS_URL)
             while self._take(self.loop.scheduler.report(), last):
                 pass
-        if not (self._storing.stop(10) and self._following.stop(10)):
+        if self._storing.stop_or_cut(STORE_STOP_SECONDS):
+            self._store_the_rest()
+        else:
             logger.error("%s decisions could not be stored: the database hangs.", self.recorder.buffered_decisions)
-            return
+        self._pruning.stop(1)
+
+    def _store_the_rest(self) -> None:
         try:
             django.db.connection.close()  # This thread's dates from the start, and the database may have restarted.
-            self.recorder.flush()
-            self.pulse = self.pulse._replace(leading=False)
-            self._beat(stopped=True)
+            with Watchdog() as watchdog, watchdog.watching():
+                self.recorder.flush()
+                if self._following.stop_or_cut(1):  # Or its beat could come after the last.
+                    self.pulse = self.pulse._replace(leading=False)
+                    self._beat(stopped=True)
         except django.db.Error as error:
             logger.error("%s decisions could not be stored: %s", self.recorder.buffered_decisions, first_line(error))
 
@@ -122,6 +134,9 @@ class Runtime:
     def _store(self) -> None:
         if self.recorder.flush(self.loop.source.lease_lapsed):
             self._hints.announce()
+
+    def _prune(self) -> None:
+        """It pauses even when more is due, since SQLite has one writer at a time."""
         if self.pulse.leading:
             self._retention.step()
 

@@ -9,23 +9,35 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Self
 
 import django.db
 
 PATIENCE_SECONDS = 20
-LOOK_SECONDS = 1
+MOST_PATIENCE_SECONDS = 160
+LOOK_SECONDS = 0.25
 
 
 class Watchdog:
     """For the connection of the thread that makes it."""
 
-    def __init__(self, stopping: threading.Event) -> None:
+    def __init__(self) -> None:
         self._database = django.db.connections[django.db.DEFAULT_DB_ALIAS]
-        self._stopping = stopping
+        self._stopping = threading.Event()
         self._patience = PATIENCE_SECONDS
         self._deadline: float | None = None
+
+    def __enter__(self) -> Self:
         if self._database.vendor == "postgresql":
             threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+
+    def lose_patience(self) -> None:
+        """Any thread may call it, to cut the work that is under way."""
+        self._deadline = time.monotonic()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -41,7 +53,8 @@ class Watchdog:
         while not self._stopping.wait(LOOK_SECONDS):
             if (deadline := self._deadline) and time.monotonic() > deadline and self._cut():
                 self._deadline = None
-                self._patience *= 2  # So that work which is merely large gets done in the end.
+                # So that work which is merely large gets done in the end.
+                self._patience = min(self._patience * 2, MOST_PATIENCE_SECONDS)
 
     def _cut(self) -> bool:
         if driver := self._database.connection:

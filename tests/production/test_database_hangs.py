@@ -1,7 +1,10 @@
 """A database that neither answers nor refuses."""
 
+import psycopg
 import pytest
+from django.db import OperationalError, connection
 
+from scheduler_core.worker import watchdog
 from tests.builders import node
 from tests.production.relay import Relay
 from tests.production.workload import BOUND, MIRROR, leader, place, placements
@@ -43,3 +46,42 @@ def test_a_worker_still_stops_releases_the_lease_and_says_what_is_lost(deploymen
 
     assert not control_plane.lease_holder()
     assert "20 decisions could not be stored" in worker.output
+
+
+def test_a_worker_that_stops_replaces_its_silent_connection_and_loses_nothing(deployment, control_plane, relay):
+    control_plane.create(node("a"))
+    worker = leader(deployment)
+    place(control_plane, "before", 1)
+    wait_for(lambda: deployment.query(BOUND))  # So the recorder has its connection.
+    relay.fall_silent()
+    place(control_plane, "meanwhile", 20)
+    relay.serve_new_connections()
+
+    assert worker.stop() == 0
+
+    assert sorted(deployment.query(BOUND)) == placements(control_plane)
+    assert deployment.query("SELECT stopped FROM scheduler_core_worker") == [(True,)]
+
+
+def test_a_last_flush_that_gets_no_answer_is_given_up(deployment, control_plane, postgres):
+    control_plane.create(node("a"))
+    worker = leader(deployment)
+    with psycopg.connect(postgres.url(deployment.database)) as other:
+        other.execute("LOCK scheduler_core_decisionrecord")
+        place(control_plane, "meanwhile", 20)
+
+        assert worker.stop() == 0
+
+    assert "20 decisions could not be stored" in worker.output
+
+
+def test_the_watchdog_waits_longer_after_each_cut_but_only_up_to_a_limit(django_on_postgres, monkeypatch):
+    for name, seconds in {"PATIENCE_SECONDS": 0.1, "MOST_PATIENCE_SECONDS": 0.2, "LOOK_SECONDS": 0.01}.items():
+        monkeypatch.setattr(watchdog, name, seconds)
+
+    with watchdog.Watchdog() as dog:
+        for _ in range(6):  # Doubled so often, its patience would outlast the query.
+            connection.close()
+            cursor = connection.cursor()
+            with pytest.raises(OperationalError), dog.watching():
+                cursor.execute("SELECT pg_sleep(2)")

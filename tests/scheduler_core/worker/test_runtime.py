@@ -2,15 +2,17 @@
 
 import contextlib
 import threading
+from datetime import timedelta
 
 import pytest
-from django.db import transaction
+from django.db import OperationalError, transaction
+from django.utils import timezone
 
 from scheduler_core.models import ChangeCounter, Controls, DecisionRecord, PodRecord, PolicyRevision, Worker
 from scheduler_core.models.policy import Pause, set_pause
 from scheduler_core.models.policy_files import import_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
-from scheduler_core.worker import live
+from scheduler_core.worker import live, recorder
 from scheduler_core.worker.follower import checked_policy
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
@@ -81,6 +83,32 @@ def test_the_loop_binds_while_the_database_is_locked(start):
         wait_for(lambda: runtime.recorder.buffered_decisions)
 
     assert wait_for(DecisionRecord.objects.first).outcome == "bound"
+
+
+def test_old_records_are_pruned_while_new_ones_cannot_be_stored(start, monkeypatch):
+    def flush(*_):
+        raise OperationalError("database or disk is full")
+
+    monkeypatch.setattr(recorder.Recorder, "flush", flush)
+    Worker.objects.create(name="old", seen_at=timezone.now() - timedelta(days=1))
+
+    start(node("a"))
+
+    wait_for(lambda: not Worker.objects.filter(name="old").exists(), seconds=20)
+
+
+def test_what_is_left_is_stored_at_the_stop_though_the_follower_hangs(start, monkeypatch):
+    monkeypatch.setattr("scheduler_core.worker.runtime.STORE_SECONDS", 3600)
+    runtime, hanging, release = start(node("a")), threading.Event(), threading.Event()
+    monkeypatch.setattr(runtime.follower, "follow", lambda: (hanging.set(), release.wait()))
+    add(runtime, pod("web"))
+    wait_for(lambda: hanging.is_set() and runtime.recorder.buffered_decisions)
+
+    try:
+        runtime.stop()
+        assert DecisionRecord.objects.get().name == "web"
+    finally:
+        release.set()
 
 
 def test_a_stuck_loop_stops_the_heartbeat(start):
