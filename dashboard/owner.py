@@ -6,6 +6,12 @@ from typing import NamedTuple
 from scheduler_core.errors import BadInput
 
 
+class WrongOwner(BadInput):
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem} {remedy}")
+        self.problem, self.remedy = problem, remedy
+
+
 class Owner(NamedTuple):
     """The cluster whose records a folder or a database holds."""
 
@@ -26,7 +32,7 @@ class Owner(NamedTuple):
         """Returns what to remember in place of `known`, which must be the same cluster."""
         if not self._is_same(known):
             other = "an earlier cluster at that address" if str(known) == str(self) else known
-            raise BadInput(f"Cannot use {place} for {self}: it belongs to {other}. {remedy}")
+            raise WrongOwner(f"Cannot use {place} for {self}: it belongs to {other}.", remedy)
         return self._replace(uid=self.uid or known.uid)
 
     def _is_same(self, other: "Owner") -> bool:

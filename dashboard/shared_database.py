@@ -3,7 +3,8 @@
 from django.db import connection, transaction
 
 from dashboard.owner import Owner
-from scheduler_core.models import OwnerRecord
+from scheduler_core.errors import BadInput
+from scheduler_core.models import OwnerRecord, Worker
 
 REMEDY = (
     "Give each cluster its own DATABASE_URL and REDIS_URL. "
@@ -12,7 +13,7 @@ REMEDY = (
 
 
 def check_owner(owner: Owner) -> Owner:
-    """Raises BadInput if the database is another cluster's, and else returns what it should remember."""
+    """Raises WrongOwner if the database is another cluster's, and else returns what it should remember."""
     if not (row := OwnerRecord.objects.first()):
         return owner
     known = Owner("cluster", row.address, row.uid or None)
@@ -27,6 +28,9 @@ def claim_database(owner: Owner) -> None:
 
 
 def forget_owner() -> None:
+    """A worker checks the owner only as it starts, so one that runs would go on writing beside another cluster's."""
+    if names := ", ".join(Worker.objects.alive().values_list("name", flat=True)):
+        raise BadInput(f"Cannot forget the cluster while its workers run: {names}. Stop them first.")
     OwnerRecord.objects.all().delete()
 
 

@@ -11,7 +11,7 @@ from django.conf import settings
 
 from dashboard.arguments import Parser, path, target_of
 from dashboard.data_folder import DataFolder
-from dashboard.owner import DEMO, Owner
+from dashboard.owner import DEMO, Owner, WrongOwner
 from dashboard.startup import unapplied_migrations
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.policy.loading import Policy, load_policy
@@ -75,12 +75,12 @@ def _cluster(target: Target) -> tuple[Finding, Owner]:
 
 
 def _ownership(owner: Owner) -> Iterator[Finding]:
-    from dashboard.shared_database import REMEDY, check_owner
+    from dashboard.shared_database import check_owner
 
     try:
         check_owner(owner)
-    except BadInput as error:
-        yield Finding("database", str(error).removesuffix(REMEDY).rstrip(), REMEDY)
+    except WrongOwner as error:
+        yield Finding("database", error.problem, error.remedy)
 
 
 def _permissions(target: Target, policy: Policy, observe: bool) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from dashboard.listening import listen
 from dashboard.owner import Owner
 from dashboard.startup import exit_on_sigterm, require_production_settings, unapplied_migrations
 from scheduler_core.errors import first_line
+from scheduler_core.sources.kube.permissions import IDENTIFY
 from scheduler_core.sources.kube.target import Target
 
 RETRY_SECONDS = 1
@@ -58,9 +59,10 @@ def _wait_for_cluster(target: Target) -> Owner:
     from scheduler_core.sources.kube.checks import identify
 
     said = ""
-    while (identity := identify(target)).problem:
-        if identity.problem != said:
-            logger.warning("The worker waits for the cluster: %s", said := identity.problem)
+    while not (identity := identify(target)).uid:
+        problem = identity.problem or f"its role must allow `{IDENTIFY}`, {IDENTIFY.purpose}."
+        if problem != said:
+            logger.warning("The worker waits for the cluster: %s", said := problem)
         time.sleep(RETRY_SECONDS)
     return Owner("cluster", identity.server, identity.uid)
 

@@ -5,7 +5,7 @@ import pytest
 from scheduler_core.sources.kube.permissions import READS
 from tests.builders import node
 from tests.commands import complaint, run_berth
-from tests.live.roles import token_allowed_to
+from tests.live.roles import kubeconfig_allowed_to, reading, token_allowed_to
 from tests.production.workload import leader
 from tests.support.control_plane import ControlPlane
 
@@ -58,6 +58,26 @@ def test_an_observer_reaches_the_same_cluster_by_another_address(deployment, con
 
     observer.wait_until(lambda: observer.status("/readyz") == 200)
     assert deployment.query(OWNER) == [(proxy.server, uid)]
+
+
+def test_a_worker_that_may_not_tell_its_cluster_waits_and_names_the_permission(deployment, control_plane):
+    kubeconfig = kubeconfig_allowed_to(control_plane, "narrow", reading("*") | {"verbs": ["list", "watch"]})
+
+    worker = deployment.worker("--observe", f"--kubeconfig={kubeconfig}")
+
+    worker.wait_until(lambda: "get namespaces kube-system" in worker.output or deployment.query(OWNER))
+    assert deployment.query(OWNER) == []
+
+
+def test_the_database_does_not_forget_a_cluster_whose_workers_run(deployment):
+    worker = leader(deployment)
+    worker.wait_until(lambda: deployment.query("SELECT name FROM scheduler_core_worker"))
+
+    done = deployment.run("migrate", "--forget-cluster")
+
+    assert done.returncode == 2
+    assert "Stop them" in done.stderr
+    assert deployment.query(OWNER)
 
 
 def test_a_data_folder_cannot_forget_its_cluster(tmp_path):

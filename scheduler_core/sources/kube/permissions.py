@@ -19,13 +19,15 @@ class Permission(NamedTuple):
         return " ".join(filter(None, (self.verb, resource, self.name, self.namespace and f"in {self.namespace}")))
 
 
+IDENTIFY = Permission("get", "namespaces", "to tell this cluster from others", name="kube-system")
+
 READS = [
     *(
         Permission(verb, kind.plural, "to follow the cluster", kind.api_version.rpartition("/")[0])
         for kind in KINDS.values()
         for verb in ("list", "watch")
     ),
-    Permission("get", "namespaces", "to tell this cluster from others", name="kube-system"),
+    IDENTIFY,
     Permission("list", "events", "to show what an autoscaler said of a pod"),
 ]
 
