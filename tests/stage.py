@@ -12,8 +12,8 @@ from scheduler_core.models.changes import announce_change
 from scheduler_core.models.policy_files import import_policy
 from scheduler_core.policy.loading import parse_policy, read_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
-from scheduler_core.worker.records.writer import Writer
 from tests.builders import decode
+from tests.writer import Writer
 
 WORKER = "worker-1"
 

@@ -26,7 +26,7 @@ class StoredRoster(models.Model):
 
     digest = models.CharField(primary_key=True, max_length=24)
     packed_names = models.BinaryField()
-    used_at = models.DateTimeField()  # By the newest decision.
+    used_at = models.DateTimeField()  # No earlier than the id of any decision that uses it.
 
     def __str__(self) -> str:
         return self.digest

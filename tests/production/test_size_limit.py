@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from scheduler_core.engine.reports import Outcome
 from scheduler_core.models import DecisionRecord, StoredRoster
 from scheduler_core.worker.records import retention, scale
-from scheduler_core.worker.records.writer import Writer
 from tests.scheduler_core.worker.reports import EVIDENCE, decision, report, waiting
+from tests.writer import Writer
 
 MIB = 1 << 20
 LIMIT = 4 * MIB

@@ -50,7 +50,9 @@ class DecisionRows:
             except UNENCODABLE as error:
                 self._lose(decision, error, batch)
                 continue
-            batch.rosters[self._digest] = (self._digest, self._packed_roster, at)
+            # A bind that waited for volumes is reported late, so its id, which retention goes by, is past its time.
+            used_at = moment(max(decision.at, self._last_id / 1e6))
+            batch.rosters[self._digest] = (self._digest, self._packed_roster, used_at)
             batch.add_decision(
                 (
                     row_id,

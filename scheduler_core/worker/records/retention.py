@@ -18,7 +18,6 @@ SURVEY_EVERY = timedelta(minutes=1)
 FOR_EVER_DAYS = 36_500
 WORKERS_KEPT = timedelta(minutes=15)
 TRANSITIONS_KEPT = 500_000  # Age alone would not bound a large cluster whose nodes flap.
-ID_LEAD = timedelta(minutes=1)  # Ids only rise, so one can be ahead of its decision's time.
 
 
 class Retention:
@@ -52,8 +51,8 @@ def _survey(now: datetime, scale: Scale) -> list[QuerySet[Any]]:
     newer = DecisionRecord.objects.filter(name=OuterRef("name"), namespace=OuterRef("namespace"), id__gt=OuterRef("id"))
     horizon = scale.horizon(at_least=max(oldest, surplus.at) if surplus else oldest)
     expired = DecisionRecord.objects.filter(id__lte=decision_id_at(horizon))
-    # A roster last used before the horizon can be needed only by the few decisions that stay from before or near it.
-    needed = DecisionRecord.objects.before(horizon + ID_LEAD).values("roster_digest")
+    # A roster last used before the horizon can be needed only by the few decisions that stay from before it.
+    needed = expired.values("roster_digest")
     # A node keeps the transition into its present state.
     exists = NodeRecord.objects.filter(name=OuterRef("node"))
     later = NodeTransition.objects.filter(node=OuterRef("node"), id__gt=OuterRef("id"))

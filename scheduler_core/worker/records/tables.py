@@ -25,12 +25,17 @@ MOST_ROWS = 128
 
 
 class Table:
-    def __init__(self, model: type[models.Model], fixed: Collection[str] = ()) -> None:
-        """`fixed` columns never change for a key. Leaving them out of an update spares their indexes."""
+    def __init__(self, model: type[models.Model], fixed: Collection[str] = (), rising: str = "") -> None:
+        """`fixed` columns never change for a key. Leaving them out of an update spares their indexes.
+
+        An update that would lower the column `rising` is skipped.
+        """
         self._model = model
         self._name = model._meta.db_table
         self._key, *others = self._columns = [f'"{field.column}"' for field in model._meta.concrete_fields]
         self._updates = ", ".join(f"{name} = excluded.{name}" for name in others if name.strip('"') not in fixed)
+        if rising:
+            self._updates += f" WHERE excluded.{rising} > {self._name}.{rising}"
         self._upsert_sql = cache(self._make_upsert_sql)
 
     def __str__(self) -> str:
@@ -85,7 +90,7 @@ def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
 
 
 DECISIONS = Table(DecisionRecord, fixed=("namespace", "name", "outcome", "revision"))
-ROSTERS = Table(StoredRoster)
+ROSTERS = Table(StoredRoster, rising="used_at")  # A former leader may store its rows after its successor's.
 PODS = Table(PodRecord, fixed=("namespace", "name"))
 NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)

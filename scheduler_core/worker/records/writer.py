@@ -1,7 +1,7 @@
 """Writes rows to the database."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,11 +9,9 @@ from django.db import connection, transaction
 from django.db.models import F
 
 from scheduler_core.cluster.health import Health
-from scheduler_core.engine.reports import Report
 from scheduler_core.models import Bucket, NodeRecord
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss
-from scheduler_core.worker.records.encoder import Encoder
 from scheduler_core.worker.records.refusals import caused_by_a_value, sift
 from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, ROSTERS, TRANSITIONS, Table
 from scheduler_core.worker.records.values import as_datetime, moment
@@ -24,19 +22,12 @@ NAMES_A_QUERY = 500
 Write = tuple[Table, Callable[[Sequence[Any]], None], Sequence[Any]]
 
 
-class Writer:
-    """Stores reports at once, for tools and tests. The worker uses the recorder, which outlasts a database."""
-
-    def __init__(self) -> None:
-        self._encoder = Encoder()
-
-    def write(self, reports: Iterable[Report]) -> None:
-        for report in reports:
-            store(self._encoder.encode(report))
-
-
 def store(batch: Batch) -> list[Loss]:
-    """Stores all but the rows that the database refuses, and returns those. If it raises, it has stored nothing."""
+    """Stores all but the rows that the database refuses, and returns those.
+
+    If it raises, it has stored nothing, unless only the answer to COMMIT was lost. Storing the batch again then
+    doubles its counts in the buckets and may repeat its transitions. Other rows have keys, and are overwritten.
+    """
     try:
         with _transaction():
             for _, write, items in _writes(batch):

@@ -14,9 +14,9 @@ from scheduler_core.models import (
     ServiceRecord,
     StoredRoster,
 )
-from scheduler_core.worker.records.writer import Writer
 from tests.builders import decode, owned_by, service
 from tests.scheduler_core.worker.reports import EVIDENCE, NOON, ROSTER, a_pod, decision, placed, report, seen, waiting
+from tests.writer import Writer
 
 pytestmark = pytest.mark.django_db
 

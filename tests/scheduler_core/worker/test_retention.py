@@ -9,8 +9,8 @@ from scheduler_core.engine.reports import Outcome
 from scheduler_core.models import Bucket, DecisionRecord, NodeTransition, StoredRoster
 from scheduler_core.worker.records import retention
 from scheduler_core.worker.records.scale import Scale
-from scheduler_core.worker.records.writer import Writer
 from tests.scheduler_core.worker.reports import decision, report, seen, waiting
+from tests.writer import Writer
 
 pytestmark = pytest.mark.django_db
 
@@ -82,6 +82,16 @@ def test_a_decision_whose_id_ran_ahead_of_its_time_keeps_its_roster(settings):
 
     assert prune() == ["second"]
     assert StoredRoster.objects.get().digest == DecisionRecord.objects.get().roster_digest
+
+
+@pytest.mark.parametrize("by_the_same_worker", [True, False])
+def test_a_decision_that_is_reported_late_does_not_age_the_roster_of_newer_ones(by_the_same_worker):
+    writer = Writer()
+    writer.write([report(decisions=[decision("new", at=days_ago(6))])])
+    (writer if by_the_same_worker else Writer()).write([report(decisions=[decision("late", at=days_ago(8))])])
+
+    assert "new" in prune()
+    assert StoredRoster.objects.get().used_at >= DecisionRecord.objects.first().at
 
 
 def test_each_table_is_pruned_or_has_a_reason_not_to_be():
