@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import IntegrityError, OperationalError, connection
 from msgspec.structs import replace
 
 from scheduler_core.engine.ports import SourceStatus
@@ -112,6 +112,18 @@ def test_an_outage_during_the_search_for_the_value_loses_and_counts_nothing(djan
     recorder.flush()
 
     assert (names(PodRecord), names(DecisionRecord), recorder.unstorable_records) == (["good"], ["good"], 1)
+
+
+def test_rows_that_break_a_constraint_in_postgresql_wait_and_are_not_lost(django_on_postgres):
+    recorder, cursor = Recorder(), connection.cursor()
+    cursor.execute("ALTER TABLE scheduler_core_decisionrecord ADD CONSTRAINT never CHECK (false)")
+    with pytest.raises(IntegrityError):
+        record(recorder, decisions=[decision("good")])
+
+    cursor.execute("ALTER TABLE scheduler_core_decisionrecord DROP CONSTRAINT never")
+    recorder.flush()
+
+    assert (names(DecisionRecord), recorder.unstorable_records) == (["good"], 0)
 
 
 def test_a_nul_in_what_a_worker_reports_does_not_stop_its_heartbeat(django_on_postgres):

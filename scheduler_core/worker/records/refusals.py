@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from django.db import DataError, IntegrityError, transaction
+from django.db import DataError, IntegrityError, connection, transaction
 
 Item = TypeVar("Item")
 
@@ -13,9 +13,10 @@ PROGRAM_LIMIT_EXCEEDED = "54000"
 
 
 def caused_by_a_value(error: Exception) -> bool:
-    """SQLite takes NaN for NULL, which breaks a constraint."""
+    """SQLite takes NaN for NULL, which breaks a constraint. In PostgreSQL that is a race between two writers."""
     return (
-        isinstance(error, (*UNENCODABLE, DataError, IntegrityError))
+        isinstance(error, (*UNENCODABLE, DataError))
+        or (isinstance(error, IntegrityError) and connection.vendor == "sqlite")
         or getattr(error.__cause__, "sqlstate", None) == PROGRAM_LIMIT_EXCEEDED
     )
 
