@@ -26,6 +26,14 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(extra | entry, default=str)
 
 
+def _name_the_setting(record: logging.LogRecord) -> bool:
+    """Django's own entry has a traceback, and names a setting that Berth's users cannot reach."""
+    record.msg = "Refused a request for the host %.200r. If that name is Berth's, add it to BERTH_ALLOWED_HOSTS."
+    record.args = (vars(record)["request"].META.get("HTTP_HOST", ""),)
+    record.exc_info = None
+    return True
+
+
 def _choice(name: str, default: str, *others: str) -> str:
     value: str = env.str(name, "").lower() or default
     if value not in (default, *others):
@@ -52,5 +60,6 @@ LOGGING = {
         "dashboard": {"level": _level},
         "channels_redis": {"level": "CRITICAL"},  # Or it logs a traceback a second while the broker is down.
         "django": {"handlers": [], "level": "ERROR"},
+        "django.security.DisallowedHost": {"filters": [_name_the_setting]},
     },
 }
