@@ -43,7 +43,12 @@ groups:
         expr: delta(berth_dropped_decisions{job="berth"}[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The recorder's buffer overflowed, so some pods have no stored decision.
+          summary: Some decisions could not be stored, so the history has gaps.
+      - alert: BerthCannotStoreRecords
+        expr: delta(berth_unstorable_records{job="berth"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Rows were left out for a value that cannot be stored. The worker's log says which.
       - alert: BerthPagesAreNotLive
         expr: berth_broker_reachable{job="berth"} == 0
         for: 5m

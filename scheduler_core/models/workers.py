@@ -52,7 +52,7 @@ class Worker(models.Model):
     policy_error = models.TextField(blank=True)  # Why it does not run the active revision.
     limiters = models.JSONField(default=list)  # Each an engine.reports.LimiterState.
     queue_lengths = models.JSONField(default=dict)
-    dropped_decisions = models.IntegerField(default=0)  # Lost to a full buffer since it started.
+    dropped_decisions = models.IntegerField(default=0)  # That could not be stored since it started.
     broker_problem = models.TextField(blank=True)  # Why its hints reach no browser.
 
     objects = WorkerQuerySet.as_manager()
