@@ -1,6 +1,6 @@
 """What ten open dashboards cost a burst of binds: `uv run python -m benchmarks.dashboards`.
 
-Each asks for its page as often as a browser does while hints keep coming, which is twice a second at most.
+Each refreshes as a browser does while hints keep coming: twice a second at most, and with the rest that it is told.
 """
 
 import contextlib
@@ -14,14 +14,15 @@ from benchmarks.workloads import replicas
 
 PAGES = ("/", "/pods/", "/nodes/", "/decisions/", "/status-updates/") * 2
 GAP_SECONDS = 0.5
-RUNS = 2
+RUNS = 3
 
 
 def look(berth, path, cookie, closed):
     while not closed.is_set():
         due = time.monotonic() + GAP_SECONDS
-        berth.page(path, cookie)
-        closed.wait(due - time.monotonic())
+        response = berth.request(path, headers={"Cookie": cookie, "Berth-Refresh": "1"})
+        assert response.status == 200
+        closed.wait(max(due - time.monotonic(), float(response.headers.get("Berth-Rest", 0))))
 
 
 @contextlib.contextmanager
@@ -44,6 +45,7 @@ def start_watched(plane):
 if __name__ == "__main__":
     rates = {start_berth: [], start_watched: []}
     for start in list(rates) * RUNS:
-        rates[start].append(lap(start, *replicas(5000, 5000), progress=print).pods_a_second)
+        rates[start].append(lap(start, *replicas(5000, 5000), progress=lambda _: None).pods_a_second)
+        print(f"{start.__name__}: {rates[start][-1]:.0f} pods a second", flush=True)
     alone, watched = map(statistics.median, rates.values())
     print(f"{alone:.0f} pods a second alone, and {watched:.0f} with ten dashboards: {1 - watched / alone:.0%} fewer")

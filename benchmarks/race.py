@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +18,8 @@ import psutil
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.workloads import WORKLOADS, residents
+from benchmarks.chart import chart
+from benchmarks.workloads import WORKLOADS, replicas, residents
 from tests.builders import policy
 from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
@@ -47,6 +49,10 @@ def start_kube_scheduler(plane):
     config = plane.folder / "kube-scheduler.json"
     config.write_text(json.dumps(policy(clientConnection=connection, leaderElection={"leaderElect": False})))
     return Process([program("kube-scheduler"), f"--config={config}", "--secure-port=0"], plane.folder / "scheduler.log")
+
+
+def start_bare_loop(plane):
+    return Process([sys.executable, "-m", "benchmarks.bare", plane.kubeconfig], plane.folder / "bare.log")
 
 
 CONTENDERS = {"kube-scheduler": start_kube_scheduler, "Berth": start_berth}
@@ -102,6 +108,10 @@ def race(workload, options):
     theirs, ours = (Lap(*map(statistics.median, zip(*each, strict=True))) for each in laps.values())
     if ours.bound != theirs.bound:
         raise SystemExit(f"{workload}: Berth bound {ours.bound} pods, and kube-scheduler {theirs.bound}")
+    return theirs, ours
+
+
+def cells(theirs, ours):
     return (
         f"{theirs.pods_a_second:.0f} / {ours.pods_a_second:.0f}",
         f"{ours.pods_a_second / theirs.pods_a_second:.2f}×",
@@ -115,13 +125,22 @@ def main():
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     for flag, default in {"--nodes": 5000, "--pods": 5000, "--residents": 0, "--runs": 1}.items():
         parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG")
+    parser.add_argument("--bare", action="store_true", help="also time a loop that only binds")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     table = Table("Workload", "Pods a second", "Ratio", "CPU ms a pod", "MiB", title="kube-scheduler / Berth, medians")
-    for workload in options.workloads:
-        table.add_row(workload, *race(workload, options))
+    results = {workload: race(workload, options) for workload in options.workloads}
+    for workload, laps in results.items():
+        table.add_row(workload, *cells(*laps))
     console.print(table)
+    if options.chart:
+        rates = {workload: [each.pods_a_second for each in laps] for workload, laps in results.items()}
+        options.chart.write_text(chart(rates), encoding="utf-8")
+    if options.bare:
+        bare = lap(start_bare_loop, *replicas(options.nodes, options.pods), lambda step: console.print(f"bare: {step}"))
+        console.print(f"A loop that only binds: {bare.pods_a_second:,.0f} pods a second")
 
 
 if __name__ == "__main__":
