@@ -55,6 +55,7 @@ def test_a_worker_that_stops_replaces_its_silent_connection_and_loses_nothing(de
     wait_for(lambda: deployment.query(BOUND))  # So the recorder has its connection.
     relay.fall_silent()
     place(control_plane, "meanwhile", 20)
+    wait_for(lambda: worker.metric("berth_recorder_lag_seconds") > 2)  # So a flush is under way.
     relay.serve_new_connections()
 
     assert worker.stop() == 0
