@@ -11,7 +11,7 @@ from dashboard.arguments import Parser, target_of
 from dashboard.listening import listen
 from dashboard.owner import Owner
 from dashboard.startup import exit_on_sigterm, require_production_settings, unapplied_migrations
-from scheduler_core.errors import first_line
+from scheduler_core.errors import BadInput, first_line
 from scheduler_core.sources.kube.permissions import IDENTIFY
 from scheduler_core.sources.kube.target import Target
 
@@ -57,12 +57,15 @@ def main(argv: list[str]) -> NoReturn:
 def _wait_for_cluster(target: Target) -> Owner:
     """Only a server that is up can tell which cluster it is. From inside, most clusters have the same address."""
     from scheduler_core.sources.kube.checks import identify
+    from scheduler_core.sources.kube.watcher import DENIALS_AT_START
 
-    said = ""
+    said, denials = "", 0
     while not (identity := identify(target)).uid:
-        problem = identity.problem or f"its role must allow `{IDENTIFY}`, {IDENTIFY.purpose}."
-        if problem != said:
-            logger.warning("The worker waits for the cluster: %s", said := problem)
+        denials = 0 if identity.problem else denials + 1
+        if denials >= DENIALS_AT_START:
+            raise BadInput(f"The worker's role must allow `{IDENTIFY}`, {IDENTIFY.purpose}.")
+        if identity.problem and identity.problem != said:
+            logger.warning("The worker waits for the cluster: %s", said := identity.problem)
         time.sleep(RETRY_SECONDS)
     return Owner("cluster", identity.server, identity.uid)
 

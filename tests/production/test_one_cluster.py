@@ -60,13 +60,22 @@ def test_an_observer_reaches_the_same_cluster_by_another_address(deployment, con
     assert deployment.query(OWNER) == [(proxy.server, uid)]
 
 
-def test_a_worker_that_may_not_tell_its_cluster_waits_and_names_the_permission(deployment, control_plane):
+def test_a_worker_that_may_not_tell_its_cluster_exits_and_names_the_permission(deployment, control_plane):
     kubeconfig = kubeconfig_allowed_to(control_plane, "narrow", reading("*") | {"verbs": ["list", "watch"]})
 
-    worker = deployment.worker("--observe", f"--kubeconfig={kubeconfig}")
+    done = deployment.run("worker", "--observe", f"--kubeconfig={kubeconfig}")
 
-    worker.wait_until(lambda: "get namespaces kube-system" in worker.output or deployment.query(OWNER))
+    assert "get namespaces kube-system" in complaint(done)
     assert deployment.query(OWNER) == []
+
+
+def test_a_worker_outlasts_the_denials_of_a_server_that_is_starting(deployment, proxy):
+    denied = proxy.inject("GET /api/v1/namespaces/kube-system$", status=403, times=2)
+
+    worker = deployment.worker("--observe", f"--kubeconfig={proxy.kubeconfig}")
+
+    worker.wait_until(lambda: deployment.query(OWNER))
+    assert denied.hits == 2
 
 
 def test_the_database_does_not_forget_a_cluster_whose_workers_run(deployment):
