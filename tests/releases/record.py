@@ -39,6 +39,9 @@ def main():
             berth.wait_until(lambda: set(query(berth, decided)) >= OUTCOMES)
             berth.stop()
         query(berth, "UPDATE scheduler_core_worker SET cluster = 'dump.json'")
+        # Only `berth worker` writes this row, and that needs PostgreSQL.
+        owner = "(id, address, uid) VALUES (1, 'https://cluster.example', 'uid-of-kube-system')"
+        query(berth, f"INSERT INTO scheduler_core_ownerrecord {owner}")
         with contextlib.closing(sqlite3.connect(berth.data_dir / "berth.sqlite3")) as database:
             stored = Path(__file__).with_name(f"{version('berth-scheduler')}.sql")
             stored.write_text("\n".join(database.iterdump()) + "\n")

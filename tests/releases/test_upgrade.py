@@ -54,6 +54,7 @@ def test_a_released_database_keeps_every_value_and_can_be_read(release, tmp_path
         assert migrated.returncode == 0, migrated.stderr
         after = contents(database, columns)
     assert len(before["scheduler_core_decisionrecord"]) >= 4
+    assert before["scheduler_core_ownerrecord"]
     assert [table for table, rows in before.items() if not rows <= after[table]] == []
     read = run_berth("shell", "--no-imports", "--command", READ_EVERYTHING, env=env)
     assert "Insufficient cpu" in read.stdout, read.stderr
