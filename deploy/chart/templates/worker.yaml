@@ -19,6 +19,8 @@ spec:
       {{- include "berth.pod" . | nindent 6 }}
       {{- include "berth.spread" (list . "worker") | nindent 6 }}
       serviceAccountName: {{ include "berth.name" . }}
+      # A worker whose database hangs takes about 36 s to stop.
+      terminationGracePeriodSeconds: 45
       containers:
         - {{- include "berth.container" . | nindent 10 }}
           args:
