@@ -28,6 +28,7 @@ KEPT_DECISIONS = 2000
 # Retention looks once a minute, and a fault may put it off. A pod has a few decisions.
 MOST_DECISIONS = KEPT_DECISIONS + 3 * 60 * ENDING_EACH_SECOND * 3
 MOST_GROWTH = 1.15  # From the second quarter of the run to the last. In the first, caches fill.
+DATABASE_NOISE_MIB = 2  # Dead rows wait for autovacuum, which shows in a database of 15 MiB.
 PAGES = ("/", "/pods/", "/nodes/", "/decisions/")
 
 
@@ -107,7 +108,8 @@ def main():
         quarter = max(len(values) // 4, 1)
         early, late = statistics.median(values[-3 * quarter :][:quarter]), statistics.median(values[-quarter:])
         print(f"{figure:>14}: second quarter {early:7.0f}, last quarter {late:7.0f}, most {max(values):7.0f}")
-        if figure.startswith(("worker", "web")) and late > early * MOST_GROWTH:
+        noise = DATABASE_NOISE_MIB if figure == "database MiB" else 0
+        if figure.endswith("MiB") and late > early * MOST_GROWTH + noise:
             problems.append(f"{figure} grew")
     if max(series["decisions"]) > MOST_DECISIONS:
         problems.append("retention did not keep up")

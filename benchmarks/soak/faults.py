@@ -1,11 +1,14 @@
-"""The faults of docs/reliability.md. Each lasts as long as its `with` block."""
+"""Some of the faults of docs/reliability.md. Each lasts at least as long as its `with` block."""
 
 import contextlib
 import signal
+import time
 
 from tests.live.roles import EVERYTHING, token_allowed_to
 from tests.support.processes import wait_for
 from tests.support.proxy import BIND, POD_WATCH
+
+SILENT_SECONDS = 40  # Berth notices after 33.
 
 
 def leads(worker):
@@ -30,7 +33,7 @@ class Faults:
             "429": lambda: self._injected(".", status=429, retry_after=1),
             "500": lambda: self._injected(".", status=500),
             "410": lambda: self._injected(POD_WATCH, status=410, times=2),
-            "silent watch": lambda: self._injected(POD_WATCH, hold=True),
+            "silent watch": self._silent_watch,
             "answers to binds lost": lambda: self._injected(BIND, arrives=True),
             "binds denied": lambda: self._injected(BIND, status=403),
             "token expired": self._token_expired,
@@ -66,6 +69,13 @@ class Faults:
         self._proxy.cut_watches()
         yield
         fault.end()
+
+    @contextlib.contextmanager
+    def _silent_watch(self):
+        with self._injected(POD_WATCH, hold=True):
+            end = time.monotonic() + SILENT_SECONDS
+            yield
+            time.sleep(max(end - time.monotonic(), 0))
 
     @contextlib.contextmanager
     def _token_expired(self):
