@@ -93,6 +93,7 @@ def test_a_bind_that_the_watch_lost_is_found_after_a_short_catch_up(
     wait_for(lambda: "later" in standby.cache.names())
     assert not take_over()["old-39"].spec.node_name
     wait_for(lambda: standby.status.drift)
+    wait_for(lambda: standby.cache.objects["Pod"]["old-39"].spec.node_name == "a")
 
 
 def test_a_list_that_fails_is_made_again(control_plane, proxy, take_over):
