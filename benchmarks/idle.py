@@ -1,7 +1,7 @@
 """What refused pods and heartbeats cost the whole of `berth up`: `uv run python -m benchmarks.idle`.
 
-No two of the refused pods are alike. A kubelet that has nothing new to say writes its node's status every five
-minutes, and here each does so every minute. Its ten-second heartbeat is a Lease, which Berth does not watch.
+No two of the refused pods are alike. Five minutes hold one routine retry of each, and one status from each node, which
+is how often a kubelet with nothing new to say writes one. Its ten-second heartbeat is a Lease, which Berth ignores.
 """
 
 import statistics
@@ -16,41 +16,36 @@ from tests.builders import pod
 from tests.support.control_plane import ControlPlane
 
 NODES, REFUSED = 5000, 10_000
-HEARTBEAT_SECONDS = 60
-MINUTES = 6  # Long enough for the routine retry of every refused pod, and for the check of the watch.
-NEW_PODS_A_MINUTE = 10
+SECONDS = 300
+NEW_PODS = 20
 
 
-def one_minute(plane, nodes, sent):
+def one_round(plane, nodes, sent):
     """Every node reports once, and now and then a pod comes that fits."""
     began = time.monotonic()
     for index, node in enumerate(nodes):
-        time.sleep(max(began + HEARTBEAT_SECONDS * index / len(nodes) - time.monotonic(), 0))
+        time.sleep(max(began + SECONDS * index / len(nodes) - time.monotonic(), 0))
         ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": f"{datetime.now(UTC):%FT%TZ}"}
         plane.patch(node, {"status": {"conditions": [ready]}}, "status")
-        if index % (len(nodes) // NEW_PODS_A_MINUTE) == 0:
+        if index % (len(nodes) // NEW_PODS) == 0:
             sent[name := f"new-{len(sent)}"] = time.time()
             plane.create(pod(name, requests=SMALL))
 
 
-def measure(plane, berth, nodes, minutes):
+def measure(plane, berth, nodes):
     wait_until_quiet(plane)
     sent, began, before = {}, time.monotonic(), cpu_seconds(berth)
-    for _ in range(minutes):
-        one_minute(plane, nodes, sent)
+    one_round(plane, nodes, sent)
     share = (cpu_seconds(berth) - before) / (time.monotonic() - began)
     bound = {call.name: call.at for call in plane.calls("create", "pods/binding")}
     waits = [1000 * (bound[name] - at) for name, at in sent.items()]
-    for name in sent:
-        plane.delete(pod(name))
     return f"{share:.1%} of a core; a new pod waits {statistics.median(waits):.0f} ms, and {max(waits):.0f} at most"
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
         plane.create_all(nodes := fleet(NODES))
+        plane.create_all(pod(f"p{index}", requests={"cpu": f"{5000 + index}m"}) for index in range(REFUSED))
         with start_berth(plane) as berth:
             berth.wait_until_ready()
-            print("No refused pods:", measure(plane, berth, nodes, 1), flush=True)
-            plane.create_all(pod(f"p{index}", requests={"cpu": f"{5000 + index}m"}) for index in range(REFUSED))
-            print(f"{REFUSED:,} refused pods:", measure(plane, berth, nodes, MINUTES))
+            print(f"{REFUSED:,} refused pods:", measure(plane, berth, nodes))

@@ -77,3 +77,5 @@ if __name__ == "__main__":
             worker = multiprocessing.get_context("spawn").Process(target=measure, args=(folder, *size))
             worker.start()
             worker.join()
+        if worker.exitcode:
+            raise SystemExit(f"The worker ended with {worker.exitcode}")

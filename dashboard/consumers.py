@@ -13,6 +13,7 @@ from channels.sessions import SessionMiddlewareStack
 from django.conf import settings
 from django.urls import path, re_path
 
+from dashboard.pacing import pace
 from scheduler_core.models.changes import PAGES_GROUP
 
 MIN_GAP_SECONDS = 0.5
@@ -57,10 +58,11 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         # The first hint goes out unasked: it is how a page catches up with what it missed.
         while True:
             self._changed.clear()
-            await self.send(text_data="changed")
+            await self.send(text_data="slowed" if pace.in_a_burst else "changed")
             await asyncio.sleep(MIN_GAP_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), MAX_GAP_SECONDS - MIN_GAP_SECONDS)
+            await pace.wait_for_turn()
             if not await self._logged_in():
                 return
 

@@ -9,6 +9,8 @@ from channels.layers import get_channel_layer
 from django.conf import settings
 from django.db import Error, connection
 
+from dashboard.pacing import pace
+from dashboard.queries.situation import Situation
 from scheduler_core.models.changes import CHANGED, PAGES_GROUP, ChangeCounter
 
 POLL_SECONDS = 0.2
@@ -29,19 +31,24 @@ async def lifespan(
 
 
 async def _follow_counter() -> None:
-    seen = None
+    layer, seen = get_channel_layer(), None
     with ThreadPoolExecutor(1, "change-counter") as thread:  # One thread, and so one connection.
         while True:
-            count = await asyncio.wrap_future(thread.submit(_read_counter))
-            if count != seen:
-                seen = count
-                await get_channel_layer().group_send(PAGES_GROUP, CHANGED)
+            if layer.groups.get(PAGES_GROUP):  # With no page open, no one would hear.
+                count, pace.in_a_burst = await asyncio.wrap_future(thread.submit(_look, seen))
+                if count != seen:
+                    seen = count
+                    await layer.group_send(PAGES_GROUP, CHANGED)
+            else:
+                pace.in_a_burst = False
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _read_counter() -> int | None:
+def _look(seen: int | None) -> tuple[int | None, bool]:
+    """The count, and whether pods are in a burst. None begins without a change."""
     try:
-        return ChangeCounter.read()
+        count = ChangeCounter.read()
+        return count, (count != seen or pace.in_a_burst) and Situation.read().in_a_burst
     except Error:
         connection.close()
-        return None
+        return None, False

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from scheduler_core.engine.queue import Place
 from scheduler_core.models import Controls, Worker
+from scheduler_core.models.workers import is_burst
 
 KEPT_IN_VIEW = 50
-BURST = 200  # Pods that wait for nothing but their turn.
 
 
 @dataclass
@@ -29,7 +28,7 @@ class Situation:
 
     @property
     def in_a_burst(self) -> bool:
-        return self.worker is not None and not self.obstacle and self.worker.queue_lengths.get(Place.ACTIVE, 0) >= BURST
+        return self.worker is not None and not self.obstacle and is_burst(self.worker.queue_lengths)
 
     @property
     def obstacle(self) -> str:

@@ -29,7 +29,6 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "dashboard.access.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "dashboard.pacing.pace_refreshes",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

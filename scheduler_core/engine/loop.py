@@ -8,9 +8,6 @@ from scheduler_core.engine.scheduler import Scheduler
 # Cycles in a row keep the columns in the processor's cache. A longer turn would delay the binds that they start.
 TURN_SECONDS = 0.005
 
-# A full queue of binds drains without a word to the scheduler, so a loop that waits for it looks again this often.
-LONGEST_SLEEP = 0.1
-
 
 async def run(scheduler: Scheduler) -> NoReturn:
     loop, work = asyncio.get_running_loop(), asyncio.Event()
@@ -20,7 +17,7 @@ async def run(scheduler: Scheduler) -> NoReturn:
         if scheduler.work_for(TURN_SECONDS):
             await asyncio.sleep(0)
             continue
-        alarm = loop.call_later(min(scheduler.idle_seconds(), LONGEST_SLEEP), work.set)
+        alarm = loop.call_later(scheduler.idle_seconds(), work.set)
         try:
             await work.wait()
         finally:

@@ -16,6 +16,7 @@ from scheduler_core.engine.reports import PodState, Report
 from scheduler_core.engine.roles import Role
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.stages import SchedulingGates
 from scheduler_core.policy.policy import Policy
@@ -23,6 +24,7 @@ from scheduler_core.policy.policy import Policy
 log = logging.getLogger(__name__)
 
 HOUSEKEEPING_SECONDS = 1
+OPEN_BINDS_SECONDS = 0.1  # A bind's end wakes no sleeping loop, which therefore looks again this often.
 
 
 class Scheduler:
@@ -56,10 +58,11 @@ class Scheduler:
         self._role.notice(obj)
         if isinstance(obj, Service):
             self._reporter.note_service(obj.key, obj)
-        self._context.changed(self.cluster.apply(obj))
+        self._context.changed(change := self.cluster.apply(obj))
         if isinstance(obj, Pod) and (self.leading or obj.uid in self._context.queue.waiting):
             self._track(obj)
-        self.on_work()
+        if change or not isinstance(obj, Node):  # Most of what nodes say is a heartbeat.
+            self.on_work()
 
     def remove(self, obj: Object) -> None:
         self._context.tick()
@@ -154,7 +157,8 @@ class Scheduler:
         context, due = self._context, self._housekept_at + HOUSEKEEPING_SECONDS
         if self.leading:
             due = min(due, self._role.next_due, context.queue.next_due if self._role.ready else due)
-        return min(max(due - context.clock(), 0), HOUSEKEEPING_SECONDS)
+        binding = context.queue.lengths[Place.TAKEN] or not self._role.ready
+        return min(max(due - context.clock(), 0), OPEN_BINDS_SECONDS if binding else HOUSEKEEPING_SECONDS)
 
     def report(self) -> Report:
         self._context.tick()

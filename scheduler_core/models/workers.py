@@ -6,7 +6,14 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
+from scheduler_core.engine.queue import Place
+
 SILENT_AFTER = timedelta(seconds=10)
+BURST = 200  # Pods that wait for nothing but their turn.
+
+
+def is_burst(queue_lengths: dict[str, int]) -> bool:
+    return queue_lengths.get(Place.ACTIVE, 0) >= BURST
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):

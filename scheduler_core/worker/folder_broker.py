@@ -9,7 +9,7 @@ from typing import Any
 from kombu.transport import filesystem
 from kombu.utils.json import dumps, loads
 
-LONGEST_WAIT_SECONDS = 0.2
+LONGEST_WAIT_SECONDS = 0.4
 
 
 class Channel(filesystem.Channel):  # type: ignore[misc]

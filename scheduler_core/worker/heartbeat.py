@@ -11,7 +11,7 @@ from scheduler_core.engine.ports import SourceStatus
 from scheduler_core.engine.reports import LimiterState
 from scheduler_core.models import Worker
 from scheduler_core.models.text import text
-from scheduler_core.models.workers import SILENT_AFTER
+from scheduler_core.models.workers import SILENT_AFTER, is_burst
 from scheduler_core.worker.options import Options
 
 BEAT_SECONDS = 2
@@ -42,6 +42,7 @@ class Heartbeat:
         self._fixed = {field: getattr(options, field) for field in SHOWN_OPTIONS}
         self._fixed |= {"started_at": timezone.now(), "started_with_revision": revision}
         self._news: dict[str, Any] = {}
+        self._in_a_burst = False
         self._written_at = 0.0
 
     def beat(self, pulse: Pulse, **state: Any) -> bool:
@@ -49,7 +50,8 @@ class Heartbeat:
         news = state | pulse.status._asdict() | {"leading": pulse.leading}
         heard_at = news.pop("heard_at")
         news |= {name: text(value) for name, value in news.items() if isinstance(value, str)}
-        changed = news != self._news
+        in_a_burst = is_burst(pulse.queue_lengths)
+        changed = (news, in_a_burst) != (self._news, self._in_a_burst)
         if changed or abs(pulse.at - self._written_at) >= BEAT_SECONDS:
             running = {
                 "seen_at": datetime.fromtimestamp(pulse.at, UTC),
@@ -58,5 +60,5 @@ class Heartbeat:
                 "queue_lengths": pulse.queue_lengths,
             }
             Worker(name=self._name, **self._fixed, **news, **running).save()
-            self._news, self._written_at = news, pulse.at
+            self._news, self._in_a_burst, self._written_at = news, in_a_burst, pulse.at
         return changed

@@ -2,7 +2,6 @@
 // which is what keeps scroll, focus, selection and open rows.
 
 const MIN_GAP_MS = 500;
-const SLOW_MS = 2000;
 const SILENCE_MS = 15000; // The server hints every few seconds even when nothing changes.
 const LONGEST_RETRY_MS = 5000;
 const LOGGED_OUT = 4401;
@@ -16,7 +15,7 @@ let answering = true;
 let paused = false;
 let stale = false;
 let refreshing = false;
-let restMs = 0; // What the server asked for with the last page.
+let slowed = false;
 
 // Patching
 
@@ -75,11 +74,9 @@ function patchChildren(parent, freshParent) {
 
 // Refreshing
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
 function showState() {
   const offline = connected === false || !answering;
-  const live = restMs > SLOW_MS ? ["Live, slowed", "warn"] : ["Live", "good"];
+  const live = slowed ? ["Live, slowed", "warn"] : ["Live", "good"];
   const [text, tone] =
     offline ? ["Disconnected", "bad"] : paused ? ["Paused", "warn"] : connected ? live : ["Connecting", "idle"];
   if (badge.textContent !== text) badge.textContent = text;
@@ -89,11 +86,8 @@ function showState() {
 }
 
 async function fetchAndPatch() {
-  restMs = 0;
-  const headers = { "Berth-Refresh": "1" };
-  const response = await fetch(location.href, { headers, redirect: "manual", signal: AbortSignal.timeout(SILENCE_MS) });
+  const response = await fetch(location.href, { redirect: "manual", signal: AbortSignal.timeout(SILENCE_MS) });
   if (response.type === "opaqueredirect") return location.reload();
-  restMs = 1000 * response.headers.get("Berth-Rest");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("live");
   if (!fresh) throw new Error(`The server answered ${response.status}`);
@@ -108,10 +102,10 @@ async function refresh() {
   refreshing = true;
   while (stale && !paused && !document.hidden) {
     stale = false;
-    const gap = sleep(MIN_GAP_MS);
+    const gap = new Promise((resolve) => setTimeout(resolve, MIN_GAP_MS));
     answering = await fetchAndPatch().then(() => true, () => false);
     showState();
-    await Promise.all([gap, sleep(restMs)]);
+    await gap;
   }
   refreshing = false;
 }
@@ -132,11 +126,12 @@ function connect(retryMs) {
   }
 
   socket.onclose = (event) => (event.code === LOGGED_OUT ? location.reload() : drop());
-  socket.onmessage = () => {
+  socket.onmessage = ({ data }) => {
     clearTimeout(watchdog);
     watchdog = setTimeout(drop, SILENCE_MS);
     retryMs = MIN_GAP_MS;
     connected = true;
+    slowed = data === "slowed";
     showState();
     refresh();
   };

@@ -5,8 +5,8 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from dashboard import pacing
 from scheduler_core.models import Worker
+from scheduler_core.models.changes import announce_change
 from tests.browser.chromium import assert_accessible, wait_until_live
 from tests.builders import node, pod
 from tests.shop import replica
@@ -79,15 +79,12 @@ def test_pause_holds_the_page_until_it_is_resumed(stage, visit, page):
     expect(page.locator("#answer")).to_contain_text("2 of 2 nodes")
 
 
-def test_a_page_rests_while_a_burst_lasts(stage, visit, monkeypatch):
-    monkeypatch.setattr(pacing.Budget, "rest_after", lambda *_: 3.0)
+def test_a_page_says_that_it_is_slowed_while_a_burst_lasts(stage, visit):
     page = visit("/nodes/")
     Worker.objects.update(queue_lengths={"active": 5000}, seen_at=timezone.now() + timedelta(minutes=5))
+    announce_change()
     expect(page.locator("#connection")).to_have_text("Live, slowed")
-    with page.expect_request("**/nodes/"):
-        asked_at = page.evaluate("performance.getEntriesByName(location.href).at(-1).startTime")
-        Worker.objects.update(queue_lengths={"active": 0})
-    assert page.evaluate("performance.now()") - asked_at >= 3000
+    Worker.objects.update(queue_lengths={"active": 0})
     expect(page.locator("#connection")).to_have_text("Live")
 
 
