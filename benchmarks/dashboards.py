@@ -18,8 +18,9 @@ RUNS = 5
 
 def look(berth, path, cookie, closed):
     with berth.websocket(cookie) as hints:
-        while hints.recv() and not closed.is_set():
-            berth.page(path, cookie)
+        while not closed.is_set():
+            if hints.recv() != "waiting":
+                berth.page(path, cookie)
 
 
 @contextlib.contextmanager

@@ -62,7 +62,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await asyncio.sleep(MIN_GAP_SECONDS)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), MAX_GAP_SECONDS - MIN_GAP_SECONDS)
-            await pace.wait_for_turn()
+            await pace.wait_for_turn(lambda: self.send(text_data="waiting"))
             if not await self._logged_in():
                 return
 

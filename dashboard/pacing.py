@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
-TURN_SECONDS = 1.5  # A page costs up to a tenth of this.
-LONGEST_WAIT = 9.0  # With the longest gap between hints, still less than the silence that live.js allows.
-LOOK_SECONDS = 0.25
+TURN_SECONDS = 3.0  # A page costs about a thirtieth of this.
+LONGEST_WAIT = 30.0
+LOOK_SECONDS = 1.0
 
 
 class Pace:
@@ -18,10 +19,11 @@ class Pace:
         self._booked_until = turn + TURN_SECONDS
         return turn
 
-    async def wait_for_turn(self) -> None:
-        """Or for the burst's end."""
+    async def wait_for_turn(self, reassure: Callable[[], Awaitable[None]]) -> None:
+        """Or for the burst's end. A page that heard nothing for so long would take its socket for dead."""
         turn = self.book_turn(time.monotonic()) if self.in_a_burst else 0
         while self.in_a_burst and time.monotonic() < turn:
+            await reassure()
             await asyncio.sleep(LOOK_SECONDS)
 
 

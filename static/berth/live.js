@@ -131,9 +131,9 @@ function connect(retryMs) {
     watchdog = setTimeout(drop, SILENCE_MS);
     retryMs = MIN_GAP_MS;
     connected = true;
-    slowed = data === "slowed";
+    slowed = data !== "changed";
     showState();
-    refresh();
+    if (data !== "waiting") refresh();
   };
 }
 

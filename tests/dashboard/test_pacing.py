@@ -38,17 +38,18 @@ def test_pages_take_turns():
 def test_a_crowd_leaves_no_debt_behind():
     pace = Pace()
     assert max(pace.book_turn(now=0) for _ in range(100)) == LONGEST_WAIT
-    assert pace.book_turn(now=20) == 20
+    assert pace.book_turn(now=60) == 60
 
 
-def test_a_page_waits_only_while_the_burst_lasts(monkeypatch):
+def test_a_page_waits_only_while_the_burst_lasts_and_is_told_so(monkeypatch):
     pace = Pace()
     monkeypatch.setattr(pace, "book_turn", lambda now: now + 3600)
 
     async def scene():
         pace.in_a_burst = True
-        page = asyncio.create_task(pace.wait_for_turn())
-        await asyncio.sleep(0.01)
+        reassured = asyncio.Queue()
+        page = asyncio.create_task(pace.wait_for_turn(lambda: reassured.put("waiting")))
+        await asyncio.wait_for(reassured.get(), 60)
         assert not page.done()
         pace.in_a_burst = False
         await asyncio.wait_for(page, 60)
