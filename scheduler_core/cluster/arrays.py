@@ -1,6 +1,6 @@
-"""Names for the arrays that hold one value for each node."""
+"""The arrays that hold one value for each node."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,3 +15,13 @@ Element = TypeVar("Element", bound=np.generic)
 
 def grown(array: NDArray[Element], size: int, fill: int = 0) -> NDArray[Element]:
     return np.concatenate([array, np.full(size - len(array), fill, array.dtype)])
+
+
+def lowest(values: NDArray[Any], count: int) -> Rows:
+    """The positions of the `count` lowest of more values than that, ending with the highest of them.
+
+    `argpartition` is several times slower where many values are equal, as they are among like nodes.
+    """
+    cutoff = np.partition(values, count - 1)[count - 1]
+    below, level = (values < cutoff).nonzero()[0], (values == cutoff).nonzero()[0]
+    return np.concatenate((below, level[: count - len(below)]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.evidence import KEPT_MISSES, KEPT_SCORES, Evidence, Miss, Ranking, Refusal
 from scheduler_core.engine.verdict import Verdict
@@ -69,4 +69,4 @@ def _best_positions(verdict: Verdict) -> Rows:
     totals = verdict.totals
     if len(totals) <= KEPT_SCORES:
         return np.arange(len(totals))
-    return totals.argpartition(-KEPT_SCORES)[: -KEPT_SCORES - 1 : -1]
+    return lowest(-totals, KEPT_SCORES)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.evidence import Failure
@@ -117,7 +117,7 @@ class Verdict:
             foremost = distance.copy()
             for kind in kinds:
                 foremost[np.where(kind, distance, np.inf).argmin()] -= 1e9
-            rows = np.sort(rows[np.argpartition(foremost[rows], limit)[:limit]])
+            rows = np.sort(rows[lowest(foremost[rows], limit)])
         nearest: list[int] = rows[np.argsort(distance[rows], kind="stable")].tolist()
         return nearest
 

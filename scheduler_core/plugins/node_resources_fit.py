@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -119,8 +119,7 @@ def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
     def detail(row: int) -> str:
         if resource == PODS:
             return f"holds {allocatable[row] - free[row]} of {allocatable[row]} pods"
-        needs, left, whole = (format_amount(resource, int(n)) for n in (amount, max(free[row], 0), allocatable[row]))
-        return f"needs {needs}, {left} of {whole} free"
+        return _shortfall(resource, amount, max(free.item(row), 0), allocatable.item(row))
 
     return Rejection(
         free < amount,
@@ -129,3 +128,9 @@ def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
         gap=lambda: 1 - np.clip(free / amount, 0, 1),
     )
+
+
+@lru_cache(maxsize=64)  # A pod's nearest misses are mostly like nodes.
+def _shortfall(resource: str, needed: int, free: int, allocatable: int) -> str:
+    needs, left, whole = (format_amount(resource, amount) for amount in (needed, free, allocatable))
+    return f"needs {needs}, {left} of {whole} free"
