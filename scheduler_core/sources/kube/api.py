@@ -12,6 +12,8 @@ from scheduler_core.sources.kube.lanes import Lane, Wire
 OPEN_BINDS = 192
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
+URGENT_PATIENCE_SECONDS, STATUS_PATIENCE_SECONDS = 1, 10
+FLOOD = 200  # So many status writes would take as much of the API server as the binds do.
 
 
 class KubeApi:
@@ -23,9 +25,9 @@ class KubeApi:
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
         self.binds = Lane(senders=32)
         self._preparations = Lane(senders=4)  # Evictions and volume claims, for which a bind waits.
-        self._urgent = Lane(senders=8, behind=self.binds, patience=1)
+        self._urgent = Lane(senders=8, behind=self.binds)
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
-        self._repeats = Lane(senders=4, behind=self.binds, patience=10, rate=repeat_rate)
+        self._repeats = Lane(senders=4, behind=self.binds, patience=STATUS_PATIENCE_SECONDS, rate=repeat_rate)
         self._leaders_lanes = self.binds, self._preparations, self._urgent, self._repeats
         self.event_lane = Lane(senders=16, behind=self.binds)
         self.events = Events(self.event_lane, identity)
@@ -38,6 +40,7 @@ class KubeApi:
         self.binds.put(partial(pod_writes.bind, pod, node), done)
 
     def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
+        self._urgent.patience = URGENT_PATIENCE_SECONDS if self._urgent.open < FLOOD else STATUS_PATIENCE_SECONDS
         (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update, wanted), done)
 
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
