@@ -14,10 +14,16 @@ FIRST_USER = "admin"
 
 
 def run_django_command(argv: list[str]) -> None:
+    import django.db
     from django.core.management import execute_from_command_line
 
     ensure_data_folder()
-    execute_from_command_line(["berth", *argv])
+    try:
+        execute_from_command_line(["berth", *argv])
+    except django.db.DatabaseError as error:
+        name = django.db.connection.settings_dict["NAME"]
+        hint = "Check that BERTH_DATA_DIR or DATABASE_URL names one that Berth has run on."
+        raise BadInput(f"Cannot use the database {name} ({first_line(error)}). {hint}") from None
 
 
 def ensure_data_folder() -> None:

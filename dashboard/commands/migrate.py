@@ -3,7 +3,7 @@
 import django
 
 from dashboard.arguments import Parser
-from dashboard.startup import create_first_user, ensure_data_folder, migrate, require_production_settings
+from dashboard.startup import create_first_user, migrate, require_production_settings
 
 
 def main(argv: list[str]) -> int:
@@ -12,9 +12,7 @@ def main(argv: list[str]) -> int:
         "--forget-cluster", action="store_true", help="give the database to the cluster of the next worker that starts"
     )
     arguments = parser.parse_args(argv)
-    if arguments.forget_cluster:
-        require_production_settings("migrate --forget-cluster", ["DATABASE_URL"])
-    ensure_data_folder()
+    require_production_settings("migrate", ["DATABASE_URL"])
     django.setup()
     migrate()
     print("The database is up to date.")

@@ -40,6 +40,18 @@ def test_production_commands_have_no_default_database_or_secret(command):
     assert "needs DATABASE_URL, REDIS_URL, BERTH_SECRET_KEY" in complaint(run_berth(*command))
 
 
+def test_migrate_does_not_fall_back_on_a_data_folder(tmp_path):
+    assert "needs DATABASE_URL" in complaint(run_berth("migrate", env={"BERTH_DATA_DIR": str(tmp_path)}))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_django_command_on_a_mistyped_folder_names_it(tmp_path):
+    done = run_berth("changepassword", "admin", env={"BERTH_DATA_DIR": str(tmp_path / "typo")})
+
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"berth: Cannot use the database {tmp_path / 'typo'}")
+
+
 def test_a_wrong_url_is_named_and_not_repeated():
     said = complaint(run_berth("migrate", env={"DATABASE_URL": "mysql://berth:hunter2@127.0.0.1/berth"}))
 

@@ -102,6 +102,10 @@ def test_a_locked_policy_is_followed_and_not_imported():
         ({"mode": "bind"}, "mode"),
         ({"mode": "schedule"}, "secretName"),
         ({"pool": {"labels": POOL}}, "labels"),
+        ({"observer": {"claimname": "kept"}}, "claimname"),
+        ({"worker": {"replica": 5}}, "replica"),
+        ({"image": {"repository": "berth", "tags": "new"}}, "tags"),
+        ({"image": {"repository": "berth", "tag": 20261226}}, "string"),
         ({"pool": {"nodeLabels": POOL}, "policy": {"profiles": []}}, "lists its profiles"),
         (
             {"pool": {"nodeLabels": POOL}, "policy": {"profiles": [{"pluginConfig": [{"name": "NodeAffinity"}]}]}},

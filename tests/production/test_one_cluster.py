@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.sources.kube.permissions import READS
 from tests.builders import node
-from tests.commands import complaint, run_berth
+from tests.commands import complaint
 from tests.live.roles import kubeconfig_allowed_to, reading, token_allowed_to
 from tests.production.workload import leader
 from tests.support.control_plane import ControlPlane
@@ -87,9 +87,3 @@ def test_the_database_does_not_forget_a_cluster_whose_workers_run(deployment):
     assert done.returncode == 2
     assert "Stop them" in done.stderr
     assert deployment.query(OWNER)
-
-
-def test_a_data_folder_cannot_forget_its_cluster(tmp_path):
-    done = run_berth("migrate", "--forget-cluster", env={"BERTH_DATA_DIR": str(tmp_path)})
-
-    assert "needs DATABASE_URL" in complaint(done)
