@@ -6,14 +6,18 @@ from functools import partial
 from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice, Wanted, always
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import pod_writes, volume_writes
-from scheduler_core.sources.kube.events import Events
-from scheduler_core.sources.kube.lanes import Lane, Wire
+from scheduler_core.sources.kube.events import Events, event_patience
+from scheduler_core.sources.kube.lanes import GiveWay, Lane, Wire
 
 OPEN_BINDS = 192
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
 URGENT_PATIENCE_SECONDS, STATUS_PATIENCE_SECONDS = 1, 10
 FLOOD = 200  # So many status writes would take as much of the API server as the binds do.
+
+
+def _urgent_patience(waiting: int) -> float:
+    return URGENT_PATIENCE_SECONDS if waiting <= FLOOD else STATUS_PATIENCE_SECONDS
 
 
 class KubeApi:
@@ -25,11 +29,13 @@ class KubeApi:
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
         self.binds = Lane(senders=32)
         self._preparations = Lane(senders=4)  # Evictions and volume claims, for which a bind waits.
-        self._urgent = Lane(senders=8, behind=self.binds)
+        self._urgent = Lane(senders=8, give_way=GiveWay(self.binds, _urgent_patience))
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
-        self._repeats = Lane(senders=4, behind=self.binds, patience=STATUS_PATIENCE_SECONDS, rate=repeat_rate)
+        self._repeats = Lane(
+            senders=4, give_way=GiveWay(self.binds, lambda _: STATUS_PATIENCE_SECONDS), rate=repeat_rate
+        )
         self._leaders_lanes = self.binds, self._preparations, self._urgent, self._repeats
-        self.event_lane = Lane(senders=16, behind=self.binds)
+        self.event_lane = Lane(senders=16, give_way=GiveWay(self.binds, event_patience))
         self.events = Events(self.event_lane, identity)
 
     @property
@@ -40,7 +46,6 @@ class KubeApi:
         self.binds.put(partial(pod_writes.bind, pod, node), done)
 
     def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
-        self._urgent.patience = URGENT_PATIENCE_SECONDS if self._urgent.open < FLOOD else STATUS_PATIENCE_SECONDS
         (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update, wanted), done)
 
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:

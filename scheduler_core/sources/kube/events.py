@@ -28,6 +28,11 @@ TYPE_AND_ACTION = {
 }
 
 
+def event_patience(waiting: int) -> float:
+    """A queue that is filling up stops giving way, so that a long burst of binds loses no event."""
+    return PATIENCE_SECONDS if waiting <= CAPACITY / 2 else 0
+
+
 @dataclass(slots=True)
 class Series:
     event: Event
@@ -51,8 +56,6 @@ class Events:
         if self._lane.open >= CAPACITY:
             self.dropped += 1
             return
-        # A queue that is filling up stops giving way, so that a long burst of binds loses no event.
-        self._lane.patience = PATIENCE_SECONDS if self._lane.open < CAPACITY / 2 else 0
         series.queued = True
         self._lane.put(partial(self._write, series), partial(self._finished, series))
 

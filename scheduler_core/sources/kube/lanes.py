@@ -60,12 +60,18 @@ class Job(NamedTuple):
     queued_at: float
 
 
+class GiveWay(NamedTuple):
+    """Jobs let a burst in another lane pass, for as many seconds as `patience` gives for their own lane's length."""
+
+    to: "Lane"
+    patience: Callable[[int], float]
+
+
 class Lane:
-    def __init__(self, senders: int, behind: "Lane | None" = None, patience: float = 0, rate: float = 0) -> None:
-        """A job waits up to `patience` seconds for a burst in `behind` to pass. `rate` caps this lane alone."""
-        self.patience = patience
+    def __init__(self, senders: int, give_way: GiveWay | None = None, rate: float = 0) -> None:
+        """`rate` caps this lane alone."""
         self.open = 0  # Queued or being sent.
-        self._senders, self._behind = senders, behind
+        self._senders, self._give_way = senders, give_way
         self._cap = AsyncLimiter(1, 1 / rate) if rate else None
         self._jobs: deque[Job] = deque()
         self._idle: list[asyncio.Future[None]] = []
@@ -108,10 +114,10 @@ class Lane:
                 await self._send(self._jobs.popleft(), wire)
 
     def _must_give_way(self) -> bool:
-        if not (ahead := self._behind):
+        if not self._give_way:
             return False
-        now = time.monotonic()
-        return now < ahead._burst_until and now - self._jobs[0].queued_at < self.patience
+        (ahead, patience), now = self._give_way, time.monotonic()
+        return now < ahead._burst_until and now - self._jobs[0].queued_at < patience(self.open)
 
     async def _send(self, job: Job, wire: Wire) -> None:
         try:
