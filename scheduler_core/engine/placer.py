@@ -65,7 +65,7 @@ class Placer:
         decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, evidence)
         decision.node, decision.cause, decision.message = nominated, cause, f"{message} {remark}".rstrip()
         context.record(entry, decision, PodState.WAITING_FOR_VICTIMS if nominated else PodState.UNSCHEDULABLE)
-        self._limiter.offer(pod, StatusUpdate("Unschedulable", decision.message, nominated), profile)
+        self._limiter.offer(pod, StatusUpdate("Unschedulable", decision.message, nominated), profile, entry.routine)
         # A nominated pod must also learn that its node has become unusable, or it would hold the room in vain.
         context.retry(entry, ~Change.POD_ADDED if nominated else retry_on)
 

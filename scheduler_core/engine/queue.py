@@ -30,6 +30,7 @@ class Waiting:
     cause: str = ""
     message: str = ""
     attempts: int = 0
+    routine: bool = False  # Whether only the passing of time brought on its latest attempt.
     last_reasons: object = None  # What its previous decision came to, by which a repeat is known.
     backoff_until: float = 0.0
     place: Place = Place.TAKEN
@@ -89,8 +90,9 @@ class Queue:
         if self._timers and self._timers[0][0] <= now:
             self._activate_due(now)
         while self._active:
-            _, _, ticket, entry = heapq.heappop(self._active)
+            routine, _, ticket, entry = heapq.heappop(self._active)
             if ticket == entry.ticket:
+                entry.routine = routine
                 self._move(entry, Place.TAKEN)
                 return entry
         return None

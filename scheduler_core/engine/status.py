@@ -17,6 +17,8 @@ from scheduler_core.policy.profile import Profile
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 5, 300
+# When a routine retry finds nothing new, its event is only kept from expiring, which by default takes an hour.
+EVENT_REFRESH_SECONDS = 1800
 
 
 @dataclass(slots=True, eq=False)
@@ -47,7 +49,7 @@ class StatusLimiter:
         self._accounts: dict[str, _Account] = {}
         self._due: list[tuple[float, str]] = []
 
-    def offer(self, pod: Pod, update: StatusUpdate, profile: Profile) -> None:
+    def offer(self, pod: Pod, update: StatusUpdate, profile: Profile, routine: bool = False) -> None:
         account = self._accounts.get(pod.uid) or self._open(pod)
         state, ledger = limiter_state(profile, self._cluster), account.ledger
         account.interval, ledger.pod = state.min_interval_sec if state.engaged else 0, pod
@@ -55,7 +57,7 @@ class StatusLimiter:
             self._hold(account, None)
             ledger.unchanged += 1
             self._journal.totals.unchanged += 1
-            if self._cluster.now >= account.event_at + account.interval:
+            if self._cluster.now >= account.event_at + max(account.interval, EVENT_REFRESH_SECONDS if routine else 0):
                 self._emit(account, update)
             return
         self._hold(account, update)

@@ -52,6 +52,29 @@ def test_an_unchanged_status_is_never_written_not_even_after_a_restart():
     assert written(limited(pod("p", requests=HUGE, status={"conditions": [said]}))) == []
 
 
+@pytest.mark.parametrize(("args", "rounds"), [({"enable": False}, 6), ({}, 6), ({"minIntervalSec": 3600}, 12)])
+def test_routine_retries_that_find_nothing_new_repeat_the_event_each_half_hour_at_most(args, rounds):
+    rig = limited(pod("p", requests=HUGE), **args)
+    rig.wait(300 * rounds - 10)
+    assert (len(rig.tries("p")), len(rig.api.events)) == (rounds, 1)
+    rig.wait(20)
+    assert (len(rig.tries("p")), len(rig.api.events)) == (rounds + 1, 2)
+
+
+def test_a_retry_that_a_change_brought_on_repeats_the_event_at_once():
+    rig = limited(pod("p", requests=HUGE), enable=False)
+    rig.wait(320)
+    rig.put(node("n0", allocatable={"cpu": "50"}))
+    assert (len(rig.tries("p")), len(written(rig)), len(rig.api.events)) == (3, 1, 2)
+
+
+def test_a_routine_retry_that_finds_something_new_says_so_at_once():
+    rig = limited(node("n1"), pod("p", requests=HUGE), enable=False)
+    rig.delete("n1", "Node")
+    rig.wait(301)
+    assert [event.note.split()[0] for event in rig.api.events] == written(rig) == ["0/2", "0/1"]
+
+
 def test_a_held_status_is_dropped_when_the_written_one_is_true_again():
     rig = limited(pod("p", requests=HUGE))
     add_nodes(rig, 1)
