@@ -20,8 +20,8 @@ def grown(array: NDArray[Element], size: int, fill: int = 0) -> NDArray[Element]
 def lowest(values: NDArray[Any], count: int) -> Rows:
     """The positions of the `count` lowest of more values than that, ending with the highest of them.
 
-    `argpartition` is several times slower where many values are equal, as they are among like nodes.
+    A whole sort is many times quicker than `partition` where many values are equal, as they are among like nodes.
     """
-    cutoff = np.partition(values, count - 1)[count - 1]
+    cutoff = np.sort(values)[count - 1]
     below, level = (values < cutoff).nonzero()[0], (values == cutoff).nonzero()[0]
     return np.concatenate((below, level[: count - len(below)]))

@@ -1,6 +1,7 @@
 """What can change in a cluster that might let a refused pod fit. A heartbeat is none of these."""
 
 from enum import Flag, auto
+from functools import cache
 
 
 class Change(Flag):
@@ -16,5 +17,10 @@ class Change(Flag):
     GROUPS = auto()  # Namespaces, Services and controllers.
     STORAGE = auto()
 
+    def __or__(self, other: "Change") -> "Change":
+        """A bind takes a dozen of these, and Flag's own is several times slower."""
+        return _with_value(self._value_ | other._value_)
 
+
+_with_value = cache(Change)
 ANY_CHANGE = ~Change.NONE

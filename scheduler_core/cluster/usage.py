@@ -29,6 +29,7 @@ class Usage:
         self._zeros: Column = np.zeros(0, np.int64)
         self._allocatable: dict[str, Column] = defaultdict(self._new_column)
         self._requested: dict[str, Column] = defaultdict(self._new_column)
+        self._free: dict[str, Column] = defaultdict(self._new_column)
         self._scored: dict[str, Column] = defaultdict(self._new_column)
         self._by_priority: dict[tuple[str, int], Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
@@ -48,14 +49,14 @@ class Usage:
         return self._scored.get(resource, self.requested(resource))
 
     def free(self, resource: str) -> Column:
-        """Below zero on a node that is out of sync."""
-        return self.allocatable(resource) - self.requested(resource)
+        """Below zero on a node that is out of sync. Live: do not modify it."""
+        return self._free.get(resource, self._zeros)
 
     def requested_on(self, row: int) -> Amounts:
         return {resource: amount for resource, column in self._requested.items() if (amount := column.item(row))}
 
     def overdrawn(self, row: int) -> list[str]:
-        return [name for name, column in self._requested.items() if column[row] > self.allocatable(name)[row]]
+        return [resource for resource, column in self._free.items() if column.item(row) < 0]
 
     def derive(self, key: Hashable, compute: Callable[[Selection], Column]) -> Column:
         """Caches a function of each node's own amounts, and works it out again only for the rows that changed."""
@@ -76,24 +77,26 @@ class Usage:
 
     @contextmanager
     def without_priorities_below(self, priority: int) -> Iterator[None]:
-        """For a moment, `requested` and `free` leave those pods out."""
-        actual, self._requested = self._requested, defaultdict(self._new_column)
+        """For a moment, `free` leaves those pods out."""
+        actual, self._free = self._free, dict(self._free)
         for (resource, level), column in self._by_priority.items():
-            if level >= priority:
-                self._requested[resource] += column
+            if level < priority:
+                self._free[resource] = self._free[resource] + column
         try:
             yield
         finally:
-            self._requested = actual
+            self._free = actual
 
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
         for resource in self._allocatable.keys() | amounts.keys():
-            self._allocatable[resource][row] = amounts.get(resource, 0)
+            self._allocatable[resource][row] = amount = amounts.get(resource, 0)
+            self._free[resource][row] = amount - self.requested(resource).item(row)
         self._log(row)
 
     def add(self, row: int, shape: Shape, sign: int) -> None:
         for resource, amount in shape.requests.items():
             self._requested[resource][row] += sign * amount
+            self._free[resource][row] -= sign * amount
             self._by_priority[resource, shape.spec.priority][row] += sign * amount
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
@@ -110,7 +113,7 @@ class Usage:
 
     def grow(self, size: int) -> None:
         self._zeros = grown(self._zeros, size)
-        tables: list[dict[Any, Column]] = [self._allocatable, self._requested, self._scored, self._by_priority]
-        for columns in tables:
+        tables: list[dict[Any, Column]] = [self._allocatable, self._requested, self._free, self._scored]
+        for columns in (*tables, self._by_priority):
             columns.update({key: grown(column, size) for key, column in columns.items()})
         self._forget_derived()

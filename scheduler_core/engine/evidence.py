@@ -17,13 +17,13 @@ KEPT_MISSES = 20
 KEPT_SCORES = 100
 
 
-class Failure(msgspec.Struct, frozen=True):
+class Failure(msgspec.Struct, frozen=True, gc=False):
     plugin: str
     reason: str
     detail: str = ""
 
 
-class Refusal(msgspec.Struct):
+class Refusal(msgspec.Struct, gc=False):
     """One reason, and every node to which it applies."""
 
     plugin: str
@@ -35,7 +35,7 @@ class Refusal(msgspec.Struct):
         return np.unpackbits(np.frombuffer(self.packed_nodes, np.uint8), count=len(roster)).astype(bool)
 
 
-class Miss(msgspec.Struct):
+class Miss(msgspec.Struct, gc=False):
     node: str
     failed: list[Failure]
 

@@ -1,12 +1,12 @@
 """The rules that nodes failed, and how kube-scheduler's messages count them."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
+from scheduler_core.engine.evidence import Failure
 from scheduler_core.plugins.base import Filter, Rejection
 
 
@@ -19,7 +19,16 @@ class Failed(NamedTuple):
     @property
     def beyond_eviction(self) -> Mask:
         helps = self.rejection.eviction_helps
-        return self.nodes & np.logical_not(helps() if callable(helps) else helps)
+        if callable(helps):
+            return self.nodes & ~helps()
+        return np.zeros(len(self.nodes), bool) if helps else self.nodes
+
+
+def one_for_each_reason(failures: list[Failure]) -> list[Failure]:
+    details: dict[tuple[str, str], dict[str, None]] = {}
+    for failure in failures:
+        details.setdefault((failure.plugin, failure.reason), {})[failure.detail] = None
+    return [Failure(plugin, reason, "; ".join(texts)) for (plugin, reason), texts in details.items()]
 
 
 def first_failures(failed: list[Failed]) -> Iterator[tuple[Failed, Mask]]:
@@ -35,13 +44,13 @@ def first_failures(failed: list[Failed]) -> Iterator[tuple[Failed, Mask]]:
         unreported, previous = unreported & ~failure.nodes, failure.plugin
 
 
-def reason_counts(failed: list[Failed]) -> Counter[str]:
+def reason_counts(failed: list[Failed]) -> dict[str, int]:
     nodes_by_reason: dict[str, Mask] = {}
     for failure, nodes in first_failures(failed):
         reason = failure.rejection.reason
         nodes_by_reason[reason] = nodes | nodes_by_reason[reason] if reason in nodes_by_reason else nodes
-    return +Counter({reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()})
+    return {reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()}
 
 
-def histogram(counts: Counter[str]) -> str:
+def histogram(counts: Mapping[str, int]) -> str:
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))

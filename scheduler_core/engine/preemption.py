@@ -87,7 +87,7 @@ class Search:
 
     def why_not(self) -> str:
         """Once `best_plan` has found none."""
-        total, counts = self._cluster.nodes.count, self._still_failing.copy()
+        total, counts = self._cluster.nodes.count, dict(self._still_failing)
         counts["Preemption is not helpful for scheduling"] = total - int(np.count_nonzero(self._worth_trying))
         counts["No preemption victims found for incoming pod"] = self._without_victims
         return f"0/{total} nodes are available: {histogram(counts)}."
@@ -118,7 +118,7 @@ class Search:
             with cluster.usage.without_priorities_below(pod.priority):
                 failed = [Failed(fit, rejection, rejection.nodes & rows) for rejection in fit.reject(pod, cluster)]
             too_small = np.logical_or.reduce([failure.nodes for failure in failed])
-            self._still_failing += reason_counts(failed)
+            self._still_failing.update(reason_counts(failed))
             self._without_victims -= int(np.count_nonzero(too_small))
             rows &= ~too_small
         promising: list[int] = rows.nonzero()[0].tolist()
@@ -133,7 +133,7 @@ class Search:
             for pod in (pod for pods in lesser.values() for pod in pods):
                 placed.remove(pod.uid)
             failed, fits = self._filter([row for row in rows if lesser[row]])
-            self._still_failing += reason_counts(failed)
+            self._still_failing.update(reason_counts(failed))
             self._without_victims -= sum(map(bool, lesser.values()))
             turns = [_reprieve_order(row, pods, budgets) for row, pods in lesser.items() if fits[row]]
             for turn in zip_longest(*turns):

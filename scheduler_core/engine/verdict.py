@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
+from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.evidence import Failure
-from scheduler_core.engine.failures import Failed, histogram, reason_counts
+from scheduler_core.engine.failures import Failed, histogram, one_for_each_reason, reason_counts
+from scheduler_core.engine.misses import nearest_rows
 from scheduler_core.engine.narrowing import Narrowing, narrow
 from scheduler_core.objects.pod import Pod
 
@@ -37,6 +38,7 @@ class Verdict:
     best: Rows = field(init=False)  # Positions of the highest total.
     chosen_row: int | None = field(init=False, default=None)
     _narrowing: Narrowing | None = field(init=False, default=None)
+    _hopeless: Mask | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.totals = np.zeros(len(self.rows), np.int64)
@@ -92,34 +94,15 @@ class Verdict:
         return self.pod_fault or self.narrowing.main_obstacle.rejection.reason
 
     def failures(self, row: int) -> list[Failure]:
-        details: dict[tuple[str, str], dict[str, None]] = {}
+        found = []
         for plugin, rejection, nodes, _ in self.failed:
             if nodes[row]:
-                details.setdefault((plugin.name, rejection.reason), {})[rejection.detail(row)] = None
-        return [Failure(plugin, reason, "; ".join(texts)) for (plugin, reason), texts in details.items()]
+                found.append(Failure(plugin.name, rejection.reason, rejection.detail(row)))
+        return one_for_each_reason(found) if len(found) > 1 else found
 
     def nearest_misses(self, limit: int) -> list[int]:
-        """Those that the pod is meant for, then those that fail the fewest rules, and those by the least.
-
-        Each way of failing has a place before any has two.
-        """
-        distance, kinds = np.zeros(len(self.feasible)), [self.cluster.nodes.present & ~self.feasible]
-        for failure in self.failed:
-            gap = failure.rejection.gap
-            # Of two rules that are missed outright, the one that bars fewer nodes is more likely the one to mend.
-            miss = gap() if gap else 1 + np.count_nonzero(failure.nodes) / len(distance)
-            distance += failure.nodes * (2 * len(self.failed) + miss)
-            parts = (part for kind in kinds for part in (kind & failure.nodes, kind & ~failure.nodes))
-            kinds = [part for part in parts if np.count_nonzero(part)] if len(kinds) < limit else kinds
-        distance += distance.max(initial=0) * ((distance > 0) & ~self.narrowing.meant_for)
-        rows = (distance > 0).nonzero()[0]
-        if len(rows) > limit:
-            foremost = distance.copy()
-            for kind in kinds:
-                foremost[np.where(kind, distance, np.inf).argmin()] -= 1e9
-            rows = np.sort(rows[lowest(foremost[rows], limit)])
-        nearest: list[int] = rows[np.argsort(distance[rows], kind="stable")].tolist()
-        return nearest
+        refused = self.cluster.nodes.present & ~self.feasible
+        return nearest_rows(self.failed, refused, self.narrowing.meant_for, limit)
 
     def scores(self, row: int) -> dict[str, int]:
         """Normalised and weighted. A node that does not fit has none."""
@@ -134,7 +117,9 @@ class Verdict:
     @property
     def hopeless(self) -> Mask:
         """The nodes where no eviction could make the pod fit."""
-        return self._beyond_eviction(self.failed)
+        if self._hopeless is None:
+            self._hopeless = self._beyond_eviction(self.failed)
+        return self._hopeless
 
     def _beyond_eviction(self, failed: Iterable[Failed]) -> Mask:
         nodes = self.cluster.nodes.none()
@@ -148,8 +133,9 @@ class Verdict:
         changes = Change.NODE_ADDED
         for failure in self.failed:
             changes |= failure.plugin.retry_on
-        local = (failure for failure in self.failed if not failure.plugin.spans_nodes(self.pod, self.cluster))
-        if np.count_nonzero(self._beyond_eviction(local)) == self.cluster.nodes.count:
+        local = [failure for failure in self.failed if not failure.plugin.spans_nodes(self.pod, self.cluster)]
+        barred = self.hopeless if len(local) == len(self.failed) else self._beyond_eviction(local)
+        if np.count_nonzero(barred) == self.cluster.nodes.count:
             # Pods come and go all day, and none of them can matter to this one.
             return changes & ~(Change.POD_ADDED | Change.POD_REMOVED)
         return changes | Change.POD_REMOVED if self.cluster.nominated else changes

@@ -24,7 +24,7 @@ class Rejection(NamedTuple):
     reason: str  # It goes into pod status and events, in kube-scheduler's words where it has any.
     detail: Callable[[int], str]  # The numbers and names behind the reason, for one row.
     eviction_helps: bool | Callable[[], Mask] = False
-    gap: Callable[[], Reals] | None = None  # How badly each node misses, from 0 to 1.
+    gap: Callable[[], Reals] | None = None  # How badly each of its nodes misses, from 0 to 1.
     whole_pod: bool = False
 
 

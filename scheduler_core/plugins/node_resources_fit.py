@@ -126,7 +126,7 @@ def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
         shortage_reason(resource),
         detail,
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
-        gap=lambda: 1 - np.clip(free / amount, 0, 1),
+        gap=lambda: 1 - np.maximum(free, 0) * (1 / amount),
     )
 
 
