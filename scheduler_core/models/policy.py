@@ -75,8 +75,8 @@ class Controls(models.Model):
 
     @classmethod
     def current(cls) -> "Controls":
-        """One query, and no write."""
-        return cls.objects.first() or cls()
+        """One query, and no write. Workers ask twice a second, and the ORM takes longer to word it than to run it."""
+        return next(iter(cls.objects.raw(f"SELECT * FROM {cls._meta.db_table}")), None) or cls()
 
     @classmethod
     def locked(cls) -> "Controls":

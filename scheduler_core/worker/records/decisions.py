@@ -1,6 +1,7 @@
 """Decisions as rows."""
 
 from hashlib import blake2b
+from math import ceil
 from typing import NamedTuple
 
 from scheduler_core.engine.evidence import Roster
@@ -10,7 +11,7 @@ from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss
 from scheduler_core.worker.records.refusals import UNENCODABLE
 from scheduler_core.worker.records.tables import DECISIONS
-from scheduler_core.worker.records.values import moment
+from scheduler_core.worker.records.values import moment, recurring_moment
 
 _FINAL = (Outcome.BOUND, Outcome.RECONSTRUCTED)
 
@@ -51,7 +52,7 @@ class DecisionRows:
                 self._lose(decision, error, batch)
                 continue
             # A bind that waited for volumes is reported late, so its id, which retention goes by, is past its time.
-            used_at = moment(max(decision.at, self._last_id / 1e6))
+            used_at = recurring_moment(ceil(max(decision.at, self._last_id / 1e6)))
             batch.rosters[self._digest] = (self._digest, self._packed_roster, used_at)
             batch.add_decision(
                 (
