@@ -13,11 +13,14 @@ def bar(x, y, width, colour):
     return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="{BAR}" fill="{colour}"/>'
 
 
-def chart(rates):
+def chart(rates, nodes):
     """`rates` gives, for each workload, the pods a second of each of `COLOURS`."""
     scale = LONGEST_BAR / max(map(max, rates.values()))
     height = TOP + ROW * len(rates)
-    parts = [f'<rect width="{WIDTH}" height="{height}" fill="#fff"/>', text(LEFT, 12, "Pods bound a second")]
+    parts = [
+        f'<rect width="{WIDTH}" height="{height}" fill="#fff"/>',
+        text(10, 12, f"Pods bound a second, on {nodes:,} nodes"),
+    ]
     for index, (name, colour) in enumerate(COLOURS.items()):
         parts += [bar(300 + 140 * index, 12, BAR, colour), text(320 + 140 * index, 12, name)]
     for row, (workload, (theirs, ours)) in enumerate(rates.items()):

@@ -21,7 +21,7 @@ from scheduler_core.sources.sandbox.source import SandboxSource
 from tests.support.processes import wait_for
 
 CLUSTERS = ((500, 0), (5000, 0), (5000, 150_000))
-PENDING, APPLICATIONS = 5000, 50
+PENDING, APPLICATIONS, REPLICAS = 5000, 50, 30
 
 
 def received(manifest):
@@ -29,10 +29,18 @@ def received(manifest):
     return msgspec.json.decode(msgspec.json.encode(manifest), type=KINDS[manifest["kind"]])
 
 
+def replica_set(app):
+    """It makes the default constraints spread its pods, so that each cycle counts pods by selector."""
+    meta = {"name": f"{app}-5d9", "namespace": "shop", "uid": app}
+    return {"kind": "ReplicaSet", "metadata": meta, "spec": {"selector": {"matchLabels": {"app": app}}}}
+
+
 def cluster(nodes, running):
     yield from map(node, range(nodes))
+    yield from (replica_set(f"new-{n}") for n in range(APPLICATIONS))
+    yield from (replica_set(f"old-{n}") for n in range(running // REPLICAS))
     for index in range(running):
-        yield pod(f"old-{index // 30}", index, "100m", nodeName=f"node-{index % nodes:05}")
+        yield pod(f"old-{index // REPLICAS}", index, "100m", nodeName=f"node-{index % nodes:05}")
 
 
 def burst(runtime, running):
@@ -43,6 +51,7 @@ def burst(runtime, running):
         wait_for(lambda: NodeRecord.objects.exists() and PodRecord.objects.count() == running, seconds=600, every=2)
         runtime.loop.call(lambda: [runtime.loop.source.world.put(each) for each in pods])
         wait_for(lambda: DecisionRecord.objects.count() >= PENDING, seconds=600, every=2)
+        assert "PodTopologySpread" in DecisionRecord.objects.first().evidence.ranking.weights
         return DecisionRecord.objects.aggregate(mean=Avg("seconds"))["mean"]
     finally:
         runtime.finish()

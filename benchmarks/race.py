@@ -2,11 +2,13 @@
 
 The pods exist before the scheduler starts, and neither scheduler is throttled. The rate is taken from the API server's
 audit log, between the first bind and the 95th of every hundred. Berth is the whole of `berth up`.
+With no arguments it runs every workload at full size, which takes up to half an hour.
 """
 
 import argparse
 import contextlib
 import json
+import signal
 import statistics
 import sys
 import tempfile
@@ -21,6 +23,7 @@ from rich.table import Table
 from benchmarks.chart import chart
 from benchmarks.workloads import WORKLOADS, replicas, residents
 from tests.builders import policy
+from tests.commands import query
 from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
 from tests.support.processes import Process
@@ -28,6 +31,13 @@ from tests.support.programs import program
 
 UNTHROTTLED = {"qps": 10_000, "burst": 10_000}
 QUIET_SECONDS = 5
+RESIDENTS_PER_NODE = 100  # More would leave no room for the race.
+SIZES = {  # The default, the least, and the help.
+    "nodes": (5000, 10, "nodes in the cluster"),
+    "pods": (5000, 10, "pods to schedule"),
+    "residents": (0, 0, "pods that already run"),
+    "runs": (1, 1, "laps of each scheduler, whose medians count"),
+}
 
 console = Console()
 
@@ -67,12 +77,23 @@ def cpu_seconds(process):
     return sum(sum(member.cpu_times()[:2]) for member in family(process))
 
 
-def wait_until_quiet(plane):
+def megabytes(process):
+    return sum(member.memory_full_info().pss for member in family(process)) >> 20
+
+
+def wait_until_quiet(plane, meanwhile=lambda: None):
     """By the size of the audit log, since reading it would take a core from the race. A Lease adds little."""
     log, size = plane.folder / "audit.log", float("-inf")
     while log.stat().st_size - size > 10_000:
         size = log.stat().st_size
         time.sleep(QUIET_SECONDS)
+        meanwhile()
+
+
+def check_stored(berth, bound):
+    [(stored,)] = query(berth, "SELECT count(*) FROM scheduler_core_decisionrecord WHERE outcome = 'bound'")
+    if stored != bound:
+        raise SystemExit(f"Berth bound {bound} pods, and stored the decisions of {stored}")
 
 
 def lap(start, cluster, pods, progress):
@@ -85,13 +106,14 @@ def lap(start, cluster, pods, progress):
         progress("scheduling")
         scheduler = stack.enter_context(start(plane))
         scheduler.wait_until(lambda: plane.calls("create", "pods/binding"), seconds=600)
-        before = cpu_seconds(scheduler)
-        wait_until_quiet(plane)
+        before, memory = cpu_seconds(scheduler), [megabytes(scheduler)]
+        wait_until_quiet(plane, lambda: memory.append(megabytes(scheduler)))
         spent = cpu_seconds(scheduler) - before
-        megabytes = sum(member.memory_full_info().pss for member in family(scheduler)) >> 20
         times = sorted(call.at for call in plane.calls("create", "pods/binding") if call.status == 201)
+        if isinstance(scheduler, Berth):
+            check_stored(scheduler, len(times))
     timed = times[: len(times) * 95 // 100]
-    return Lap(len(times), (len(timed) - 1) / (timed[-1] - timed[0]), 1000 * spent / len(times), megabytes)
+    return Lap(len(times), (len(timed) - 1) / (timed[-1] - timed[0]), 1000 * spent / len(times), max(memory))
 
 
 def race(workload, options):
@@ -120,16 +142,27 @@ def cells(theirs, ours):
     )
 
 
-def main():
+def read_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
-    for flag, default in {"--nodes": 5000, "--pods": 5000, "--residents": 0, "--runs": 1}.items():
-        parser.add_argument(flag, type=int, default=default)
+    for name, (default, _, words) in SIZES.items():
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"{words} (default: {default})")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG")
     parser.add_argument("--bare", action="store_true", help="also time a loop that only binds")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    for name, (_, least, _) in SIZES.items():
+        if getattr(options, name) < least:
+            parser.error(f"--{name} must be at least {least}")
+    if options.residents > RESIDENTS_PER_NODE * options.nodes:
+        parser.error(f"--residents may be at most {RESIDENTS_PER_NODE} for each node")
+    if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
+        parser.error(f"--chart: {options.chart} is not a file in a folder that exists")
+    return options
+
+
+def main(options):
     table = Table("Workload", "Pods a second", "Ratio", "CPU ms a pod", "MiB", title="kube-scheduler / Berth, medians")
     results = {workload: race(workload, options) for workload in options.workloads}
     for workload, laps in results.items():
@@ -137,11 +170,15 @@ def main():
     console.print(table)
     if options.chart:
         rates = {workload: [each.pods_a_second for each in laps] for workload, laps in results.items()}
-        options.chart.write_text(chart(rates), encoding="utf-8")
+        options.chart.write_text(chart(rates, options.nodes), encoding="utf-8")
     if options.bare:
         bare = lap(start_bare_loop, *replicas(options.nodes, options.pods), lambda step: console.print(f"bare: {step}"))
         console.print(f"A loop that only binds: {bare.pods_a_second:,.0f} pods a second")
 
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    try:
+        main(read_options())
+    except KeyboardInterrupt:
+        sys.exit(130)
