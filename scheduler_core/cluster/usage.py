@@ -33,6 +33,7 @@ class Usage:
         self._scored: dict[str, Column] = defaultdict(self._new_column)
         self._by_priority: dict[tuple[str, int], Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
+        self._changed_at: dict[int, int] = {}  # The log's length just after each row's latest change.
         self._derived = Recent(512)
 
     def _new_column(self) -> Column:
@@ -58,10 +59,22 @@ class Usage:
     def overdrawn(self, row: int) -> list[str]:
         return [resource for resource, column in self._free.items() if column.item(row) < 0]
 
-    def derive(self, key: Hashable, compute: Callable[[Selection], Column]) -> Column:
-        """Caches a function of each node's own amounts, and works it out again only for the rows that changed."""
+    def derive(self, key: Hashable, compute: Callable[[Selection], Column], rows: Rows) -> Column | int:
+        """A function of each node's own amounts, at these rows. It is cached, and worked out again where they changed.
+
+        For a single row it is a number, which costs every later step less than an array of one.
+        """
+        derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), len(self._changed_rows)))
+        if len(rows) != 1:
+            self._catch_up(derived, compute)
+            return derived.values.take(rows)
+        # A DaemonSet's pods each ask about one node, and none about the node that the one before it changed.
+        if self._changed_at.get(row := rows.item(), 0) > derived.log_position:
+            self._catch_up(derived, compute)
+        return int(derived.values.item(row))
+
+    def _catch_up(self, derived: _Derived, compute: Callable[[Selection], Column]) -> None:
         position = len(self._changed_rows)
-        derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), position))
         behind = position - derived.log_position
         if behind > len(self._zeros) // 8:
             derived.values = compute(slice(None))
@@ -73,7 +86,6 @@ class Usage:
             rows = np.array(self._changed_rows[derived.log_position :])
             derived.values[rows] = compute(rows)
         derived.log_position = position
-        return derived.values
 
     @contextmanager
     def without_priorities_below(self, priority: int) -> Iterator[None]:
@@ -104,11 +116,13 @@ class Usage:
 
     def _log(self, row: int) -> None:
         self._changed_rows.append(row)
+        self._changed_at[row] = len(self._changed_rows)
         if len(self._changed_rows) > LONGEST_LOG:
             self._forget_derived()
 
     def _forget_derived(self) -> None:
         self._changed_rows.clear()
+        self._changed_at.clear()
         self._derived.clear()
 
     def grow(self, size: int) -> None:

@@ -66,6 +66,8 @@ def _filter(pod: Pod, profile: Profile, cluster: Cluster, among: Mask) -> tuple[
                 unscreened[plugin] = among & ~nodes
     for plugin in profile.filters:
         for rejection in plugin.reject(pod, cluster):
+            if not np.count_nonzero(rejection.nodes):  # As for most rules, most of the time.
+                continue
             nodes = rejection.nodes & unscreened.get(plugin, among)
             if np.count_nonzero(nodes):
                 failed.append(Failed(plugin, rejection, nodes))

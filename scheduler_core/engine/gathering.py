@@ -13,7 +13,7 @@ def gather(verdict: Verdict) -> Evidence:
     nodes = verdict.cluster.nodes
     evidence = Evidence(nodes.count, len(verdict.rows), _refusals(verdict))
     if verdict.chosen_row is not None:
-        evidence.ranking = _ranking(verdict, int(verdict.rows.searchsorted(verdict.chosen_row)))
+        evidence.ranking = _ranking(verdict, _chosen_first(verdict, verdict.chosen_row))
     else:
         evidence.misses = [Miss(nodes.names[row], verdict.failures(row)) for row in verdict.nearest_misses(KEPT_MISSES)]
         evidence.pod_at_fault = bool(verdict.pod_fault)
@@ -45,11 +45,7 @@ def _stock_rules_accept(verdict: Verdict) -> bool:
     return bool(np.count_nonzero(accepted))
 
 
-def _ranking(verdict: Verdict, chosen: int) -> Ranking:
-    positions = _best_positions(verdict).copy()
-    # The chosen node goes first. It swaps with its own place, or else takes the last one's.
-    found = (positions == chosen).nonzero()[0]
-    positions[found[0] if len(found) else -1], positions[0] = positions[0], chosen
+def _ranking(verdict: Verdict, positions: Rows) -> Ranking:
     columns = [verdict.rows.take(positions).astype("<i4").tobytes()]
 
     def packed(values: Column | int) -> bytes:
@@ -60,6 +56,16 @@ def _ranking(verdict: Verdict, chosen: int) -> Ranking:
     for _, _, raw, normalised in verdict.scored:
         columns += [packed(raw)] * 2 if raw is normalised else (packed(raw), packed(normalised))
     return Ranking({scored.plugin: scored.weight for scored in verdict.scored}, b"".join(columns))
+
+
+def _chosen_first(verdict: Verdict, chosen_row: int) -> Rows:
+    """Among the best positions, the chosen node's swaps with the first, or else takes the place of the last."""
+    if len(verdict.rows) == 1:
+        return verdict.best
+    chosen, positions = int(verdict.rows.searchsorted(chosen_row)), _best_positions(verdict).copy()
+    found = (positions == chosen).nonzero()[0]
+    positions[found[0] if len(found) else -1], positions[0] = positions[0], chosen
+    return positions
 
 
 def _best_positions(verdict: Verdict) -> Rows:

@@ -45,10 +45,12 @@ class Verdict:
         for _, weight, _, normalised in self.scored:
             if not isinstance(normalised, int):
                 self.totals += normalised if weight == 1 else weight * normalised
-        self.best = self.rows
-        if len(self.rows):
+        if len(self.rows) > 1:
             self.best = (self.totals == self.totals[self.totals.argmax()]).nonzero()[0]
             self.chosen_row = self._choose()
+        else:
+            self.best = np.arange(len(self.rows))
+            self.chosen_row = self.rows.item() if len(self.rows) else None
 
     def _choose(self) -> int:
         nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))

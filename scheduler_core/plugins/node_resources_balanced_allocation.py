@@ -31,7 +31,7 @@ class NodeResourcesBalancedAllocation(Scorer):
         usage, wanted = cluster.usage, demand(self.args.resources, pod.requests)
         if not any(amount for _, _, amount in wanted):
             return None
-        scores = usage.derive((self, wanted), lambda changed: _balance(usage, wanted, changed))[rows]
+        scores = usage.derive((self, wanted), lambda changed: _balance(usage, wanted, changed), rows)
         return Scores(scores, scores)
 
 

@@ -77,7 +77,7 @@ class NodeResourcesFit(Filter, Scorer):
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         usage, wanted = cluster.usage, demand(self.args.scoring_strategy.resources, pod.shape.scored_when_new)
-        scores = usage.derive((self, wanted), lambda changed: self._fullness(usage, wanted, changed))[rows]
+        scores = usage.derive((self, wanted), lambda changed: self._fullness(usage, wanted, changed), rows)
         return Scores(scores, scores)
 
     def _fullness(self, usage: Usage, wanted: Demand, rows: Selection) -> Column:
