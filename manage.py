@@ -3,7 +3,7 @@
 
 import sys
 
-from dashboard.cli import main
+from berth.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

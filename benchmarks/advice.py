@@ -20,7 +20,7 @@ from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.policy.loading import load_policy
-from scheduler_core.worker.questions.share import OutOfTime, Share
+from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
 from tests.builders import GPU, decode, node, owned_by, pod, pod_term, service, spread
 
 POLICY = load_policy("default")
@@ -94,7 +94,7 @@ def share(nodes):
 
     def rate(tasks, paced, seconds=3):
         def task():
-            pace = Share(seconds, unhurried) if paced else give_up_at_the_end
+            pace = CpuThrottle(seconds, unhurried) if paced else give_up_at_the_end
             with suppress(OutOfTime), pace if paced else nullcontext():
                 while True:
                     simulate(objects, POLICY, Scenario(lose=("a",)), 0, pace=pace)

@@ -37,7 +37,7 @@ async def watch(client, version):
 async def main(kubeconfig):
     credentials = Credentials(Target(kubeconfig))
     await credentials.load()
-    with Client(credentials, patience=600) as client:
+    with Client(credentials, silence_timeout=600) as client:
         nodes, _ = await listed(client, "nodes")
         pods, version = await listed(client, "pods?fieldSelector=spec.nodeName%3D")
         placements = zip(pods, itertools.cycle(nodes))

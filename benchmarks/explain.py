@@ -130,7 +130,7 @@ def write_dump(path, nodes):
 
 
 def explain(dump):
-    command = [sys.executable, "-m", "dashboard", "explain", str(dump)]
+    command = [sys.executable, "-m", "berth", "explain", str(dump)]
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     # As after an installation, Python keeps its bytecode. Otherwise most of a small run is spent compiling NumPy.
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(dump.parent / "bytecode")}

@@ -15,7 +15,7 @@ import msgspec
 from django.db.models import Avg
 
 from benchmarks.explain import node, pod
-from dashboard.startup import ensure_data_folder, migrate
+from berth.processes.startup import ensure_data_folder, migrate
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.sources.sandbox.source import SandboxSource
 from tests.support.processes import wait_for
@@ -26,7 +26,7 @@ PENDING, APPLICATIONS, REPLICAS = 5000, 50, 30
 
 def received(manifest):
     """Through JSON, so that objects share no more than a watch's would."""
-    return msgspec.json.decode(msgspec.json.encode(manifest), type=KINDS[manifest["kind"]])
+    return msgspec.json.decode(msgspec.json.encode(manifest), type=KINDS.find(manifest["apiVersion"], manifest["kind"]))
 
 
 def replica_set(app):

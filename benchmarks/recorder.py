@@ -12,10 +12,10 @@ import uuid
 import django
 import numpy as np
 
-from dashboard.startup import ensure_data_folder, migrate
+from berth.processes.startup import ensure_data_folder, migrate
 from scheduler_core.cluster.health import Health, NodeState
-from scheduler_core.engine.evidence import KEPT_SCORES, Evidence, Ranking
-from scheduler_core.engine.reports import Decision, NodeReport, Outcome, PodReport, PodState, Report
+from scheduler_core.engine.reporting.evidence import KEPT_SCORES, Evidence, Ranking
+from scheduler_core.engine.reporting.reports import Decision, NodeReport, Outcome, PodReport, PodState, Report
 from scheduler_core.objects.node import ZONE
 from tests.builders import decode, node, pod
 

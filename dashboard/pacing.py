@@ -9,7 +9,7 @@ LONGEST_WAIT = 30.0
 LOOK_SECONDS = 1.0
 
 
-class Pace:
+class RefreshPacer:
     def __init__(self) -> None:
         self.in_a_burst = False
         self._booked_until = 0.0
@@ -27,4 +27,4 @@ class Pace:
             await asyncio.sleep(LOOK_SECONDS)
 
 
-pace = Pace()
+pace = RefreshPacer()

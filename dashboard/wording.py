@@ -1,7 +1,7 @@
 """States, reasons, counts and spans of time in plain words."""
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 
 # A pod state and an outcome that are spelled alike mean the same.
 STATES: dict[str, tuple[str, str]] = {
@@ -62,10 +62,6 @@ def plain(reason: str) -> str:
 def sentence(text: str) -> str:
     """Text from the cluster may or may not bring its own full stop."""
     return f"{text.rstrip('.')}."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

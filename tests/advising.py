@@ -6,7 +6,7 @@ from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.objects.files.dump import parse_dump
+from scheduler_core.files.dump import parse_dump
 from scheduler_core.policy.loading import load_policy, parse_policy
 from tests.builders import decode, owned_by, pod
 

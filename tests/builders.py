@@ -10,14 +10,20 @@ GPU = "nvidia.com/gpu"
 
 
 def decode(manifest):
-    return msgspec.convert(manifest, KINDS[manifest["kind"]])
+    return msgspec.convert(manifest, KINDS.find(manifest["apiVersion"], manifest["kind"]))
 
 
 def manifest(kind, name, *, labels=None, meta=None, **body):
     metadata = {"name": name, "labels": labels or {}}
-    if KINDS[kind].namespaced:
+    decoder = next(each for each in KINDS if each.__name__ == kind)
+    if decoder.namespaced:
         metadata["namespace"] = "default"
-    return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata | (meta or {}), **body}
+    return {
+        "apiVersion": decoder.api_version,
+        "kind": decoder.group_kind().kind,
+        "metadata": metadata | (meta or {}),
+        **body,
+    }
 
 
 def node(name, labels=None, *, ready="True", allocatable=None, images=(), **spec):

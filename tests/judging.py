@@ -1,7 +1,7 @@
 """One pod judged against manifests, with the answer by node name."""
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import judge
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.policy.loading import parse_policy
 from tests.builders import decode, policy
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dashboard.cli import COMMANDS, main
+from berth.cli import COMMANDS, main
 
 ROOT = Path(__file__).parent.parent
 INTERFACE = (ROOT / "docs/public-interface.md").read_text()
@@ -28,7 +28,7 @@ def test_each_commands_flags_are_listed(command, capsys, monkeypatch):
 
 
 def test_each_setting_is_listed():
-    read = found_in(r'"(BERTH_\w+|[A-Z]+_URL)"', "dashboard/**/*.py")
+    read = found_in(r'"(BERTH_\w+|[A-Z]+_URL)"', "dashboard/**/*.py", "berth/**/*.py")
 
     assert read == set(re.findall(r"^\| `([A-Z_]+)`", OPERATIONS, re.MULTILINE))
 

@@ -10,12 +10,12 @@ from django.utils import timezone
 from dashboard.queries.pod import PodStory
 from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.preview import Preview
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import Question
 from scheduler_core.worker.questions.answers import PodAdvice
 from scheduler_core.worker.questions.asking import ask
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 
 FIXES_FRESH_FOR = timedelta(seconds=30)
 BACKLOG_FRESH_FOR = timedelta(minutes=1)
@@ -24,12 +24,12 @@ REFUSED = (PodState.UNSCHEDULABLE, PodState.WAITING_FOR_VICTIMS)
 
 
 @dataclass
-class Asked(Generic[Answer]):
+class Asked(Generic[T]):
     question: Question
-    answer: Answer | None
+    answer: T | None
 
 
-def read(question: Question, kind: type[Answer]) -> Asked[Answer]:
+def read(question: Question, kind: type[T]) -> Asked[T]:
     return Asked(question, msgspec.json.decode(question.answer, type=kind) if question.answer else None)
 
 

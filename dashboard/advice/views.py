@@ -12,15 +12,15 @@ from django.utils import timezone
 
 from dashboard.advice.forms import WhatIfForm
 from dashboard.advice.questions import pair, ranked_backlog, read
-from dashboard.simulate.digest import grouped, headline
 from dashboard.views.asking import unknown
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.rehearsal import MOST_OBJECTS
+from scheduler_core.advice.what_if.digest import grouped, headline
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.files.workloads import TEMPLATE_HASH
 from scheduler_core.models import NodeRecord, PodRecord, Question
-from scheduler_core.objects.files.workloads import TEMPLATE_HASH
 from scheduler_core.worker.questions.asking import TIME_LIMITS, ask
 
 MOST_UNANSWERED = 3

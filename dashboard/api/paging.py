@@ -7,15 +7,15 @@ from django.http import HttpRequest
 from dashboard.api.schemas import Out
 from dashboard.queries.listing import Page
 
-Item = TypeVar("Item", bound=Out)
+T = TypeVar("T", bound=Out)
 
 
-class Items(Out, Generic[Item]):
-    items: list[Item]
+class Items(Out, Generic[T]):
+    items: list[T]
     next: str | None
 
 
-class CountedItems(Items[Item], Generic[Item]):
+class CountedItems(Items[T], Generic[T]):
     count: int
 
 

@@ -22,22 +22,22 @@ from scheduler_core.models import NodeRecord, ServiceRecord
 
 router = Router()
 
-Json = dict[str, Any]
+ApiRecord = dict[str, Any]
 
 
 @router.get("/pods/", response=CountedItems[schemas.PodOut])
-def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> Json:
+def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     return paged(request, list_pods(asked))
 
 
 @router.get("/pod-groups/", response=CountedItems[schemas.PodGroupOut])
-def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> Json:
+def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     """Pods gathered by state, cause and owner."""
     return paged(request, group_pods(asked))
 
 
 @router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)
-def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodQuestion]) -> Json:
+def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodQuestion]) -> ApiRecord:
     """Why the pod waits, or why it landed where it did."""
     story = pod_story(namespace, name, asked.decision)
     if story is None:
@@ -55,12 +55,12 @@ def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.
 
 
 @router.get("/nodes/", response=CountedItems[schemas.NodeOut])
-def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> Json:
+def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> ApiRecord:
     return paged(request, list_nodes(asked))
 
 
 @router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
-def node(request: HttpRequest, name: Text) -> Json:
+def node(request: HttpRequest, name: Text) -> ApiRecord:
     record, transitions = NodeRecord.objects.filter(name=name).first(), history(name)
     if record is None and not transitions:
         raise HttpError(404, "Berth has no record of that node.")
@@ -68,12 +68,12 @@ def node(request: HttpRequest, name: Text) -> Json:
 
 
 @router.get("/services/", response=CountedItems[schemas.ServiceOut])
-def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> Json:
+def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> ApiRecord:
     return paged(request, list_services(asked))
 
 
 @router.get("/services/{namespace}/{name}/", response=schemas.ServiceStoryOut)
-def service(request: HttpRequest, namespace: Text, name: Text) -> Json:
+def service(request: HttpRequest, namespace: Text, name: Text) -> ApiRecord:
     record = ServiceRecord.objects.filter(key=f"{namespace}/{name}").first()
     if record is None:
         raise HttpError(404, "Berth has no record of that Service.")
@@ -81,18 +81,18 @@ def service(request: HttpRequest, namespace: Text, name: Text) -> Json:
 
 
 @router.get("/decisions/", response=Items[schemas.DecisionOut])
-def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> Json:
+def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> ApiRecord:
     """Newest first."""
     found = list_decisions(asked)
     return {"items": found.items, "next": following(request, "cursor", found.next)}
 
 
 @router.get("/status-updates/", response=CountedItems[schemas.LedgerOut])
-def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> Json:
+def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> ApiRecord:
     return paged(request, list_ledger(asked))
 
 
-def _explained(explanation: Explanation) -> Json:
+def _explained(explanation: Explanation) -> ApiRecord:
     evidence = explanation.evidence
     return {
         "nodes": evidence.nodes,

@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, ConfigDict, Field
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 
 AMOUNTS = "Thousandths of a core for cpu, and bytes or units for all else"
 

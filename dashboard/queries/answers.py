@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from dashboard.queries.explanation import Comparison, Explanation, Margin
 from dashboard.queries.pod import PodStory
-from dashboard.wording import counted, plain, sentence
-from scheduler_core.engine.evidence import KEPT_SCORES, Failure
+from dashboard.wording import plain, sentence
+from scheduler_core.advice.words import counted
 from scheduler_core.engine.observer import UNSERVED
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.evidence import KEPT_SCORES, NodeReason
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, PodRecord
 
 TALLIED = 4
@@ -128,7 +129,7 @@ def _tally(explanation: Explanation) -> str:
     return f"Of {counted(explanation.evidence.nodes, 'node')}: {'; '.join(counts)}." if counts else ""
 
 
-def _failures(failed: Iterable[Failure]) -> str:
+def _failures(failed: Iterable[NodeReason]) -> str:
     return "; ".join(plain(one.reason) + (f" ({one.detail})" if one.detail else "") for one in failed)
 
 

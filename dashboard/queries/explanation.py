@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
-from scheduler_core.engine.evidence import Evidence, Failure, RankedNode, Roster
+from scheduler_core.engine.reporting.evidence import Evidence, NodeReason, RankedNode, Roster
 
 
 class NodeVerdict(NamedTuple):
     name: str
-    failed: list[Failure]  # With details only for the nearest misses.
+    failed: list[NodeReason]  # With details only for the nearest misses.
 
 
 class Fold(NamedTuple):
     """Nodes that fail exactly the same rules, nearest first."""
 
-    failed: list[Failure]  # The details are the first node's.
+    failed: list[NodeReason]  # The details are the first node's.
     nodes: list[str]
 
 
@@ -89,18 +89,18 @@ class Explanation:
                 return Comparison(winner, other, rank, gains, losses)
         return None
 
-    def _failed(self, node: str) -> list[Failure]:
+    def _failed(self, node: str) -> list[NodeReason]:
         if node in self._misses:
             return self._misses[node]
         refusals = zip(self.evidence.refusals, self._refused[self._rows[node]], strict=True)
-        return [Failure(refusal.plugin, refusal.reason) for refusal, refused in refusals if refused]
+        return [NodeReason(refusal.plugin, refusal.reason) for refusal, refused in refusals if refused]
 
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.roster) if name}
 
     @cached_property
-    def _misses(self) -> dict[str, list[Failure]]:
+    def _misses(self) -> dict[str, list[NodeReason]]:
         return {miss.node: miss.failed for miss in self.evidence.misses}
 
     @cached_property

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from dashboard.queries.labels import LABEL_KEY, parse_selector
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.objects.node import ZONE
 
 NO_OWNER = "none"
@@ -34,7 +34,7 @@ Moment = Annotated[datetime, AfterValidator(_in_utc_unless_told)]
 DecisionId = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
-class Filter(BaseModel):
+class ListFilter(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class Filter(BaseModel):
         return {name: value for name, value in trimmed.items() if value != ""}
 
 
-class Limited(Filter):
+class Limited(ListFilter):
     limit: int = Field(default=50, ge=1, le=500)
 
 
@@ -68,7 +68,7 @@ class PodFilter(Searched):
     sort: Literal["state", "-state", "name", "-name", "age", "-age", "cause", "-cause", "pods", "-pods"] = "state"
 
 
-class PodQuestion(Filter):
+class PodQuestion(ListFilter):
     decision: DecisionId | None = Field(default=None, description="An earlier decision, in place of the last")
     node: Text = Field(default="", description="Asks why the pod did not go to this node")
 

@@ -8,7 +8,7 @@ from django.db.models import F, Func, Model, Q, QuerySet, TextField
 
 from scheduler_core.objects.selectors import Requirement, Selector
 
-Row = TypeVar("Row", bound=Model)
+T = TypeVar("T", bound=Model)
 
 LABEL_KEY = r"[A-Za-z0-9][A-Za-z0-9./_-]*"
 MOST_REQUIREMENTS = 20
@@ -36,7 +36,7 @@ def _parse_requirement(text: str) -> Requirement:
     raise ValueError(f"“{text}” is not a selector such as app=web, tier!=db, env in (dev, test) or !canary")
 
 
-class Label(Func):
+class LabelValue(Func):
     """A label's value, or NULL. Django's own key lookups would take the key "1" for an index, and "true" for a bool."""
 
     output_field = TextField()
@@ -54,10 +54,10 @@ class Label(Func):
         return f"({column} ->> %s::text)", [*params, self.key]
 
 
-def selected(rows: QuerySet[Row], selector: str) -> QuerySet[Row]:
+def selected(rows: QuerySet[T], selector: str) -> QuerySet[T]:
     for index, requirement in enumerate(parse_selector(selector).requirements):
         label = f"label_{index}"
         absent, listed = Q(**{f"{label}__isnull": True}), Q(**{f"{label}__in": requirement.values})
         conditions = {"Exists": ~absent, "DoesNotExist": absent, "In": listed, "NotIn": absent | ~listed}
-        rows = rows.alias(**{label: Label(requirement.key)}).filter(conditions[requirement.operator])
+        rows = rows.alias(**{label: LabelValue(requirement.key)}).filter(conditions[requirement.operator])
     return rows

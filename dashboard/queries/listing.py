@@ -8,15 +8,15 @@ from django.db.models import Case, Expression, F, Q, QuerySet, When
 
 from dashboard.queries.filters import Paged
 
-Item = TypeVar("Item")
-Rows = TypeVar("Rows", bound=QuerySet[Any, Any])
+T = TypeVar("T")
+QuerySetT = TypeVar("QuerySetT", bound=QuerySet[Any, Any])
 
 Sorts = Mapping[str, Sequence[str | Expression]]
 
 
 @dataclass
-class Page(Generic[Item]):
-    items: list[Item]
+class Page(Generic[T]):
+    items: list[T]
     count: int
     number: int
     limit: int
@@ -39,13 +39,13 @@ class Page(Generic[Item]):
         return min(self.number - 1, -(-self.count // self.limit))
 
 
-def page_of(rows: QuerySet[Any, Item], asked: Paged, count: int | None = None) -> Page[Item]:
+def page_of(rows: QuerySet[Any, T], asked: Paged, count: int | None = None) -> Page[T]:
     start = (asked.page - 1) * asked.limit
     items = list(rows[start : start + asked.limit])
     return Page(items, rows.count() if count is None else count, asked.page, asked.limit)
 
 
-def ordered(rows: Rows, sort: str, sorts: Sorts, *ties: str) -> Rows:
+def ordered(rows: QuerySetT, sort: str, sorts: Sorts, *ties: str) -> QuerySetT:
     """`sort` is a key of `sorts`, with a minus to reverse it. Rows that lack the value come last either way."""
     terms = [F(term) if isinstance(term, str) else term for term in sorts[sort.removeprefix("-")]]
     descending = sort.startswith("-")

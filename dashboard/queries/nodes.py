@@ -8,7 +8,7 @@ from django.db.models import Count, Expression, FloatField, QuerySet, TextField,
 from django.db.models.functions import Cast, Coalesce, NullIf
 
 from dashboard.queries.filters import MapFilter, NodeFilter
-from dashboard.queries.labels import Label, selected
+from dashboard.queries.labels import LabelValue, selected
 from dashboard.queries.listing import Page, Sorts, ordered, page_of, rank
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.models import NodeRecord, NodeTransition
@@ -30,7 +30,7 @@ STATES_BY_GRAVITY = (
 )
 
 
-class Usage(NamedTuple):
+class ResourceUse(NamedTuple):
     resource: str
     requested: int
     allocatable: int
@@ -60,7 +60,7 @@ class Area(NamedTuple):
 
 
 @dataclass
-class Census:
+class NodeCounts:
     by_state: dict[str, int]  # Dormant nodes too.
     dormant: int
 
@@ -73,14 +73,14 @@ class Census:
         return self.by_state.get(NodeState.READY, 0)
 
 
-def census(asked: NodeFilter | None = None) -> Census:
+def census(asked: NodeFilter | None = None) -> NodeCounts:
     counts: Counter[str] = Counter()
     dormant = 0
     rows = _in_any_state(asked or NodeFilter()).values_list("state", "dormant").annotate(count=Count("*"))
     for state, is_dormant, nodes in rows:
         counts[state] += nodes
         dormant += nodes * is_dormant
-    return Census({state: counts[state] for state in NodeState if state in counts}, dormant)
+    return NodeCounts({state: counts[state] for state in NodeState if state in counts}, dormant)
 
 
 def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
@@ -92,7 +92,7 @@ def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
 def node_map(asked: MapFilter) -> list[Area]:
     load = Value(None, FloatField()) if asked.color == "state" else _load(asked.color)
     # The usual map reads no JSON.
-    group = NullIf("zone", Value(""), output_field=TextField()) if asked.group == ZONE else Label(asked.group)
+    group = NullIf("zone", Value(""), output_field=TextField()) if asked.group == ZONE else LabelValue(asked.group)
     by_value: dict[str | None, list[Cell]] = {}
     for value, *cell in _matching(asked).order_by("name").values_list(group, "name", "state", load):
         by_value.setdefault(value, []).append(Cell(*cell))
@@ -114,11 +114,11 @@ def history(name: str) -> list[NodeTransition]:
     return list(NodeTransition.objects.filter(node=name)[:HISTORY_LENGTH])
 
 
-def usage(node: NodeRecord) -> list[Usage]:
+def usage(node: NodeRecord) -> list[ResourceUse]:
     """The main resources first, then whatever else the node has or its pods ask for."""
     others = sorted(name for name, amount in (*node.allocatable.items(), *node.requested.items()) if amount)
     resources = dict.fromkeys((*MAIN_RESOURCES, *others))
-    return [Usage(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
+    return [ResourceUse(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
 
 
 def _in_any_state(asked: NodeFilter) -> QuerySet[NodeRecord]:
@@ -134,5 +134,7 @@ def _matching(asked: NodeFilter) -> QuerySet[NodeRecord]:
 
 
 def _load(resource: str) -> Expression:
-    requested, allocatable = (Cast(Label(resource, column), FloatField()) for column in ("requested", "allocatable"))
+    requested, allocatable = (
+        Cast(LabelValue(resource, column), FloatField()) for column in ("requested", "allocatable")
+    )
     return Coalesce(requested, 0.0) / NullIf(allocatable, 0.0)

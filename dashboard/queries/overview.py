@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dashboard.queries.activity import Hour, last_hour
-from dashboard.queries.nodes import Census, census
+from dashboard.queries.nodes import NodeCounts, census
 from dashboard.queries.pods import Cause, causes
 from dashboard.queries.situation import Situation
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models.mirror import PENDING_STATES
 
 
@@ -15,7 +15,7 @@ from scheduler_core.models.mirror import PENDING_STATES
 class Overview:
     situation: Situation
     causes: list[Cause]
-    nodes: Census
+    nodes: NodeCounts
     hour: Hour
 
     @classmethod

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dashboard.queries.explanation import Explanation
 from dashboard.queries.situation import Situation
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
 

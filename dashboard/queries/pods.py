@@ -9,7 +9,7 @@ from django.db.models import Aggregate, Count, Min, Q, QuerySet, Window
 from dashboard.queries.filters import NO_OWNER, PodFilter
 from dashboard.queries.labels import selected
 from dashboard.queries.listing import Page, Sorts, equal, named, ordered, page_of, rank
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
 

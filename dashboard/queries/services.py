@@ -9,8 +9,8 @@ from django.db.models import Count, OuterRef, QuerySet, Subquery
 from dashboard.queries.explanation import Explanation
 from dashboard.queries.filters import ServiceFilter
 from dashboard.queries.listing import Page, Sorts, equal, named, ordered, page_of
-from scheduler_core.engine.evidence import RankedNode
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.evidence import RankedNode
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, NodeRecord, PodRecord, ServiceRecord
 
 SPREADING_PLUGINS = ("ServiceSpreading", "ServiceAntiAffinity", "PodTopologySpread")
@@ -40,7 +40,7 @@ class ZoneLoss(NamedTuple):
     left: int
 
 
-class Placement(NamedTuple):
+class ServicePod(NamedTuple):
     decision: DecisionRecord
     scores: dict[str, int]  # Weighted scores by spreading plugin.
     runner_up: str
@@ -48,7 +48,7 @@ class Placement(NamedTuple):
 
 
 @dataclass
-class Spread:
+class ServiceSpread:
     zones: list[Share]
     nodes: list[Share]  # The fullest first.
     revisions: list[Share]
@@ -77,7 +77,7 @@ def zone_loss(service: ServiceRecord) -> ZoneLoss | None:
     return ZoneLoss(zone, zoned[zone], service.ready - zoned[zone])
 
 
-def spread_of(service: ServiceRecord) -> Spread:
+def spread_of(service: ServiceRecord) -> ServiceSpread:
     zones = {zone: Share(zone, 0, Counter()) for zone in service.ready_by_zone}
     nodes: dict[str, Share] = {}
     revisions: dict[str, Share] = {}
@@ -92,10 +92,12 @@ def spread_of(service: ServiceRecord) -> Spread:
             share.pods += pods
             if node:
                 share.ready_by_zone[zone or ""] += pods * ready
-    return Spread([zones[zone] for zone in sorted(zones)], _fullest_first(nodes), _fullest_first(revisions), unplaced)
+    return ServiceSpread(
+        [zones[zone] for zone in sorted(zones)], _fullest_first(nodes), _fullest_first(revisions), unplaced
+    )
 
 
-def placements_of(service: ServiceRecord) -> list[Placement]:
+def placements_of(service: ServiceRecord) -> list[ServicePod]:
     """Of its newest pods."""
     newest = dict(_pods(service).exclude(node="").order_by("-created").values_list("uid", "name")[:PLACEMENTS])
     placements = []
@@ -106,7 +108,7 @@ def placements_of(service: ServiceRecord) -> list[Placement]:
             ranking = Explanation(decision.evidence, decision.roster).ranking
             chosen = next((node for node in ranking if node.node == decision.node), None)
             other = next((node for node in ranking if node is not chosen), None)
-            placements.append(Placement(decision, _spreading(chosen), other.node if other else "", _spreading(other)))
+            placements.append(ServicePod(decision, _spreading(chosen), other.node if other else "", _spreading(other)))
     return placements
 
 

@@ -7,14 +7,14 @@ import environ
 
 from scheduler_core.errors import BadInput
 
-Value = TypeVar("Value")
+T = TypeVar("T")
 
 LARGEST = 10**15
 
 env = environ.Env()
 
 
-def positive(name: str, default: Value, kind: Callable[[str], Value]) -> Value:
+def positive(name: str, default: T, kind: Callable[[str], T]) -> T:
     if not (text := env.str(name, "")):
         return default
     try:

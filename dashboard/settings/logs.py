@@ -58,6 +58,7 @@ LOGGING = {
     "loggers": {
         "scheduler_core": {"level": _level},
         "dashboard": {"level": _level},
+        "berth": {"level": _level},
         "channels_redis": {"level": "CRITICAL"},  # Or it logs a traceback a second while the broker is down.
         "django": {"handlers": [], "level": "ERROR"},
         "django.security.DisallowedHost": {"filters": [_name_the_setting]},

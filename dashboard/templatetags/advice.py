@@ -4,9 +4,9 @@ import msgspec
 from django import template
 
 from dashboard.advice.questions import fixes_for, preview_of
-from dashboard.explain.words import some
-from dashboard.simulate.digest import by_zone, grouped
 from scheduler_core.advice.spread import SpreadChange
+from scheduler_core.advice.what_if.digest import by_zone, grouped
+from scheduler_core.advice.words import some
 
 register = template.Library()
 

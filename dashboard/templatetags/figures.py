@@ -8,9 +8,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard.queries.activity import Activity
-from dashboard.queries.nodes import Usage
+from dashboard.queries.nodes import ResourceUse
 from dashboard.wording import duration, label, tone
-from scheduler_core.engine.evidence import RankedNode
+from scheduler_core.engine.reporting.evidence import RankedNode
 
 register = template.Library()
 
@@ -24,19 +24,19 @@ class Part(NamedTuple):
     tone: str
 
 
-class Series(NamedTuple):
+class ChartSeries(NamedTuple):
     label: str
     field: str  # Of an Activity.
     tone: str
 
 
 CHARTS = {
-    "binds": [Series("Placed", "bound", "info")],
-    "latency": [Series("Mean wait", "mean_wait_seconds", "odd")],
+    "binds": [ChartSeries("Placed", "bound", "info")],
+    "latency": [ChartSeries("Mean wait", "mean_wait_seconds", "odd")],
     "writes": [
-        Series("Written", "written", "info"),
-        Series("Unchanged", "unchanged", "idle"),
-        Series("Held back", "held_back", "warn"),
+        ChartSeries("Written", "written", "info"),
+        ChartSeries("Unchanged", "unchanged", "idle"),
+        ChartSeries("Held back", "held_back", "warn"),
     ],
 }
 
@@ -78,7 +78,7 @@ def zone_bar(ready_by_zone: dict[str, int], zones: list[str]) -> SafeString:
 
 
 @register.simple_tag
-def usage_bar(usage: Usage) -> SafeString:
+def usage_bar(usage: ResourceUse) -> SafeString:
     nearly_full = usage.requested >= NEARLY_FULL * usage.allocatable
     return bar(usage.requested, usage.allocatable, "bad" if usage.overdrawn else "warn" if nearly_full else "info")
 

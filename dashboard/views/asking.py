@@ -6,9 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from pydantic import ValidationError
 
-from dashboard.queries.filters import Filter
+from dashboard.queries.filters import ListFilter
 
-Asked = TypeVar("Asked", bound=Filter)
+Asked = TypeVar("Asked", bound=ListFilter)
 
 
 def read_filter(request: HttpRequest, kind: type[Asked]) -> tuple[Asked, dict[str, Any]]:

@@ -6,7 +6,7 @@ from dashboard.queries.filters import DecisionFilter
 from dashboard.views.asking import read_filter
 from dashboard.views.export import FORMATS, export
 from dashboard.wording import label
-from scheduler_core.engine.reports import Outcome
+from scheduler_core.engine.reporting.reports import Outcome
 
 
 def decisions(request: HttpRequest) -> HttpResponseBase:

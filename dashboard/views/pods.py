@@ -12,8 +12,8 @@ from dashboard.queries.pod import pod_story
 from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
 from dashboard.views.asking import read_filter, unknown
 from dashboard.wording import plain
-from scheduler_core.engine.evidence import Failure
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.evidence import NodeReason
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import PodRecord
 
 SHOWN_FOLDS = 40
@@ -24,7 +24,7 @@ MOST_SUGGESTIONS = 500
 class MatrixRow(NamedTuple):
     key: tuple[tuple[str, str], ...]
     fold: Fold
-    cells: list[list[Failure]]  # By plugin.
+    cells: list[list[NodeReason]]  # By plugin.
 
 
 def pods(request: HttpRequest) -> HttpResponse:

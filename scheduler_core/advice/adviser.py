@@ -4,18 +4,18 @@ from collections.abc import Hashable
 
 import msgspec
 
-from scheduler_core.advice.fixes.edits import Plan
+from scheduler_core.advice.fixes.edits import Edits
 from scheduler_core.advice.fixes.fix import Fix, describe
 from scheduler_core.advice.fixes.notes import NO_FIX, NOT_EVALUATED, notes_on
-from scheduler_core.advice.fixes.search import Found, Search
+from scheduler_core.advice.fixes.search import FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import take_away
-from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.machines import unused_names
 from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import run_filters
-from scheduler_core.engine.failures import Failed
+from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.engine.scheduling.cycle import run_filters
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.objects.base import Meta
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -47,13 +47,13 @@ class Adviser:
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
         """Nothing for a pod that fits. With `template`, patches name the workload that the pod stands for."""
-        key = likeness(pod, self._cluster)
+        key = pod_signature(pod, self._cluster)
         if key not in self._known:
             self._known[key] = self._work_out(pod)
         found, notes = self._known[key]
         return Advice([describe(plan, nodes, self._cluster, pod, template) for plan, nodes in found], notes)
 
-    def cluster_changes(self, pod: Pod) -> list[Plan]:
+    def cluster_changes(self, pod: Pod) -> list[Edits]:
         """Those that would let the pod fit as it is."""
         failed = self._failures(pod)
         return self._search(pod).cluster_changes(failed, MOST_FIXES) if failed and _can_be_fixed(failed) else []
@@ -67,14 +67,14 @@ class Adviser:
         found = self._search(pod).fixes(failed, MOST_FIXES) if _can_be_fixed(failed) else []
         return found, notes if found or notes else [NO_FIX]
 
-    def _failures(self, pod: Pod) -> list[Failed] | None:
+    def _failures(self, pod: Pod) -> list[FailedFilter] | None:
         failed, feasible = run_filters(pod, self._policy.profile_for(pod), self._cluster)
         return None if feasible.any() else failed
 
-    def _search(self, pod: Pod) -> Search:
-        return Search(pod, self._policy.profile_for(pod), self._cluster, self._targets, self._new_name, self._pace)
+    def _search(self, pod: Pod) -> FixSearch:
+        return FixSearch(pod, self._policy.profile_for(pod), self._cluster, self._targets, self._new_name, self._pace)
 
 
-def _can_be_fixed(failed: list[Failed]) -> bool:
+def _can_be_fixed(failed: list[FailedFilter]) -> bool:
     """Of the faults that rule out every node, only terms that contradict each other are the pod's to change."""
     return all(isinstance(failure.plugin, NodeAffinity) for failure in failed if failure.rejection.whole_pod)

@@ -7,14 +7,14 @@ from contextlib import ExitStack
 import msgspec
 
 from scheduler_core.advice.adviser import Adviser
-from scheduler_core.advice.fixes.edits import Cost, Plan, cost_of, idea_of
+from scheduler_core.advice.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.advice.fixes.fix import Fix, describe
 from scheduler_core.advice.fixes.trial import cluster_changed
-from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.pace import Pace, unhurried
-from scheduler_core.cluster.census import Placement
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import judge, run_filters
+from scheduler_core.cluster.pod_counts import Placement
+from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.engine.scheduling.cycle import judge, run_filters
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.policy.policy import Policy
@@ -24,21 +24,21 @@ CHANGES_TRIED = 40
 CHANGES_LISTED = 10
 
 
-class Relief(msgspec.Struct):
+class RankedFix(msgspec.Struct):
     fix: Fix  # Its nodes are those that take the pods.
     places: int
 
 
 class Backlog(msgspec.Struct):
     refused: int
-    changes: list[Relief]
+    changes: list[RankedFix]
 
 
 def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Backlog:
     """The cluster must be the caller's own. It is left as it was."""
     adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0))
     kinds = _refused(cluster, policy, pace)
-    votes: Counter[Plan] = Counter()
+    votes: Counter[Edits] = Counter()
     for pods in sorted(kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
         votes.update(dict.fromkeys(adviser.cluster_changes(pods[0]), len(pods)))
     queue = [(pod, kind) for kind, pods in enumerate(kinds) for pod in pods]
@@ -54,7 +54,7 @@ def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Ba
         variations = served[plan if cost_of(plan) == Cost.UNCORDON else idea_of(plan)]
         if not variations.issuperset(nodes):
             variations.update(nodes)
-            reliefs.append(Relief(describe(plan, sorted(set(nodes.values())), cluster), len(nodes)))
+            reliefs.append(RankedFix(describe(plan, sorted(set(nodes.values())), cluster), len(nodes)))
     return Backlog(len(queue), reliefs[:CHANGES_LISTED])
 
 
@@ -62,7 +62,7 @@ def _refused(cluster: Cluster, policy: Policy, pace: Pace) -> list[list[Pod]]:
     kinds: dict[Hashable, list[Pod]] = {}
     for pod in cluster.pending_pods():
         if not (pod.spec.scheduling_gates or pod.uid in cluster.nominated):
-            kinds.setdefault(likeness(pod, cluster), []).append(pod)
+            kinds.setdefault(pod_signature(pod, cluster), []).append(pod)
     refused = []
     for pods in kinds.values():
         pace("Judging pending pods", 0)

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from scheduler_core.files.workloads import identity_labels
 from scheduler_core.objects.base import OwnerReference
-from scheduler_core.objects.files.workloads import identity_labels
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import ClaimSource, Volume
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageAnnotations, StorageMeta

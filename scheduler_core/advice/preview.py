@@ -8,10 +8,10 @@ import numpy as np
 
 from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace, unhurried
-from scheduler_core.advice.rehearsal import Refusal, Rehearsal, serving
+from scheduler_core.advice.rehearsal import Simulation, WhyPending, serving
 from scheduler_core.advice.spread import SpreadChange, Spreads, spread_changes, spreads_of
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.files.workloads import workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.policy.policy import Policy
@@ -51,7 +51,7 @@ class Preview(msgspec.Struct):
 
 
 class _Run(msgspec.Struct):
-    fates: dict[str, str | Refusal]  # By UID, a node or why there is none.
+    fates: dict[str, str | WhyPending]  # By UID, a node or why there is none.
     packing: Packing
     spreads: Spreads
 
@@ -73,7 +73,7 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
         def progress(part: str, done: float) -> None:
             pace(stage, (step + (done if part == stage else 0)) / 4)
 
-        rehearsal = Rehearsal(cluster if subjects else [], policies[step % 2], now, progress)
+        rehearsal = Simulation(cluster if subjects else [], policies[step % 2], now, progress)
         rehearsal.scheduler.pause(binding=False, preemption=subjects is afresh)
         rehearsal.settle(stage)
         return _result(rehearsal, subjects, progress)
@@ -110,9 +110,9 @@ def _whole_workloads(pods: list[Pod]) -> list[Pod]:
     return chosen
 
 
-def _result(rehearsal: Rehearsal, subjects: Collection[Pod], pace: Pace) -> _Run:
+def _result(rehearsal: Simulation, subjects: Collection[Pod], pace: Pace) -> _Run:
     cluster = rehearsal.cluster
-    fates: dict[str, str | Refusal] = {pod.uid: rehearsal.node_of(pod) for pod in subjects}
+    fates: dict[str, str | WhyPending] = {pod.uid: rehearsal.node_of(pod) for pod in subjects}
     unplaced = [pod for pod in subjects if not fates[pod.uid]]
     fates |= zip((pod.uid for pod in unplaced), rehearsal.refusals(unplaced), strict=True)
     busy = [row for row, pods in cluster.placed.by_row.items() if not all(map(is_daemon, pods.values()))]
@@ -134,5 +134,5 @@ def _placed_only_by(one: _Run, other: _Run, pods: list[Pod]) -> list[Difference]
     return [
         Difference(pod.namespace, pod.name, str(workload_of(pod) or ""), _node(one, pod), *refusal)
         for pod in pods
-        if _node(one, pod) and isinstance(refusal := other.fates[pod.uid], Refusal)
+        if _node(one, pod) and isinstance(refusal := other.fates[pod.uid], WhyPending)
     ]

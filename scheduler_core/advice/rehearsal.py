@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scheduler_core.advice.likeness import likeness
 from scheduler_core.advice.pace import Pace
-from scheduler_core.engine.cycle import judge
-from scheduler_core.engine.queue import RETRY_REGARDLESS_SECONDS
+from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.engine.queue.scheduling_queue import RETRY_REGARDLESS_SECONDS
 from scheduler_core.engine.scheduler import Scheduler
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
@@ -21,7 +21,7 @@ CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the
 MOST_OBJECTS = 250_000
 
 
-class Refusal(NamedTuple):
+class WhyPending(NamedTuple):
     cause: str
     message: str
 
@@ -36,7 +36,7 @@ def serving(policy: Policy, scheduler_names: Iterable[str]) -> Policy:
     return replace(policy, profiles=dict.fromkeys(scheduler_names, stock_profile()) | policy.profiles)
 
 
-class Rehearsal:
+class Simulation:
     def __init__(self, objects: list[Object], policy: Policy, now: float, pace: Pace) -> None:
         check_size(objects)
         self._now, self._pace, self._cycles = now, pace, 0
@@ -88,22 +88,22 @@ class Rehearsal:
         current = self.cluster.pods.get(pod.uid)
         return (current.spec.node_name or self.cluster.reserved.get(pod.uid, "")) if current else ""
 
-    def refusals(self, pods: Iterable[Pod]) -> Iterator[Refusal]:
+    def refusals(self, pods: Iterable[Pod]) -> Iterator[WhyPending]:
         """Why each of these pods has no node now."""
-        known: dict[Hashable, Refusal] = {}
+        known: dict[Hashable, WhyPending] = {}
         for pod in pods:
-            key = likeness(pod, self.cluster)
+            key = pod_signature(pod, self.cluster)
             if key not in known:
                 self._pace("Explaining", 1)
                 known[key] = self._refusal(pod)
             yield known[key]
 
-    def _refusal(self, pod: Pod) -> Refusal:
+    def _refusal(self, pod: Pod) -> WhyPending:
         if gates := pod.spec.scheduling_gates:
-            return Refusal("Scheduling gates", f"Waiting for its gates: {', '.join(gate.name for gate in gates)}.")
+            return WhyPending("Scheduling gates", f"Waiting for its gates: {', '.join(gate.name for gate in gates)}.")
         if (profile := self.scheduler.policy.profiles.get(pod.spec.scheduler_name)) is None:
-            return Refusal("No profile", f"The policy has no profile named {pod.spec.scheduler_name}.")
+            return WhyPending("No profile", f"The policy has no profile named {pod.spec.scheduler_name}.")
         verdict = judge(pod, profile, self.cluster)
         if verdict.fits:
-            return Refusal("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")
-        return Refusal(verdict.cause, verdict.message)
+            return WhyPending("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")
+        return WhyPending(verdict.cause, verdict.message)

@@ -27,7 +27,7 @@ def spreads_of(cluster: Cluster, pace: Pace) -> Spreads:
     for service in cluster.store[Service].values():
         if service.spec.selector:
             pace("Counting each Service's pods", 1)
-            placed = cluster.placed.census.select(members_of(service) & NOT_TERMINATING)
+            placed = cluster.placed.pod_counts.select(members_of(service) & NOT_TERMINATING)
             counts = Counter(zone for _, row in placed if (zone := zones[row]) is not None)
             spreads[service.namespace, service.name] = dict(sorted(counts.items()))
     return spreads

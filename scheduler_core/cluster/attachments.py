@@ -17,7 +17,7 @@ from scheduler_core.objects.storage import (
     VolumeAttachment,
 )
 
-Kind = TypeVar("Kind", bound=Object)
+T = TypeVar("T", bound=Object)
 Handle = tuple[str, str]  # A driver, and its name for a volume.
 
 
@@ -116,14 +116,14 @@ class Attachments:
         for plugin in survey.migrated:
             self.migrated.add(plugin, row, sign)
 
-    def _read(self, kind: type[Kind], key: str, row: int | None) -> Kind | None:
+    def _read(self, kind: type[T], key: str, row: int | None) -> T | None:
         if row is not None and key:
             self._readers[kind, key].add(row)
             self._read_for[row].add((kind, key))
         return self._store[kind].get(key)
 
 
-def _file(shelves: dict[str, dict[str, Kind]], node: str, key: str, obj: Kind | None) -> None:
+def _file(shelves: dict[str, dict[str, T]], node: str, key: str, obj: T | None) -> None:
     if obj is not None:
         shelves[node][key] = obj
         return

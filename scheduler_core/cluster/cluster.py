@@ -155,7 +155,7 @@ class Cluster:
             row = self.nodes.add_row(name)
             if len(self.nodes) != size:
                 self.usage.grow(len(self.nodes))
-                self.placed.census.grow()
+                self.placed.pod_counts.grow()
             self.placed.attachments.node_changed(name)
         return row
 

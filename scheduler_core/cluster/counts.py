@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.nodes import NodeTable
-from scheduler_core.cluster.recent import Recent
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -18,7 +18,7 @@ class Counts(Generic[Key]):
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._sparse: dict[Key, dict[int, int]] = {}
-        self._dense = Recent(256)
+        self._dense = LruCache(256)
 
     def __iter__(self) -> Iterator[Key]:
         """The keys that some node holds."""

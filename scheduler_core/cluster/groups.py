@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from scheduler_core.cluster.selector_index import NOT_TERMINATING, SelectorIndex, facts, in_namespaces
+from scheduler_core.cluster.selector_index import NOT_TERMINATING, SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.cluster.store import Store
 from scheduler_core.objects.base import Labels, Object
 from scheduler_core.objects.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
@@ -46,7 +46,7 @@ class Groups:
     def services_of(self, pod: Pod) -> list[Service]:
         if not self._service_keys:
             return []
-        return [self._store[Service][key] for key in sorted(self._service_keys.matching(facts(pod)))]
+        return [self._store[Service][key] for key in sorted(self._service_keys.matching(selector_labels(pod)))]
 
     def service_selector(self, pod: Pod) -> Selector:
         """What all of the pod's Services select. It has no requirements if there is no Service."""

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask, grown
+from scheduler_core.cluster.categorical import CategoricalColumn
 from scheduler_core.cluster.changes import Change
-from scheduler_core.cluster.coded import Coded
 from scheduler_core.cluster.health import readiness_taint
-from scheduler_core.cluster.recent import Recent
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.taints import Taint
 
-Value = TypeVar("Value")
+T = TypeVar("T")
 
 # Every cycle pays for the unused rows, so the table grows in small steps.
 GROWTH = 64
@@ -32,8 +32,8 @@ class NodeTable:
         self.count = 0
         self._free_rows: list[int] = []
         self._roster: tuple[str, ...] | None = None
-        self._coded = Recent(64)
-        self._memo = Recent(512)
+        self._coded = LruCache(64)
+        self._memo = LruCache(512)
 
     def __len__(self) -> int:
         """The length of every column, unused rows included."""
@@ -70,23 +70,23 @@ class NodeTable:
                 mask[row] = True
         return mask
 
-    def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Caches what only a change to some node's labels, spec or readiness can alter. Do not modify the result."""
         return self._memo.get(key, compute)
 
-    def label(self, key: str) -> Coded[str]:
+    def label(self, key: str) -> CategoricalColumn[str]:
         return self._column(("label", key), lambda node: node.labels.get(key))
 
     @property
-    def taints(self) -> Coded[tuple[Taint, ...]]:
+    def taints(self) -> CategoricalColumn[tuple[Taint, ...]]:
         return self._column("taints", lambda node: node.spec.taints or None)
 
     @property
-    def readiness_taints(self) -> Coded[Taint]:
+    def readiness_taints(self) -> CategoricalColumn[Taint]:
         return self._column("readiness", readiness_taint)
 
-    def _column(self, key: Hashable, read: Callable[[Node], Any]) -> Coded[Any]:
-        return self._coded.get(key, lambda: Coded(read, self.objects))
+    def _column(self, key: Hashable, read: Callable[[Node], Any]) -> CategoricalColumn[Any]:
+        return self._coded.get(key, lambda: CategoricalColumn(read, self.objects))
 
     def add_row(self, name: str) -> int:
         if not self._free_rows:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from scheduler_core.cluster.attachments import Attachments
-from scheduler_core.cluster.census import Census, Placement
 from scheduler_core.cluster.counts import Counts
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.cluster.pod_counts import Placement, PodCounts
 from scheduler_core.cluster.store import Store
 from scheduler_core.cluster.terms import PlacedTerms
 from scheduler_core.cluster.usage import Usage
@@ -21,7 +21,7 @@ class Placements:
         self.by_uid: dict[str, Placement] = {}
         self.by_row: dict[int, dict[str, Pod]] = defaultdict(dict)
         self.usage = Usage()
-        self.census = Census(nodes, self.by_uid)
+        self.pod_counts = PodCounts(nodes, self.by_uid)
         self.terms = PlacedTerms(nodes)
         self.attachments = Attachments(nodes, store)
         self.priorities: Counts[int] = Counts(nodes)
@@ -61,7 +61,7 @@ class Placements:
     def _count(self, pod: Pod, row: int, sign: int) -> None:
         shape, spec = pod.shape, pod.spec
         self.usage.add(row, shape, sign)
-        self.census.add(pod, row, sign)
+        self.pod_counts.add(pod, row, sign)
         self.priorities.add(spec.priority, row, sign)
         if spec.affinity.pod_affinity or spec.affinity.pod_anti_affinity:
             self.terms.add(pod, row, sign)

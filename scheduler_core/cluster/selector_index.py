@@ -7,7 +7,7 @@ from scheduler_core.objects.base import Labels
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement, Selector
 
-Item = TypeVar("Item", bound=Hashable)
+T = TypeVar("T", bound=Hashable)
 Label = tuple[str, str]
 
 # No real label starts with a slash. With these two, one selector can say all that a rule asks of a pod.
@@ -15,7 +15,7 @@ NAMESPACE, TERMINATING = "/namespace", "/terminating"
 NOT_TERMINATING = Selector((Requirement(TERMINATING, "DoesNotExist"),))
 
 
-def facts(pod: Pod) -> Labels:
+def selector_labels(pod: Pod) -> Labels:
     meta = pod.metadata
     known = {**meta.labels, NAMESPACE: meta.namespace}
     if meta.deletion_timestamp:
@@ -37,28 +37,28 @@ def rarest_labels(selector: Selector, frequency: Callable[[Label], int]) -> list
     return min(choices, key=lambda labels: sum(map(frequency, labels)), default=None)
 
 
-class SelectorIndex(Generic[Item]):
+class SelectorIndex(Generic[T]):
     def __init__(self) -> None:
-        self._filed_under: dict[Item, Iterable[Label | None]] = {}
-        self._buckets: dict[Label | None, dict[Item, Selector]] = {}
+        self._filed_under: dict[T, Iterable[Label | None]] = {}
+        self._buckets: dict[Label | None, dict[T, Selector]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._filed_under)
 
-    def add(self, item: Item, selector: Selector) -> None:
+    def add(self, item: T, selector: Selector) -> None:
         self.discard(item)
         labels = rarest_labels(selector, lambda label: len(self._buckets.get(label, ())))
         self._filed_under[item] = [None] if labels is None else labels
         for label in self._filed_under[item]:
             self._buckets.setdefault(label, {})[item] = selector
 
-    def discard(self, item: Item) -> None:
+    def discard(self, item: T) -> None:
         for label in self._filed_under.pop(item, ()):
             del self._buckets[label][item]
             if not self._buckets[label]:
                 del self._buckets[label]
 
-    def matching(self, labels: Labels) -> list[Item]:
+    def matching(self, labels: Labels) -> list[T]:
         return [
             item
             for label in (None, *labels.items())

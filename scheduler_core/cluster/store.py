@@ -5,14 +5,15 @@ from typing import Any, TypeVar
 
 from scheduler_core.objects.base import Object
 
-Kind = TypeVar("Kind", bound=Object)
+T = TypeVar("T", bound=Object)
 
 
 class Store:
     def __init__(self) -> None:
         self._by_kind: dict[type[Object], dict[str, Any]] = defaultdict(dict)
+        self.unavailable: dict[type[Object], str] = {}  # Why each kind that cannot be read cannot be.
 
-    def __getitem__(self, kind: type[Kind]) -> dict[str, Kind]:
+    def __getitem__(self, kind: type[T]) -> dict[str, T]:
         return self._by_kind[kind]
 
     def set(self, obj: Object, exists: bool) -> Object | None:

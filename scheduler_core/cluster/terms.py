@@ -12,14 +12,14 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector, compile_selector
 
 
-class Pull(Enum):
+class TermKind(Enum):
     REQUIRES = auto()
     FORBIDS = auto()
     PREFERS = auto()  # For or against, by the sign of the weight.
 
 
 class Term(NamedTuple):
-    pull: Pull
+    kind: TermKind
     weight: int
     topology_key: str
     selector: Selector
@@ -32,19 +32,21 @@ class Term(NamedTuple):
 
 
 def terms_of(pod: Pod) -> list[Term]:
-    def compiled(term: PodAffinityTerm, pull: Pull, weight: int = 0) -> Term:
+    def compiled(term: PodAffinityTerm, kind: TermKind, weight: int = 0) -> Term:
         wider = compile_selector(term.namespace_selector) if term.namespace_selector else None
         namespaces = term.namespaces or ((pod.namespace,) if wider is None else ())
-        return Term(pull, weight, term.topology_key, compile_selector(term.label_selector), namespaces, wider)
+        return Term(kind, weight, term.topology_key, compile_selector(term.label_selector), namespaces, wider)
 
     affinity, terms = pod.spec.affinity, []
-    for rules, pull, sign in (
-        (affinity.pod_affinity, Pull.REQUIRES, 1),
-        (affinity.pod_anti_affinity, Pull.FORBIDS, -1),
+    for rules, kind, sign in (
+        (affinity.pod_affinity, TermKind.REQUIRES, 1),
+        (affinity.pod_anti_affinity, TermKind.FORBIDS, -1),
     ):
         if rules is not None:
-            terms += [compiled(term, pull) for term in rules.required]
-            terms += [compiled(soft.pod_affinity_term, Pull.PREFERS, sign * soft.weight) for soft in rules.preferred]
+            terms += [compiled(term, kind) for term in rules.required]
+            terms += [
+                compiled(soft.pod_affinity_term, TermKind.PREFERS, sign * soft.weight) for soft in rules.preferred
+            ]
     return terms
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Rows, grown
-from scheduler_core.cluster.recent import Recent
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.objects.quantity import CPU, MEMORY, Amounts
 from scheduler_core.objects.shape import Shape
 
@@ -34,7 +34,7 @@ class Usage:
         self._by_priority: dict[tuple[str, int], Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
         self._changed_at: dict[int, int] = {}  # The log's length just after each row's latest change.
-        self._derived = Recent(512)
+        self._derived = LruCache(512)
 
     def _new_column(self) -> Column:
         return self._zeros.copy()

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.evidence import Evidence
-from scheduler_core.engine.journal import Journal
 from scheduler_core.engine.ports import Clock
-from scheduler_core.engine.queue import Queue, Waiting
-from scheduler_core.engine.reports import Decision, Outcome, PodState
+from scheduler_core.engine.queue.scheduling_queue import QueuedPod, SchedulingQueue
+from scheduler_core.engine.reporting.evidence import Evidence
+from scheduler_core.engine.reporting.journal import Journal
+from scheduler_core.engine.reporting.reports import Decision, Outcome, PodState
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.policy.policy import Policy
 
@@ -19,7 +19,7 @@ class Context:
     revision: int | None
     clock: Clock
     cluster: Cluster = field(default_factory=Cluster)
-    queue: Queue = field(default_factory=Queue)
+    queue: SchedulingQueue = field(default_factory=SchedulingQueue)
     journal: Journal = field(default_factory=Journal)
     leading: bool = False
     keeps_evidence: bool = True
@@ -42,7 +42,7 @@ class Context:
         settings = [plugin.args for plugin in self.policy.filters(NodeHealth)] or [NodeHealth.Args()]
         return max(args.forget_after_sec for args in settings)
 
-    def decision(self, entry: Waiting, outcome: Outcome, evidence: Evidence) -> Decision:
+    def decision(self, entry: QueuedPod, outcome: Outcome, evidence: Evidence) -> Decision:
         """For the cycle that began at the last tick."""
         began = self.cluster.now
         return Decision(
@@ -58,18 +58,18 @@ class Context:
             waited=began - entry.first_seen,
         )
 
-    def record(self, entry: Waiting, decision: Decision, state: PodState) -> None:
+    def record(self, entry: QueuedPod, decision: Decision, state: PodState) -> None:
         reasons = {(refusal.plugin, refusal.reason) for refusal in decision.evidence.refusals}
         summary = decision.outcome, decision.revision, reasons, decision.evidence.preemption
         decision.repeats, entry.last_reasons = summary == entry.last_reasons, summary
         self.journal.decided(decision)
         self.show(entry, state, decision.cause, decision.message)
 
-    def show(self, entry: Waiting, state: PodState, cause: str = "", message: str = "") -> None:
+    def show(self, entry: QueuedPod, state: PodState, cause: str = "", message: str = "") -> None:
         entry.state, entry.cause, entry.message = state, cause, message
         self.journal.pod_changed(entry.pod.uid)
 
-    def retry(self, entry: Waiting, on: Change | None = None) -> None:
+    def retry(self, entry: QueuedPod, on: Change | None = None) -> None:
         """After its backoff and, if `on` is given, one of those changes."""
         doublings = min(entry.attempts - 1, 30)
         entry.backoff_until = self.cluster.now + min(self.policy.initial_backoff << doublings, self.policy.max_backoff)

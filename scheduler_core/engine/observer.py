@@ -4,11 +4,11 @@ from math import inf
 
 from scheduler_core.cluster.changes import ANY_CHANGE
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.cycle import judge
-from scheduler_core.engine.gathering import gather, no_evidence
-from scheduler_core.engine.queue import Waiting
-from scheduler_core.engine.reports import Outcome, PodState
-from scheduler_core.engine.verdict import Verdict
+from scheduler_core.engine.queue.scheduling_queue import QueuedPod
+from scheduler_core.engine.reporting.gathering import gather, no_evidence
+from scheduler_core.engine.reporting.reports import Outcome, PodState
+from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 
@@ -30,7 +30,7 @@ class Observer:
     def takes(self, pod: Pod) -> bool:
         return True
 
-    def attempt(self, entry: Waiting) -> None:
+    def attempt(self, entry: QueuedPod) -> None:
         context, pod = self._context, entry.pod
         verdict = self._judge(pod)
         due = min(pod.created, entry.first_seen) + PATIENCE_SECONDS
@@ -52,11 +52,11 @@ class Observer:
         else:
             context.retry(entry, ANY_CHANGE if verdict.fits else verdict.retry_on)
 
-    def _look_again(self, entry: Waiting, at: float) -> None:
+    def _look_again(self, entry: QueuedPod, at: float) -> None:
         entry.backoff_until = at
         self._context.queue.back_off(entry)
 
-    def fail(self, entry: Waiting, error: Exception) -> None:
+    def fail(self, entry: QueuedPod, error: Exception) -> None:
         decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))
         decision.cause, decision.message = "Scheduler error", f"Scheduler error: {error!r}"
         self._context.record(entry, decision, PodState.ERROR)
@@ -74,7 +74,7 @@ class Observer:
         if obj.spec.node_name and (entry := self._context.queue.waiting.get(obj.uid)):
             self._reconstruct(entry, obj.spec.node_name)
 
-    def _reconstruct(self, entry: Waiting, node: str) -> None:
+    def _reconstruct(self, entry: QueuedPod, node: str) -> None:
         """Ranks the node that another scheduler chose, in the cluster as it was just before."""
         context = self._context
         verdict, row = self._judge(entry.pod), context.cluster.nodes.row_of.get(node)

@@ -3,17 +3,17 @@
 from math import inf
 
 from scheduler_core.cluster.changes import Change
-from scheduler_core.engine.binder import Binder
+from scheduler_core.engine.binding.binder import Binder
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.cycle import judge
-from scheduler_core.engine.evictor import Evictor
-from scheduler_core.engine.evidence import Evidence
-from scheduler_core.engine.gathering import gather, no_evidence
 from scheduler_core.engine.ports import Api, StatusUpdate
-from scheduler_core.engine.queue import Waiting
-from scheduler_core.engine.reports import Outcome, PodState
-from scheduler_core.engine.status import StatusLimiter
-from scheduler_core.engine.verdict import Verdict
+from scheduler_core.engine.queue.scheduling_queue import QueuedPod
+from scheduler_core.engine.reporting.evidence import Evidence
+from scheduler_core.engine.reporting.gathering import gather, no_evidence
+from scheduler_core.engine.reporting.reports import Outcome, PodState
+from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.preemption.evictor import Evictor
+from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.engine.status.limiter import StatusLimiter
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
@@ -44,7 +44,7 @@ class Placer:
     def next_due(self) -> float:
         return min(self._limiter.next_due, self._volume_check_at)
 
-    def attempt(self, entry: Waiting) -> None:
+    def attempt(self, entry: QueuedPod) -> None:
         profile = self._context.policy.profile_for(entry.pod)
         verdict = judge(entry.pod, profile, self._context.cluster)
         if verdict.chosen_row is None:
@@ -56,7 +56,7 @@ class Placer:
         decision.node = verdict.cluster.nodes.names[verdict.chosen_row]
         self._binder.place(entry, decision, choices, volumes.args.bind_timeout_seconds if volumes else 0)
 
-    def _refuse(self, entry: Waiting, verdict: Verdict, profile: Profile) -> None:
+    def _refuse(self, entry: QueuedPod, verdict: Verdict, profile: Profile) -> None:
         context, pod = self._context, entry.pod
         # Preemption moves pods about for its trials, so the verdict is read first.
         evidence, message, cause, retry_on = self._evidence(verdict), verdict.message, verdict.cause, verdict.retry_on
@@ -72,10 +72,10 @@ class Placer:
     def _evidence(self, verdict: Verdict) -> Evidence:
         return gather(verdict) if self._context.keeps_evidence else no_evidence(verdict.cluster)
 
-    def fail(self, entry: Waiting, error: Exception) -> None:
+    def fail(self, entry: QueuedPod, error: Exception) -> None:
         self._fail(entry, "Scheduler error", repr(error))
 
-    def _fail(self, entry: Waiting, cause: str, error: str) -> None:
+    def _fail(self, entry: QueuedPod, cause: str, error: str) -> None:
         decision = self._context.decision(entry, Outcome.ERROR, no_evidence(self._context.cluster))
         self._binder.fail(entry, decision, cause, error)
 

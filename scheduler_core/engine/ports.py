@@ -79,6 +79,9 @@ class Cache(Protocol):
     def replace(self, kind: type[Object], objects: Iterable[Object]) -> None:
         """A whole list: whatever of this kind is missing from it was deleted."""
 
+    def set_unavailable(self, kind: type[Object], why: str) -> None:
+        """The kind cannot be read, as `why` says in a clause such as "the cluster does not serve it". "" ends that."""
+
     def pending_pods(self) -> list[Pod]:
         """Every pod that waits for a scheduler, as the source last gave it, to check against a list."""
 

@@ -7,13 +7,13 @@ from scheduler_core.cluster.changes import ANY_CHANGE
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.housekeeping import age_nodes
+from scheduler_core.engine.modes import Mode
 from scheduler_core.engine.observer import Observer
 from scheduler_core.engine.placer import Placer
 from scheduler_core.engine.ports import Api, Clock
-from scheduler_core.engine.queue import Place, Waiting
-from scheduler_core.engine.reporter import Reporter
-from scheduler_core.engine.reports import PodState, Report
-from scheduler_core.engine.roles import Role
+from scheduler_core.engine.queue.scheduling_queue import Place, QueuedPod
+from scheduler_core.engine.reporting.reporter import Reporter
+from scheduler_core.engine.reporting.reports import PodState, Report
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
@@ -34,7 +34,7 @@ class Scheduler:
         self, policy: Policy, api: Api, clock: Clock, revision: int | None = None, observe: bool = False
     ) -> None:
         self._context = Context(policy, revision, clock)
-        self._role: Role = Observer(self._context) if observe else Placer(self._context, api)
+        self._role: Mode = Observer(self._context) if observe else Placer(self._context, api)
         self._reporter = Reporter(self._context)
         self._housekept_at = self._context.tick()
         self.cluster: Cluster = self._context.cluster
@@ -83,6 +83,14 @@ class Scheduler:
         # A list is in order of name, and pods are to queue in order of arrival.
         for obj in sorted(news.values(), key=lambda obj: obj.created) if kind is Pod else news.values():
             self.apply(obj)
+
+    def set_unavailable(self, kind: type[Object], why: str) -> None:
+        unavailable = self.cluster.store.unavailable
+        if unavailable.pop(kind, "") != why:
+            self._context.changed(ANY_CHANGE)
+            self.on_work()
+        if why:
+            unavailable[kind] = why
 
     def pending_pods(self) -> list[Pod]:
         return self.cluster.pending_pods()
@@ -188,7 +196,7 @@ class Scheduler:
             if (edited or retry) and entry.place is not Place.TAKEN:
                 self._enqueue(entry)
 
-    def _enqueue(self, entry: Waiting) -> None:
+    def _enqueue(self, entry: QueuedPod) -> None:
         context, gates = self._context, entry.pod.spec.scheduling_gates
         if gates and context.policy.profile_for(entry.pod).at("preEnqueue", SchedulingGates):
             context.queue.gate(entry)

@@ -5,14 +5,14 @@ from typing import Any, NoReturn, TypeVar
 from django.db import models
 from django.utils import timezone
 
-Row = TypeVar("Row", bound=models.Model)
+T = TypeVar("T", bound=models.Model)
 
 
 class Immutable(TypeError):
     """Code tried to change or remove a row that is kept for good."""
 
 
-class AppendOnlyQuerySet(models.QuerySet[Row]):
+class AppendOnlyQuerySet(models.QuerySet[T]):
     def update(self, **kwargs: Any) -> NoReturn:
         raise Immutable(f"A {self.model.__name__} cannot be changed.")
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from django.db import models
 
-from scheduler_core.engine.evidence import Evidence, Roster
+from scheduler_core.engine.reporting.evidence import Evidence, Roster
 from scheduler_core.models.packing import unpack
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

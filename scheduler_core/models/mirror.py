@@ -4,7 +4,7 @@ from typing import Self
 
 from django.db import models
 
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 
 PLACED_STATES = (PodState.BINDING, PodState.NOT_STARTED, PodState.RUNNING, PodState.TERMINATING)
 PENDING_STATES = tuple(state for state in PodState if state not in (*PLACED_STATES, PodState.FINISHED))

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
-Value = TypeVar("Value")
+T = TypeVar("T")
 
 FAST = -1  # Zstandard's levels below 1 skip entropy coding, which costs much and gains little here.
 
@@ -20,5 +20,5 @@ def pack_all(values: Sequence[object]) -> list[bytes]:
     return [frames[index].tobytes() for index in range(len(encoded))]
 
 
-def unpack(packed: bytes | memoryview, kind: type[Value]) -> Value:
+def unpack(packed: bytes | memoryview, kind: type[T]) -> T:
     return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)

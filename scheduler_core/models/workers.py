@@ -6,7 +6,7 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
-from scheduler_core.engine.queue import Place
+from scheduler_core.engine.queue.scheduling_queue import Place
 
 SILENT_AFTER = timedelta(seconds=10)
 BURST = 200  # Pods that wait for nothing but their turn.

@@ -1,7 +1,7 @@
 """What all objects have in common."""
 
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
@@ -52,14 +52,33 @@ def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | 
     return None
 
 
-class Object(Model):
-    """A subclass is named after its kind."""
+class GroupKind(NamedTuple):
+    group: str  # Empty for the core API.
+    kind: str
 
-    api_version: ClassVar[str] = "v1"
+    @classmethod
+    def of(cls, api_version: str, kind: str) -> "GroupKind":
+        return cls(api_version.rpartition("/")[0], kind)
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+
+class Object(Model):
+    """A subclass decodes one kind, and is named after it unless it sets `kind_name`."""
+
+    api_version: ClassVar[str] = "v1"  # The newest version that the class decodes.
+    older_versions: ClassVar[tuple[str, ...]] = ()  # Others that it decodes, newest first, such as "v1beta1".
+    kind_name: ClassVar[str] = ""
+    optional: ClassVar[bool] = False  # Whether Berth schedules without it in a cluster that lacks or forbids it.
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = True
 
     metadata: Meta
+
+    @classmethod
+    def group_kind(cls) -> GroupKind:
+        return GroupKind.of(cls.api_version, cls.kind_name or cls.__name__)
 
     @property
     def name(self) -> str:

@@ -81,12 +81,12 @@ class PodSpec(Model, gc=False):
     resource_claims: tuple[Named, ...] = ()
 
 
-class Waiting(Model, gc=False):
+class ContainerWaiting(Model, gc=False):
     reason: str = ""
 
 
 class ContainerState(Model, gc=False):
-    waiting: Waiting | None = None
+    waiting: ContainerWaiting | None = None
 
 
 class ContainerStatus(Model, gc=False):

@@ -66,11 +66,11 @@ class Filter(Plugin):
     retry_on: ClassVar[Change]  # Beside a new node, the changes that could reverse one of its rejections.
     counts_every_reason: ClassVar[bool] = False  # Else a pod's message counts only its first reason for a node.
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         """kube-scheduler's PreFilter: in a pod's message, these come before the rejections of any plugin."""
         return ()
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         return ()
 
     def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:

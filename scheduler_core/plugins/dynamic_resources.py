@@ -15,7 +15,7 @@ class DynamicResources(Filter):
     class Args(Settings):
         filter_timeout: str | None = None
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if claims := pod.spec.resource_claims:
             reason = "resourceClaims are not evaluated, since Berth has no dynamic resource allocation"
             yield reject_pod(cluster, reason, "claims " + ", ".join(claim.name for claim in claims))

@@ -7,8 +7,8 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, Rows
 from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.selector_index import facts, in_namespaces
-from scheduler_core.cluster.terms import Pull, Term, terms_of
+from scheduler_core.cluster.selector_index import in_namespaces, selector_labels
+from scheduler_core.cluster.terms import Term, TermKind, terms_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING, Selector
 from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
@@ -32,29 +32,31 @@ class InterPodAffinity(Filter, Scorer):
 
     def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:
         own, theirs = terms_of(pod), _placed_terms_about(pod, cluster)
-        return any(term.pull != Pull.PREFERS for term in own) or any(term.pull == Pull.FORBIDS for term in theirs)
+        return any(term.kind != TermKind.PREFERS for term in own) or any(
+            term.kind == TermKind.FORBIDS for term in theirs
+        )
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if own := terms_of(pod):
-            yield from _without_company(pod, [term for term in own if term.pull == Pull.REQUIRES], cluster)
-            yield from (_near_unwanted_pods(term, cluster) for term in own if term.pull == Pull.FORBIDS)
+            yield from _without_company(pod, [term for term in own if term.kind == TermKind.REQUIRES], cluster)
+            yield from (_near_unwanted_pods(term, cluster) for term in own if term.kind == TermKind.FORBIDS)
         for term in _placed_terms_about(pod, cluster):
-            if term.pull == Pull.FORBIDS:
+            if term.kind == TermKind.FORBIDS:
                 yield _near_hostile_pods(term, cluster)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         placed = cluster.placed
-        pulls = [
-            (term, term.weight, placed.census.count(_pods_of(term, cluster)))
+        preferences = [
+            (term, term.weight, placed.pod_counts.count(_pods_of(term, cluster)))
             for term in terms_of(pod)
-            if term.pull == Pull.PREFERS
+            if term.kind == TermKind.PREFERS
         ]
-        if not pulls and self.args.ignore_preferred_terms_of_existing_pods:
+        if not preferences and self.args.ignore_preferred_terms_of_existing_pods:
             return None
         for term in _placed_terms_about(pod, cluster):
-            if weight := self.args.hard_pod_affinity_weight if term.pull == Pull.REQUIRES else term.weight:
-                pulls.append((term, weight, placed.terms.counts.column(term)))
-        weighted = [weight * _nearby(term, counts, cluster) for term, weight, counts in pulls]
+            if weight := self.args.hard_pod_affinity_weight if term.kind == TermKind.REQUIRES else term.weight:
+                preferences.append((term, weight, placed.terms.counts.column(term)))
+        weighted = [weight * _nearby(term, counts, cluster) for term, weight, counts in preferences]
         if not any(map(np.count_nonzero, weighted)):
             return None
         raw = np.sum(weighted, axis=0)[rows]
@@ -90,9 +92,9 @@ def _without_company(pod: Pod, terms: list[Term], cluster: Cluster) -> Iterator[
     company = EVERYTHING
     for term in terms:
         company &= _pods_of(term, cluster)
-    nearby = [_nearby(term, cluster.placed.census.count(company), cluster) for term in terms]
+    nearby = [_nearby(term, cluster.placed.pod_counts.count(company), cluster) for term in terms]
     # Someone must go first in a group whose members all want to be together.
-    is_first = company.matches(facts(pod)) and not any(counts.any() for counts in nearby)
+    is_first = company.matches(selector_labels(pod)) and not any(counts.any() for counts in nearby)
     for term, counts in zip(terms, nearby, strict=True):
         topology = cluster.nodes.label(term.topology_key)
 
@@ -106,7 +108,7 @@ def _without_company(pod: Pod, terms: list[Term], cluster: Cluster) -> Iterator[
 
 
 def _near_unwanted_pods(term: Term, cluster: Cluster) -> Rejection:
-    nearby = _nearby(term, cluster.placed.census.count(_pods_of(term, cluster)), cluster)
+    nearby = _nearby(term, cluster.placed.pod_counts.count(_pods_of(term, cluster)), cluster)
     return Rejection(
         nearby > 0,
         "node(s) didn't match pod anti-affinity rules",

@@ -36,7 +36,7 @@ class NodeAffinity(Filter, Scorer):
 
     args: Args
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         names = _named_nodes(pod.spec.affinity.node_affinity.required)
         if names:
             reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
@@ -44,7 +44,7 @@ class NodeAffinity(Filter, Scorer):
         elif names is not None:
             yield reject_pod(cluster, "pod affinity terms conflict", "each term's matchFields name two different nodes")
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         nodes, added = cluster.nodes, self.args.added_affinity.required
         if added is not None:
             yield Rejection(

@@ -26,7 +26,7 @@ class NodeHealth(Filter):
 
     args: Args
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         nodes, states = cluster.nodes, cluster.states
         unready = nodes.memo(
             ("unready", pod.spec.tolerations),

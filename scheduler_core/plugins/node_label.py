@@ -13,7 +13,7 @@ from scheduler_core.objects.selectors import Requirement
 from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
 from scheduler_core.plugins.fields import LabelKey
 
-Keys = tuple[LabelKey, ...]
+LabelKeys = tuple[LabelKey, ...]
 
 
 class NodeLabel(Filter, Scorer):
@@ -22,10 +22,14 @@ class NodeLabel(Filter, Scorer):
     retry_on = Change.NODE_LABELS
 
     class Args(Settings):
-        present_labels: Annotated[Keys, msgspec.Meta(description="Labels that a node must have.")] = ()
-        absent_labels: Annotated[Keys, msgspec.Meta(description="Labels that a node must not have.")] = ()
-        present_labels_preference: Annotated[Keys, msgspec.Meta(description="Labels that raise a node's score.")] = ()
-        absent_labels_preference: Annotated[Keys, msgspec.Meta(description="Labels that lower a node's score.")] = ()
+        present_labels: Annotated[LabelKeys, msgspec.Meta(description="Labels that a node must have.")] = ()
+        absent_labels: Annotated[LabelKeys, msgspec.Meta(description="Labels that a node must not have.")] = ()
+        present_labels_preference: Annotated[
+            LabelKeys, msgspec.Meta(description="Labels that raise a node's score.")
+        ] = ()
+        absent_labels_preference: Annotated[
+            LabelKeys, msgspec.Meta(description="Labels that lower a node's score.")
+        ] = ()
 
         def __post_init__(self) -> None:
             required = set(self.present_labels) & set(self.absent_labels)
@@ -34,7 +38,7 @@ class NodeLabel(Filter, Scorer):
 
     args: Args
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for requirement in _requirements(self.args.present_labels, self.args.absent_labels):
             yield _unmet(requirement, cluster)
 
@@ -46,7 +50,7 @@ class NodeLabel(Filter, Scorer):
         return Scores(granted, granted * MAX_SCORE // len(wishes))
 
 
-def _requirements(present: Keys, absent: Keys) -> list[Requirement]:
+def _requirements(present: LabelKeys, absent: LabelKeys) -> list[Requirement]:
     return [Requirement(key, "Exists") for key in present] + [Requirement(key, "DoesNotExist") for key in absent]
 
 

@@ -11,7 +11,7 @@ class NodeName(Filter):
 
     retry_on = Change.NONE
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if name := pod.spec.node_name:
             others = ~cluster.nodes.named((name,))
             yield Rejection(others, "node(s) didn't match the requested node name", lambda row: f"it names {name}")

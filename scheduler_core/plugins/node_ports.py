@@ -13,7 +13,7 @@ class NodePorts(Filter):
 
     retry_on = Change.POD_REMOVED
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for port in pod.shape.host_ports:
             yield _clash(port, cluster)
 

@@ -70,7 +70,7 @@ class NodeResourcesFit(Filter, Scorer):
             resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
             if not self.ignores(resource):
                 yield _lack(cluster.usage, resource, amount)

@@ -12,7 +12,7 @@ class NodeUnschedulable(Filter):
 
     retry_on = Change.NODE_SPEC
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if not pod.tolerates(CORDON):
             yield Rejection(
                 cluster.nodes.cordoned, "node(s) were unschedulable", lambda row: "it is marked unschedulable"

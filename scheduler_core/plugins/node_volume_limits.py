@@ -13,7 +13,7 @@ class NodeVolumeLimits(Filter):
 
     retry_on = Change.POD_REMOVED | Change.STORAGE
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if not pod.spec.volumes:
             return
         needed = cluster.placed.attachments.needed_by(pod)

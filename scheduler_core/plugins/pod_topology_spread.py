@@ -26,7 +26,7 @@ SYSTEM_DEFAULTS = (
 )
 
 
-class Spread(NamedTuple):
+class CompiledConstraint(NamedTuple):
     rule: SpreadConstraint
     selector: Selector
 
@@ -38,7 +38,7 @@ class Spread(NamedTuple):
     def pods_by_node(self, pod: Pod, cluster: Cluster) -> Column:
         if not self.selector.requirements:
             return np.zeros(len(cluster.nodes), np.int64)  # An empty selector matches the pod and counts no other.
-        return cluster.placed.census.count(live_pods(pod.namespace, self.selector))
+        return cluster.placed.pod_counts.count(live_pods(pod.namespace, self.selector))
 
 
 class PodTopologySpread(Filter, Scorer):
@@ -73,10 +73,12 @@ class PodTopologySpread(Filter, Scorer):
 
     args: Args
 
-    def _spreads(self, pod: Pod, cluster: Cluster, strictness: str) -> list[Spread]:
+    def _spreads(self, pod: Pod, cluster: Cluster, strictness: str) -> list[CompiledConstraint]:
         if own := pod.spec.topology_spread_constraints:
             return [
-                Spread(rule, compile_selector(rule.label_selector).narrowed(rule.match_label_keys, pod.labels))
+                CompiledConstraint(
+                    rule, compile_selector(rule.label_selector).narrowed(rule.match_label_keys, pod.labels)
+                )
                 for rule in own
                 if rule.when_unsatisfiable == strictness
             ]
@@ -84,12 +86,12 @@ class PodTopologySpread(Filter, Scorer):
         rules = [rule for rule in defaults if rule.when_unsatisfiable == strictness]
         if not rules or not (selector := cluster.groups.default_selector(pod)).requirements:
             return []
-        return [Spread(rule, selector) for rule in rules]
+        return [CompiledConstraint(rule, selector) for rule in rules]
 
     def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:
         return bool(self._spreads(pod, cluster, HARD))
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if spreads := self._spreads(pod, cluster, HARD):
             labelled = _with_every_key(cluster.nodes, spreads)
             for spread in spreads:
@@ -119,11 +121,11 @@ class PodTopologySpread(Filter, Scorer):
         return Scores(*padded)
 
 
-def _with_every_key(nodes: NodeTable, spreads: list[Spread]) -> Mask:
+def _with_every_key(nodes: NodeTable, spreads: list[CompiledConstraint]) -> Mask:
     return meeting_all(nodes, (Requirement(spread.rule.topology_key, "Exists") for spread in spreads))
 
 
-def _violations(spread: Spread, pod: Pod, cluster: Cluster, labelled: Mask) -> Iterator[Rejection]:
+def _violations(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask) -> Iterator[Rejection]:
     rule, key = spread.rule, spread.rule.topology_key
     topology, eligible = cluster.nodes.label(key), spread.eligible(pod, cluster.nodes, labelled)
     yield Rejection(~topology.given, f"{MISMATCH} (missing required label)", lambda row: f"the node has no {key} label")
@@ -147,7 +149,7 @@ def _violations(spread: Spread, pod: Pod, cluster: Cluster, labelled: Mask) -> I
     yield Rejection(too_full[topology.codes], MISMATCH, detail, eviction_helps=True)
 
 
-def _crowding(spread: Spread, pod: Pod, cluster: Cluster, labelled: Mask, rows: Rows) -> Reals:
+def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask, rows: Rows) -> Reals:
     """Each matching pod in a node's domain weighs more, the more domains there are to choose from."""
     topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.pods_by_node(pod, cluster)
     codes, allowance = topology.codes[rows], spread.rule.max_skew - 1

@@ -28,7 +28,7 @@ class ServiceAffinity(Filter):
     def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:
         return peers_of(pod, cluster) is not None
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for key in self.args.affinity_labels:
             if key in pod.spec.node_selector:
                 yield _other_than(key, pod.spec.node_selector[key], "its nodeSelector says", cluster)
@@ -40,13 +40,13 @@ def _value_of_oldest_peer(pod: Pod, key: str, cluster: Cluster) -> str | None:
     """Peers on Gone nodes have no labels to follow, and are passed over."""
     if (peers := peers_of(pod, cluster)) is None:
         return None
-    census, nodes = cluster.placed.census, cluster.nodes
-    label, rows = nodes.label(key), np.flatnonzero(census.count(peers) * nodes.present)
+    pod_counts, nodes = cluster.placed.pod_counts, cluster.nodes
+    label, rows = nodes.label(key), np.flatnonzero(pod_counts.count(peers) * nodes.present)
     if not len(rows):
         return None
     if not np.ptp(label.codes[rows]):
         return label.at(rows[0])  # They all agree, as this rule sees to, so it does not matter which is oldest.
-    located = (placement for placement in census.select(peers) if nodes.present[placement.row])
+    located = (placement for placement in pod_counts.select(peers) if nodes.present[placement.row])
     return label.at(min(located, key=lambda placement: (placement.pod.created, placement.pod.name)).row)
 
 

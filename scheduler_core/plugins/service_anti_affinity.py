@@ -23,7 +23,7 @@ class ServiceAntiAffinity(Scorer):
         if (peers := peers_of(pod, cluster, self.args.match_label_keys)) is None:
             return None
         label = cluster.nodes.label(self.args.label)
-        by_value = label.sum_by_value(cluster.placed.census.count(peers))
+        by_value = label.sum_by_value(cluster.placed.pod_counts.count(peers))
         everywhere = int(by_value.sum())
         scores = (everywhere - by_value) * MAX_SCORE // everywhere if everywhere else by_value + MAX_SCORE
         by_value[0] = scores[0] = 0

@@ -17,6 +17,6 @@ class ServiceSpreading(Scorer):
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         if (peers := peers_of(pod, cluster, self.args.match_label_keys)) is None:
             return None
-        here = cluster.placed.census.count(peers)[rows]
+        here = cluster.placed.pod_counts.count(peers)[rows]
         most = int(here.max())
         return Scores(here, (most - here) * MAX_SCORE // most if most else MAX_SCORE)

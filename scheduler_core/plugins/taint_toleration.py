@@ -13,7 +13,7 @@ class TaintToleration(Filter, Scorer):
 
     retry_on = Change.NODE_SPEC
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         nodes, tolerations = cluster.nodes, pod.spec.tolerations
 
         def detail(row: int) -> str:

@@ -35,7 +35,7 @@ class VolumeBinding(Filter):
 
     args: Args
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for use in pod.claims:
             yield from missing_claim(use, cluster)
             claim = cluster.store[PersistentVolumeClaim].get(use.key)
@@ -46,7 +46,7 @@ class VolumeBinding(Filter):
                 detail = f"claim {claim.key} has no volume yet, and does not wait for its first consumer"
                 yield reject_pod(cluster, "pod has unbound immediate PersistentVolumeClaims", detail)
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if not (claims := [claim for _, claim in claims_of(pod, cluster)]):
             return
         supplies = _supplies(pod, cluster)

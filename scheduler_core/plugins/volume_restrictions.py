@@ -20,12 +20,12 @@ class VolumeRestrictions(Filter):
     def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:
         return bool(_single_user_claims(pod, cluster))
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for use in pod.claims:
             if not use.ephemeral:
                 yield from missing_claim(use, cluster)
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for volume in pod.spec.volumes:
             yield from (_disk_in_use(disk, cluster) for disk in volume.exclusive_disks)
         for key in _single_user_claims(pod, cluster):

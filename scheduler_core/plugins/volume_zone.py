@@ -19,12 +19,12 @@ class VolumeZone(Filter):
 
     retry_on = Change.NODE_LABELS | Change.STORAGE
 
-    def screen(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
             if name not in cluster.store[PersistentVolume]:
                 yield reject_pod(cluster, f'persistentvolume "{name}" not found', "a claim of the pod is bound to it")
 
-    def reject(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
             if volume := cluster.store[PersistentVolume].get(name):
                 for key in SUCCESSORS:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from scheduler_core.errors import BadInput
-from scheduler_core.objects.files.documents import read_documents
+from scheduler_core.files.documents import read_documents
 from scheduler_core.policy.errors import PolicyError as PolicyError
 from scheduler_core.policy.policy import Policy as Policy
 from scheduler_core.policy.profile import Profile, build_profile

@@ -12,7 +12,7 @@ from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import ClientConnection, LeaderElection, ProfileConfig
 
-Kind = TypeVar("Kind", bound=Plugin)
+T = TypeVar("T", bound=Plugin)
 
 
 @cache
@@ -37,7 +37,7 @@ class Policy:
         """Not where the stock profile stands in for the pod's own scheduler, as it does in a what-if."""
         return self.profile_for(pod) is not stock_profile()
 
-    def filters(self, kind: type[Kind]) -> list[Kind]:
+    def filters(self, kind: type[T]) -> list[T]:
         """That plugin of each profile in which it filters."""
         return [plugin for profile in self.profiles.values() if (plugin := profile.at("filter", kind))]
 

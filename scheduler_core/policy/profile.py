@@ -12,7 +12,7 @@ from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import ProfileConfig
 from scheduler_core.policy.strict import convert
 
-Kind = TypeVar("Kind", bound=Plugin)
+T = TypeVar("T", bound=Plugin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +20,11 @@ class Profile:
     name: str
     plugins: dict[str, Plugin]  # Those enabled at any point.
     enabled: dict[str, Weights]  # By extension point.
-    screens: list[Filter]
+    pre_filters: list[Filter]
     filters: list[Filter]
     scorers: list[tuple[Scorer, int]]
 
-    def at(self, point: str, kind: type[Kind]) -> Kind | None:
+    def at(self, point: str, kind: type[T]) -> T | None:
         """The plugin, if it is enabled at that extension point."""
         plugin = self.plugins.get(kind.name)
         return plugin if isinstance(plugin, kind) and kind.name in self.enabled[point] else None
@@ -45,7 +45,7 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
         name=config.scheduler_name or DEFAULT_SCHEDULER,
         plugins=plugins,
         enabled=enabled,
-        screens=[plugin for plugin in filters_at("preFilter") if type(plugin).screen is not Filter.screen],
+        pre_filters=[plugin for plugin in filters_at("preFilter") if type(plugin).pre_filter is not Filter.pre_filter],
         filters=filters_at("filter"),
         scorers=[(p, weight) for name, weight in enabled["score"].items() if isinstance(p := plugins[name], Scorer)],
     )

@@ -9,13 +9,13 @@ import msgspec
 
 from scheduler_core.policy.errors import PolicyError
 
-Target = TypeVar("Target")
+T = TypeVar("T")
 
 _LOCATED = re.compile(r"(.*?)(?: - at `\$(.*)`)?", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
 
-def convert(value: Any, target: type[Target], path: str) -> Target:
+def convert(value: Any, target: type[T], path: str) -> T:
     value = _without_nulls(value)
     _refuse_unknown_fields(value, msgspec.inspect.type_info(target), path)
     try:

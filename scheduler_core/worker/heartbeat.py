@@ -8,7 +8,7 @@ from django.utils import timezone
 from msgspec.structs import asdict
 
 from scheduler_core.engine.ports import SourceStatus
-from scheduler_core.engine.reports import LimiterState
+from scheduler_core.engine.reporting.reports import LimiterState
 from scheduler_core.models import Worker
 from scheduler_core.models.text import text
 from scheduler_core.models.workers import SILENT_AFTER, is_burst

@@ -13,7 +13,7 @@ from scheduler_core.engine.loop import run
 from scheduler_core.engine.ports import Source
 from scheduler_core.engine.scheduler import Scheduler
 
-Value = TypeVar("Value")
+T = TypeVar("T")
 
 
 class LoopEnded(Exception):
@@ -35,9 +35,9 @@ class LoopThread:
         self._loop.call_soon_threadsafe(self._stopping.set)
         return bool(wait([self.ended], timeout).done)
 
-    def call(self, function: Callable[[], Value]) -> Value:
+    def call(self, function: Callable[[], T]) -> T:
         """Runs `function` between two cycles. It waits for as long as the loop is stuck, which heartbeats rely on."""
-        answer: Future[Value] = Future()
+        answer: Future[T] = Future()
 
         def respond() -> None:
             try:

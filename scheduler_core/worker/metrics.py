@@ -6,7 +6,7 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome, Report
+from scheduler_core.engine.reporting.reports import Outcome, Report
 from scheduler_core.worker.heartbeat import Pulse
 from scheduler_core.worker.recorder import Recorder
 

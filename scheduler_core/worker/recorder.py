@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 
-from scheduler_core.engine.reports import Report
+from scheduler_core.engine.reporting.reports import Report
 from scheduler_core.errors import first_line
 from scheduler_core.models.buckets import bucket_start
 from scheduler_core.worker.records.batch import Batch, Loss

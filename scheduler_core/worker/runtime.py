@@ -10,7 +10,7 @@ import django.db
 from django.conf import settings
 
 from scheduler_core.engine.ports import Source
-from scheduler_core.engine.reports import Report
+from scheduler_core.engine.reporting.reports import Report
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import first_line
 from scheduler_core.models import Worker

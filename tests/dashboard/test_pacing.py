@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from dashboard.pacing import LONGEST_WAIT, TURN_SECONDS, Pace
+from dashboard.pacing import LONGEST_WAIT, TURN_SECONDS, RefreshPacer
 from dashboard.queries.situation import Situation
 from scheduler_core.models import Controls
 from tests.builders import node
@@ -29,20 +29,20 @@ def test_pods_that_pile_up_in_a_pause_are_no_burst(burst):
 
 
 def test_pages_take_turns():
-    pace = Pace()
+    pace = RefreshPacer()
     turns = [pace.book_turn(now=100) for _ in range(5)]
     assert turns[0] == 100
     assert {later - earlier for earlier, later in pairwise(turns)} == {TURN_SECONDS}
 
 
 def test_a_crowd_leaves_no_debt_behind():
-    pace = Pace()
+    pace = RefreshPacer()
     assert max(pace.book_turn(now=0) for _ in range(100)) == LONGEST_WAIT
     assert pace.book_turn(now=60) == 60
 
 
 def test_a_page_waits_only_while_the_burst_lasts_and_is_told_so(monkeypatch):
-    pace = Pace()
+    pace = RefreshPacer()
     monkeypatch.setattr(pace, "book_turn", lambda now: now + 3600)
 
     async def scene():

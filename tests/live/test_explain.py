@@ -2,8 +2,8 @@
 
 import json
 
+from scheduler_core.files.dump import parse_dump
 from scheduler_core.objects.affinity import REQUIRED
-from scheduler_core.objects.files.dump import parse_dump
 from tests.builders import GPU, decode, node, pod
 from tests.commands import run_berth
 

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection
 from msgspec.structs import replace
 
-from scheduler_core.engine.reports import Outcome
+from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.models import DecisionRecord, StoredRoster
 from scheduler_core.worker.records import retention, scale
 from tests.scheduler_core.worker.reports import EVIDENCE, decision, report, waiting

@@ -7,7 +7,7 @@ from django.db import IntegrityError, OperationalError, connection
 from msgspec.structs import replace
 
 from scheduler_core.engine.ports import SourceStatus
-from scheduler_core.engine.reports import LedgerEntry, LimiterState, PodReport, PodState
+from scheduler_core.engine.reporting.reports import LedgerEntry, LimiterState, PodReport, PodState
 from scheduler_core.models import Bucket, DecisionRecord, LedgerRecord, NodeRecord, PodRecord, ServiceRecord, Worker
 from scheduler_core.worker.heartbeat import Heartbeat, Pulse
 from scheduler_core.worker.options import Options

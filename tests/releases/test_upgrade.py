@@ -49,7 +49,7 @@ def test_a_released_database_keeps_every_value_and_can_be_read(release, tmp_path
         )
         before = contents(database, columns)
 
-        migrated = run_berth("shell", "--command", "from dashboard.startup import migrate; migrate()", env=env)
+        migrated = run_berth("shell", "--command", "from berth.processes.startup import migrate; migrate()", env=env)
 
         assert migrated.returncode == 0, migrated.stderr
         after = contents(database, columns)

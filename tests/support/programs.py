@@ -14,6 +14,7 @@ PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": KUBERNETES,
     "kube-scheduler": KUBERNETES,
+    "kube-controller-manager": KUBERNETES,
     "kubectl": "kubernetes-client==1.34.3",
     "initdb": "postgresql",
     "postgres": "postgresql",

@@ -11,7 +11,7 @@ from msgspec import inspect
 
 from dashboard.admin.policy.fields import NumberField, PickField, RowsField, WordsField, YamlField
 
-Keys = tuple[str, ...]
+FieldPath = tuple[str, ...]
 _SCALARS = (
     inspect.BoolType,
     inspect.IntType,
@@ -25,7 +25,7 @@ _SPELLED_OUT = {"sec": "seconds", "num": "number", "qps": "QPS"}
 
 
 class Setting(NamedTuple):
-    keys: Keys  # Where its value lies, below the struct.
+    keys: FieldPath  # Where its value lies, below the struct.
     field: forms.Field
 
 
@@ -35,7 +35,7 @@ def settings_of(struct: type[msgspec.Struct]) -> list[Setting]:
     return list(_settings(info, ()))
 
 
-def _settings(struct: inspect.StructType, above: Keys) -> Iterator[Setting]:
+def _settings(struct: inspect.StructType, above: FieldPath) -> Iterator[Setting]:
     for member in struct.fields:
         keys = (*above, member.encode_name)
         kind, description = _unwrap(member.type)

@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 
 from dashboard.admin.policy.diff import to_yaml
 from scheduler_core.errors import BadInput
-from scheduler_core.objects.files.documents import read_documents
+from scheduler_core.files.documents import read_documents
 
 SPARE_ROWS = 2
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
-from dashboard.wording import counted
+from scheduler_core.advice.words import counted
 from scheduler_core.errors import BadInput
 from scheduler_core.models import PodRecord, PolicyRevision, Worker
 from scheduler_core.policy.loading import Policy, parse_policy

@@ -63,19 +63,19 @@ class NewNode(Edit):
     model: str
 
 
-Plan = tuple[Edit, ...]
+Edits = tuple[Edit, ...]
 
 
-def cost_of(plan: Plan) -> int:
+def cost_of(plan: Edits) -> int:
     new = {edit.node for edit in plan if isinstance(edit, NewNode)}
     return sum(Cost.NEW_NODE_DETAIL if isinstance(edit, NodeEdit) and edit.node in new else edit.cost for edit in plan)
 
 
-def extended(plan: Plan, more: Plan) -> Plan:
+def extended(plan: Edits, more: Edits) -> Edits:
     return tuple({edit.slot: edit for edit in (*plan, *more)}.values())
 
 
-def idea_of(plan: Plan) -> frozenset[Hashable]:
+def idea_of(plan: Edits) -> frozenset[Hashable]:
     """What is the same in all variations of a plan, whichever node they change and however they tailor a new one."""
     details = (NodeEdit, ReplicaEdit) if any(isinstance(edit, NewNode) for edit in plan) else ReplicaEdit
     return frozenset(edit.slot for edit in plan if not isinstance(edit, details))

@@ -4,12 +4,12 @@ import shlex
 
 import msgspec
 
-from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan
+from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit
 from scheduler_core.advice.fixes.kubectl import Command, arguments, pod_command, within
 from scheduler_core.advice.fixes.patches import Json, document, merge_patch, spec_patch
 from scheduler_core.advice.fixes.trial import edited_nodes, edited_pod, edited_replicas
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.objects.files.workloads import workload_of
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 
@@ -29,7 +29,7 @@ class Fix(msgspec.Struct):
     command: str
 
 
-def describe(plan: Plan, nodes: list[str], cluster: Cluster, pod: Pod | None = None, template: bool = False) -> Fix:
+def describe(plan: Edits, nodes: list[str], cluster: Cluster, pod: Pod | None = None, template: bool = False) -> Fix:
     """`template` says that the pod does not exist, and stands for its workload's template."""
     new = next((edit for edit in plan if isinstance(edit, NewNode)), None)
     details = [edit.detail for edit in plan if new and isinstance(edit, NodeEdit)]

@@ -5,7 +5,7 @@ import shlex
 from typing import Any, NamedTuple
 
 from scheduler_core.advice.fixes.patches import Json, strategic_patch
-from scheduler_core.objects.files.workloads import workload_of
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.pod import Pod
 
 _TEMPLATE = ("spec", "template", "spec")

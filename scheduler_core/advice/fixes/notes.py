@@ -9,7 +9,7 @@ from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.cluster.matching import meeting, untolerated
-from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import is_extended
 from scheduler_core.objects.storage import PersistentVolumeClaim
@@ -28,7 +28,7 @@ NO_FIX = "No change that Berth may advise lets it fit, not even a new node. Its 
 MOST_NODES_NAMED = 3
 
 
-def notes_on(pod: Pod, cluster: Cluster, failed: list[Failed]) -> list[str]:
+def notes_on(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> list[str]:
     if not cluster.nodes.count:
         return ["The cluster has no nodes. Wait for one to join."]
     notes = [*_claims(pod, cluster, failed), *_unknown_to_nodes(pod, cluster, failed), *_unwell(pod, cluster, failed)]
@@ -37,7 +37,7 @@ def notes_on(pod: Pod, cluster: Cluster, failed: list[Failed]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _claims(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Iterator[str]:
+def _claims(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
     for use in pod.claims:
         if use.key not in cluster.store[PersistentVolumeClaim]:
             remedy = "Wait for its controller to create it" if use.ephemeral else "Create it, or correct claimName"
@@ -57,7 +57,7 @@ def _claims(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Iterator[str]:
             yield f"Its storage needs repair: {rejection.reason}."
 
 
-def _unknown_to_nodes(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Iterator[str]:
+def _unknown_to_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
     nodes = cluster.nodes
     for plugin in dict.fromkeys(failure.plugin for failure in failed):
         if isinstance(plugin, NodeResourcesFit):
@@ -76,7 +76,7 @@ def _unknown_to_nodes(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Itera
                     )
 
 
-def _unwell(pod: Pod, cluster: Cluster, failed: list[Failed]) -> Iterator[str]:
+def _unwell(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
     """Nodes that are ruled out only by a state that should pass."""
     hopeful, short = cluster.nodes.present, cluster.nodes.at_rows(list(cluster.states.shortages))
     for plugin, _, nodes, _ in failed:

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.objects.files.pod_defaults import with_default_tolerations
+from scheduler_core.files.pod_defaults import with_default_tolerations
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import is_extended
 

@@ -7,14 +7,14 @@ from itertools import chain, islice
 import numpy as np
 
 from scheduler_core.advice.fixes import node_edits, pod_edits
-from scheduler_core.advice.fixes.edits import Edit, Plan
+from scheduler_core.advice.fixes.edits import Edit, Edits
 from scheduler_core.advice.fixes.selectors import alternatives, labellings, selector_remedies
 from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, untolerated
-from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.affinity import PodAffinityTerm
-from scheduler_core.objects.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
@@ -34,14 +34,14 @@ from scheduler_core.plugins.taint_toleration import TaintToleration
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.plugins.volume_topology import reachable_from
 
-Choice = list[Plan]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
+Choice = list[Edits]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
 
 PORTS = range(1024, 1 << 16)
 MOST_REPLICAS = 5  # In one domain, where a rule that holds allows one.
 
 
 @dataclass(frozen=True)
-class Target:
+class RefusingNode:
     """One node that refuses a pod."""
 
     pod: Pod
@@ -53,7 +53,7 @@ class Target:
     def node(self) -> Node:
         return self.cluster.nodes[self.row]
 
-    def choices(self, failed: list[Failed]) -> list[Choice]:
+    def choices(self, failed: list[FailedFilter]) -> list[Choice]:
         plugins = dict.fromkeys(failure.plugin for failure in failed if failure.nodes[self.row])
         return [choice for plugin in plugins for choice in list(self._against(plugin)) or [[]]]
 
@@ -109,7 +109,7 @@ class Target:
                 edit = None if resource == PODS else pod_edits.lower_request(self.pod, resource, free)
                 yield [(edit,)] if edit else []
 
-    def _other_ports(self) -> Plan:
+    def _other_ports(self) -> Edits:
         neighbours = self.cluster.placed.by_row[self.row].values()
         taken = {port.number for pod in (self.pod, *neighbours) for port in pod.shape.host_ports}
         edits = []
@@ -119,7 +119,7 @@ class Target:
             edits.append(pod_edits.move_port(port, number))
         return tuple(edits)
 
-    def _softer_affinity(self) -> Plan:
+    def _softer_affinity(self) -> Edits:
         affinity = self.pod.spec.affinity
         near, apart = (rules.required if rules else () for rules in (affinity.pod_affinity, affinity.pod_anti_affinity))
         edits: list[Edit] = [pod_edits.soften_affinity("pod_affinity", *numbered) for numbered in enumerate(near)]
@@ -135,7 +135,7 @@ class Target:
             return
         selector = compile_selector(term.label_selector)
         for row in np.flatnonzero(
-            (topology.codes == domain) & (self.cluster.placed.census.count(selector) > 0)
+            (topology.codes == domain) & (self.cluster.placed.pod_counts.count(selector) > 0)
         ).tolist():
             for pod in self.cluster.placed.by_row[row].values():
                 rules = pod.spec.affinity.pod_anti_affinity

@@ -6,15 +6,15 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler_core.advice.fixes import node_edits
-from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, cost_of, extended, idea_of
-from scheduler_core.advice.fixes.remedies import Choice, Target
+from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, cost_of, extended, idea_of
+from scheduler_core.advice.fixes.remedies import Choice, RefusingNode
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import cluster_changed, edited_pod
 from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import run_filters
-from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.scheduling.cycle import run_filters
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
@@ -25,28 +25,28 @@ NODES_OF_A_KIND = 3  # For a backlog, which node is uncordoned matters.
 
 
 class Found(NamedTuple):
-    plan: Plan
+    plan: Edits
     nodes: list[str]
 
 
-class Search:
+class FixSearch:
     def __init__(
         self, pod: Pod, profile: Profile, cluster: Cluster, targets: Targets, new_name: str, pace: Pace
     ) -> None:
         self._pod, self._profile, self._cluster = pod, profile, cluster
         self._targets, self._new_name, self._pace = targets, new_name, pace
-        self._queue: list[tuple[int, int, str, Plan]] = []
+        self._queue: list[tuple[int, int, str, Edits]] = []
         self._order = count()
-        self._seen: set[tuple[str, Plan]] = set()
-        self._outcomes: dict[Plan, list[str]] = {}
+        self._seen: set[tuple[str, Edits]] = set()
+        self._outcomes: dict[Edits, list[str]] = {}
         self._trials = 0
         self._cluster_only = False
 
-    def fixes(self, failed: list[Failed], limit: int) -> list[Found]:
+    def fixes(self, failed: list[FailedFilter], limit: int) -> list[Found]:
         """No two are variations of one idea, such as to uncordon this node or that."""
         found: dict[frozenset[Hashable], Found] = {}
 
-        def is_fresh(plan: Plan) -> bool:
+        def is_fresh(plan: Edits) -> bool:
             return not any(idea <= idea_of(plan) for idea in found)
 
         for node, plan in self._candidates(failed):
@@ -56,10 +56,10 @@ class Search:
                     break
         return sorted(found.values(), key=lambda fix: cost_of(fix.plan))
 
-    def cluster_changes(self, failed: list[Failed], limit: int) -> list[Plan]:
+    def cluster_changes(self, failed: list[FailedFilter], limit: int) -> list[Edits]:
         """Plans that leave the pod as it is, and that may have room for more pods than this one."""
         self._cluster_only = True
-        plans: dict[Plan, None] = {}
+        plans: dict[Edits, None] = {}
         for node, plan in self._candidates(failed):
             if fix := self._try(node, plan):
                 plans[fix.plan] = None
@@ -67,17 +67,17 @@ class Search:
                     break
         return list(plans)
 
-    def _candidates(self, failed: list[Failed]) -> Iterator[tuple[str, Plan]]:
+    def _candidates(self, failed: list[FailedFilter]) -> Iterator[tuple[str, Edits]]:
         pod, cluster = self._pod, self._cluster
         for row in self._targets.to_repair(pod, failed, each=NODES_OF_A_KIND if self._cluster_only else 1):
-            self._expand(cluster.nodes.names[row], (), Target(pod, cluster, row, is_new=False).choices(failed))
+            self._expand(cluster.nodes.names[row], (), RefusingNode(pod, cluster, row, is_new=False).choices(failed))
         if not is_daemon(pod):
             for row in self._targets.to_copy(pod, failed, largest=self._cluster_only):
                 self._push(self._new_name, (node_edits.add_node(self._new_name, cluster.nodes.names[row]),))
         while self._queue and self._trials < MOST_TRIALS:
             yield heapq.heappop(self._queue)[2:]
 
-    def _expand(self, node: str, plan: Plan, choices: list[Choice]) -> None:
+    def _expand(self, node: str, plan: Edits, choices: list[Choice]) -> None:
         plans = [plan]
         for choice in choices:
             allowed = (one for one in choice if not (self._cluster_only and any(isinstance(e, PodEdit) for e in one)))
@@ -86,24 +86,24 @@ class Search:
         for each in filter(None, plans):
             self._push(node, each)
 
-    def _push(self, node: str, plan: Plan) -> None:
+    def _push(self, node: str, plan: Edits) -> None:
         if (node, plan) not in self._seen:
             self._seen.add((node, plan))
             heapq.heappush(self._queue, (cost_of(plan), next(self._order), node, plan))
 
-    def _try(self, node: str, plan: Plan) -> Found | None:
+    def _try(self, node: str, plan: Edits) -> Found | None:
         """If the node still refuses the pod, plans that go further are queued."""
         cluster, pod = self._cluster, edited_pod(self._pod, plan)
         with cluster_changed(cluster, plan):
             failed = self._judge(pod, plan)
             if not self._helps(self._outcomes[plan]):
-                target = Target(pod, cluster, cluster.nodes.row_of[node], is_new=node == self._new_name)
+                target = RefusingNode(pod, cluster, cluster.nodes.row_of[node], is_new=node == self._new_name)
                 self._expand(node, plan, target.choices(failed))
                 return None
         fix = self._trimmed(plan)
         return fix if self._helps(fix.nodes) else None
 
-    def _trimmed(self, plan: Plan) -> Found:
+    def _trimmed(self, plan: Edits) -> Found:
         """Drops parts, the costliest first, until the pod needs every one that is left."""
         for edit in sorted(plan, key=lambda edit: -edit.cost):
             rest = tuple(other for other in plan if other is not edit)
@@ -113,13 +113,13 @@ class Search:
                 return self._trimmed(rest)
         return Found(plan, self._fitting(plan))
 
-    def _fitting(self, plan: Plan) -> list[str]:
+    def _fitting(self, plan: Edits) -> list[str]:
         if plan not in self._outcomes:
             with cluster_changed(self._cluster, plan):
                 self._judge(edited_pod(self._pod, plan), plan)
         return self._outcomes[plan]
 
-    def _judge(self, pod: Pod, plan: Plan) -> list[Failed]:
+    def _judge(self, pod: Pod, plan: Edits) -> list[FailedFilter]:
         self._trials += 1
         self._pace("Trying fixes", self._trials / MOST_TRIALS)
         failed, feasible = run_filters(pod, self._profile, self._cluster)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes import node_edits
-from scheduler_core.advice.fixes.edits import Cost, Plan, PodEdit
+from scheduler_core.advice.fixes.edits import Cost, Edits, PodEdit
 from scheduler_core.advice.fixes.pod_edits import FULL_WEIGHT
 from scheduler_core.advice.managed import is_managed_label, is_role_label
 from scheduler_core.cluster.matching import matching_any_term
@@ -37,7 +37,7 @@ def alternatives(selector: NodeSelector) -> list[tuple[Requirement, ...]]:
     return [term.match_expressions for term in selector.node_selector_terms if term.match_expressions]
 
 
-def labellings(node: Node, choices: Iterable[Iterable[Requirement]], is_new: bool) -> Iterator[Plan]:
+def labellings(node: Node, choices: Iterable[Iterable[Requirement]], is_new: bool) -> Iterator[Edits]:
     """For each choice that labels could meet, the labels."""
     for requirements in choices:
         wanted = [one for one in requirements if not one.accepts(node.labels.get(one.key))]
@@ -57,11 +57,11 @@ def _value_for(requirement: Requirement) -> str | None:
     return None
 
 
-def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Iterator[list[Plan]]:
+def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Iterator[list[Edits]]:
     """The alternatives for each entry of the nodeSelector that the node fails, and then for the node affinity."""
     node = nodes[row]
 
-    def labels_for(choices: list[tuple[Requirement, ...]]) -> list[Plan]:
+    def labels_for(choices: list[tuple[Requirement, ...]]) -> list[Edits]:
         """What looks like a slip may be a pool that has no node now, but is not to be spread to the nodes there are."""
         meant = (choice for choice in choices if is_new or not any(_looks_misspelt(one, nodes) for one in choice))
         return list(labellings(node, meant, is_new))

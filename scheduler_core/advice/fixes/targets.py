@@ -9,7 +9,7 @@ from scheduler_core.advice.managed import is_control_plane, is_failing, is_manag
 from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting, untolerated
-from scheduler_core.engine.failures import Failed
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU
 from scheduler_core.objects.taints import CORDON
@@ -28,7 +28,7 @@ class Targets:
         self.sound: Mask = np.array([bool(node and not is_failing(node)) for node in nodes], bool)
         self._workers: Mask = self.sound & np.array([bool(node and not is_control_plane(node)) for node in nodes], bool)
 
-    def to_repair(self, pod: Pod, failed: list[Failed], each: int) -> list[int]:
+    def to_repair(self, pod: Pod, failed: list[FailedFilter], each: int) -> list[int]:
         barred = self._cluster.nodes.taints.where(
             lambda taints: any(
                 is_managed_taint(taint) and taint != CORDON
@@ -43,7 +43,7 @@ class Targets:
             :MOST_TARGETS
         ]
 
-    def to_copy(self, pod: Pod, failed: list[Failed], largest: bool) -> list[int]:
+    def to_copy(self, pod: Pod, failed: list[FailedFilter], largest: bool) -> list[int]:
         """A copy is empty and not cordoned, so what counts is what eviction would not mend. Then, its size."""
         size = _tiebreak(self._cluster.usage.allocatable(CPU))
         distance, masks = self._label_distance(pod) + (-size if largest else size), []

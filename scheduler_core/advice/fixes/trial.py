@@ -5,16 +5,16 @@ from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.fixes.edits import NewNode, NodeEdit, Plan, PodEdit, ReplicaEdit
+from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
 from scheduler_core.advice.machines import daemon_for, is_daemon, node_like
-from scheduler_core.cluster.census import Placement
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.objects.affinity import Affinity
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 
 
-def edited_pod(pod: Pod, plan: Plan) -> Pod:
+def edited_pod(pod: Pod, plan: Edits) -> Pod:
     spec = pod.spec
     for edit in plan:
         if isinstance(edit, PodEdit):
@@ -22,7 +22,7 @@ def edited_pod(pod: Pod, plan: Plan) -> Pod:
     return pod if spec is pod.spec else Pod(metadata=pod.metadata, spec=spec, status=pod.status)
 
 
-def edited_replicas(cluster: Cluster, plan: Plan) -> list[Pod]:
+def edited_replicas(cluster: Cluster, plan: Edits) -> list[Pod]:
     pods: dict[str, Pod] = {}
     for edit in plan:
         if isinstance(edit, ReplicaEdit):
@@ -31,7 +31,7 @@ def edited_replicas(cluster: Cluster, plan: Plan) -> list[Pod]:
     return list(pods.values())
 
 
-def edited_nodes(cluster: Cluster, plan: Plan) -> list[Node]:
+def edited_nodes(cluster: Cluster, plan: Edits) -> list[Node]:
     def existing(name: str) -> Node:
         return cluster.nodes[cluster.nodes.row_of[name]]
 
@@ -43,7 +43,7 @@ def edited_nodes(cluster: Cluster, plan: Plan) -> list[Node]:
 
 
 @contextmanager
-def cluster_changed(cluster: Cluster, plan: Plan) -> Iterator[None]:
+def cluster_changed(cluster: Cluster, plan: Edits) -> Iterator[None]:
     with ExitStack() as undo:
         for node in edited_nodes(cluster, plan):
             if old := cluster.nodes.get(node.name):

@@ -7,17 +7,17 @@ from itertools import count, islice
 from msgspec.structs import replace
 
 from scheduler_core.advice.machines import daemon_for, is_daemon, node_like, unused_names
-from scheduler_core.advice.rehearsal import Rehearsal
+from scheduler_core.advice.rehearsal import Simulation
 from scheduler_core.advice.what_if.controllers import Controllers
 from scheduler_core.advice.what_if.forecast import Origin
 from scheduler_core.advice.what_if.naming import find_node, find_place, find_workload
 from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.engine.budgets import Budgets, overspent
+from scheduler_core.engine.scheduling.preemption.budgets import Budgets, overspent
 from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import Dump
+from scheduler_core.files.rollout import daemons
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.base import Condition
-from scheduler_core.objects.files.dump import Dump
-from scheduler_core.objects.files.rollout import daemons
-from scheduler_core.objects.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -28,7 +28,7 @@ _SILENT = Condition(type="Ready", status="Unknown", message="Kubelet stopped pos
 
 
 class Changes:
-    def __init__(self, rehearsal: Rehearsal, controllers: Controllers) -> None:
+    def __init__(self, rehearsal: Simulation, controllers: Controllers) -> None:
         self._world, self._cluster, self._controllers = rehearsal.world, rehearsal.cluster, controllers
         self.notes: list[str] = []
 

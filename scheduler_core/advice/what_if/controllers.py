@@ -5,33 +5,33 @@ from typing import NamedTuple
 from scheduler_core.advice.copies import create_copy
 from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace
-from scheduler_core.advice.rehearsal import Rehearsal
-from scheduler_core.advice.what_if.forecast import Fate, Origin, Victim
+from scheduler_core.advice.rehearsal import Simulation
+from scheduler_core.advice.what_if.forecast import Origin, PodOutcome, PreemptedPod
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
 from scheduler_core.errors import BadInput
-from scheduler_core.objects.files.workloads import workload_of
+from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.sandbox.kubelet import STOP_SECONDS
 
 
-class Seeker(NamedTuple):
+class PodToPlace(NamedTuple):
     pod: Pod
     origin: Origin
     from_node: str = ""
 
-    def fate(self, **outcome: str) -> Fate:
+    def fate(self, **outcome: str) -> PodOutcome:
         pod, workload = self.pod, str(workload_of(self.pod) or "")
         who = {"namespace": pod.namespace, "name": pod.name, "workload": workload, "from_node": self.from_node}
-        return Fate(origin=self.origin, **who, **outcome)
+        return PodOutcome(origin=self.origin, **who, **outcome)
 
 
 class Controllers:
-    def __init__(self, rehearsal: Rehearsal, pace: Pace) -> None:
+    def __init__(self, rehearsal: Simulation, pace: Pace) -> None:
         self._world, self._pace = rehearsal.world, pace
-        self.seekers = {pod.key: Seeker(pod, Origin.PENDING) for pod in rehearsal.cluster.pending_pods()}
-        self.lost: list[Fate] = []
-        self.victims: list[Victim] = []
+        self.seekers = {pod.key: PodToPlace(pod, Origin.PENDING) for pod in rehearsal.cluster.pending_pods()}
+        self.lost: list[PodOutcome] = []
+        self.victims: list[PreemptedPod] = []
         self._made = 0
         rehearsal.on_preempted = self._preempted
 
@@ -49,12 +49,12 @@ class Controllers:
     def add(self, pod: Pod) -> None:
         self._pace("Making the change", 0)
         self._world.put(pod)
-        self.seekers[pod.key] = Seeker(pod, Origin.NEW)
+        self.seekers[pod.key] = PodToPlace(pod, Origin.NEW)
 
     def add_copy(self, model: Pod, name: str) -> None:
         self._pace("Making the change", 0)
         pod = create_copy(self._world, model, name)
-        self.seekers[pod.key] = Seeker(pod, Origin.NEW)
+        self.seekers[pod.key] = PodToPlace(pod, Origin.NEW)
 
     def delete(self, pod: Pod) -> None:
         self._pace("Making the change", 0)
@@ -65,11 +65,11 @@ class Controllers:
         """Ends a placed pod. Its controller, if it has one, makes another."""
         self.delete(pod)
         if pod.controller is None:
-            self.lost.append(Seeker(pod, origin, pod.spec.node_name).fate())
+            self.lost.append(PodToPlace(pod, origin, pod.spec.node_name).fate())
         elif origin is Origin.PREEMPTED or not is_daemon(pod):  # A daemon goes nowhere without its node.
-            self.seekers[pod.key] = Seeker(create_copy(self._world, pod, pod.name), origin, pod.spec.node_name)
+            self.seekers[pod.key] = PodToPlace(create_copy(self._world, pod, pod.name), origin, pod.spec.node_name)
 
     def _preempted(self, victim: Pod, preemptor: Pod) -> None:
         workload = str(workload_of(victim) or "")
-        self.victims.append(Victim(victim.namespace, victim.name, workload, victim.spec.node_name, preemptor.key))
+        self.victims.append(PreemptedPod(victim.namespace, victim.name, workload, victim.spec.node_name, preemptor.key))
         self._world.later(STOP_SECONDS, lambda: self.replace(victim, Origin.PREEMPTED))

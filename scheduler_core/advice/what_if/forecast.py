@@ -16,7 +16,7 @@ class Origin(StrEnum):
     PREEMPTED = "preempted"
 
 
-class Fate(msgspec.Struct, kw_only=True):
+class PodOutcome(msgspec.Struct, kw_only=True):
     """A pod that is made anew keeps its name here, whatever its controller would call it."""
 
     namespace: str
@@ -29,7 +29,7 @@ class Fate(msgspec.Struct, kw_only=True):
     message: str = ""
 
 
-class Victim(msgspec.Struct):
+class PreemptedPod(msgspec.Struct):
     namespace: str
     name: str
     workload: str
@@ -47,19 +47,19 @@ class Room(msgspec.Struct):
 
 
 class Forecast(msgspec.Struct, kw_only=True):
-    placed: list[Fate]
-    pending: list[Fate]
-    lost: list[Fate]  # No controller would make these again.
-    preempted: list[Victim]
+    placed: list[PodOutcome]
+    pending: list[PodOutcome]
+    lost: list[PodOutcome]  # No controller would make these again.
+    preempted: list[PreemptedPod]
     spread: list[SpreadChange]
     room: Room | None
     notes: list[str]
 
     @property
-    def stranded(self) -> list[Fate]:
+    def stranded(self) -> list[PodOutcome]:
         """Pods that the change itself leaves without a node."""
         return [fate for fate in self.pending if fate.origin is not Origin.PENDING]
 
     @property
-    def backlog(self) -> list[Fate]:
+    def backlog(self) -> list[PodOutcome]:
         return [fate for fate in self.pending if fate.origin is Origin.PENDING]

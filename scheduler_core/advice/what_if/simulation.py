@@ -5,7 +5,7 @@ from itertools import islice
 from scheduler_core.advice.copies import create_copy
 from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace, unhurried
-from scheduler_core.advice.rehearsal import Rehearsal, serving
+from scheduler_core.advice.rehearsal import Simulation, serving
 from scheduler_core.advice.spread import spread_changes, spreads_of
 from scheduler_core.advice.what_if.changes import Changes
 from scheduler_core.advice.what_if.controllers import Controllers
@@ -13,8 +13,8 @@ from scheduler_core.advice.what_if.forecast import Forecast, Room
 from scheduler_core.advice.what_if.naming import find_workload
 from scheduler_core.advice.what_if.scenario import MOST_COUNTED, Scenario
 from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import Dump
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.files.dump import Dump
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
 
@@ -31,7 +31,7 @@ def simulate(
     scenario.check(has_manifest=manifest is not None)
     specs = [obj.spec for obj in (*objects, *(manifest.objects if manifest else ())) if type(obj) is Pod]
     specs += [workload.manifest.spec.template.spec for workload in (manifest.workloads if manifest else ())]
-    rehearsal = Rehearsal(objects, serving(policy, {spec.scheduler_name for spec in specs}), now, pace)
+    rehearsal = Simulation(objects, serving(policy, {spec.scheduler_name for spec in specs}), now, pace)
 
     waiting = rehearsal.cluster.pending_pods()
     rehearsal.settle("Placing the pods that fit already")
@@ -59,7 +59,7 @@ def simulate(
     )
 
 
-def _room(wanted: str, rehearsal: Rehearsal, changes: Changes, pace: Pace) -> Room:
+def _room(wanted: str, rehearsal: Simulation, changes: Changes, pace: Pace) -> Room:
     """Adds copies one at a time until one is refused. None of them may evict anyone."""
     ref, pods = find_workload(rehearsal.cluster, wanted, or_pod=True)
     if is_daemon(model := pods[-1]):

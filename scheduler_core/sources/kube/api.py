@@ -1,4 +1,4 @@
-"""The engine's writes, sorted into lanes so that binds go first."""
+"""The engine's writes, sorted into queues so that binds go first."""
 
 import asyncio
 from functools import partial
@@ -6,18 +6,18 @@ from functools import partial
 from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice, Wanted, always
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import pod_writes, volume_writes
-from scheduler_core.sources.kube.events import Events, event_patience
-from scheduler_core.sources.kube.lanes import GiveWay, Lane, Wire
+from scheduler_core.sources.kube.events import Events, event_max_delay
+from scheduler_core.sources.kube.write_queue import GiveWay, RateLimitedClient, WriteQueue
 
 OPEN_BINDS = 192
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
-URGENT_PATIENCE_SECONDS, STATUS_PATIENCE_SECONDS = 1, 10
+URGENT_MAX_DELAY_SECONDS, STATUS_MAX_DELAY_SECONDS = 1, 10
 FLOOD = 200  # So many status writes would take as much of the API server as the binds do.
 
 
-def _urgent_patience(waiting: int) -> float:
-    return URGENT_PATIENCE_SECONDS if waiting <= FLOOD else STATUS_PATIENCE_SECONDS
+def _urgent_max_delay(waiting: int) -> float:
+    return URGENT_MAX_DELAY_SECONDS if waiting <= FLOOD else STATUS_MAX_DELAY_SECONDS
 
 
 class KubeApi:
@@ -27,16 +27,16 @@ class KubeApi:
         qps = qps if qps > 0 else float("inf")
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
-        self.binds = Lane(senders=32)
-        self._preparations = Lane(senders=4)  # Evictions and volume claims, for which a bind waits.
-        self._urgent = Lane(senders=8, give_way=GiveWay(self.binds, _urgent_patience))
+        self.binds = WriteQueue(senders=32)
+        self._preparations = WriteQueue(senders=4)  # Evictions and volume claims, for which a bind waits.
+        self._urgent = WriteQueue(senders=8, give_way=GiveWay(self.binds, _urgent_max_delay))
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
-        self._repeats = Lane(
-            senders=4, give_way=GiveWay(self.binds, lambda _: STATUS_PATIENCE_SECONDS), rate=repeat_rate
+        self._repeats = WriteQueue(
+            senders=4, give_way=GiveWay(self.binds, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
         )
-        self._leaders_lanes = self.binds, self._preparations, self._urgent, self._repeats
-        self.event_lane = Lane(senders=16, give_way=GiveWay(self.binds, event_patience))
-        self.events = Events(self.event_lane, identity)
+        self._leaders_queues = self.binds, self._preparations, self._urgent, self._repeats
+        self.event_queue = WriteQueue(senders=16, give_way=GiveWay(self.binds, event_max_delay))
+        self.events = Events(self.event_queue, identity)
 
     @property
     def can_bind(self) -> bool:
@@ -57,12 +57,12 @@ class KubeApi:
     def emit(self, event: Event) -> None:
         self.events.emit(event)
 
-    async def send_decisions(self, wire: Wire) -> None:
-        """Sends what only a leader may. Events tell of the past, so their lane runs whoever leads."""
+    async def send_decisions(self, client: RateLimitedClient) -> None:
+        """Sends what only a leader may. Events tell of the past, so their queue runs whoever leads."""
         async with asyncio.TaskGroup() as group:
-            for lane in self._leaders_lanes:
-                group.create_task(lane.run(wire))
+            for queue in self._leaders_queues:
+                group.create_task(queue.run(client))
 
     def abandon_decisions(self) -> None:
-        for lane in self._leaders_lanes:
-            lane.abandon()
+        for queue in self._leaders_queues:
+            queue.abandon()

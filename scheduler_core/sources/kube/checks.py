@@ -60,7 +60,7 @@ def identify(target: Target) -> ClusterIdentity:
             return identity
         return identity._replace(uid=namespace.metadata.uid)
 
-    return ask_once(target, ask, patience=5)
+    return ask_once(target, ask, silence_timeout=5)
 
 
 def list_everything(target: Target) -> Listing:
@@ -69,7 +69,7 @@ def list_everything(target: Target) -> Listing:
     async def ask(client: Client) -> Listing:
         objects: list[Object] = []
         forbidden = []
-        readers = [Reader(client, kind) for kind in KINDS.values()]
+        readers = [Reader(client, kind) for kind in KINDS]
         for reader in readers:
             try:
                 objects += (await _patiently(reader.list))[0]
@@ -81,14 +81,14 @@ def list_everything(target: Target) -> Listing:
                     forbidden.append(name)
         return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers))
 
-    return ask_once(target, ask, patience=60)
+    return ask_once(target, ask, silence_timeout=60)
 
 
 def missing_permissions(target: Target, election: LeaderElection, observe: bool) -> list[Permission]:
     async def ask(client: Client) -> list[Permission]:
         return [needed for needed in needed_permissions(election, observe) if not await _allowed(client, needed)]
 
-    return ask_once(target, ask, patience=10)
+    return ask_once(target, ask, silence_timeout=10)
 
 
 async def _allowed(client: Client, permission: Permission) -> bool:
@@ -113,11 +113,11 @@ async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
     return await call()
 
 
-def ask_once(target: Target, question: Callable[[Client], Awaitable[T]], patience: float) -> T:
+def ask_once(target: Target, question: Callable[[Client], Awaitable[T]], silence_timeout: float) -> T:
     async def connect_and_ask() -> T:
         credentials = Credentials(target)
         await credentials.load()
-        with Client(credentials, patience) as client:
+        with Client(credentials, silence_timeout) as client:
             try:
                 return await question(client)
             except ApiError as error:

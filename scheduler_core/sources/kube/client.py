@@ -63,11 +63,11 @@ class Request(NamedTuple):
 
 
 class Client:
-    """A pool of connections of its own. It gives up on a server that says nothing for `patience` seconds."""
+    """A pool of connections of its own. It gives up on a server that says nothing for `silence_timeout` seconds."""
 
-    def __init__(self, credentials: Credentials, patience: float) -> None:
+    def __init__(self, credentials: Credentials, silence_timeout: float) -> None:
         self.credentials = credentials
-        self._patience = patience
+        self._silence_timeout = silence_timeout
         self._idle: list[Connection] = []
         server = URL(credentials.server)
         self._prefix = server.raw_path.rstrip("/")
@@ -121,8 +121,8 @@ class Client:
             if (connection := self._idle.pop()).reusable:
                 return connection
         try:
-            async with asyncio.timeout(min(CONNECT_SECONDS, self._patience)):
-                return await Connection.open(self.credentials, self._patience)
+            async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
+                return await Connection.open(self.credentials, self._silence_timeout)
         except OSError as error:
             raise self._no_answer(error) from error
 

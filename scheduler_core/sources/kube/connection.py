@@ -15,13 +15,13 @@ from scheduler_core.sources.kube.credentials import Credentials
 
 
 class Connection(asyncio.Protocol):
-    """It closes itself after `patience` seconds of silence, whether it is idle or waits for an answer."""
+    """It closes itself after `silence_timeout` seconds of silence, whether it is idle or waits for an answer."""
 
-    def __init__(self, patience: float) -> None:
+    def __init__(self, silence_timeout: float) -> None:
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
         self.complete = False
-        self._patience = patience
+        self._silence_timeout = silence_timeout
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._body: list[bytes] = []
@@ -31,8 +31,8 @@ class Connection(asyncio.Protocol):
         self._active_at = time.monotonic()
 
     @classmethod
-    async def open(cls, credentials: Credentials, patience: float) -> Self:
-        loop, connection = asyncio.get_running_loop(), cls(patience)
+    async def open(cls, credentials: Credentials, silence_timeout: float) -> Self:
+        loop, connection = asyncio.get_running_loop(), cls(silence_timeout)
         server, proxy = URL(credentials.server), credentials.proxy
         first_hop = proxy or server
         await loop.create_connection(lambda: connection, first_hop.raw_host or "", first_hop.port or 0)
@@ -109,7 +109,7 @@ class Connection(asyncio.Protocol):
 
     def _check_silence(self) -> None:
         # One timer for the connection's life is cheaper than one for each request.
-        if (left := self._active_at + self._patience - time.monotonic()) > 0:
+        if (left := self._active_at + self._silence_timeout - time.monotonic()) > 0:
             self._timer = self._loop.call_later(left, self._check_silence)
         else:
             self.close(TimeoutError())
@@ -118,7 +118,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._timer = self._loop.call_later(self._patience, self._check_silence)
+        self._timer = self._loop.call_later(self._silence_timeout, self._check_silence)
 
     def data_received(self, data: bytes) -> None:
         if self._failure:

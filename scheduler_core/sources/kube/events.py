@@ -10,8 +10,8 @@ from http import HTTPStatus
 from scheduler_core.engine.ports import Event, Reply, Result
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.client import MERGE_PATCH, ApiError, Request
-from scheduler_core.sources.kube.lanes import Lane, Wire
 from scheduler_core.sources.kube.timestamps import micro_timestamp
+from scheduler_core.sources.kube.write_queue import RateLimitedClient, WriteQueue
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +28,13 @@ TYPE_AND_ACTION = {
 }
 
 
-def event_patience(waiting: int) -> float:
+def event_max_delay(waiting: int) -> float:
     """A queue that is filling up stops giving way, so that a long burst of binds loses no event."""
     return PATIENCE_SECONDS if waiting <= CAPACITY / 2 else 0
 
 
 @dataclass(slots=True)
-class Series:
+class EventSeries:
     event: Event
     first_ns: int
     last_at: float
@@ -44,45 +44,45 @@ class Series:
 
 
 class Events:
-    def __init__(self, lane: Lane, instance: str) -> None:
+    def __init__(self, queue: WriteQueue, instance: str) -> None:
         self.dropped = 0
-        self._lane, self._instance = lane, instance
-        self._refusals: OrderedDict[str, Series] = OrderedDict()  # The latest of each pod, by UID.
+        self._queue, self._instance = queue, instance
+        self._refusals: OrderedDict[str, EventSeries] = OrderedDict()  # The latest of each pod, by UID.
 
     def emit(self, event: Event) -> None:
         series = self._series(event)
         if series.queued:
             return
-        if self._lane.open >= CAPACITY:
+        if self._queue.open >= CAPACITY:
             self.dropped += 1
             return
         series.queued = True
-        self._lane.put(partial(self._write, series), partial(self._finished, series))
+        self._queue.put(partial(self._write, series), partial(self._finished, series))
 
-    def _series(self, event: Event) -> Series:
+    def _series(self, event: Event) -> EventSeries:
         series, now = self._refusals.pop(event.pod.uid, None), time.time_ns()
         if series and series.event.reason == event.reason and series.event.note == event.note:
             series.count += 1
             series.last_at = now / 1e9
         else:
-            series = Series(event, now, now / 1e9)
+            series = EventSeries(event, now, now / 1e9)
         if event.reason == "FailedScheduling":
             self._refusals[event.pod.uid] = series
             if len(self._refusals) > REMEMBERED:
                 self._refusals.popitem(last=False)
         return series
 
-    def _finished(self, series: Series, reply: Reply) -> None:
+    def _finished(self, series: EventSeries, reply: Reply) -> None:
         series.queued = False
         if reply.result is Result.FAILED:
             self.dropped += 1
             if self.dropped.bit_count() == 1:  # Ever more rarely.
                 log.warning("Dropped an event (%d so far): %s", self.dropped, reply.error)
 
-    async def _write(self, series: Series, wire: Wire) -> Reply:
+    async def _write(self, series: EventSeries, client: RateLimitedClient) -> Reply:
         while (count := series.count) != series.written:
             try:
-                await wire.send(self._request(series), RETRIES)
+                await client.send(self._request(series), RETRIES)
             except ApiError as error:
                 if series.written and error.status == HTTPStatus.NOT_FOUND:  # Events expire.
                     count = 0
@@ -91,7 +91,7 @@ class Events:
             series.written = count
         return Reply(Result.DONE)
 
-    def _request(self, series: Series) -> Request:
+    def _request(self, series: EventSeries) -> Request:
         pod, reason, note, reporter, related = series.event
         path = f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events"
         suffix = f".{series.first_ns:x}"

@@ -31,7 +31,7 @@ class Bare(msgspec.Struct, gc=False):
     metadata: BareMeta = msgspec.field(default_factory=BareMeta)
 
 
-class Page(msgspec.Struct, gc=False):
+class ListPage(msgspec.Struct, gc=False):
     metadata: BareMeta
     items: list[msgspec.Raw] | None = None
 
@@ -78,7 +78,7 @@ class Reader:
         while True:
             body = await self.client.get(f"{collection_path(self.kind)}?{urlencode(query)}")
             try:
-                page = msgspec.json.decode(body, type=Page)
+                page = msgspec.json.decode(body, type=ListPage)
             except msgspec.DecodeError:
                 raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
             yield list(filter(None, map(self.decode, page.items or ()))), page.metadata

@@ -24,7 +24,7 @@ IDENTIFY = Permission("get", "namespaces", "to tell this cluster from others", n
 READS = [
     *(
         Permission(verb, kind.plural, "to follow the cluster", kind.api_version.rpartition("/")[0])
-        for kind in KINDS.values()
+        for kind in KINDS
         for verb in ("list", "watch")
     ),
     IDENTIFY,

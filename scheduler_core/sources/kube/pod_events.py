@@ -8,7 +8,7 @@ from scheduler_core.objects.autoscaling import AutoscalerEvent, autoscaler_event
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.checks import ask_once
 from scheduler_core.sources.kube.client import Client
-from scheduler_core.sources.kube.listing import Page
+from scheduler_core.sources.kube.listing import ListPage
 from scheduler_core.sources.kube.target import Target
 
 PATIENCE_SECONDS = 3
@@ -20,6 +20,6 @@ def read_autoscaler_events(target: Target, pod: Pod) -> list[AutoscalerEvent]:
 
     async def ask(client: Client) -> list[AutoscalerEvent]:
         body = await client.get(f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/events?{query}")
-        return autoscaler_events(msgspec.json.decode(body, type=Page).items or ())
+        return autoscaler_events(msgspec.json.decode(body, type=ListPage).items or ())
 
     return ask_once(target, ask, PATIENCE_SECONDS)

@@ -16,9 +16,9 @@ from scheduler_core.engine.ports import Reply, Result, StatusUpdate, Wanted
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import STRATEGIC_PATCH, ApiError, Request
-from scheduler_core.sources.kube.lanes import Wire
 from scheduler_core.sources.kube.paths import object_path
 from scheduler_core.sources.kube.timestamps import timestamp
+from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 DONE, OBSOLETE = Reply(Result.DONE), Reply(Result.OBSOLETE)
 ATTEMPTS = 4
@@ -28,19 +28,19 @@ SERVER_TIMEOUT_SECONDS = 12
 NOT_THAT_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
-async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
+async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
     path = f"{object_path(pod)}/binding?timeout={SERVER_TIMEOUT_SECONDS}s"
     in_doubt_until = 0.0  # A gateway can give up on a request that the server is still working on.
     for _ in range(ATTEMPTS):
         binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
         try:
-            await wire.send(Request("POST", path, binding))
+            await client.send(Request("POST", path, binding))
             return DONE
         except ApiError as error:
             failure = error
         if failure.unanswered:
             in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
-        live = await _read_back(pod, wire, insist=bool(in_doubt_until))
+        live = await _read_back(pod, client, insist=bool(in_doubt_until))
         if live is None or live.spec.node_name or live.deleting:
             return _settled(live, node)
         if not failure.unanswered and not _outdated(pod, live, failure):
@@ -48,7 +48,7 @@ async def bind(pod: Pod, node: str, wire: Wire) -> Reply:
         pod = live
     if in_doubt_until:
         await asyncio.sleep(in_doubt_until - time.monotonic())
-        if (live := await _read_back(pod, wire, insist=True)) is None or live.spec.node_name:
+        if (live := await _read_back(pod, client, insist=True)) is None or live.spec.node_name:
             return _settled(live, node)
     return Reply(Result.FAILED, str(failure))
 
@@ -57,7 +57,7 @@ def _settled(live: Pod | None, node: str) -> Reply:
     return DONE if live and live.spec.node_name == node else OBSOLETE
 
 
-async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, wire: Wire) -> Reply:
+async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, client: RateLimitedClient) -> Reply:
     for _ in range(ATTEMPTS):
         if not wanted():
             return OBSOLETE
@@ -66,13 +66,13 @@ async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, wire: Wir
             condition["lastTransitionTime"] = timestamp()
         status = {"conditions": [condition], "nominatedNodeName": update.nominated_node or None}
         try:
-            await wire.send(_status_patch(pod, _exactly(pod), status), retries=ATTEMPTS)
+            await client.send(_status_patch(pod, _exactly(pod), status), retries=ATTEMPTS)
             return DONE
         except ApiError as error:
             if error.status not in NOT_THAT_POD:
                 raise
             failure = error
-        live = await _read_back(pod, wire)
+        live = await _read_back(pod, client)
         if live is None or not live.pending:
             return OBSOLETE
         if not _outdated(pod, live, failure):
@@ -81,7 +81,7 @@ async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, wire: Wir
     return Reply(Result.FAILED, str(failure))
 
 
-async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, wire: Wire) -> Reply:
+async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, client: RateLimitedClient) -> Reply:
     if not wanted():
         return OBSOLETE
     condition = {
@@ -93,10 +93,10 @@ async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, wire: Wire) -> Repl
     }
     same_pod = {"uid": victim.metadata.uid}
     try:
-        await wire.send(_status_patch(victim, same_pod, {"conditions": [condition]}), retries=ATTEMPTS)
-        await wire.send(Request("DELETE", object_path(victim), {"preconditions": same_pod}), retries=ATTEMPTS)
+        await client.send(_status_patch(victim, same_pod, {"conditions": [condition]}), retries=ATTEMPTS)
+        await client.send(Request("DELETE", object_path(victim), {"preconditions": same_pod}), retries=ATTEMPTS)
     except ApiError as error:
-        if error.status in NOT_THAT_POD and await _read_back(victim, wire) is None:
+        if error.status in NOT_THAT_POD and await _read_back(victim, client) is None:
             return OBSOLETE
         raise
     return DONE
@@ -115,11 +115,11 @@ def _status_patch(pod: Pod, metadata: dict[str, str], status: object) -> Request
     return Request("PATCH", f"{object_path(pod)}/status", {"metadata": metadata, "status": status}, STRATEGIC_PATCH)
 
 
-async def _read_back(pod: Pod, wire: Wire, insist: bool = False) -> Pod | None:
+async def _read_back(pod: Pod, client: RateLimitedClient, insist: bool = False) -> Pod | None:
     """None if it was deleted or recreated. This waits out a server that is down, and one that forbids if `insist`."""
     while True:
         try:
-            body = await wire.send(Request("GET", object_path(pod)), retries=sys.maxsize)
+            body = await client.send(Request("GET", object_path(pod)), retries=sys.maxsize)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None

@@ -18,10 +18,10 @@ from scheduler_core.sources.kube.api import KubeApi
 from scheduler_core.sources.kube.client import Client
 from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.drift import DriftCheck
-from scheduler_core.sources.kube.lanes import Wire
 from scheduler_core.sources.kube.lease import Lease
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.sources.kube.watcher import Watcher
+from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 log = logging.getLogger(__name__)
 
@@ -73,15 +73,15 @@ class KubeSource:
             # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.
             Client(credentials, self._election.renew_seconds / 2) as renewals,
         ):
-            self._watchers = {kind: Watcher(reads, kind, cache, optional=self._observe) for kind in KINDS.values()}
+            self._watchers = {kind: Watcher(reads, kind, cache, optional=self._observe) for kind in KINDS}
             self._drift = DriftCheck(self._watchers[Pod], cache)
             if self._election.leader_elect and not self._observe:
                 self._lease = Lease(renewals, self._election, self.identity)
-            wire = Wire(writes, self._limits.qps, self._limits.burst)
+            client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
             chores = [each.run() for each in self._watchers.values()] + [self._drift.run(), credentials.keep_fresh()]
             if not self._observe:
-                chores.append(self.api.event_lane.run(wire))
-            leading = asyncio.create_task(self._lead_whenever_possible(cache, wire))
+                chores.append(self.api.event_queue.run(client))
+            leading = asyncio.create_task(self._lead_whenever_possible(cache, client))
             tasks = [leading, *map(asyncio.create_task, chores)]
             try:
                 await _first_to_end(tasks)
@@ -91,14 +91,14 @@ class KubeSource:
             finally:
                 await _cancel(tasks)
 
-    async def _lead_whenever_possible(self, cache: Cache, wire: Wire) -> None:
+    async def _lead_whenever_possible(self, cache: Cache, client: RateLimitedClient) -> None:
         if not (lease := self._lease):
-            await self._lead(cache, wire)
+            await self._lead(cache, client)
             return
         while True:
             await lease.acquire()
             log.info("Took the Lease as %s", self.identity)
-            leading = self._take_over(cache, wire.only_if(lease.held))
+            leading = self._take_over(cache, client.only_if(lease.held))
             term = [asyncio.create_task(lease.keep()), asyncio.create_task(leading)]
             try:
                 await _first_to_end(term)
@@ -106,19 +106,19 @@ class KubeSource:
                 await _cancel(term)
             log.warning("Lost the Lease, and stopped binding. %s", lease.problem)
 
-    async def _take_over(self, cache: Cache, wire: Wire) -> None:
+    async def _take_over(self, cache: Cache, client: RateLimitedClient) -> None:
         # A standby's watches may lag behind its predecessor's last writes.
         by_watch = await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
         if any(by_watch) and self._drift:
             self._drift.check_now()  # A whole list would also have mended an event that the watch lost.
-        await self._lead(cache, wire)
+        await self._lead(cache, client)
 
-    async def _lead(self, cache: Cache, wire: Wire) -> None:
+    async def _lead(self, cache: Cache, client: RateLimitedClient) -> None:
         for each in self._watchers.values():
             await each.current.wait()
         cache.lead()
         try:
-            await (asyncio.Future() if self._observe else self.api.send_decisions(wire))
+            await (asyncio.Future() if self._observe else self.api.send_decisions(client))
         finally:
             cache.stand_by()
             self.api.abandon_decisions()
@@ -131,7 +131,7 @@ class KubeSource:
         await _cancel([leading])
         if self._lease and settled:
             await _within(RELEASE_SECONDS, self._lease.release())
-        await _within(FINISH_EVENTS_SECONDS, self.api.event_lane.drain())
+        await _within(FINISH_EVENTS_SECONDS, self.api.event_queue.drain())
 
 
 async def _first_to_end(tasks: list[asyncio.Task[None]]) -> None:

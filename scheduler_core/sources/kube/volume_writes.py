@@ -4,19 +4,19 @@ from scheduler_core.engine.ports import Reply, Result, VolumeChoice
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.sources.kube.client import MERGE_PATCH, Request
-from scheduler_core.sources.kube.lanes import Wire
 from scheduler_core.sources.kube.paths import object_path
+from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 
-async def claim_volumes(choices: list[VolumeChoice], node: str, wire: Wire) -> Reply:
+async def claim_volumes(choices: list[VolumeChoice], node: str, client: RateLimitedClient) -> Reply:
     for claim, volume in choices:
         if volume is None:
             if claim.metadata.annotations.selected_node != node:
-                await wire.send(_patch(claim, {SELECTED_NODE: node}))
+                await client.send(_patch(claim, {SELECTED_NODE: node}))
         elif not volume.is_promised_to(claim):
             reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "uid": claim.metadata.uid}
             reference |= {"namespace": claim.namespace, "name": claim.name}
-            await wire.send(_patch(volume, {BOUND_BY_CONTROLLER: "yes"}, spec={"claimRef": reference}))
+            await client.send(_patch(volume, {BOUND_BY_CONTROLLER: "yes"}, spec={"claimRef": reference}))
     return Reply(Result.DONE)
 
 

@@ -31,12 +31,12 @@ NOT_ALWAYS_SERVED = (CSIStorageCapacity,)  # It is the one kind that came after 
 VERSION_LOST = (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)  # Too old, or too new after a restore of etcd.
 
 
-class Change(msgspec.Struct, gc=False):
+class WatchEvent(msgspec.Struct, gc=False):
     type: str
     object: msgspec.Raw
 
 
-_decode_changes = msgspec.json.Decoder(Change).decode_lines
+_decode_changes = msgspec.json.Decoder(WatchEvent).decode_lines
 
 
 def _in_order(*versions: str) -> bool:
@@ -171,7 +171,7 @@ class Watcher:
                 except msgspec.DecodeError:
                     raise ApiError(HTTPStatus.GONE, "The watch was garbled") from None
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: WatchEvent) -> None:
         if change.type == "ERROR":
             status = msgspec.json.decode(change.object, type=Status)
             # Whatever broke the stream might break it again at the same place, so only a busy server is resumed from.

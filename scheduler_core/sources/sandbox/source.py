@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable
 
 from scheduler_core.engine.ports import Cache, Clock, SourceStatus
+from scheduler_core.files.dump import Dump
+from scheduler_core.files.rollout import applied
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.files.dump import Dump
-from scheduler_core.objects.files.rollout import applied
 from scheduler_core.sources.sandbox.api import SandboxApi
 from scheduler_core.sources.sandbox.world import World
 

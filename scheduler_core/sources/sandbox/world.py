@@ -18,7 +18,7 @@ T = TypeVar("T", bound=Object)
 class World:
     def __init__(self, objects: Iterable[Object], clock: Clock) -> None:
         self.clock = clock
-        self._objects: dict[type[Object], dict[str, Object]] = {kind: {} for kind in KINDS.values()}
+        self._objects: dict[type[Object], dict[str, Object]] = {kind: {} for kind in KINDS}
         self._cache: Cache | None = None
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()

@@ -19,17 +19,17 @@ from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import parse_dump
 from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
 from scheduler_core.objects.autoscaling import latest_about
-from scheduler_core.objects.files.dump import parse_dump
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
 from scheduler_core.worker.questions.answers import PodAdvice
 from scheduler_core.worker.questions.asking import TIME_LIMITS
-from scheduler_core.worker.questions.share import OutOfTime, Share
+from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
     untaken = row.unanswered().filter(state=Question.State.WAITING)
     if not untaken.update(state=Question.State.RUNNING, changed_at=timezone.now()):
         return
-    share = Share(TIME_LIMITS[kind], lambda stage, done: store(stage=stage, progress=done))
+    share = CpuThrottle(TIME_LIMITS[kind], lambda stage, done: store(stage=stage, progress=done))
     try:
         snapshot = live.snapshot()
         check_size(snapshot.objects)
@@ -106,7 +106,7 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
 
 
 @answers(Question.Kind.FIXES)
-def fixes(snapshot: live.Snapshot, share: Share, uid: str) -> PodAdvice:
+def fixes(snapshot: live.Snapshot, share: CpuThrottle, uid: str) -> PodAdvice:
     with _kept.lent(snapshot) as replica, share:
         replica.follow(snapshot.objects, time.time(), share)
         pod = replica.cluster.pods.get(uid)
@@ -120,7 +120,7 @@ def fixes(snapshot: live.Snapshot, share: Share, uid: str) -> PodAdvice:
 
 
 @answers(Question.Kind.BACKLOG)
-def backlog(snapshot: live.Snapshot, share: Share) -> Backlog:
+def backlog(snapshot: live.Snapshot, share: CpuThrottle) -> Backlog:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
     with share:
         replica.follow(snapshot.objects, time.time(), share)
@@ -128,7 +128,7 @@ def backlog(snapshot: live.Snapshot, share: Share) -> Backlog:
 
 
 @answers(Question.Kind.WHAT_IF)
-def what_if(snapshot: live.Snapshot, share: Share, scenario: dict[str, Any], manifest: str) -> Forecast:
+def what_if(snapshot: live.Snapshot, share: CpuThrottle, scenario: dict[str, Any], manifest: str) -> Forecast:
     with share:
         applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects) if manifest else None
         asked = msgspec.convert(scenario, Scenario)
@@ -136,7 +136,7 @@ def what_if(snapshot: live.Snapshot, share: Share, scenario: dict[str, Any], man
 
 
 @answers(Question.Kind.PREVIEW)
-def policy_preview(snapshot: live.Snapshot, share: Share, active: int, candidate: int) -> Preview:
+def policy_preview(snapshot: live.Snapshot, share: CpuThrottle, active: int, candidate: int) -> Preview:
     old, new = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
     with share:
         return preview(snapshot.objects, old, new, time.time(), share)

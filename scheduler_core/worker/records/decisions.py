@@ -4,8 +4,8 @@ from hashlib import blake2b
 from math import ceil
 from typing import NamedTuple
 
-from scheduler_core.engine.evidence import Roster
-from scheduler_core.engine.reports import Decision, Outcome
+from scheduler_core.engine.reporting.evidence import Roster
+from scheduler_core.engine.reporting.reports import Decision, Outcome
 from scheduler_core.models.packing import pack_all
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from scheduler_core.engine.reports import Outcome, Report
+from scheduler_core.engine.reporting.reports import Outcome, Report
 from scheduler_core.models.buckets import bucket_start
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import DecisionRows

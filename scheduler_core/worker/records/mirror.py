@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
-from scheduler_core.engine.reports import LedgerEntry, NodeReport, PodReport, Report
+from scheduler_core.engine.reporting.reports import LedgerEntry, NodeReport, PodReport, Report
+from scheduler_core.files.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.models.text import text
-from scheduler_core.objects.files.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
 from scheduler_core.worker.records.refusals import UNENCODABLE
-from scheduler_core.worker.records.spread import Spread
+from scheduler_core.worker.records.spread import SpreadTracker
 from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, Row, Table
 from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment
 
@@ -30,7 +30,7 @@ class MirrorRows:
     """It lasts from one fresh start to the next."""
 
     def __init__(self, reconcile: bool) -> None:
-        self._spread = Spread()
+        self._spread = SpreadTracker()
         self._nodes: dict[str, KnownNode] = {}
         self._in_ledger: set[str] = set()
         self._reported: dict[Table, set[str]] | None = {table: set() for table in MIRROR} if reconcile else None

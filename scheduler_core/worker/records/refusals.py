@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from django.db import DataError, IntegrityError, connection, transaction
 
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 UNENCODABLE = (ValueError, OverflowError)
 # PostgreSQL's code for a value too long for an index. Its driver files that among the outages.
@@ -21,7 +21,7 @@ def caused_by_a_value(error: Exception) -> bool:
     )
 
 
-def sift(write: Callable[[Sequence[Item]], None], items: Sequence[Item]) -> Iterator[tuple[Item, Exception]]:
+def sift(write: Callable[[Sequence[T]], None], items: Sequence[T]) -> Iterator[tuple[T, Exception]]:
     """Writes all that the database takes, and yields the others, which it finds by halving."""
     if not items:
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scheduler_core.engine.reports import PodReport, PodState
+from scheduler_core.engine.reporting.reports import PodReport, PodState
 from scheduler_core.objects.groups import Service
 from scheduler_core.worker.records.tables import Row
 from scheduler_core.worker.records.values import as_json
@@ -25,7 +25,7 @@ class Members:
     ready_by_node: Counter[str] = field(default_factory=Counter)
 
 
-class Spread:
+class SpreadTracker:
     def __init__(self) -> None:
         self._services: dict[str, Service] = {}
         self._pods: dict[str, Member] = {}

@@ -19,7 +19,7 @@ from scheduler_core.models import (
 )
 
 Row = tuple[Any, ...]  # In the order of its model's fields, the key first.
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 MOST_ROWS = 128
 
@@ -79,7 +79,7 @@ def _placeholders(count: int) -> str:
     return f"({', '.join(['?' if connection.vendor == 'sqlite' else '%s'] * count)})"
 
 
-def _chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
     """Sizes are powers of two, so that there are few statements and each stays prepared."""
     start, size = 0, MOST_ROWS
     while start < len(items):

@@ -10,7 +10,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.models import Question
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
-from scheduler_core.worker.questions import asking, share
+from scheduler_core.worker.questions import asking, cpu_throttle
 from scheduler_core.worker.records.retention import Retention
 from tests.accounts import client_of
 from tests.advising import taint
@@ -155,8 +155,8 @@ def test_only_a_few_what_ifs_may_wait_and_one_that_no_worker_takes_is_given_up(b
 
 
 def test_a_task_reports_progress_and_ends_at_its_time_limit(broker, get, post, monkeypatch):
-    monkeypatch.setattr(share, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(share, "REPORT_SECONDS", 0)
+    monkeypatch.setattr(cpu_throttle, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(cpu_throttle, "REPORT_SECONDS", 0)
     post(lose="a")
     broker.deliver()
     assert Question.objects.get().stage

@@ -2,7 +2,7 @@
 
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 
-sound_reject = NodeResourcesFit.reject
+sound_reject = NodeResourcesFit.filter
 
 
 def faulty_reject(plugin, pod, cluster):
@@ -11,4 +11,4 @@ def faulty_reject(plugin, pod, cluster):
     return sound_reject(plugin, pod, cluster)
 
 
-NodeResourcesFit.reject = faulty_reject
+NodeResourcesFit.filter = faulty_reject

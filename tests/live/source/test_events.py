@@ -1,7 +1,7 @@
 import re
 
 from scheduler_core.engine.ports import Event
-from scheduler_core.sources.kube import events, lanes
+from scheduler_core.sources.kube import events, write_queue
 from tests.builders import decode, pod
 from tests.live.source.harness import as_pod
 from tests.support.processes import wait_for
@@ -37,13 +37,13 @@ def test_the_longest_name_and_an_overlong_note_are_accepted(control_plane, leade
 def test_an_event_whose_answer_was_lost_is_written_once(control_plane, proxy, leader):
     proxy.inject(EVENT, arrives=True, times=1)
     leader.call(leader.source.api.emit, refused("full"))
-    wait_for(lambda: proxy.count(EVENT) == 2 and not leader.source.api.event_lane.open)
+    wait_for(lambda: proxy.count(EVENT) == 2 and not leader.source.api.event_queue.open)
     assert len(control_plane.events("FailedScheduling")) == 1
     assert leader.status.dropped_events == 0
 
 
 def test_events_trail_a_burst_of_binds_and_none_is_lost(control_plane, proxy, leader, monkeypatch):
-    monkeypatch.setattr(lanes, "BURST_LINGERS_SECONDS", 3)
+    monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 3)
     pods = [as_pod(each) for each in control_plane.create_all(pod(f"web-{index}") for index in range(60))]
     api = leader.source.api
 

@@ -136,7 +136,7 @@ def test_an_observer_goes_on_without_forbidden_kinds_and_never_writes(control_pl
     control_plane.create(node("only"))
     source = start_source(kubeconfig_allowed_to(control_plane, "partial", reading("pods", "nodes")), observe=True)
     source.wait_to_lead()
-    wait_for(lambda: set(source.status.forbidden_kinds) == set(KINDS) - {"Pod", "Node"})
+    wait_for(lambda: set(source.status.forbidden_kinds) == {kind.__name__ for kind in KINDS} - {"Pod", "Node"})
     assert source.cache.names("Node") == {"only"}
     assert not source.status.problem
     source.stop()

@@ -7,7 +7,7 @@ import pytest
 
 from scheduler_core.advice.adviser import Adviser
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import judge
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.policy.loading import load_policy
 from tests.advising import dump_of
 from tests.patching import patched

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from scheduler_core.engine.failures import Failed
-from scheduler_core.engine.misses import nearest_rows
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.engine.scheduling.nearest_misses import nearest_rows
 from scheduler_core.plugins.base import Rejection
 
 NODES = 60
@@ -10,7 +10,7 @@ NODES = 60
 
 def random_failure(dice, present):
     nodes, gap = present & (dice.random(NODES) < dice.choice([0.1, 0.5, 1])), dice.integers(5, size=NODES) / 4
-    return Failed(None, Rejection(nodes, "", str, gap=(lambda: gap) if dice.integers(2) else None), nodes)
+    return FailedFilter(None, Rejection(nodes, "", str, gap=(lambda: gap) if dice.integers(2) else None), nodes)
 
 
 def plainly_ranked(failed, meant_for):

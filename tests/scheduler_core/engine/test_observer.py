@@ -1,5 +1,5 @@
 from scheduler_core.engine.observer import UNSERVED, WOULD_FIT
-from scheduler_core.engine.reports import Outcome, PodState
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 from tests.builders import node, pod
 from tests.rig import Rig
 

@@ -2,7 +2,7 @@ import pytest
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Result
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
 from scheduler_core.policy.loading import parse_policy

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.cycle import judge
 from scheduler_core.engine.ports import Result
-from scheduler_core.engine.queue import Place
+from scheduler_core.engine.queue.scheduling_queue import Place
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.objects.node import REGION, ZONE
 from scheduler_core.objects.selectors import compile_selector
 from tests.builders import enabling, policy

@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler_core.engine import journal, reporter
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting import journal, reporter
+from scheduler_core.engine.reporting.reports import PodState
 from tests.builders import node, pod, service
 from tests.rig import Rig
 

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler_core.engine.ports import Result
-from scheduler_core.engine.reports import PodState
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.storage import SELECTED_NODE
 from tests.builders import node, pod

@@ -1,14 +1,14 @@
 """Short ways to write what the engine reports."""
 
 from scheduler_core.cluster.health import Health, NodeState
-from scheduler_core.engine.evidence import Evidence, Refusal
-from scheduler_core.engine.reports import Decision, NodeReport, Outcome, PodReport, PodState, Report
+from scheduler_core.engine.reporting.evidence import Evidence, StoredRejection
+from scheduler_core.engine.reporting.reports import Decision, NodeReport, Outcome, PodReport, PodState, Report
 from scheduler_core.objects.node import ZONE
 from tests.builders import decode, node, pod
 
 NOON = 1_800_000_000.0
 ROSTER = ("a", "b", "")
-EVIDENCE = Evidence(nodes=2, feasible=1, refusals=[Refusal("NodeResourcesFit", "Insufficient cpu", 1, b"\x40")])
+EVIDENCE = Evidence(nodes=2, feasible=1, refusals=[StoredRejection("NodeResourcesFit", "Insufficient cpu", 1, b"\x40")])
 
 
 def report(at=NOON, **parts):

@@ -5,7 +5,7 @@ import pytest
 from django.db import OperationalError, connection
 from django.db.models import Sum
 
-from scheduler_core.engine.reports import Totals
+from scheduler_core.engine.reporting.reports import Totals
 from scheduler_core.models import Bucket, DecisionRecord, PodRecord
 from scheduler_core.worker.recorder import Recorder
 from tests.scheduler_core.worker.reports import decision, placed, report, waiting

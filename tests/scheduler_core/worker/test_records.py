@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import LedgerEntry, Outcome, PodReport, PodState, Totals
+from scheduler_core.engine.reporting.reports import LedgerEntry, Outcome, PodReport, PodState, Totals
 from scheduler_core.models import (
     Bucket,
     DecisionRecord,

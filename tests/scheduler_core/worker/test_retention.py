@@ -5,7 +5,7 @@ from django.apps import apps
 from django.utils import timezone
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome
+from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.models import Bucket, DecisionRecord, NodeTransition, StoredRoster
 from scheduler_core.worker.records import retention
 from scheduler_core.worker.records.scale import Scale

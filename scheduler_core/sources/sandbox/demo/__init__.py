@@ -6,9 +6,9 @@ from random import Random
 from typing import Any
 
 from scheduler_core.engine.ports import Clock
-from scheduler_core.objects.files.dump import parse_dump
+from scheduler_core.files.dump import parse_dump
 from scheduler_core.policy.loading import read_policy
-from scheduler_core.sources.sandbox.demo.controllers import Controllers
+from scheduler_core.sources.sandbox.demo.controllers import DemoControllers
 from scheduler_core.sources.sandbox.demo.fleet import Fleet
 from scheduler_core.sources.sandbox.demo.story import Story
 from scheduler_core.sources.sandbox.source import SandboxSource
@@ -25,7 +25,7 @@ def demo_source(clock: Clock = time.time) -> SandboxSource:
     dump = parse_dump((files(__name__).joinpath(name).read_bytes(), name) for name in _MANIFESTS)
     source = SandboxSource(dump.objects, clock)
     random = Random(0)
-    Story(source.world, Fleet(source.world, random), Controllers(source.world, dump.templates, random)).begin()
+    Story(source.world, Fleet(source.world, random), DemoControllers(source.world, dump.templates, random)).begin()
     return source
 
 

@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from scheduler_core.objects.files.rollout import daemons
-from scheduler_core.objects.files.workloads import TEMPLATE_HASH, Replicas, Workload, WorkloadRef, workload_of
+from scheduler_core.files.rollout import daemons
+from scheduler_core.files.workloads import TEMPLATE_HASH, Replicas, Workload, WorkloadRef, workload_of
 from scheduler_core.objects.groups import ReplicaSet
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -18,7 +18,7 @@ from scheduler_core.sources.sandbox.demo.fleet import suffix
 from scheduler_core.sources.sandbox.world import World
 
 
-class Controllers:
+class DemoControllers:
     def __init__(self, world: World, workloads: list[Workload], random: Random) -> None:
         self._world, self._random = world, random
         self._workloads = {workload.manifest.name: workload for workload in workloads}

@@ -5,7 +5,7 @@ from functools import partial
 
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.sandbox.demo.controllers import Controllers
+from scheduler_core.sources.sandbox.demo.controllers import DemoControllers
 from scheduler_core.sources.sandbox.demo.fleet import GPU, Fleet
 from scheduler_core.sources.sandbox.world import World
 
@@ -14,7 +14,7 @@ _ROLLING = ("storefront", "checkout", "catalog", "cart")
 
 
 class Story:
-    def __init__(self, world: World, fleet: Fleet, controllers: Controllers) -> None:
+    def __init__(self, world: World, fleet: Fleet, controllers: DemoControllers) -> None:
         self._world, self._fleet, self._controllers = world, fleet, controllers
         self._acts = self._releases = 0
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from scheduler_core.engine.ports import StatusUpdate
-from scheduler_core.sources.kube import api, lanes
+from scheduler_core.sources.kube import api, write_queue
 from tests.builders import decode, pod
 from tests.support.processes import PATIENCE
 
@@ -21,11 +21,11 @@ class OpenWire:
 
 @pytest.mark.parametrize(("refused", "written"), [(api.FLOOD, True), (api.FLOOD + 1, False)])
 async def test_only_a_flood_of_first_refusals_waits_long_for_a_burst_of_binds(monkeypatch, refused, written):
-    monkeypatch.setattr(api, "URGENT_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(api, "STATUS_PATIENCE_SECONDS", 3600)
-    monkeypatch.setattr(lanes, "BURST_LINGERS_SECONDS", 3600)
+    monkeypatch.setattr(api, "URGENT_MAX_DELAY_SECONDS", 0)
+    monkeypatch.setattr(api, "STATUS_MAX_DELAY_SECONDS", 3600)
+    monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 3600)
     writes, wire, subject = api.KubeApi(qps=0, identity="test"), OpenWire(), decode(pod("p"))
-    for _ in range(lanes.BURST):
+    for _ in range(write_queue.BURST):
         writes.bind(subject, "a", lambda reply: None)
     for _ in range(refused):
         writes.write_status(subject, StatusUpdate("Unschedulable", "Full.", ""), True, lambda reply: None)

@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.engine.reports import Outcome
+from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.pod import Pod
@@ -81,7 +81,7 @@ def test_a_pod_is_preempted(demo):
 
 def test_it_does_not_grow():
     def sizes():
-        return {name: len(run.world.all(kind)) for name, kind in KINDS.items()}, len(run.scheduler.cluster.nodes.row_of)
+        return {kind.__name__: len(run.world.all(kind)) for kind in KINDS}, len(run.scheduler.cluster.nodes.row_of)
 
     run = start()
     run.go_on(2 * 60)

@@ -6,7 +6,7 @@ import pytest
 from scheduler_core.engine import loop
 from scheduler_core.engine.ports import Result, StatusUpdate
 from scheduler_core.engine.scheduler import Scheduler
-from scheduler_core.objects.files.dump import parse_dump
+from scheduler_core.files.dump import parse_dump
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim

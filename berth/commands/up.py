@@ -1,0 +1,50 @@
+"""Runs the scheduler and its dashboard, with no other server to install. With no cluster named it runs a demo."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack
+
+from berth.arguments import Parser, path, target_of
+from berth.launcher.supervisor import Supervisor
+from berth.processes.listening import address_of, allow_host, listen
+
+PIPED_DUMP = "_BERTH_PIPED_DUMP"
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = Parser("up", __doc__)
+    parser.add_cluster().add_argument(
+        "--from", dest="dump", nargs="+", action="extend", metavar="FILE", help="load a dump; - is standard input"
+    )
+    parser.add_scheduling()
+    parser.add_host()
+    parser.add_port()
+    parser.add_metrics_port()
+    parser.add_argument("--data-dir", type=path, metavar="DIR", help="where the database is kept")
+    arguments = parser.parse_args(argv)
+    target_of(arguments)
+    return arguments
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(argv)
+    pages = listen(arguments.host, arguments.port)
+    metrics = (
+        None if arguments.metrics_port is None else listen(arguments.host, arguments.metrics_port, "--metrics-port")
+    )
+    allow_host(arguments.host)
+    # These may be set for some other program, whose database must not be given Berth's tables.
+    for name in ("DATABASE_URL", "REDIS_URL"):
+        os.environ.pop(name, None)
+    if arguments.data_dir:
+        os.environ["BERTH_DATA_DIR"] = str(arguments.data_dir)
+    with ExitStack() as cleanup:
+        if "-" in (arguments.dump or ()):
+            piped = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="berth-standard-input-"))
+            shutil.copyfileobj(sys.stdin.buffer, piped)
+            piped.flush()
+            os.environ[PIPED_DUMP] = piped.name
+        return Supervisor(argv, pages, metrics).run(address_of(pages))

@@ -1,0 +1,50 @@
+"""The command line of `berth explain`."""
+
+import gc
+import sys
+from functools import partial
+
+from berth.arguments import Parser
+from berth.explain.gaps import describe_gaps
+from berth.explain.inquiry import Inquiry
+from berth.explain.json_output import write_json
+from berth.explain.reading import add_input, live_events, read_input
+from berth.explain.text import explain_in_text
+from berth.explain.writing import tolerating_closed_pipe, write_lines
+from berth.terminal import printable
+from scheduler_core.policy.loading import PRESETS, load_policy
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_intermixed_args(argv)
+    policy = load_policy(options.policy)
+    gc.disable()  # Nearly all that is read stays, so each collection would only walk it again.
+    try:
+        inquiry = Inquiry(read_input(options), policy, options.pod, partial(live_events, options))
+    finally:
+        gc.freeze()
+        gc.enable()
+    with tolerating_closed_pipe():
+        _write(inquiry, options.output)
+    return 0
+
+
+def _parser() -> Parser:
+    parser = Parser("explain", "Say why each pending pod is pending. Each is judged alone, and nothing is written.")
+    parser.epilog = "example: kubectl get nodes,pods --all-namespaces -o json | berth explain -"
+    add_input(parser)
+    add = parser.add_argument
+    add("--pod", metavar="NS/NAME", help="only this pod, pending or placed, or this workload's template")
+    add("--policy", default="default", metavar="FILE|PRESET", help=f"a policy file, or one of: {', '.join(PRESETS)}")
+    add("-o", "--output", choices=("text", "json"), default="text", help="json lists every node for every pod")
+    return parser
+
+
+def _write(inquiry: Inquiry, output: str) -> None:
+    if output == "json":
+        write_json(inquiry, sys.stdout.buffer)
+        for line in describe_gaps(inquiry):
+            print(printable(line), file=sys.stderr)
+    else:
+        write_lines(explain_in_text(inquiry))
+    sys.stdout.flush()

@@ -1,0 +1,64 @@
+"""What the input lacks that a verdict depends on."""
+
+from collections.abc import Iterator
+
+from berth.explain.inquiry import Inquiry
+from scheduler_core.advice.words import some
+from scheduler_core.files.dump import ADMISSION_KINDS
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import compile_selector
+from scheduler_core.objects.storage import CSIDriver, PersistentVolume, StorageClass
+from scheduler_core.plugins.claims import claims_of, waits_for_consumer
+from scheduler_core.plugins.volume_matching import NO_PROVISIONER
+
+_ALL_KINDS = {kind.__name__: kind for kind in KINDS} | ADMISSION_KINDS
+COMPLETE_DUMP = f"kubectl get {','.join(kind.plural for kind in _ALL_KINDS.values())} --all-namespaces -o json"
+
+
+def describe_gaps(inquiry: Inquiry) -> list[str]:
+    dump, cluster = inquiry.dump, inquiry.cluster
+    gaps = {}
+    if not cluster.nodes.count:
+        gaps["Node"] = "The input has no nodes."
+    elif not any(pod.spec.node_name for pod in dump.pods) and (inquiry.subjects or "Pod" not in dump.kinds):
+        gaps["Pod"] = "The input has no pods that are on nodes, so every node looks empty."
+    elif absent := sorted(name for name in cluster.nodes.row_of if not cluster.nodes.get(name)):
+        gaps["Node"] = f"Pods are on nodes that the input does not have: {some(absent)}."
+    for subject in inquiry.subjects:
+        for kind, need in _needs(subject.pod, inquiry):
+            if kind not in dump.kinds:
+                lack = "You may not list" if kind in dump.forbidden else "The input has no"
+                gaps.setdefault(kind, f"{lack} {_ALL_KINDS[kind].plural}, and {subject.pod.key} {need}.")
+    for kind, name in sorted(dump.unknown):
+        gaps.setdefault(kind, f"The input has no {kind} {name}, so pods that name it are judged without it.")
+    if not gaps:
+        return []
+    remedy = [] if dump.forbidden else ["For a complete dump, run:", f"  {COMPLETE_DUMP}"]
+    return ["These verdicts may be incomplete:", *(f"  {gap}" for gap in gaps.values()), *remedy]
+
+
+def _needs(pod: Pod, inquiry: Inquiry) -> Iterator[tuple[str, str]]:
+    """Each kind that the pod's verdict reads, and why."""
+    cluster = inquiry.cluster
+    claims = claims_of(pod, cluster)
+    for use in pod.claims:
+        if all(use != found for found, _ in claims):
+            yield "PersistentVolumeClaim", f"mounts the claim {use.name}"
+    for _, claim in claims:
+        if name := claim.spec.volume_name:
+            yield "PersistentVolume", f"mounts the volume {name}"
+            if (volume := cluster.store[PersistentVolume].get(name)) and volume.attachment:
+                yield "CSINode", "attaches a volume, of which a node may take only so many"
+        elif claim.spec.storage_class_name != "":
+            yield "StorageClass", f"mounts the claim {claim.name}, which has no volume yet"
+            if waits_for_consumer(claim, cluster):
+                provisioner = cluster.store[StorageClass][claim.class_name].provisioner
+                if provisioner in ("", NO_PROVISIONER):
+                    yield "PersistentVolume", f"needs an existing volume for the claim {claim.name}"
+                elif (driver := cluster.store[CSIDriver].get(provisioner)) and driver.spec.storage_capacity:
+                    yield "CSIStorageCapacity", f"needs free storage for the claim {claim.name}"
+    for rules in filter(None, (pod.spec.affinity.pod_affinity, pod.spec.affinity.pod_anti_affinity)):
+        for term in (*rules.required, *(soft.pod_affinity_term for soft in rules.preferred)):
+            if term.namespace_selector and compile_selector(term.namespace_selector).requirements:
+                yield "Namespace", "selects namespaces by their labels"

@@ -1,0 +1,52 @@
+"""The input of a command that judges a cluster once: files, a live cluster, or files as if applied to a cluster."""
+
+import argparse
+import sys
+from contextlib import suppress
+
+from berth.arguments import Parser, path, target_of
+from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import Dump, read_dump
+from scheduler_core.files.inputs import STANDARD_INPUT
+from scheduler_core.objects.autoscaling import AutoscalerEvent
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube.target import Target
+
+
+def add_input(parser: Parser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="dumps or manifests in JSON or YAML, folders of them, or - for stdin")
+    add("--kubeconfig", type=path, metavar="FILE", help="read this cluster, and take any files as applied to it")
+    add("--context", metavar="NAME", help="a context of the kubeconfig, if not its current one")
+    parser.set_defaults(in_cluster=False)
+
+
+def read_input(options: argparse.Namespace) -> Dump:
+    if target := target_of(options):
+        return _read_cluster(target, options.files)
+    if not options.files and sys.stdin.isatty():
+        raise BadInput("name a file or --kubeconfig, or pipe in `kubectl get nodes,pods --all-namespaces -o json`")
+    return read_dump(options.files or [STANDARD_INPUT])
+
+
+def _read_cluster(target: Target, files: list[str]) -> Dump:
+    from scheduler_core.sources.kube.checks import list_everything  # It imports `kubernetes`, which takes seconds.
+
+    listing = list_everything(target)
+    if listing.undecodable:
+        print(f"berth: left out {listing.undecodable} object(s) that could not be decoded", file=sys.stderr)
+    dump = read_dump(files, listing.objects) if files else Dump([], set())
+    dump.objects = list({(type(obj), obj.key): obj for obj in (*listing.objects, *dump.objects)}.values())
+    dump.kinds |= {kind.__name__ for kind in KINDS} - set(listing.forbidden_kinds)
+    dump.forbidden = listing.forbidden_kinds
+    return dump
+
+
+def live_events(options: argparse.Namespace, pod: Pod) -> list[AutoscalerEvent]:
+    if pod.metadata.uid and (target := target_of(options)):
+        from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+
+        with suppress(BadInput):  # No verdict depends on events, so a role without them is no fault.
+            return read_autoscaler_events(target, pod)
+    return []

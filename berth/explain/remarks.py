@@ -1,0 +1,63 @@
+"""What else a reader should know of a pod, beside which nodes fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.explain.folding import AlikePods
+from berth.explain.inquiry import Inquiry
+from scheduler_core.advice.words import clipped, some
+from scheduler_core.engine.scheduling.preemption.budgets import Budgets
+from scheduler_core.engine.scheduling.preemption.search import Search
+from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.stages import DefaultPreemption
+
+
+def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[str]:
+    subject, pod = group.subjects[0], verdict.pod
+    replicas = subject.template.wanted if subject.template else len(group.subjects)
+    if subject.template and not replicas:
+        yield "It is scaled to 0."
+    if verdict.fits and replicas > 1 and (room := _room(verdict)) < replicas:
+        yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
+    if not (subject.placed_on or pod.pending or subject.template):
+        yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
+    if nominated := pod.status.nominated_node_name:
+        yield f"It is nominated to {nominated}, where its scheduler is making room for it."
+    elif not (verdict.fits or subject.placed_on):
+        yield from _preemption(inquiry, verdict)
+    yield from _scheduler(inquiry, verdict, waiting=bool(pod.pending and not (subject.template or subject.placed_on)))
+
+
+def _room(verdict: Verdict) -> int:
+    free = verdict.cluster.usage.free
+    copies = [free(resource)[verdict.rows] // amount for resource, amount in verdict.pod.requests.items()]
+    return int(np.maximum(np.min(copies, axis=0), 1).sum())  # The policy may ignore a resource that no node has.
+
+
+def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
+    profile = inquiry.policy.profile_for(verdict.pod)
+    plugin = profile.at("postFilter", DefaultPreemption)
+    if plugin is None:
+        return
+    if plan := Search(verdict, inquiry.policy, plugin.args, Budgets(inquiry.cluster)).best_plan():
+        victims = some([f"{victim.key} (priority {victim.priority})" for victim in plan.victims])
+        broken = sorted({budget for victim in plan.record.victims for budget in victim.broken_budgets})
+        words = f"Preemption would make room on {plan.record.node} by evicting {victims}"
+        words += f", against the disruption budget {some(broken)}" if broken else ""
+        yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
+
+
+def _scheduler(inquiry: Inquiry, verdict: Verdict, waiting: bool) -> Iterator[str]:
+    name, condition = verdict.pod.spec.scheduler_name, verdict.pod.scheduled_condition
+    if name not in inquiry.policy.profiles:
+        yield f"It {'waits' if waiting else 'is meant'} for {name}, so it is judged as stock kube-scheduler would."
+    if verdict.pod.spec.scheduling_gates:
+        return
+    if waiting and condition and condition.message:
+        yield f"Its scheduler last said: {clipped(' '.join(condition.message.partition(' preemption: ')[0].split()))}"
+    elif waiting and verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
+        yield f"No scheduler has answered it yet. Is one named {name} running?"
+    elif not verdict.fits:
+        yield f"Its scheduler would say: {clipped(verdict.message)}"

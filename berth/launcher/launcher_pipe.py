@@ -1,0 +1,42 @@
+"""A child's end of its pipes to the launcher."""
+
+import json
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import Any
+
+from berth.launcher.supervisor import STOP_SECONDS
+
+
+class LauncherPipe:
+    """The pipe closes however the launcher ends, even when it is killed, so no child outlives it."""
+
+    def __init__(self, descriptor: str) -> None:
+        self.listener = socket.socket(fileno=int(descriptor)) if int(descriptor) >= 0 else None
+        self._heard: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        # The pipes move aside, so that a credential plugin neither reads from the launcher nor prints to it.
+        self._incoming, self._outgoing = os.dup(0), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(sys.stderr.fileno(), 1)
+        # Ctrl-C and a closing terminal reach the whole process group. They are the launcher's to handle.
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        threading.Thread(target=self._listen, name="launcher_pipe", daemon=True).start()
+
+    def tell(self, message: Any) -> None:
+        os.write(self._outgoing, json.dumps(message).encode() + b"\n")
+
+    def hear(self) -> Any:
+        return self._heard.get()
+
+    def _listen(self) -> None:
+        for line in os.fdopen(self._incoming, "rb", buffering=0):
+            self._heard.put(json.loads(line))
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(STOP_SECONDS)
+        os._exit(1)

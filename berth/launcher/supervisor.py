@@ -1,0 +1,110 @@
+"""Starts the two children, restarts one that crashes, and ends them. It imports nothing large."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from berth.cli import BAD_INPUT
+
+STOP_SECONDS = 4.7
+POLL_SECONDS = 0.2
+MOST_CRASHES, CRASH_WINDOW_SECONDS = 3, 60
+
+
+class Child:
+    def __init__(self, command: str, arguments: list[str], listener: socket.socket | None) -> None:
+        self.name = command.lstrip("_")
+        self._descriptors = [listener.fileno()] if listener else []
+        # -P keeps the working directory, and whatever Python files lie there, off the import path.
+        self._command = [sys.executable, "-P", "-m", "berth", command, str(listener.fileno() if listener else -1)]
+        self._command += arguments
+        self._crashes: deque[float] = deque(maxlen=MOST_CRASHES)
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=self._descriptors, bufsize=0
+        )
+
+    def tell(self, message: Any) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # It has died, which the supervisor will see.
+            self.process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    def hear(self) -> Any:
+        """None if it ended without a word."""
+        assert self.process.stdout
+        return json.loads(self.process.stdout.readline() or "null")
+
+    def dismiss(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+
+    def deserves_restart(self) -> bool:
+        self._crashes.append(now := time.monotonic())
+        looping = len(self._crashes) == MOST_CRASHES and now - self._crashes[0] < CRASH_WINDOW_SECONDS
+        return self.process.returncode != BAD_INPUT and not looping
+
+
+class Supervisor:
+    def __init__(self, arguments: list[str], pages: socket.socket, metrics: socket.socket | None) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):  # A script's `berth up &` inherits SIGINT as ignored.
+            signal.signal(number, signal.default_int_handler)
+        self._worker = Child("_worker", arguments, metrics)
+        self._web = Child("_web", [], pages)
+
+    def run(self, address: str) -> int:
+        try:
+            if (ready := self._worker.hear()) is None:
+                return _status_of(self._worker)
+            self._web.tell(ready["folder"])
+            print(f"Berth is at {address}", *ready["notes"], "Ctrl-C stops it.", sep="\n", flush=True)
+            while True:
+                child = self._wait_for_exit()
+                if not child.deserves_restart():
+                    return _status_of(child)
+                _say(f"The {child.name} process ended with status {child.process.returncode}, and is started again.")
+                child.start()
+                child.tell(ready["folder"])
+        except KeyboardInterrupt:
+            return 0
+        finally:
+            self._stop()
+
+    def _wait_for_exit(self) -> Child:
+        while True:
+            for child in (self._worker, self._web):
+                if child.process.poll() is not None:
+                    return child
+            time.sleep(POLL_SECONDS)
+
+    def _stop(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        deadline = time.monotonic() + STOP_SECONDS
+        for child in (self._worker, self._web):
+            child.dismiss()
+        for child in (self._worker, self._web):
+            try:
+                child.process.wait(max(deadline - time.monotonic(), 0))
+            except subprocess.TimeoutExpired:
+                _say(f"The {child.name} process did not stop in time, and is killed.")
+                child.process.kill()
+                child.process.wait()
+
+
+def _status_of(child: Child) -> int:
+    if (status := child.process.wait()) == BAD_INPUT:
+        return status  # It has said why.
+    _say(f"The {child.name} process ended with status {status}, and Berth cannot go on without it.")
+    return 1
+
+
+def _say(text: str) -> None:
+    print("berth:", text, file=sys.stderr, flush=True)

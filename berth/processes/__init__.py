@@ -1,0 +1,1 @@
+"""Starting the two long-running processes, the web server and the worker."""

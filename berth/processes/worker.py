@@ -1,0 +1,58 @@
+"""What `berth worker` and the worker of `berth up` share. Import it once Django is set up."""
+
+import logging
+import os
+import socket
+import sys
+from dataclasses import replace
+from functools import partial
+from typing import NoReturn
+
+from django.conf import settings
+
+from berth.cli import complain
+from scheduler_core.errors import BadInput
+from scheduler_core.models.policy import Document, PolicyRevision
+from scheduler_core.models.policy_files import PolicyFile, import_policy
+from scheduler_core.sources.kube.target import Target
+from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.metrics_server import serve_metrics
+from scheduler_core.worker.options import Options
+from scheduler_core.worker.process import run_worker
+from scheduler_core.worker.runtime import Runtime
+
+
+def settle_policy(
+    given: str | None, options: Options, first: Document | None = None
+) -> tuple[PolicyRevision, PolicyFile | None]:
+    """The revision to start with, and the file to follow if one is the authority."""
+    if not settings.BERTH_POLICY_FILE:
+        return import_policy(given, options.check, first), None
+    if given:
+        raise BadInput("--policy cannot be used while BERTH_POLICY_FILE makes a file the authority.")
+    file = PolicyFile(settings.BERTH_POLICY_FILE, options.check)
+    return file.adopt(), file
+
+
+def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
+    from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+    from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
+
+    revision, file = settle_policy(given_policy, options)
+    policy = checked_policy(revision, options)
+    options = replace(options, autoscaler_events=partial(read_autoscaler_events, target))
+    source = KubeSource(target, policy.client, policy.election, options.observe)
+    return Runtime(source.identity, source, policy, revision.pk, options, file)
+
+
+def run_to_the_end(runtime: Runtime, metrics_listener: socket.socket | None) -> NoReturn:
+    if metrics_listener:
+        serve_metrics(metrics_listener, runtime.measure().registry, lambda: runtime.pulse)
+    try:
+        status = run_worker(runtime)
+    except BadInput as error:
+        status = complain(error)
+    logging.shutdown()
+    sys.stdout.flush()
+    # All that matters is stored. An ordinary exit would wait for a task in progress, and then free the whole cache.
+    os._exit(status)

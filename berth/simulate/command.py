@@ -1,0 +1,86 @@
+"""Say what a change to the cluster would lead to. It is made on a copy, and nothing is written anywhere."""
+
+import argparse
+import gc
+import sys
+import time
+
+from berth.arguments import Parser
+from berth.explain.json_output import encode_for_terminal
+from berth.explain.reading import add_input, read_input
+from berth.explain.writing import tolerating_closed_pipe, write_lines
+from berth.simulate.text import backlog_in_text, forecast_in_text
+from scheduler_core.advice.backlog import rank_changes
+from scheduler_core.advice.pace import unhurried
+from scheduler_core.advice.replica import Replica
+from scheduler_core.advice.what_if.scenario import Scenario
+from scheduler_core.advice.what_if.simulation import simulate
+from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import read_dump
+from scheduler_core.files.inputs import STANDARD_INPUT
+from scheduler_core.files.rollout import applied
+from scheduler_core.objects.node import Node
+from scheduler_core.policy.loading import PRESETS, load_policy
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_intermixed_args(argv)
+    drained = tuple(name for names in options.drain for name in names.replace(",", " ").split())
+    scenario = Scenario(drained, tuple(options.lose_zone), tuple(options.add_nodes), tuple(options.scale), options.fit)
+    if not options.backlog:
+        scenario.check(has_manifest=bool(options.apply))
+    elif scenario != Scenario() or options.apply:
+        raise BadInput("--backlog looks for changes itself, and takes none.")
+    if STANDARD_INPUT in options.apply and not options.kubeconfig and STANDARD_INPUT in (options.files or "-"):
+        raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
+    policy = load_policy(options.policy)
+    dump = read_input(options)
+    # Nodes go in order of name, so that the order of the input decides nothing.
+    objects = sorted(applied(dump), key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
+    gc.freeze()  # All that was read stays, so a collection need not walk it.
+    if dump.forbidden:
+        print(f"berth: the answer is incomplete without {', '.join(dump.forbidden)}", file=sys.stderr)
+
+    answer: object
+    if options.backlog:
+        replica = Replica(policy)
+        replica.follow(objects, time.time(), unhurried)
+        lines = backlog_in_text(answer := rank_changes(replica.cluster, policy))
+    else:
+        manifest = read_dump(options.apply, objects) if options.apply else None
+        lines = forecast_in_text(answer := simulate(objects, policy, scenario, time.time(), manifest))
+    with tolerating_closed_pipe():
+        if options.output == "json":
+            sys.stdout.buffer.write(encode_for_terminal(answer) + b"\n")
+        else:
+            write_lines(lines)
+        sys.stdout.flush()
+    return 0
+
+
+def _parser() -> Parser:
+    parser = Parser("simulate", __doc__)
+    parser.epilog = "example: berth simulate dump.json --lose-zone eu-west-1a --add-nodes node-7=3"
+    add_input(parser)
+    add = parser.add_argument
+    add("--policy", default="default", metavar="FILE|PRESET", help=f"a policy file, or one of: {', '.join(PRESETS)}")
+    add("-o", "--output", choices=("text", "json"), default="text", help="json lists every pod that is affected")
+    add("--fit", default="", metavar="NS/NAME", help="then count how many more of this workload, or this pod, fit")
+    add("--backlog", action="store_true", help="instead, rank changes by how many refused pods each would place")
+    change = parser.add_argument_group("changes, each of which may be repeated")
+    for flag, kind, metavar, text in (
+        ("--drain", str, "NODE", "cordon this node, and evict its pods"),
+        ("--lose-zone", str, "ZONE", "make this zone's nodes unreachable, or those with the label KEY=VALUE"),
+        ("--add-nodes", _counted, "NODE=N", "add N nodes like this one"),
+        ("--scale", _counted, "NS/NAME=N", "give this workload N replicas"),
+        ("--apply", str, "FILE", "apply this manifest"),
+    ):
+        change.add_argument(flag, action="append", default=[], type=kind, metavar=metavar, help=text)
+    return parser
+
+
+def _counted(text: str) -> tuple[str, int]:
+    name, _, number = (part.strip() for part in text.rpartition("="))
+    if not (name and number.isdecimal() and len(number) < 10):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name and a number, such as web=3")
+    return name, int(number)

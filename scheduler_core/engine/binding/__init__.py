@@ -1,0 +1,1 @@
+"""The binding cycle: from a chosen node to a bound pod."""

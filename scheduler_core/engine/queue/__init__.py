@@ -1,0 +1,1 @@
+"""The pods that wait, and the changes that wake them."""

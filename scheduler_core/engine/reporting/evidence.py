@@ -1,0 +1,98 @@
+"""What a decision keeps of its cycle, in a form that is cheap to make and outlives the nodes.
+
+Nodes appear as rows of a *roster*: the cluster's node names by row, with "" for an unused row. Decisions share one
+roster until a node comes or goes. These structs are stored, so their fields may be added to but never changed.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from scheduler_core.cluster.arrays import Mask
+
+Roster = tuple[str, ...]
+
+KEPT_MISSES = 20
+KEPT_SCORES = 100
+
+
+class NodeReason(msgspec.Struct, frozen=True, gc=False):
+    plugin: str
+    reason: str
+    detail: str = ""
+
+
+class StoredRejection(msgspec.Struct, gc=False):
+    """One reason, and every node to which it applies."""
+
+    plugin: str
+    reason: str
+    count: int
+    packed_nodes: bytes
+
+    def nodes(self, roster: Roster) -> Mask:
+        return np.unpackbits(np.frombuffer(self.packed_nodes, np.uint8), count=len(roster)).astype(bool)
+
+
+class Miss(msgspec.Struct, gc=False):
+    node: str
+    failed: list[NodeReason]
+
+
+class PluginScore(NamedTuple):
+    plugin: str
+    weight: int
+    raw: int
+    weighted: int
+
+
+class RankedNode(NamedTuple):
+    node: str
+    total: int
+    scores: list[PluginScore]
+
+
+class Ranking(msgspec.Struct):
+    """The best nodes, the chosen one first."""
+
+    weights: dict[str, int]
+    table: bytes  # Little-endian int32: the rows, then each plugin's raw and normalised scores.
+
+    def nodes(self, roster: Roster) -> list[RankedNode]:
+        ranked = []
+        for row, *values in np.frombuffer(self.table, "<i4").reshape(1 + 2 * len(self.weights), -1).T.tolist():
+            scores = [
+                PluginScore(plugin, weight, raw, normalised * weight)
+                for (plugin, weight), raw, normalised in zip(
+                    self.weights.items(), values[::2], values[1::2], strict=True
+                )
+            ]
+            ranked.append(RankedNode(roster[row], sum(score.weighted for score in scores), scores))
+        return ranked[:1] + sorted(ranked[1:], key=lambda node: (-node.total, node.node))
+
+
+class Victim(msgspec.Struct):
+    namespace: str
+    name: str
+    uid: str
+    priority: int
+    broken_budgets: list[str] = []
+
+
+class Preemption(msgspec.Struct):
+    node: str
+    victims: list[Victim]
+    candidates: int
+    why: str  # What set this node above the other candidates.
+
+
+class Evidence(msgspec.Struct, omit_defaults=True):
+    nodes: int
+    feasible: int
+    refusals: list[StoredRejection] = []
+    misses: list[Miss] = []  # Nearest first, and only where no node fits.
+    ranking: Ranking | None = None
+    preemption: Preemption | None = None
+    pod_at_fault: bool = False  # No choice of node could help, as when a claim is missing.
+    only_berth_refuses: bool = False  # An autoscaler thinks that the pod fits, and will add no node for it.

@@ -1,0 +1,120 @@
+"""Turns the journal into a report."""
+
+from copy import copy
+from itertools import chain, islice
+from typing import TypeVar
+
+from scheduler_core.cluster.groups import members_of
+from scheduler_core.cluster.health import NodeState
+from scheduler_core.cluster.selector_index import selector_labels
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.queue.scheduling_queue import Place
+from scheduler_core.engine.reporting.reports import NodeReport, PodReport, PodState, Report, Totals
+from scheduler_core.engine.status.limiter import limiter_state
+from scheduler_core.objects.groups import Service
+from scheduler_core.objects.pod import Pod
+
+T = TypeVar("T")
+
+# A report is made on the loop's thread, which must not stop for long.
+MOST_PER_REPORT = 2000
+
+
+class Reporter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._fresh_start = False
+
+    def start_afresh(self) -> None:
+        cluster, journal = self._context.cluster, self._context.journal
+        self._fresh_start = True
+        journal.pods = dict.fromkeys([*(pod.uid for pod in cluster.pending_pods()), *cluster.pods])
+        journal.services = set(cluster.store[Service])
+        cluster.changed_nodes = set(cluster.nodes.row_of)
+
+    def note_service(self, key: str, new: Service | None) -> None:
+        """A pod's report names its Services, so it is due again when one of them comes, goes or selects others."""
+        cluster, journal = self._context.cluster, self._context.journal
+        old = cluster.store[Service].get(key)
+        if not self._context.leading or (old and new and old.spec == new.spec):
+            return
+        journal.services.add(key)
+        for selector in (members_of(service) for service in (old, new) if service and service.spec.selector):
+            placed = (placement.pod for placement in cluster.placed.pod_counts.select(selector))
+            waiting = (entry.pod for entry in self._context.queue.waiting.values())
+            for pod in chain(placed, (pod for pod in waiting if selector.matches(selector_labels(pod)))):
+                journal.pod_changed(pod.uid)
+
+    def report(self) -> Report:
+        """A former leader still reports the decisions that it made, and leaves the mirror to its successor."""
+        context = self._context
+        cluster, journal = context.cluster, context.journal
+        report = Report(at=cluster.now, fresh_start=self._fresh_start, totals=journal.totals)
+        self._fresh_start, journal.totals = False, Totals()
+        report.decisions = [journal.decisions.popleft() for _ in range(min(len(journal.decisions), MOST_PER_REPORT))]
+        if not context.leading:
+            for changes in (journal.ledger, journal.pods, journal.services, cluster.changed_nodes):
+                changes.clear()
+        report.ledger = [copy(entry) for entry in _take(journal.ledger).values()]
+        for uid in _take(journal.pods):
+            if pod := cluster.pods.get(uid):
+                report.pods.append(self._pod(pod))
+            else:
+                report.removed_pods.append(uid)
+        for name in _take_any(cluster.changed_nodes):
+            if (row := cluster.nodes.row_of.get(name)) is None:
+                report.forgotten_nodes.append(name)
+            else:
+                report.nodes.append(self._node(name, row))
+        for key in _take_any(journal.services):
+            if service := cluster.store[Service].get(key):
+                report.services.append(service)
+            else:
+                report.removed_services.append(key)
+        left = journal.decisions, journal.ledger, journal.pods, journal.services, cluster.changed_nodes
+        report.caught_up = not any(left)
+        report.limiters = [limiter_state(profile, cluster) for profile in context.policy.profiles.values()]
+        report.queue_lengths = {place.value: context.queue.lengths[place] for place in Place if place != Place.TAKEN}
+        return report
+
+    def _pod(self, pod: Pod) -> PodReport:
+        cluster = self._context.cluster
+        services = tuple(service.name for service in cluster.groups.services_of(pod))
+        node = pod.spec.node_name or cluster.reserved.get(pod.uid, "")
+        if entry := self._context.queue.waiting.get(pod.uid):
+            return PodReport(pod, entry.state, node, services, entry.cause, entry.message)
+        state, cause, message = _state_of_unqueued(pod)
+        return PodReport(pod, state, node, services, cause, message)
+
+    def _node(self, name: str, row: int) -> NodeReport:
+        cluster = self._context.cluster
+        health, idle_since = cluster.states.health[row], cluster.states.idle_since.get(row)
+        until = None if idle_since is None else idle_since + self._context.forget_after
+        dormant = until is not None and until <= cluster.now and health.state != NodeState.GONE
+        return NodeReport(name, cluster.nodes.objects[row], health, cluster.usage.requested_on(row), until, dormant)
+
+
+def _state_of_unqueued(pod: Pod) -> tuple[PodState, str, str]:
+    status = pod.status
+    containers = status.init_container_statuses + status.container_statuses
+    if pod.deleting:
+        return PodState.TERMINATING, "", ""
+    if pod.pending:
+        said = pod.scheduled_condition
+        return PodState.OTHER_SCHEDULER, pod.spec.scheduler_name, said.message if said else ""
+    if status.phase == "Failed" and status.reason and not containers and pod.spec.node_name:
+        return PodState.NOT_STARTED, status.reason, status.message  # The kubelet turned it away.
+    if pod.finished:
+        return PodState.FINISHED, status.reason, status.message
+    if status.phase == "Pending":
+        reasons = (each.state.waiting.reason for each in containers if each.state and each.state.waiting)
+        return PodState.NOT_STARTED, status.reason or next(reasons, ""), status.message
+    return PodState.RUNNING, "", ""
+
+
+def _take(entries: dict[str, T]) -> dict[str, T]:
+    return {key: entries.pop(key) for key in list(islice(entries, MOST_PER_REPORT))}
+
+
+def _take_any(names: set[str]) -> list[str]:
+    return [names.pop() for _ in range(min(len(names), MOST_PER_REPORT))]

@@ -1,0 +1,1 @@
+"""Making room for a pod by evicting pods of lower priority."""

@@ -1,0 +1,143 @@
+"""What one cycle found, and the ways to read it. Nothing is put into words until someone asks."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.cluster.arrays import Column, Mask, Rows
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.reporting.evidence import NodeReason
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter, histogram, one_for_each_reason, reason_counts
+from scheduler_core.engine.scheduling.narrowing import Narrowing, narrow
+from scheduler_core.engine.scheduling.nearest_misses import nearest_rows
+from scheduler_core.objects.pod import Pod
+
+NO_NODES = "no nodes available to schedule pods"
+
+
+class Scored(NamedTuple):
+    plugin: str
+    weight: int
+    raw: Column | int
+    normalised: Column | int
+
+
+@dataclass(slots=True)
+class Verdict:
+    pod: Pod
+    cluster: Cluster
+    failed: list[FailedFilter]
+    feasible: Mask
+    rows: Rows  # The feasible ones. Scores and totals are in this order.
+    scored: list[Scored]
+    totals: Column = field(init=False)  # Without the scores that all nodes share, which rank none.
+    best: Rows = field(init=False)  # Positions of the highest total.
+    chosen_row: int | None = field(init=False, default=None)
+    _narrowing: Narrowing | None = field(init=False, default=None)
+    _hopeless: Mask | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self.totals = np.zeros(len(self.rows), np.int64)
+        for _, weight, _, normalised in self.scored:
+            if not isinstance(normalised, int):
+                self.totals += normalised if weight == 1 else weight * normalised
+        if len(self.rows) > 1:
+            self.best = (self.totals == self.totals[self.totals.argmax()]).nonzero()[0]
+            self.chosen_row = self._choose()
+        else:
+            self.best = np.arange(len(self.rows))
+            self.chosen_row = self.rows.item() if len(self.rows) else None
+
+    def _choose(self) -> int:
+        nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
+        if nominated is not None and self.feasible[nominated]:
+            return nominated  # Pods were evicted to make this room.
+        # As even as kube-scheduler's dice, and the same every time, so that a what-if foretells the real thing.
+        return int(self.rows[self.best[zlib.crc32(self.pod.key.encode()) % len(self.best)]])
+
+    @property
+    def fits(self) -> bool:
+        return self.chosen_row is not None
+
+    @property
+    def chosen(self) -> str | None:
+        return None if self.chosen_row is None else self.cluster.nodes.names[self.chosen_row]
+
+    @property
+    def pod_fault(self) -> str:
+        """Why the pod can go nowhere, whatever the node."""
+        return next((failure.rejection.reason for failure in self.failed if failure.rejection.whole_pod), "")
+
+    @property
+    def message(self) -> str:
+        """For a refused pod, kube-scheduler's first sentence."""
+        if not (total := self.cluster.nodes.count):
+            return NO_NODES
+        reasons = self.pod_fault or histogram(reason_counts(self.failed))
+        return f"{len(self.rows)}/{total} nodes are available" + (f": {reasons}." if reasons else ".")
+
+    @property
+    def narrowing(self) -> Narrowing:
+        if self._narrowing is None:
+            self._narrowing = narrow(self.pod, self.cluster, self.failed)
+        return self._narrowing
+
+    @property
+    def cause(self) -> str:
+        """The one reason that best sums up a refusal."""
+        if self.fits:
+            return ""
+        if not self.cluster.nodes.count:
+            return NO_NODES
+        return self.pod_fault or self.narrowing.main_obstacle.rejection.reason
+
+    def failures(self, row: int) -> list[NodeReason]:
+        found = []
+        for plugin, rejection, nodes, _ in self.failed:
+            if nodes[row]:
+                found.append(NodeReason(plugin.name, rejection.reason, rejection.detail(row)))
+        return one_for_each_reason(found) if len(found) > 1 else found
+
+    def nearest_misses(self, limit: int) -> list[int]:
+        refused = self.cluster.nodes.present & ~self.feasible
+        return nearest_rows(self.failed, refused, self.narrowing.meant_for, limit)
+
+    def scores(self, row: int) -> dict[str, int]:
+        """Normalised and weighted. A node that does not fit has none."""
+        if not self.feasible[row]:
+            return {}
+        position = self.rows.searchsorted(row)
+        return {
+            plugin: weight * (normalised if isinstance(normalised, int) else int(normalised[position]))
+            for plugin, weight, _, normalised in self.scored
+        }
+
+    @property
+    def hopeless(self) -> Mask:
+        """The nodes where no eviction could make the pod fit."""
+        if self._hopeless is None:
+            self._hopeless = self._beyond_eviction(self.failed)
+        return self._hopeless
+
+    def _beyond_eviction(self, failed: Iterable[FailedFilter]) -> Mask:
+        nodes = self.cluster.nodes.none()
+        for failure in failed:
+            nodes |= failure.beyond_eviction
+        return nodes
+
+    @property
+    def retry_on(self) -> Change:
+        """The changes after which the pod might fit."""
+        changes = Change.NODE_ADDED
+        for failure in self.failed:
+            changes |= failure.plugin.retry_on
+        local = [failure for failure in self.failed if not failure.plugin.spans_nodes(self.pod, self.cluster)]
+        barred = self.hopeless if len(local) == len(self.failed) else self._beyond_eviction(local)
+        if np.count_nonzero(barred) == self.cluster.nodes.count:
+            # Pods come and go all day, and none of them can matter to this one.
+            return changes & ~(Change.POD_ADDED | Change.POD_REMOVED)
+        return changes | Change.POD_REMOVED if self.cluster.nominated else changes

@@ -1,0 +1,1 @@
+"""Writing the status of pods that wait."""

@@ -1,0 +1,209 @@
+import pytest
+
+from berth.explain.gaps import COMPLETE_DUMP
+from scheduler_core.objects.affinity import REQUIRED
+from tests.builders import GPU, manifest, named, node, node_affinity, owned_by, pod
+
+TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+CLUSTER = [
+    node("a", {"disk": "ssd"}),
+    node("b", {"disk": "hdd"}, allocatable={"cpu": 8, "memory": "4Gi"}),
+    node("batch", {"pool": "batch"}, allocatable={"cpu": 64}, taints=[TAINT]),
+    node("gpu", allocatable={GPU: 1}),
+    node("gpu-restarted", allocatable={GPU: 0}),
+    pod("on-a", on="a", requests={"cpu": 2.8}),
+    pod("on-gpu", on="gpu", requests={"cpu": 4, GPU: 1}),
+    pod("on-gpu-restarted", on="gpu-restarted", requests={GPU: 1}),
+]
+
+
+def mounting(claim):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
+
+
+@pytest.fixture
+def text(explain):
+    def run(manifests, *arguments):
+        status, out, err = explain(manifests, *arguments)
+        assert (status, err) == (0, "")
+        return out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("spec", "lead", "obstacles"),
+    [
+        (
+            {"requests": {"cpu": 3}, "nodeSelector": {"disk": "ssd"}},
+            " On a, the one node that it selects:",
+            ["Insufficient cpu: needs 3 cpu; the most free is 1.2, on a"],
+        ),
+        (
+            {"requests": {"cpu": 9}},
+            " On the 3 nodes that admit it:",
+            ["Insufficient cpu: needs 9 cpu; the most free is 8, on b; even empty, the largest of them has 8"],
+        ),
+        (
+            {"requests": {"cpu": 2, "memory": "8Gi"}},
+            " On the 3 nodes that admit it:",
+            [
+                "Insufficient cpu on 2 nodes: needs 2 cpu; the most free is 1.2, on a",
+                "Insufficient memory on 1 node: needs 8Gi memory; the most free is 4Gi, on b; even empty, the largest "
+                "of them has 4Gi",
+            ],
+        ),
+        (
+            {"nodeSelector": {"pool": "batch"}},
+            " On batch, the one node that it selects:",
+            ["Taint not tolerated: does not tolerate dedicated=batch:NoSchedule"],
+        ),
+        (
+            {"affinity": node_affinity(named("a")), "nodeSelector": {"disk": "hdd"}},
+            " On a, the one node that it is pinned to:",
+            ["Node selector or affinity not matched: wants disk=hdd, node has ssd"],
+        ),
+        (
+            {"nodeSelector": {"disk": "sdd"}},
+            "",
+            ["Node selector or affinity not matched: no node matches disk=sdd; nodes have 'hdd', 'ssd'"],
+        ),
+        (
+            {"requests": {GPU: 1}},
+            " On gpu, the one node that has nvidia.com/gpu and that admits it:",
+            [
+                "Insufficient nvidia.com/gpu: needs 1 nvidia.com/gpu; none is free",
+                "Node is out of sync, which rules out 1 more: Its pods request 1 nvidia.com/gpu where it reports 0",
+            ],
+        ),
+        (
+            {"requests": {"example.com/fpga": 1}},
+            "",
+            ["Insufficient example.com/fpga: needs 1 example.com/fpga; none is offered"],
+        ),
+        (
+            {"volumes": mounting("data")},
+            " No choice of node can help:",
+            ['persistentvolumeclaim "data" not found: there is no claim default/data'],
+        ),
+    ],
+)
+def test_it_leads_with_the_answer(text, spec, lead, obstacles):
+    answer = text([*CLUSTER, pod("web", **spec)]).split("\n\n")[0]
+    assert answer.split("\n  ") == [f"default/web fits on none of 5 nodes.{lead}", *obstacles]
+
+
+def test_it_groups_nodes_by_cause_and_lists_the_nearest_misses(text):
+    causes, misses = text([*CLUSTER, pod("web", requests={"cpu": 2, "memory": "8Gi"})]).split("\n\n")[1:3]
+    assert causes.splitlines()[:2] == [
+        "  Nodes  Only this  Cause",
+        "      2          2  Insufficient cpu: needs 2 cpu; the most free is 1.2, on a",
+    ]
+    assert misses.splitlines()[:2] == ["  Nearest misses", "    a    Insufficient cpu: needs 2, 1.2 of 4 free"]
+
+
+def test_a_pod_that_fits_gets_the_best_nodes_with_scores_that_add_up(text):
+    answer, scores = text([*CLUSTER, pod("web")]).split("\n\n")[:2]
+    heading, total, *plugins = (line.split() for line in scores.splitlines())
+    assert (answer, heading) == ("default/web fits on 2 of 5 nodes, best on b.", ["Best", "nodes", "b", "a"])
+    assert [int(number) for number in total[1:]] == [sum(int(row[at]) for row in plugins) for at in (1, 2)]
+
+
+def test_a_placed_pod_is_judged_without_itself(text):
+    out = text(CLUSTER, "--pod", "on-a")
+    assert out.startswith("default/on-a is on a. Judged afresh, it fits on 2 of 5 nodes.")
+    assert "Its own node ranks 2 of 2." in out
+
+
+SAID = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "0/9 nodes. preemption: none."}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "remark"),
+    [
+        ({"schedulerName": "default-scheduler"}, "It waits for default-scheduler, so it is judged as stock"),
+        ({"schedulerName": "volcano", "meta": {"uid": "1"}}, "Is one named volcano running?"),
+        ({"schedulingGates": [{"name": "quota"}]}, "is held by its scheduling gates: quota. Otherwise it fits on 2"),
+        ({"status": SAID}, "Its scheduler last said: 0/9 nodes.\n"),
+        ({"status": {"nominatedNodeName": "a"}}, "It is nominated to a"),
+        (
+            {"priority": 5, "requests": {"cpu": 3}, "nodeSelector": {"disk": "ssd"}, "preemptionPolicy": "Never"},
+            "make room on a by evicting default/on-a (priority 0), but its preemptionPolicy is Never.",
+        ),
+    ],
+)
+def test_remarks(text, spec, remark):
+    assert remark in text([*CLUSTER, pod("web", **spec)])
+
+
+def test_it_says_when_replicas_fit_alone_but_not_together(text):
+    spec = {"replicas": 20, "template": pod("ignored", requests={"cpu": 1})}
+    out = text([*CLUSTER, {"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}])
+    assert out.startswith("default/web (from the template of a Deployment) fits on 2")
+    assert "room for at most 9 of the 20." in out
+
+
+def test_a_workload_with_pods_is_judged_only_on_request(text):
+    job = {"kind": "Job", "metadata": {"name": "web"}, "spec": {"template": pod("ignored", requests={"cpu": 99})}}
+    manifests = [*CLUSTER, job, pod("web-1", on="b", meta=owned_by("Job", "web"))]
+    assert "not judged by its template: default/web. For that, use --pod default/web." in text(manifests)
+    assert text(manifests, "--pod=default/web").startswith("default/web (from the template of a Job) fits on none")
+
+
+def test_nothing_pending(text):
+    assert text(CLUSTER) == "No pod is pending, among 3 pods and 5 nodes.\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"),
+    [
+        ("ReplicaSet", lambda n: {}),
+        ("StatefulSet", lambda n: {"volumes": mounting(f"data-web-{n}")}),
+        ("DaemonSet", lambda n: {"affinity": node_affinity(named(f"n{n}"))}),
+    ],
+)
+def test_replicas_are_folded_and_nodes_are_summed_up(text, kind, own):
+    nodes = [node(f"n{n}", allocatable={"cpu": f"{1000 + n}m"}) for n in range(300)]
+    pods = [pod(f"web-{n}", requests={"cpu": 6}, meta=owned_by(kind, "web"), **own(n)) for n in range(300)]
+    out = text([*nodes, *pods])
+    assert out.startswith("default/web-0 (and 299 more like it) fits on none of 300 nodes.")
+    assert len(out.splitlines()) < 25
+
+
+def test_many_unlike_pods_get_a_line_each_up_to_a_limit(text):
+    out = text([*CLUSTER, *(pod(f"p{n:03}", requests={"cpu": 100 + n}) for n in range(150))])
+    tally, overview = out.split("\n\n")[:2]
+    assert tally == "150 pods judged against 5 nodes: 150 can go nowhere, 0 would fit."
+    assert overview.splitlines()[1].startswith("   1  default/p000  Insufficient cpu: needs 100 cpu")
+    assert overview.splitlines()[101:] == ["And 50 more pods, which --output json lists."]
+    assert out.count("Nearest misses") == 10
+
+
+BY_TEAM = {"podAffinity": {REQUIRED: [{"topologyKey": "z", "namespaceSelector": {"matchLabels": {"team": "a"}}}]}}
+MOUNTS = pod("web", volumes=mounting("data"))
+
+
+@pytest.mark.parametrize(
+    ("manifests", "gap"),
+    [
+        ([pod("web")], "The input has no nodes."),
+        ([node("a"), pod("web")], "every node looks empty."),
+        ([*CLUSTER, pod("lost", on="z")], "Pods are on nodes that the input does not have: z."),
+        ([*CLUSTER, MOUNTS], "no persistentvolumeclaims, and default/web mounts the claim data."),
+        ([*CLUSTER, MOUNTS, manifest("PersistentVolumeClaim", "data")], "no storageclasses"),
+        (
+            [*CLUSTER, MOUNTS, manifest("PersistentVolumeClaim", "data", spec={"volumeName": "v"})],
+            "no persistentvolumes",
+        ),
+        ([*CLUSTER, pod("web", affinity=BY_TEAM)], "no namespaces"),
+        ([*CLUSTER, pod("web", priorityClassName="high")], "no PriorityClass high"),
+    ],
+)
+def test_it_says_what_the_input_lacks(explain, text, manifests, gap):
+    for said in (text(manifests), explain(manifests, "--output=json")[2]):
+        assert gap in said
+        assert said.endswith(f"{COMPLETE_DUMP}\n")
+
+
+def test_a_claim_that_is_missing_among_others_is_no_gap(text):
+    assert "incomplete" not in text([*CLUSTER, MOUNTS, manifest("PersistentVolumeClaim", "other")])

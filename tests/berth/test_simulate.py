@@ -1,0 +1,99 @@
+"""`berth simulate`, and the fixes in `berth explain`."""
+
+import json
+
+import pytest
+
+from berth.cli import main
+from scheduler_core.objects.node import ZONE
+from tests.advising import deployment, event, member
+from tests.builders import node, pod, service
+from tests.patching import patched
+
+CLUSTER = [
+    node("a", {ZONE: "a"}),
+    node("b", {ZONE: "b"}),
+    node("spare", {ZONE: "b"}, allocatable={"cpu": "8"}, unschedulable=True),
+    service("web", {"app": "web"}),
+    *(member("web", index, "1500m", on="ab"[index % 2]) for index in range(3)),
+]
+
+
+@pytest.fixture
+def berth(tmp_path, capsys, monkeypatch):
+    """Runs a command on manifests, and returns what it printed."""
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")  # So that what `main` sets is undone.
+
+    def run(command, manifests, *flags, status=0):
+        (dump := tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": manifests}))
+        assert main([command, str(dump), *flags]) == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if "-ojson" in flags else printed.err if status else printed.out
+
+    return run
+
+
+def test_the_text_leads_with_the_answer(berth):
+    lines = [" ".join(line.split()) for line in berth("simulate", CLUSTER, "--lose-zone", "a").splitlines()]
+
+    assert lines[0] == "1 of 2 pods that would need a node would stay pending."
+    assert {"Deployment default/web 1 Displaced b", "default/web a: 2, b: 1 b: 2"} <= set(lines)
+
+
+def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path):
+    (manifest := tmp_path / "api.json").write_text(json.dumps(deployment("api", 1, "500m")))
+    flags = "--drain=a", "--add-nodes=a=2", "--scale=default/web=4", f"--apply={manifest}", "--fit=api", "-ojson"
+
+    answer = berth("simulate", CLUSTER, *flags)
+
+    assert list(answer) == ["placed", "pending", "lost", "preempted", "spread", "room", "notes"]
+    assert " ".join(answer["placed"][0]) == "namespace name workload origin from_node node cause message"
+    assert sorted(fate["origin"] for fate in answer["placed"]) == ["displaced", "displaced", "new", "new"]
+    assert answer["room"]["more"] == 11
+
+
+def test_the_backlog_is_ranked(berth):
+    waiting = [member("big", index, "3") for index in range(5)]
+
+    assert berth("simulate", CLUSTER + waiting, "--backlog").startswith("Uncordon spare: places 2 of 5\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ([], "Name a change"),
+        (["--scale=web"], "is not a name and a number"),
+        (["--add-nodes=a=-1"], "is not a name and a number"),
+        (["--drain=a,spar"], "Did you mean spare?"),
+        (["--backlog", "--drain=a"], "takes none"),
+        (["-", "--apply=-"], "not both"),
+    ],
+)
+def test_bad_input_is_named(berth, flags, words):
+    assert words in berth("simulate", CLUSTER, *flags, status=2)
+
+
+@pytest.mark.parametrize(
+    "subject", [pod("big", requests={"cpu": "6"}), deployment("big", 2, "6")], ids=["pod", "template"]
+)
+def test_explains_fixes_name_an_object_of_the_dump_and_make_the_pod_fit(berth, subject):
+    [explained] = berth("explain", [*CLUSTER, subject], "-ojson")["pods"]
+
+    assert [fix["changes"][0]["kind"] for fix in explained["fixes"]] == ["Node", subject["kind"], "Node"]
+    for fix in explained["fixes"]:
+        [again] = berth("explain", patched([*CLUSTER, subject], fix["changes"]), "-ojson")["pods"]
+        assert ([one["name"] for one in again["nodes"] if not one["failed"]], again["fixes"]) == (fix["nodes"], [])
+
+
+def test_explain_shows_what_the_autoscaler_last_said_of_this_pod_above_the_fixes(berth):
+    events = [
+        event("big", "NotTriggerScaleUp", "max node group size reached"),
+        event("big", "TriggeredScaleUp", "pool 1->2", at="2026-01-02T00:00:00Z"),
+        event("big", "Nominated", "of an earlier pod", at="2026-01-03T00:00:00Z", uid="gone"),
+        event("big", "Pulled", "not an autoscaler's", at="2026-01-03T00:00:00Z"),
+        event("big", "Nominated", "unreadable", at="yesterday"),
+    ]
+
+    text = berth("explain", [*CLUSTER, pod("big", requests={"cpu": "6"}), *events])
+
+    assert text.index("Its autoscaler said (TriggeredScaleUp): pool 1->2") < text.index("1. Uncordon spare.")
