@@ -7,8 +7,8 @@ import urllib3
 
 CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
-    *("PriorityClass", "ClusterRole", "ClusterRoleBinding"),
-    *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+    *("PriorityClass", "ClusterRole", "ClusterRoleBinding", "RuntimeClass", "CustomResourceDefinition"),
+    *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingWebhookConfiguration"),
 }
 
 
@@ -44,6 +44,17 @@ class ApiClient:
         if response.status >= 300:
             raise Refused(response.status, f"{method} {path}: {response.data.decode()}")
         return response.json() if response.data.startswith(b"{") else response.data
+
+    def watch(self, path):
+        """Yields `(type, object)`, first for what exists and then for each change, until the server ends the watch."""
+        headers = {"Authorization": f"Bearer {self._token}"}
+        url = f"{self.server}{path}{'&' if '?' in path else '?'}watch=true"
+        response = self._pool.request("GET", url, headers=headers, preload_content=False, timeout=None)
+        unfinished = b""
+        for chunk in response.read_chunked():
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            for event in map(json.loads, lines):
+                yield event["type"], event["object"]
 
     def create(self, manifest):
         """With its status, which the server drops from a new object of most kinds."""

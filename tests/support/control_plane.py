@@ -14,8 +14,6 @@ from tests.support.processes import Process, free_port
 from tests.support.programs import program
 
 USER = "berth"  # May do anything. Unlike the tests' own requests, its requests are in `calls`.
-# Each would wait for a controller.
-IDLE_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
 EMPTIED = [
     "/api/v1/nodes",
     "/apis/events.k8s.io/v1/namespaces/default/events",
@@ -35,6 +33,9 @@ class Call(NamedTuple):
 
 class ControlPlane(ApiClient):
     """`kubeconfig` is for the scheduler under test."""
+
+    # Each would wait for a controller.
+    disabled_admission = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
 
     def __init__(self, folder, etcd_flags=None):
         self._etcd_flags = etcd_flags or {}
@@ -119,7 +120,7 @@ class ControlPlane(ApiClient):
             "service-account-key-file": self.key,
             "service-account-signing-key-file": self.key,
             "service-cluster-ip-range": "10.0.0.0/16",
-            "disable-admission-plugins": IDLE_ADMISSION,
+            "disable-admission-plugins": self.disabled_admission,
             "audit-policy-file": self.folder / "audit.json",
             "audit-log-path": self._audit_log,
             "audit-log-maxsize": 10_000,

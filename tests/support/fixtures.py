@@ -8,6 +8,7 @@ import pytest
 from tests.live.load import Load
 from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
+from tests.support.full_cluster import FullCluster
 from tests.support.proxy import FaultProxy
 
 
@@ -22,6 +23,19 @@ def control_plane(shared_control_plane):
     """A real API server with nothing in it."""
     shared_control_plane.reset()
     return shared_control_plane
+
+
+@pytest.fixture(scope="module")
+def shared_full_cluster(tmp_path_factory):
+    with FullCluster(tmp_path_factory.mktemp("full-cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def full_cluster(shared_full_cluster):
+    """An empty cluster with Kubernetes' controllers and kube-scheduler, in which a bound pod starts."""
+    shared_full_cluster.reset()
+    return shared_full_cluster
 
 
 @pytest.fixture
