@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from berth.explain.inquiry import Inquiry, Subject
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.files.workloads import REVISION_HASH, workload_of
+from scheduler_core.objects.workloads import REVISION_HASH, workload_of
 
 
 @dataclass

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from berth.explain.inquiry import Inquiry
 from scheduler_core.advice.words import some
-from scheduler_core.files.dump import ADMISSION_KINDS
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
@@ -12,7 +11,7 @@ from scheduler_core.objects.storage import CSIDriver, PersistentVolume, StorageC
 from scheduler_core.plugins.claims import claims_of, waits_for_consumer
 from scheduler_core.plugins.volume_matching import NO_PROVISIONER
 
-_ALL_KINDS = {kind.__name__: kind for kind in KINDS} | ADMISSION_KINDS
+_ALL_KINDS = {kind.__name__: kind for kind in KINDS}
 COMPLETE_DUMP = f"kubectl get {','.join(kind.plural for kind in _ALL_KINDS.values())} --all-namespaces -o json"
 
 

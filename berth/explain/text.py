@@ -14,7 +14,7 @@ from berth.explain.remarks import remarks
 from dashboard.wording import plain
 from scheduler_core.advice.words import clipped, counted, some, table
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.files.workloads import workload_of
+from scheduler_core.objects.workloads import workload_of
 
 GROUPS_WITHOUT_OVERVIEW = 2
 GROUPS_IN_FULL = 10

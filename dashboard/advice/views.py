@@ -19,8 +19,8 @@ from scheduler_core.advice.what_if.digest import grouped, headline
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
 from scheduler_core.engine.reporting.reports import PodState
-from scheduler_core.files.workloads import TEMPLATE_HASH
 from scheduler_core.models import NodeRecord, PodRecord, Question
+from scheduler_core.objects.workloads import TEMPLATE_HASH
 from scheduler_core.worker.questions.asking import TIME_LIMITS, ask
 
 MOST_UNANSWERED = 3

@@ -10,10 +10,10 @@ from scheduler_core.advice.machines import is_daemon
 from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.advice.rehearsal import Simulation, WhyPending, serving
 from scheduler_core.advice.spread import SpreadChange, Spreads, spread_changes, spreads_of
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, MEMORY
+from scheduler_core.objects.workloads import workload_of
 from scheduler_core.policy.policy import Policy
 
 MOST_PLACED_AFRESH = 10_000

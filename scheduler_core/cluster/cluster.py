@@ -171,7 +171,7 @@ class Cluster:
 
     def _set_other(self, obj: Object, exists: bool) -> Change:
         old = self.store.set(obj, exists)
-        if isinstance(obj, PodDisruptionBudget):
+        if isinstance(obj, PodDisruptionBudget) or obj.optional:
             return Change.NONE
         if isinstance(obj, Namespace | Service | Controller):
             return Change.GROUPS if self.groups.update(obj, old, exists) else Change.NONE

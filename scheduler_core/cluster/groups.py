@@ -5,9 +5,10 @@ from functools import lru_cache
 from scheduler_core.cluster.selector_index import NOT_TERMINATING, SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.cluster.store import Store
 from scheduler_core.objects.base import Labels, Object
-from scheduler_core.objects.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
+from scheduler_core.objects.groups import Namespace, Service
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING, Selector, compile_selector
+from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 
 Controller = ReplicationController | ReplicaSet | StatefulSet
 
@@ -40,7 +41,7 @@ class Groups:
         if old is None or not exists:
             return True
         if isinstance(obj, Service | Controller) and isinstance(old, Service | Controller):
-            return obj.spec != old.spec
+            return obj.spec.selector != old.spec.selector
         return obj.labels != old.labels
 
     def services_of(self, pod: Pod) -> list[Service]:

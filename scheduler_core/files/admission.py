@@ -10,21 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.files import pod_defaults
-from scheduler_core.files.manifests import (
-    ClaimTemplate,
-    LimitRange,
-    ManifestSpec,
-    ManifestVolume,
-    PodManifest,
-    PriorityClass,
-    RuntimeClass,
-    StorageClassManifest,
-)
+from scheduler_core.files.manifests import PodManifest
+from scheduler_core.objects.admission import LimitRange, PriorityClass, RuntimeClass
 from scheduler_core.objects.base import Meta, Object, OwnerReference
 from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import ResourceList
-from scheduler_core.objects.storage import PersistentVolumeClaim, Phase, StorageMeta
+from scheduler_core.objects.storage import ClaimTemplate, PersistentVolumeClaim, Phase, StorageClass, StorageMeta
 
 _SYSTEM_CLASSES = (
     PriorityClass(metadata=Meta(name="system-cluster-critical"), value=SYSTEM_CRITICAL_PRIORITY),
@@ -52,10 +44,12 @@ class Admission:
                 case RuntimeClass():
                     self._runtimes[obj.name] = obj
                 case LimitRange():
-                    self._default_requests[obj.namespace] = obj.default_requests | self._default_requests[obj.namespace]
+                    for limit in (limit for limit in obj.spec.limits if limit.type == "Container"):
+                        own = limit.min | limit.max | limit.default | limit.default_request
+                        self._default_requests[obj.namespace] = own | self._default_requests[obj.namespace]
                 case PersistentVolumeClaim():
                     self._claims.add(obj.key)
-                case StorageClassManifest(is_default=True):
+                case StorageClass(is_default=True):
                     default_classes.append((-obj.created, obj.name))
         self._default_storage_class = min(default_classes)[1] if default_classes else None
         defaults = [one for one in self._priorities.values() if one.global_default]
@@ -65,7 +59,7 @@ class Admission:
         """Raises ValueError for a bad quantity."""
         meta, spec = manifest.metadata, manifest.spec
         # Without its node and its token volume, a pod's spec is its replicas' too, and is worked on once for all.
-        volumes = tuple(volume for volume in spec.volumes if volume != ManifestVolume(name=volume.name))
+        volumes = tuple(volume for volume in spec.volumes if volume.bears_on_scheduling or volume.empty_dir)
         shared = replace(spec, node_name="", volumes=volumes)
         labels = meta.labels if spec.affinity.pod_affinity or spec.affinity.pod_anti_affinity else {}
         key = msgspec.json.encode((shared, None if meta.uid else (meta.namespace, labels)))
@@ -75,7 +69,7 @@ class Admission:
             stored = self._stored[key] = self._store(shared, meta)
         return Pod(metadata=meta, spec=replace(stored, node_name=spec.node_name), status=manifest.status)
 
-    def _store(self, spec: ManifestSpec, meta: Meta) -> PodSpec:
+    def _store(self, spec: PodSpec, meta: Meta) -> PodSpec:
         new = not meta.uid
         spec = pod_defaults.with_requests_and_ports(spec, self._default_requests[meta.namespace] if new else {})
         if spec.priority:
@@ -86,7 +80,7 @@ class Admission:
             self._set_runtime(spec)
             spec.tolerations = pod_defaults.with_default_tolerations(spec.tolerations)
             spec.affinity = pod_defaults.with_label_keys(spec.affinity, meta.labels)
-        return msgspec.json.decode(msgspec.json.encode(spec), type=PodSpec)  # Drops what only manifests have.
+        return spec
 
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         meta, spec = claim.metadata, claim.spec
@@ -109,7 +103,7 @@ class Admission:
         claim = PersistentVolumeClaim(metadata=meta, spec=template.spec)
         return [] if claim.key in self._claims else [self.claim(claim)]
 
-    def ephemeral_claims(self, pod: Pod, spec: ManifestSpec) -> list[PersistentVolumeClaim]:
+    def ephemeral_claims(self, pod: Pod, spec: PodSpec) -> list[PersistentVolumeClaim]:
         claims = []
         for volume in spec.volumes:
             if volume.ephemeral and (template := volume.ephemeral.volume_claim_template):
@@ -125,7 +119,7 @@ class Admission:
                 metadata=Meta(name=name), value=spec.priority, preemption_policy=spec.preemption_policy
             )
 
-    def _set_priority(self, spec: ManifestSpec) -> None:
+    def _set_priority(self, spec: PodSpec) -> None:
         name = spec.priority_class_name
         if found := (self._priorities.get(name) if name else self._default_priority):
             spec.priority, spec.priority_class_name = found.value, found.name
@@ -134,7 +128,7 @@ class Admission:
         elif name:
             self.unknown.add(("PriorityClass", name))
 
-    def _set_runtime(self, spec: ManifestSpec) -> None:
+    def _set_runtime(self, spec: PodSpec) -> None:
         if runtime := self._runtimes.get(spec.runtime_class_name):
             spec.overhead = spec.overhead or runtime.overhead.pod_fixed
             spec.node_selector = runtime.scheduling.node_selector | spec.node_selector

@@ -29,11 +29,8 @@ from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeCla
 T = TypeVar("T", bound=Object)
 
 NAME_LABEL = "kubernetes.io/metadata.name"
-ADMISSION_KINDS: dict[str, type[Object]] = {
-    kind.__name__: kind for kind in (manifests.PriorityClass, manifests.RuntimeClass, manifests.LimitRange)
-}
 WATCHED_KINDS = {kind.__name__: kind for kind in KINDS}
-_APIS = {name: kind.api_version for name, kind in (WATCHED_KINDS | ADMISSION_KINDS).items()} | WORKLOAD_APIS
+_APIS = {name: kind.api_version for name, kind in WATCHED_KINDS.items()}
 _KNOWN = tuple(_APIS)
 
 
@@ -68,10 +65,8 @@ def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()
     entries = _entries_by_kind(files)
     events = autoscaler_events(entry.json for entry in entries.pop("Event", ()))
     objects = [obj for kind in WATCHED_KINDS if kind != "Pod" for obj in _latest(map(_stored, entries[kind]))]
-    rules = [obj for name, kind in ADMISSION_KINDS.items() for obj in _latest(_decode(e, kind) for e in entries[name])]
-    rules += _latest(_decode(entry, manifests.StorageClassManifest) for entry in entries["StorageClass"])
 
-    admission = Admission([*beside, *objects, *rules])
+    admission = Admission([*beside, *objects])
     objects = [admission.claim(obj) if type(obj) is PersistentVolumeClaim else obj for obj in objects]
     pods, claims = _pods(entries["Pod"], admission)
     objects += [*claims, *pods]

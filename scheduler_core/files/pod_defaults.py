@@ -2,24 +2,24 @@
 
 from msgspec.structs import replace
 
-from scheduler_core.files.manifests import ManifestContainer, ManifestResources, ManifestSpec
 from scheduler_core.objects.affinity import Affinity, PodAffinity, PodAffinityTerm
 from scheduler_core.objects.base import Labels
+from scheduler_core.objects.pod_parts import Container, PodSpec
 from scheduler_core.objects.quantity import CPU, MEMORY, ResourceList
 from scheduler_core.objects.requests import total_requests
 from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.taints import NOT_READY, UNREACHABLE, Toleration
 
 
-def with_requests_and_ports(spec: ManifestSpec, default_requests: ResourceList) -> ManifestSpec:
+def with_requests_and_ports(spec: PodSpec, default_requests: ResourceList) -> PodSpec:
     """Limits stand in for missing requests, and on the host's network every port is a host port."""
 
-    def complete(container: ManifestContainer) -> ManifestContainer:
+    def complete(container: Container) -> Container:
         given, ports = container.resources, container.ports
         if spec.host_network:
             ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in ports)
         requests = default_requests | given.limits | given.requests
-        return replace(container, ports=ports, resources=ManifestResources(requests=requests))
+        return replace(container, ports=ports, resources=replace(given, requests=requests))
 
     spec = replace(
         spec,
@@ -30,7 +30,7 @@ def with_requests_and_ports(spec: ManifestSpec, default_requests: ResourceList) 
         # The containers' own total comes before the pod's limit.
         total = total_requests(replace(spec, resources=None, overhead={}), None, {})
         summed = {name: f"{total[name]}{unit}" for name, unit in ((CPU, "m"), (MEMORY, "")) if name in total}
-        spec.resources = ManifestResources(requests=spec.resources.limits | summed | spec.resources.requests)
+        spec.resources = replace(spec.resources, requests=spec.resources.limits | summed | spec.resources.requests)
     return spec
 
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from scheduler_core.files.workloads import Workload, WorkloadRef, workload_of
+from scheduler_core.files.workloads import Workload
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.groups import ReplicaSet
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
+from scheduler_core.objects.workloads import ReplicaSet, WorkloadRef, workload_of
 
 
 def without_pods(workloads: list[Workload], objects: list[Object]) -> list[Workload]:

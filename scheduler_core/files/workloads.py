@@ -9,13 +9,21 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.files.admission import Admission
-from scheduler_core.files.manifests import ManifestSpec, ManifestVolume, PodManifest, WorkloadManifest
+from scheduler_core.files.manifests import PodManifest, WorkloadManifest
 from scheduler_core.objects.base import Labels, Meta, Object, OwnerReference
-from scheduler_core.objects.groups import ReplicaSet, SelectsBySelector, StatefulSet
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_parts import ClaimSource
+from scheduler_core.objects.pod_parts import ClaimSource, PodSpec, Volume
 from scheduler_core.objects.selectors import LabelSelector
 from scheduler_core.objects.taints import CORDON, NOT_READY, UNREACHABLE, Toleration
+from scheduler_core.objects.workloads import (
+    REVISION_HASH,
+    TEMPLATE_HASH,
+    ReplicaSet,
+    ReplicaSetSpec,
+    StatefulSet,
+    StatefulSetSpec,
+    WorkloadRef,
+)
 
 WORKLOAD_APIS = {
     "Deployment": "apps/v1",
@@ -24,8 +32,6 @@ WORKLOAD_APIS = {
     "Job": "batch/v1",
     "CronJob": "batch/v1",
 }
-TEMPLATE_HASH = "pod-template-hash"
-REVISION_HASH = "controller-revision-hash"
 
 _DAEMON_TOLERATIONS = (
     *(Toleration(key=taint.key, operator="Exists", effect="NoExecute") for taint in (NOT_READY, UNREACHABLE)),
@@ -36,26 +42,6 @@ _DAEMON_TOLERATIONS = (
     Toleration(key=CORDON.key, operator="Exists", effect="NoSchedule"),
 )
 _NO_NETWORK = Toleration(key="node.kubernetes.io/network-unavailable", operator="Exists", effect="NoSchedule")
-
-
-class WorkloadRef(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
-
-
-def workload_of(pod: Pod) -> WorkloadRef | None:
-    """What one edits to change the pod. A Deployment names each of its ReplicaSets after itself and the hash."""
-    owner = pod.controller
-    if owner is None:
-        return None
-    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return WorkloadRef("Deployment", pod.namespace, owner.name.removesuffix(suffix))
-    return WorkloadRef(owner.kind, pod.namespace, owner.name)
 
 
 def identity_labels(pod_name: str) -> Labels:
@@ -133,9 +119,9 @@ class Workload:
         if kind == "Deployment":
             kind, meta = "ReplicaSet", Meta(name=f"{meta.name}-{revision}", namespace=meta.namespace)
             selector = replace(selector, match_labels=selector.match_labels | {TEMPLATE_HASH: revision})
-            controllers.append(ReplicaSet(metadata=meta, spec=SelectsBySelector(selector=selector)))
+            controllers.append(ReplicaSet(metadata=meta, spec=ReplicaSetSpec(selector=selector)))
         elif kind == "StatefulSet":
-            controllers.append(StatefulSet(metadata=meta, spec=SelectsBySelector(selector=selector)))
+            controllers.append(StatefulSet(metadata=meta, spec=StatefulSetSpec(selector=selector)))
         api = WORKLOAD_APIS[self.kind]
         return OwnerReference(api_version=api, kind=kind, name=meta.name, uid=meta.uid, controller=True), controllers
 
@@ -150,14 +136,13 @@ class Workload:
                 return {REVISION_HASH: f"{name}-{revision}"} | identity_labels(pod_name)
         return {"job-name": name, "batch.kubernetes.io/job-name": name}
 
-    def _spec(self, pod_name: str) -> ManifestSpec:
+    def _spec(self, pod_name: str) -> PodSpec:
         spec = self.manifest.spec.template.spec
         if self.kind == "DaemonSet":
             added = _DAEMON_TOLERATIONS + ((_NO_NETWORK,) if spec.host_network else ())
             return replace(spec, tolerations=spec.tolerations + added)
         names = [claim.metadata.name for claim in self.manifest.spec.volume_claim_templates]
         claimed = [
-            ManifestVolume(name=name, persistent_volume_claim=ClaimSource(claim_name=f"{name}-{pod_name}"))
-            for name in names
+            Volume(name=name, persistent_volume_claim=ClaimSource(claim_name=f"{name}-{pod_name}")) for name in names
         ]
         return replace(spec, volumes=(*claimed, *(volume for volume in spec.volumes if volume.name not in names)))

@@ -1,7 +1,8 @@
 """What all objects have in common."""
 
 from datetime import datetime
-from typing import ClassVar, NamedTuple
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -24,12 +25,44 @@ class OwnerReference(Model, gc=False):
     controller: bool = False
 
 
+def annotation(name: str) -> Any:
+    """A field of `Annotations`. It is None where the object lacks the annotation."""
+    return msgspec.field(default=None, name=name)
+
+
+class Annotations(Value, frozen=True):
+    """The annotations that Berth decodes. Any other may hold a secret, as last-applied-configuration does."""
+
+    do_not_disrupt: str | None = annotation("karpenter.sh/do-not-disrupt")
+    safe_to_evict: str | None = annotation("cluster-autoscaler.kubernetes.io/safe-to-evict")
+    mirror: str | None = annotation("kubernetes.io/config.mirror")
+    deletion_cost: str | None = annotation("controller.kubernetes.io/pod-deletion-cost")
+    revision: str | None = annotation("deployment.kubernetes.io/revision")
+    restarted_at: str | None = annotation("kubectl.kubernetes.io/restartedAt")
+    helm_hook: str | None = annotation("helm.sh/hook")
+    helm_release: str | None = annotation("meta.helm.sh/release-name")
+    helm_release_namespace: str | None = annotation("meta.helm.sh/release-namespace")
+    argo_tracking_id: str | None = annotation("argocd.argoproj.io/tracking-id")
+    default_class: str | None = annotation("storageclass.kubernetes.io/is-default-class")
+    beta_default_class: str | None = annotation("storageclass.beta.kubernetes.io/is-default-class")
+
+
+NO_ANNOTATIONS = Annotations()
+
+
+@lru_cache(maxsize=1024)
+def shared_annotations(annotations: Annotations) -> Annotations:
+    """One instance for equal values. Most pods have annotations, and few have any that Berth decodes."""
+    return NO_ANNOTATIONS if annotations == NO_ANNOTATIONS else annotations
+
+
 class Meta(Model, gc=False):
     name: str
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
     labels: Labels = {}
+    annotations: Annotations = NO_ANNOTATIONS
     owner_references: tuple[OwnerReference, ...] = ()
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None

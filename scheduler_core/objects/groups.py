@@ -1,4 +1,4 @@
-"""Objects that gather pods: namespaces, Services, controllers and disruption budgets."""
+"""Objects that gather pods without making them: namespaces, Services and disruption budgets."""
 
 from datetime import datetime
 
@@ -6,6 +6,7 @@ import msgspec
 
 from scheduler_core.objects.base import Labels, Model, Object
 from scheduler_core.objects.selectors import LabelSelector
+from scheduler_core.objects.workloads import CountOrPercent
 
 
 class Namespace(Object):
@@ -13,48 +14,34 @@ class Namespace(Object):
     namespaced = False
 
 
-class SelectsByLabels(Model, gc=False):
+class ServiceSpec(Model, gc=False):
     selector: Labels = {}
-
-
-class SelectsBySelector(Model, gc=False):
-    selector: LabelSelector | None = None
 
 
 class Service(Object):
     plural = "services"
 
-    spec: SelectsByLabels = msgspec.field(default_factory=SelectsByLabels)
+    spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
 
 
-class ReplicationController(Object):
-    plural = "replicationcontrollers"
-
-    spec: SelectsByLabels = msgspec.field(default_factory=SelectsByLabels)
-
-
-class ReplicaSet(Object):
-    api_version = "apps/v1"
-    plural = "replicasets"
-
-    spec: SelectsBySelector = msgspec.field(default_factory=SelectsBySelector)
-
-
-class StatefulSet(Object):
-    api_version = "apps/v1"
-    plural = "statefulsets"
-
-    spec: SelectsBySelector = msgspec.field(default_factory=SelectsBySelector)
+class BudgetSpec(Model, gc=False):
+    selector: LabelSelector | None = None
+    min_available: CountOrPercent | None = None
+    max_unavailable: CountOrPercent | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
 
 class BudgetStatus(Model, gc=False):
     disruptions_allowed: int = 0
     disrupted_pods: dict[str, datetime | None] = {}
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
 
 
 class PodDisruptionBudget(Object):
     api_version = "policy/v1"
     plural = "poddisruptionbudgets"
 
-    spec: SelectsBySelector = msgspec.field(default_factory=SelectsBySelector)
+    spec: BudgetSpec = msgspec.field(default_factory=BudgetSpec)
     status: BudgetStatus = msgspec.field(default_factory=BudgetStatus)

@@ -6,7 +6,7 @@ registered. A plugin adds its own by listing them in `reads`.
 
 from collections.abc import Iterator
 
-from scheduler_core.objects import groups, storage
+from scheduler_core.objects import admission, groups, storage, workloads
 from scheduler_core.objects.base import GroupKind, Object
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -38,9 +38,9 @@ KINDS = KindRegistry(
     Pod,
     groups.Namespace,
     groups.Service,
-    groups.ReplicationController,
-    groups.ReplicaSet,
-    groups.StatefulSet,
+    workloads.ReplicationController,
+    workloads.ReplicaSet,
+    workloads.StatefulSet,
     groups.PodDisruptionBudget,
     storage.PersistentVolumeClaim,
     storage.PersistentVolume,
@@ -49,4 +49,14 @@ KINDS = KindRegistry(
     storage.CSIDriver,
     storage.CSIStorageCapacity,
     storage.VolumeAttachment,
+    # Scheduling needs none of the rest. Forecasts, fixes and explanations of workloads do.
+    workloads.Deployment,
+    workloads.DaemonSet,
+    workloads.Job,
+    workloads.CronJob,
+    admission.PriorityClass,
+    admission.RuntimeClass,
+    admission.ServiceAccount,
+    admission.LimitRange,
+    admission.ResourceQuota,
 )

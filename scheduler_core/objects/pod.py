@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.objects.base import Condition, Object, find_condition
+from scheduler_core.objects.base import NO_ANNOTATIONS, Condition, Object, find_condition, shared_annotations
 from scheduler_core.objects.pod_parts import PodSpec, PodStatus
 from scheduler_core.objects.quantity import Amounts
 from scheduler_core.objects.shape import Shape, shape_of
@@ -31,6 +31,8 @@ class Pod(Object, dict=True):
         # Replicas share the parts of one spec, which is what lets 150,000 pods fit in memory.
         shared, node_name = self.shape.spec, self.spec.node_name
         self.spec = replace(shared, node_name=node_name) if node_name else shared
+        if self.metadata.annotations is not NO_ANNOTATIONS:
+            self.metadata.annotations = shared_annotations(self.metadata.annotations)
 
     @cached_property
     def shape(self) -> Shape:
@@ -68,6 +70,12 @@ class Pod(Object, dict=True):
         """Whether it is a DaemonSet's or system-critical, and so may be what repairs a node."""
         owner = self.controller
         return self.priority >= SYSTEM_CRITICAL_PRIORITY or (owner is not None and owner.kind == "DaemonSet")
+
+    @property
+    def is_static(self) -> bool:
+        """Whether a kubelet runs it from a file, so that this object only mirrors it."""
+        owner = self.controller
+        return self.metadata.annotations.mirror is not None or (owner is not None and owner.kind == "Node")
 
     @property
     def claims(self) -> list[ClaimUse]:

@@ -9,6 +9,7 @@ from scheduler_core.objects.affinity import Affinity, SpreadConstraint
 from scheduler_core.objects.base import Condition, Labels, Model
 from scheduler_core.objects.disks import DiskSource
 from scheduler_core.objects.quantity import ResourceList
+from scheduler_core.objects.storage import ClaimTemplate, Requests
 from scheduler_core.objects.taints import Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -22,6 +23,7 @@ class Named(Model, gc=False):
 
 class Resources(Model, gc=False):
     requests: ResourceList = {}
+    limits: ResourceList = {}
 
 
 class Port(Model, gc=False):
@@ -49,17 +51,22 @@ class ClaimSource(Model, gc=False):
 
 
 class EphemeralSource(Model, gc=False):
-    """Its claim is named after the pod and the volume, so nothing else is needed."""
+    volume_claim_template: ClaimTemplate | None = None
+
+
+class EmptyDirSource(Model, gc=False):
+    medium: str = ""
 
 
 class Volume(DiskSource, kw_only=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    empty_dir: EmptyDirSource | None = None
 
     @property
     def bears_on_scheduling(self) -> bool:
-        return self != Volume(name=self.name)
+        return self != Volume(name=self.name, empty_dir=self.empty_dir)
 
 
 class PodSpec(Model, gc=False):
@@ -79,6 +86,14 @@ class PodSpec(Model, gc=False):
     volumes: tuple[Volume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    # Only admission, the controllers and advice read the rest.
+    host_network: bool = False
+    os: Named | None = None
+    runtime_class_name: str = ""
+    service_account_name: str = ""
+    active_deadline_seconds: int | None = None
+    # Berth's own field: a Pod keeps only the volumes that bear on scheduling, and names its emptyDir volumes here.
+    empty_dirs: tuple[str, ...] = ()
 
 
 class ContainerWaiting(Model, gc=False):
@@ -92,7 +107,7 @@ class ContainerState(Model, gc=False):
 class ContainerStatus(Model, gc=False):
     name: str = ""
     state: ContainerState | None = None
-    resources: Resources | None = None
+    resources: Requests | None = None
     allocated_resources: ResourceList = {}
 
 

@@ -50,7 +50,9 @@ _shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
 def shape_of(spec: PodSpec, status: PodStatus) -> Shape:
     if spec.node_name or spec.volumes:
         # Every pod has a token volume with a name of its own, which would make every pod a shape of its own.
-        spec = replace(spec, node_name="", volumes=tuple(v for v in spec.volumes if v.bears_on_scheduling))
+        volumes = tuple(volume for volume in spec.volumes if volume.bears_on_scheduling)
+        empty_dirs = spec.empty_dirs or tuple(volume.name for volume in spec.volumes if volume.empty_dir is not None)
+        spec = replace(spec, node_name="", volumes=volumes, empty_dirs=empty_dirs)
     granted = Granted.of(status)
     key = msgspec.json.encode((spec, granted))
     if (shape := _shapes.get(key)) is None:

@@ -2,9 +2,8 @@
 
 import msgspec
 
-from scheduler_core.objects.base import Meta, Model, Object, Value
+from scheduler_core.objects.base import Annotations, Labels, Meta, Model, Object, annotation
 from scheduler_core.objects.disks import Attachment, DiskSource
-from scheduler_core.objects.pod_parts import Resources
 from scheduler_core.objects.quantity import STORAGE, Quantity, ResourceList, parse_amounts, parse_quantity
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector
 
@@ -13,12 +12,12 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
-class StorageAnnotations(Value, frozen=True):
-    """The only annotations that Berth decodes."""
+class StorageAnnotations(Annotations, frozen=True):
+    """Adds the annotations through which the scheduler and the volume controller talk."""
 
-    bind_completed: str | None = msgspec.field(default=None, name="pv.kubernetes.io/bind-completed")
-    selected_node: str | None = msgspec.field(default=None, name=SELECTED_NODE)
-    storage_class: str | None = msgspec.field(default=None, name="volume.beta.kubernetes.io/storage-class")
+    bind_completed: str | None = annotation("pv.kubernetes.io/bind-completed")
+    selected_node: str | None = annotation(SELECTED_NODE)
+    storage_class: str | None = annotation("volume.beta.kubernetes.io/storage-class")
     migrated_plugins: str = msgspec.field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
 
     def class_name(self, in_spec: str | None) -> str:
@@ -33,9 +32,13 @@ class Phase(Model, gc=False):
     phase: str = ""
 
 
+class Requests(Model, gc=False):
+    requests: ResourceList = {}
+
+
 class ClaimSpec(Model, gc=False):
     access_modes: tuple[str, ...] = ()
-    resources: Resources = msgspec.field(default_factory=Resources)
+    resources: Requests = msgspec.field(default_factory=Requests)
     selector: LabelSelector | None = None
     storage_class_name: str | None = None
     volume_attributes_class_name: str | None = None
@@ -44,6 +47,19 @@ class ClaimSpec(Model, gc=False):
 
     def __post_init__(self) -> None:
         parse_amounts(self.resources.requests)
+
+
+class ClaimTemplateMeta(Model, gc=False):
+    name: str = ""
+    labels: Labels = {}
+    annotations: StorageAnnotations = StorageAnnotations()
+
+
+class ClaimTemplate(Model, gc=False):
+    """Of a StatefulSet, or of a pod's ephemeral volume."""
+
+    metadata: ClaimTemplateMeta = msgspec.field(default_factory=ClaimTemplateMeta)
+    spec: ClaimSpec = msgspec.field(default_factory=ClaimSpec)
 
 
 class PersistentVolumeClaim(Object):
@@ -142,6 +158,12 @@ class StorageClass(Object):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+    allow_volume_expansion: bool = False
+
+    @property
+    def is_default(self) -> bool:
+        annotations = self.metadata.annotations
+        return "true" in (annotations.default_class, annotations.beta_default_class)
 
 
 class AttachLimit(Model, gc=False):

@@ -22,6 +22,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
+  # Berth schedules without these. Forecasts, fixes and explanations of workloads read them.
+  - { apiGroups: [""], resources: [limitranges, resourcequotas, serviceaccounts], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch] }
+  - { apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch] }
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch] }
+  - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
   - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [list] }
   {{- if eq .Values.mode "schedule" }}

@@ -9,9 +9,9 @@ from scheduler_core.advice.fixes.kubectl import Command, arguments, pod_command,
 from scheduler_core.advice.fixes.patches import Json, document, merge_patch, spec_patch
 from scheduler_core.advice.fixes.trial import edited_nodes, edited_pod, edited_replicas
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import workload_of
 
 
 class ObjectChange(msgspec.Struct):

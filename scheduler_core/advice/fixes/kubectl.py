@@ -5,8 +5,8 @@ import shlex
 from typing import Any, NamedTuple
 
 from scheduler_core.advice.fixes.patches import Json, strategic_patch
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import workload_of
 
 _TEMPLATE = ("spec", "template", "spec")
 _TEMPLATE_PATHS = {

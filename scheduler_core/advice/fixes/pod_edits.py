@@ -69,7 +69,7 @@ def _quantity(resource: str, amount: int) -> str:
 def _cap(resources: Resources, resource: str, level: int) -> Resources:
     if parse_quantity(resource, resources.requests.get(resource, 0)) <= level:
         return resources
-    return Resources(requests=resources.requests | {resource: _quantity(resource, level)})
+    return replace(resources, requests=resources.requests | {resource: _quantity(resource, level)})
 
 
 def _capped(spec: PodSpec, resource: str, level: int) -> PodSpec:

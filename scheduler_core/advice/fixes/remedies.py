@@ -13,7 +13,6 @@ from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, untolerated
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.affinity import PodAffinityTerm
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -21,6 +20,7 @@ from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.selectors import Requirement, compile_selector
 from scheduler_core.objects.storage import PersistentVolume, StorageClass
 from scheduler_core.objects.taints import CORDON
+from scheduler_core.objects.workloads import workload_of
 from scheduler_core.plugins.base import Filter
 from scheduler_core.plugins.claims import claims_of, waits_for_consumer
 from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity

@@ -16,12 +16,12 @@ from scheduler_core.engine.scheduling.preemption.budgets import Budgets, overspe
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
 from scheduler_core.files.rollout import daemons
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.base import Condition
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint
+from scheduler_core.objects.workloads import workload_of
 
 MOST_BUDGETS_NAMED = 10
 _SILENT = Condition(type="Ready", status="Unknown", message="Kubelet stopped posting node status.")

@@ -9,9 +9,9 @@ from scheduler_core.advice.rehearsal import Simulation
 from scheduler_core.advice.what_if.forecast import Origin, PodOutcome, PreemptedPod
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
 from scheduler_core.errors import BadInput
-from scheduler_core.files.workloads import workload_of
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import workload_of
 from scheduler_core.sources.sandbox.kubelet import STOP_SECONDS
 
 

@@ -6,9 +6,9 @@ from difflib import get_close_matches
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.errors import BadInput
-from scheduler_core.files.workloads import WorkloadRef, workload_of
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef, workload_of
 
 MOST_COMPARED = 5000
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reporting.reports import LedgerEntry, NodeReport, PodReport, Report
-from scheduler_core.files.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.models.text import text
 from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.objects.workloads import REVISION_HASH, TEMPLATE_HASH
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
 from scheduler_core.worker.records.refusals import UNENCODABLE

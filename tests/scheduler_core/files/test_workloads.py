@@ -5,10 +5,10 @@ import pytest
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.files.rollout import applied
-from scheduler_core.files.workloads import WorkloadRef, workload_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
 from scheduler_core.objects.taints import CORDON, NOT_READY
+from scheduler_core.objects.workloads import WorkloadRef, workload_of
 from tests.builders import manifest, node, owned_by, pod
 
 WEB = {"app": "web"}

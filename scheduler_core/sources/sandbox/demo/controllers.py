@@ -9,10 +9,10 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from scheduler_core.files.rollout import daemons
-from scheduler_core.files.workloads import TEMPLATE_HASH, Replicas, Workload, WorkloadRef, workload_of
-from scheduler_core.objects.groups import ReplicaSet
+from scheduler_core.files.workloads import Replicas, Workload
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import TEMPLATE_HASH, ReplicaSet, WorkloadRef, workload_of
 from scheduler_core.sources.sandbox import kubelet
 from scheduler_core.sources.sandbox.demo.fleet import suffix
 from scheduler_core.sources.sandbox.world import World
