@@ -61,6 +61,8 @@ class Adviser:
     def _work_out(self, pod: Pod) -> tuple[list[Found], list[str]]:
         if pod.spec.resource_claims:
             return [], [NOT_EVALUATED]
+        if unsupported := pod.shape.unsupported:
+            return [], [f"Not evaluated: {path} {problem}." for path, problem in unsupported.items()]
         if (failed := self._failures(pod)) is None:
             return [], []
         notes = notes_on(pod, self._cluster, failed)

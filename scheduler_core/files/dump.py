@@ -131,6 +131,8 @@ def _blaming(entry: Entry) -> Iterator[None]:
 
 def _stored(entry: Entry) -> Object:
     obj = _decode(entry, WATCHED_KINDS[entry.kind])
+    if not obj.metadata.uid:
+        entry.check_spelling(obj)
     match obj:
         case Node() if not obj.status.allocatable:
             with _blaming(entry):

@@ -14,7 +14,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.files.documents import read_documents, read_text
 from scheduler_core.files.limits import MAX_DEPTH, TOO_DEEP
 from scheduler_core.files.mistakes import describe_mistake
-from scheduler_core.files.typos import find_typos
+from scheduler_core.files.typos import find_misspelt_values, find_typos
 
 T = TypeVar("T")
 
@@ -64,6 +64,11 @@ class Entry(NamedTuple):
     def proofread(self, decoded: object) -> None:
         for slip in find_typos(decoded, _tidied(self._document())):
             raise self.error(slip)
+        self.check_spelling(decoded)
+
+    def check_spelling(self, decoded: object) -> None:
+        for typo in find_misspelt_values(decoded):
+            raise self.error(typo)
 
     def error(self, problem: object) -> BadInput:
         match self._document():

@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.objects.choices import unknown_values
+
 _OF_THE_POD = ("affinity", "containers", "nodeSelector", "priorityClassName", "schedulerName", "tolerations")
 _HOMES = {
     **dict.fromkeys((*_OF_THE_POD, "topologySpreadConstraints"), "the pod's spec"),
@@ -35,6 +37,13 @@ def find_typos(decoded: object, document: Any, path: str = "") -> Iterator[str]:
                 yield f"{at}: this belongs in {_HOMES[key]}; check its indentation"
             elif meant := lookalike(key, decoded.__struct_encode_fields__):
                 yield f"{at}: there is no such field; did you mean {meant}?"
+
+
+def find_misspelt_values(decoded: object) -> Iterator[str]:
+    """A value that is like no known one is no typo: it may come from a later Kubernetes."""
+    for unknown in unknown_values(decoded):
+        if meant := lookalike(unknown.value, unknown.choices):
+            yield f"{unknown.path}: there is no such choice as {unknown.value!r}; did you mean {meant}?"
 
 
 @lru_cache(maxsize=1024)

@@ -1,10 +1,11 @@
 """The objects that the API server consults before it admits a pod."""
 
-from typing import Literal
+from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.base import Labels, Model, Object
+from scheduler_core.objects.choices import one_of
 from scheduler_core.objects.pod_parts import Int32
 from scheduler_core.objects.quantity import ResourceList, parse_amounts
 from scheduler_core.objects.taints import Toleration
@@ -18,7 +19,7 @@ class PriorityClass(Object):
 
     value: Int32 = 0
     global_default: bool = False
-    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+    preemption_policy: Annotated[str, one_of("PreemptLowerPriority", "Never")] = "PreemptLowerPriority"
 
 
 class Overhead(Model, gc=False):
@@ -74,7 +75,7 @@ class LimitRange(Object):
 
 class ScopeRequirement(Model, gc=False):
     scope_name: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = "Exists"
+    operator: Annotated[str, one_of("In", "NotIn", "Exists", "DoesNotExist")] = "Exists"
     values: tuple[str, ...] = ()
 
 

@@ -1,10 +1,11 @@
 """Where a pod asks to be: relative to nodes, to other pods, and to its own kind."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.base import Model, Value
+from scheduler_core.objects.choices import one_of
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -54,9 +55,9 @@ class Affinity(Value, frozen=True):
 class SpreadConstraint(Model, gc=False):
     max_skew: Positive
     topology_key: str
-    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    when_unsatisfiable: Annotated[str, one_of("DoNotSchedule", "ScheduleAnyway")]
     label_selector: LabelSelector | None = None
     min_domains: Positive | None = None
     match_label_keys: tuple[str, ...] = ()
-    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
-    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+    node_affinity_policy: Annotated[str, one_of("Honor", "Ignore")] = "Honor"
+    node_taints_policy: Annotated[str, one_of("Honor", "Ignore")] = "Ignore"

@@ -1,12 +1,13 @@
 """A pod's spec and status."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.affinity import Affinity, SpreadConstraint
 from scheduler_core.objects.base import Condition, Labels, Model
+from scheduler_core.objects.choices import one_of
 from scheduler_core.objects.disks import DiskSource
 from scheduler_core.objects.quantity import ResourceList
 from scheduler_core.objects.storage import ClaimTemplate, Requests
@@ -15,6 +16,7 @@ from scheduler_core.objects.taints import Toleration
 DEFAULT_SCHEDULER = "default-scheduler"
 
 Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
+PreemptionPolicy = Annotated[str, one_of("PreemptLowerPriority", "Never")]
 
 
 class Named(Model, gc=False):
@@ -42,7 +44,7 @@ class Container(Model, gc=False):
 
     @property
     def is_sidecar(self) -> bool:
-        """Of an init container: whether it keeps running beside the others."""
+        """Whether an init container keeps running beside the other containers."""
         return self.restart_policy == "Always"
 
 
@@ -69,12 +71,23 @@ class Volume(DiskSource, kw_only=True):
         return self != Volume(name=self.name, empty_dir=self.empty_dir)
 
 
+class SchedulingGroup(Model, gc=False):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Model, gc=False):
+    """Kubernetes 1.35's forerunner of `SchedulingGroup`."""
+
+    name: str = ""
+    pod_group: str = ""
+
+
 class PodSpec(Model, gc=False):
     scheduler_name: str = DEFAULT_SCHEDULER
     node_name: str = ""
     priority: Int32 = 0
     priority_class_name: str = ""
-    preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
+    preemption_policy: PreemptionPolicy = "PreemptLowerPriority"
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources | None = None
@@ -86,6 +99,10 @@ class PodSpec(Model, gc=False):
     volumes: tuple[Volume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
+    # Not a Kubernetes field: the fields of a live pod's spec that were left out because they could not be decoded.
+    undecoded: tuple[str, ...] = ()
     # Only admission, the controllers and advice read the rest.
     host_network: bool = False
     os: Named | None = None
@@ -120,3 +137,5 @@ class PodStatus(Model, gc=False):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None

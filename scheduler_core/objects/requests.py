@@ -11,14 +11,18 @@ ASSUMED: Amounts = {CPU: 100, MEMORY: 200 << 20}
 
 
 class Granted(NamedTuple):
-    """What the kubelet has given each running container, which differs from the spec during a resize."""
+    """What the kubelet has applied and allocated, which differs from the spec during a resize."""
 
     by_container: dict[str, tuple[ResourceList, ResourceList]]
+    pod_level: tuple[ResourceList, ResourceList] | None
     resize_refused: bool
 
     @classmethod
-    def of(cls, status: PodStatus) -> "Granted | None":
-        if not (status.container_statuses or status.init_container_statuses):
+    def of(cls, spec: PodSpec, status: PodStatus) -> "Granted | None":
+        pod_level = None
+        if spec.resources and status.resources:
+            pod_level = status.resources.requests, status.allocated_resources or {}
+        if not (pod_level or status.container_statuses or status.init_container_statuses):
             return None
         resize = find_condition(status.conditions, "PodResizePending")
         by_container = {
@@ -26,7 +30,7 @@ class Granted(NamedTuple):
             for container in status.container_statuses + status.init_container_statuses
             if container.resources is not None
         }
-        return cls(by_container, resize is not None and resize.reason == "Infeasible")
+        return cls(by_container, pod_level, resize is not None and resize.reason == "Infeasible")
 
 
 def total_requests(spec: PodSpec, granted: Granted | None, assumed: Amounts) -> Amounts:
@@ -40,12 +44,19 @@ def total_requests(spec: PodSpec, granted: Granted | None, assumed: Amounts) -> 
             running = with_this
     for container in spec.containers:
         running = _sum(running, assumed | _requests(container, granted))
-    total = _largest(running, peak_while_starting) | pod_level_requests(spec)
+    total = _largest(running, peak_while_starting) | pod_level_requests(spec, granted)
     return {name: min(amount, LARGEST) for name, amount in _sum(total, _parse("overhead", spec.overhead)).items()}
 
 
-def pod_level_requests(spec: PodSpec) -> Amounts:
-    requests = _parse("resources.requests", spec.resources.requests) if spec.resources else {}
+def pod_level_requests(spec: PodSpec, granted: Granted | None) -> Amounts:
+    field = "resources.requests"
+    wanted = _pod_level_only(_parse(field, spec.resources.requests)) if spec.resources else {}
+    if not (wanted and granted and granted.pod_level):
+        return wanted
+    return _pod_level_only(_while_resizing(field, wanted, granted.pod_level, granted.resize_refused))
+
+
+def _pod_level_only(requests: Amounts) -> Amounts:
     return {name: amount for name, amount in requests.items() if name in ASSUMED or name.startswith("hugepages-")}
 
 
@@ -54,8 +65,13 @@ def _requests(container: Container, granted: Granted | None) -> Amounts:
     wanted = _parse(field, container.resources.requests)
     if granted is None or container.name not in granted.by_container:
         return wanted
-    held = _largest(*(_parse(field, resources) for resources in granted.by_container[container.name]))
-    return held if granted.resize_refused else _largest(wanted, held)
+    return _while_resizing(field, wanted, granted.by_container[container.name], granted.resize_refused)
+
+
+def _while_resizing(field: str, wanted: Amounts, given: tuple[ResourceList, ResourceList], refused: bool) -> Amounts:
+    """The larger of the old size and the new, unless the kubelet has refused the new one for good."""
+    held = _largest(*(_parse(field, resources) for resources in given))
+    return held if refused else _largest(wanted, held)
 
 
 def _parse(field: str, resources: ResourceList) -> Amounts:

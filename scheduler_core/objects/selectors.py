@@ -1,9 +1,10 @@
 """Label selectors and node selectors."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from scheduler_core.objects.base import Labels, Model, Value
+from scheduler_core.objects.choices import one_of
 
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
@@ -14,11 +15,11 @@ def _is_int64(text: str) -> bool:
 
 class Requirement(Value, frozen=True, cache_hash=True):
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    operator: Annotated[str, one_of("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")]
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """`value` is None where the label is absent."""
+        """`value` is None where the label is absent. An operator that Berth does not know accepts nothing."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -30,7 +31,8 @@ class Requirement(Value, frozen=True, cache_hash=True):
                 return value is None
         if value is None or len(self.values) != 1 or not all(map(_is_int64, (value, *self.values))):
             return False
-        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+        difference = int(value) - int(self.values[0])
+        return (self.operator == "Gt" and difference > 0) or (self.operator == "Lt" and difference < 0)
 
     def problem(self) -> str:
         """Why the API server would refuse it, if it would."""

@@ -1,16 +1,20 @@
 """What replicas share. Pods with equal specs get one Shape, so it is worked out, and held in memory, once."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.objects.choices import unknown_values
 from scheduler_core.objects.pod_parts import PodSpec, PodStatus
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import ASSUMED, Granted, pod_level_requests, total_requests
 
 ANY_ADDRESS = "0.0.0.0"
+MOST_UNSUPPORTED_NAMED = 5  # They go into the status of the pod, which must stay short.
 
 
 class HostPort(NamedTuple):
@@ -24,14 +28,23 @@ class HostPort(NamedTuple):
 
 
 class Shape:
-    __slots__ = ("__weakref__", "host_ports", "requests", "scored_when_new", "scored_when_placed", "spec")
+    __slots__ = (
+        "__weakref__",
+        "_unsupported",
+        "host_ports",
+        "requests",
+        "scored_when_new",
+        "scored_when_placed",
+        "spec",
+    )
 
     def __init__(self, spec: PodSpec, granted: Granted | None) -> None:
         self.spec = spec
+        self._unsupported: dict[str, str] | None = None
         requests = total_requests(spec, granted, {})
         self.requests = {PODS: 1} | {name: amount for name, amount in requests.items() if amount and name != PODS}
         self.scored_when_new = self.scored_when_placed = total_requests(spec, granted, ASSUMED)
-        if pod_level_requests(spec):
+        if pod_level_requests(spec, granted):
             # kube-scheduler 1.34 scores such a pod by its containers alone, and counts it in full once it is placed.
             self.scored_when_new = total_requests(replace(spec, resources=None), granted, ASSUMED)
             missing = {name: amount for name, amount in ASSUMED.items() if name not in requests}
@@ -43,6 +56,23 @@ class Shape:
             if port.host_port > 0
         )
 
+    @property
+    def unsupported(self) -> dict[str, str]:
+        """The paths of the scheduling fields that Berth cannot judge, each with the reason."""
+        if self._unsupported is None:  # Only pending pods are asked, so placed ones never pay for the search.
+            self._unsupported = dict(islice(_unsupported_fields(self.spec), MOST_UNSUPPORTED_NAMED))
+        return self._unsupported
+
+
+def _unsupported_fields(spec: PodSpec) -> Iterator[tuple[str, str]]:
+    for path, group in (("spec.schedulingGroup", spec.scheduling_group), ("spec.workloadRef", spec.workload_ref)):
+        if group is not None:
+            yield path, "makes the pod one of a group, and Berth cannot yet place a group as a whole"
+    for field in spec.undecoded:
+        yield f"spec.{field}", "could not be decoded"
+    for unknown in unknown_values(spec, "spec"):
+        yield unknown.path, f"is {unknown.value!r}, and Berth knows only {', '.join(filter(None, unknown.choices))}"
+
 
 _shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
 
@@ -53,7 +83,7 @@ def shape_of(spec: PodSpec, status: PodStatus) -> Shape:
         volumes = tuple(volume for volume in spec.volumes if volume.bears_on_scheduling)
         empty_dirs = spec.empty_dirs or tuple(volume.name for volume in spec.volumes if volume.empty_dir is not None)
         spec = replace(spec, node_name="", volumes=volumes, empty_dirs=empty_dirs)
-    granted = Granted.of(status)
+    granted = Granted.of(spec, status)
     key = msgspec.json.encode((spec, granted))
     if (shape := _shapes.get(key)) is None:
         shape = _shapes[key] = Shape(spec, granted)

@@ -1,10 +1,11 @@
 """The objects that controllers make pods from, and the way back from a pod to its workload."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 from scheduler_core.objects.base import NO_ANNOTATIONS, Annotations, Condition, Labels, Model, Object, find_condition
+from scheduler_core.objects.choices import one_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.selectors import LabelSelector
@@ -46,7 +47,7 @@ class RollingUpdate(Model, gc=False):
 
 
 class Strategy(Model, gc=False):
-    type: Literal["RollingUpdate", "Recreate", "OnDelete"] = "RollingUpdate"
+    type: Annotated[str, one_of("RollingUpdate", "Recreate", "OnDelete")] = "RollingUpdate"
     rolling_update: RollingUpdate = msgspec.field(default_factory=RollingUpdate)
 
 
@@ -111,7 +112,7 @@ class Ordinals(Model, gc=False):
 class StatefulSetSpec(ReplicaSetSpec):
     service_name: str = ""
     ordinals: Ordinals = msgspec.field(default_factory=Ordinals)
-    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+    pod_management_policy: Annotated[str, one_of("OrderedReady", "Parallel")] = "OrderedReady"
     update_strategy: Strategy = msgspec.field(default_factory=Strategy)
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
@@ -172,7 +173,7 @@ class JobSpec(Model, gc=False):
     template: PodTemplate = msgspec.field(default_factory=PodTemplate)
     parallelism: ReplicaCount = 1
     completions: ReplicaCount | None = None
-    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    completion_mode: Annotated[str, one_of("NonIndexed", "Indexed")] = "NonIndexed"
     suspend: bool = False
     backoff_limit: ReplicaCount | None = None
     backoff_limit_per_index: ReplicaCount | None = None

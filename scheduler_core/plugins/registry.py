@@ -25,6 +25,7 @@ from scheduler_core.plugins.stages import (
     StatusRateLimit,
 )
 from scheduler_core.plugins.taint_toleration import TaintToleration
+from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
 from scheduler_core.plugins.volume_zone import VolumeZone
@@ -58,6 +59,7 @@ _OWN: list[type[Plugin]] = [
     ServiceAffinity,
     NodeLabel,
     StatusRateLimit,
+    UnsupportedFields,
 ]
 
 STOCK: dict[str, int] = {plugin.name: weight for plugin, weight in _STOCK.items()}

@@ -7,6 +7,7 @@ from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.base import Filter, Plugin, Scorer
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS
+from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.policy.enablement import Weights, check_known, enabled_by_point
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import ProfileConfig
@@ -32,7 +33,8 @@ class Profile:
 
 def build_profile(config: ProfileConfig, path: str) -> Profile:
     enabled = enabled_by_point(config.plugins, f"{path}.plugins")
-    enabled["preFilter"].setdefault(DynamicResources.name, 1)  # A constraint is never ignored.
+    # A constraint is never ignored. What Berth cannot judge comes first, since other verdicts may rest on it.
+    enabled["preFilter"] = {UnsupportedFields.name: 1} | enabled["preFilter"] | {DynamicResources.name: 1}
     args = _arguments(config, f"{path}.pluginConfig")
     plugins = {}
     for name in dict.fromkeys(name for names in enabled.values() for name in names):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from scheduler_core.objects.choices import unknown_values
 from scheduler_core.policy.errors import PolicyError
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ def convert(value: Any, target: type[T], path: str) -> T:
     value = _without_nulls(value)
     _refuse_unknown_fields(value, msgspec.inspect.type_info(target), path)
     try:
-        return msgspec.convert(value, target)
+        converted = msgspec.convert(value, target)
     except msgspec.ValidationError as error:
         located = _LOCATED.fullmatch(str(error))
         assert located is not None
@@ -29,6 +30,9 @@ def convert(value: Any, target: type[T], path: str) -> T:
         elif "matching regex" in problem:
             problem = "this is not a valid name or label key"
         raise PolicyError(where.lstrip("."), problem) from None
+    for unknown in unknown_values(converted, path):  # Policies reuse the lenient types of pods.
+        raise PolicyError(unknown.path, f"{unknown.value!r} is none of {', '.join(unknown.choices)}")
+    return converted
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -84,6 +84,8 @@ def _unwrap(kind: inspect.Type) -> tuple[inspect.Type, str]:
     """The type without its annotation or its `| None`, and its description."""
     if isinstance(kind, inspect.Metadata):
         inner, description = _unwrap(kind.type)
+        if choices := (kind.extra or {}).get("choices"):
+            inner = inspect.LiteralType(choices)
         return inner, (kind.extra_json_schema or {}).get("description", description)
     if isinstance(kind, inspect.UnionType):
         others = [member for member in kind.types if not isinstance(member, inspect.NoneType)]

@@ -16,10 +16,11 @@ from scheduler_core.plugins.base import Filter, Plugin, Scorer
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.plugins.stages import DefaultBinder, PrioritySort
+from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.policy.enablement import Weights
 
 # No profile can do without these, so there is nothing to choose.
-ALWAYS_ON = (PrioritySort, DefaultBinder, DynamicResources)
+ALWAYS_ON = (PrioritySort, DefaultBinder, DynamicResources, UnsupportedFields)
 
 
 def add_field(form: forms.Form, name: str, field: forms.Field, initial: Any) -> forms.BoundField:

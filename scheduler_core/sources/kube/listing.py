@@ -14,7 +14,6 @@ from scheduler_core.sources.kube.paths import collection_path
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 1000
-FOOTPRINT = ("nodeName", "schedulerName", "priority", "containers", "initContainers", "overhead", "resources")
 
 
 class BareMeta(msgspec.Struct, rename="camel", gc=False):
@@ -40,15 +39,24 @@ def bare_meta(raw: msgspec.Raw) -> BareMeta:
     return msgspec.json.decode(raw, type=Bare).metadata
 
 
-def _footprint(raw: msgspec.Raw) -> Pod | None:
-    """A placed pod holds its room even if one of its rules is of a kind that Berth does not know."""
+def _decodable_part(raw: msgspec.Raw) -> Pod | None:
+    """The pod without the fields that fail: a placed pod keeps its other rules, and a pending one can be refused."""
     document = msgspec.json.decode(raw)
+
+    def decodable(part: str) -> dict[str, object]:
+        fields = document.get(part) or {}
+        return {name: value for name, value in fields.items() if _as_pod(document, {part: {name: value}})}
+
+    spec = decodable("spec")
+    spec["undecoded"] = [name for name in document.get("spec") or {} if name not in spec]
+    return _as_pod(document, {"spec": spec, "status": decodable("status")}) or _as_pod(document, {"spec": spec})
+
+
+def _as_pod(document: dict[str, object], parts: dict[str, object]) -> Pod | None:
     try:
-        document["spec"] = {field: value for field, value in document["spec"].items() if field in FOOTPRINT}
-        pod = msgspec.convert(document, Pod)
-    except (KeyError, msgspec.ValidationError):
+        return msgspec.convert({"metadata": document.get("metadata")} | parts, Pod)
+    except msgspec.ValidationError:
         return None
-    return pod if pod.spec.node_name else None
 
 
 class Reader:
@@ -65,12 +73,14 @@ class Reader:
             return self._decode(raw)
         except Exception as error:
             self.skip(bare_meta(raw), error)
-            return _footprint(raw) if self.kind is Pod else None
+            return _decodable_part(raw) if self.kind is Pod else None
 
     def skip(self, meta: Meta | BareMeta, error: Exception) -> None:
         if meta.uid not in self.undecodable:
             self.undecodable.add(meta.uid)
-            log.warning("Skipping %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error)
+            log.warning(
+                "Cannot read all of %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error
+            )
 
     async def pages(self, field_selector: str = "") -> AsyncIterator[tuple[list[Object], BareMeta]]:
         """A consistent read. Every page carries its version."""

@@ -17,6 +17,11 @@ def resized(held, conditions=()):
     return {"containerStatuses": statuses, "conditions": list(conditions)}
 
 
+def pod_level(wanted, applied, allocated, conditions=()):
+    status = {"resources": {"requests": {"cpu": applied}}, "allocatedResources": {"cpu": allocated}}
+    return {"resources": {"requests": {"cpu": wanted}}, "status": status | {"conditions": list(conditions)}}
+
+
 INFEASIBLE = {"type": "PodResizePending", "status": "True", "reason": "Infeasible"}
 
 
@@ -33,6 +38,10 @@ INFEASIBLE = {"type": "PodResizePending", "status": "True", "reason": "Infeasibl
         ({"containers": [cpu("1")], "status": resized("2")}, 2000),
         ({"containers": [cpu("3")], "status": resized("2")}, 3000),
         ({"containers": [cpu("3")], "status": resized("2", [INFEASIBLE])}, 2000),
+        (pod_level("1", "3", "2"), 3000),
+        (pod_level("1", "2", "3"), 3000),
+        (pod_level("4", "2", "2"), 4000),
+        (pod_level("4", "2", "2", [INFEASIBLE]), 2000),
     ],
 )
 def test_what_a_pod_requests_in_all(fields, millicores):

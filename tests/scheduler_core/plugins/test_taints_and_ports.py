@@ -23,6 +23,13 @@ def test_tolerations(toleration, fits):
     assert bool(judged(pod("p", tolerations=[toleration]), node("a", taints=[taint("gpu")])).fits) == fits
 
 
+@pytest.mark.parametrize(("operator", "fits"), [("Gt", ["950"]), ("Lt", ["-5", "800"])])
+def test_a_toleration_compares_plain_whole_numbers(operator, fits):
+    values = ("950", "900", "800", "-5", "0950", "+950", "9.5", "high", "", str(1 << 63))
+    nodes = [node(value or "empty", taints=[taint("uptime") | {"value": value}]) for value in values]
+    assert judged(pod("p", tolerations=[{"key": "uptime", "operator": operator, "value": "900"}]), *nodes).fits == fits
+
+
 def test_a_taints_key_is_in_the_detail_and_not_in_the_message():
     verdict = judged(pod("p"), node("a", taints=[taint("secret-project", "NoExecute")]))
     assert verdict.message == "0/1 nodes are available: 1 node(s) had untolerated taint(s)."

@@ -1,9 +1,10 @@
 import msgspec
 import pytest
 
+from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.listing import Reader
-from tests.builders import pod
+from tests.builders import pod, pod_term
 
 FROM_THE_FUTURE = [{"key": "tier", "operator": "Between", "value": "1-3"}]
 
@@ -13,11 +14,21 @@ def read(manifest):
     return reader.decode(msgspec.Raw(msgspec.json.encode(manifest))), len(reader.undecodable)
 
 
-def test_a_placed_pod_with_an_unknown_rule_still_holds_its_room():
-    held, odd = read(pod("p", on="a", requests={"cpu": "2"}, tolerations=FROM_THE_FUTURE))
-    assert (held.spec.node_name, held.requests["cpu"], odd) == ("a", 2000, 1)
+@pytest.mark.parametrize(("tolerations", "undecodable"), [(FROM_THE_FUTURE, 0), ({"now": "a mapping"}, 1)])
+def test_a_placed_pod_with_an_unknown_rule_keeps_its_room_and_its_other_rules(tolerations, undecodable):
+    apart = {"podAntiAffinity": {REQUIRED: [pod_term({"app": "db"})]}}
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    held, odd = read(pod("p", on="a", requests={"cpu": "2"}, tolerations=tolerations, affinity=apart, volumes=volumes))
+    assert (held.spec.node_name, held.requests["cpu"], odd) == ("a", 2000, undecodable)
+    assert held.spec.affinity.pod_anti_affinity.required
+    assert [claim.name for claim in held.claims] == ["data"]
 
 
-@pytest.mark.parametrize("manifest", [pod("p", tolerations=FROM_THE_FUTURE), {"spec": {}}, {}])
-def test_any_other_odd_pod_is_skipped_and_counted(manifest):
+def test_a_pending_pod_names_the_field_that_could_not_be_decoded():
+    waiting, _ = read(pod("p", requests={"cpu": "lots"}))
+    assert (waiting.pending, waiting.shape.unsupported) == (True, {"spec.containers": "could not be decoded"})
+
+
+@pytest.mark.parametrize("manifest", [{"spec": {}}, {}])
+def test_a_pod_without_metadata_is_skipped_and_counted(manifest):
     assert read(manifest) == (None, 1)

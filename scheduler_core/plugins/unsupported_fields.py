@@ -1,0 +1,18 @@
+from collections.abc import Iterator
+
+from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.base import Filter, Rejection, reject_pod
+
+
+class UnsupportedFields(Filter):
+    """Refuses a pod with scheduling fields that Berth cannot judge. No policy can switch this off."""
+
+    retry_on = Change.NONE
+
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        if fields := pod.shape.unsupported:
+            # The fields are named in the pod's status too, since no node's numbers can explain this refusal.
+            reason = f"pod has scheduling fields that Berth cannot judge ({', '.join(fields)})"
+            yield reject_pod(cluster, reason, "; ".join(f"{path} {problem}" for path, problem in fields.items()))
