@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import shutil
-import sys
 import tempfile
 from contextlib import ExitStack
 
 from berth.arguments import Parser, path, target_of
 from berth.launcher.supervisor import Supervisor
 from berth.processes.listening import address_of, allow_host, listen
+from scheduler_core.files.inputs import read_inputs
 
 PIPED_DUMP = "_BERTH_PIPED_DUMP"
 
@@ -44,7 +43,7 @@ def main(argv: list[str]) -> int:
     with ExitStack() as cleanup:
         if "-" in (arguments.dump or ()):
             piped = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="berth-standard-input-"))
-            shutil.copyfileobj(sys.stdin.buffer, piped)
+            piped.writelines(file.data for file in read_inputs(["-"]))
             piped.flush()
             os.environ[PIPED_DUMP] = piped.name
         return Supervisor(argv, pages, metrics).run(address_of(pages))

@@ -1,6 +1,5 @@
 """Which pods are to be judged, and the cluster that they are judged against."""
 
-import difflib
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
+from scheduler_core.spelling import with_suggestion
 
 
 class Subject(NamedTuple):
@@ -79,5 +79,7 @@ def _find(wanted: str, dump: Dump) -> Pod | Workload:
     if matches:
         raise BadInput(f"--pod {wanted}: several namespaces have that name; say which, such as {matches[0]}")
     waiting = [key for key, found in known.items() if isinstance(found, Workload) or found.pending]
-    close = [key for key in waiting if wanted in key][:1] or difflib.get_close_matches(wanted, waiting[:2000], n=1)
-    raise BadInput(f"--pod {wanted}: the input has no such pod" + "".join(f"; did you mean {key}?" for key in close))
+    containing = [key for key in waiting if wanted in key]
+    # A part of a long name is not similar to the whole, so the first name that contains it is suggested.
+    word = containing[0] if containing else wanted
+    raise BadInput(with_suggestion(f"--pod {wanted}: the input has no such pod", word, containing[:1] or waiting))

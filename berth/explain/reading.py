@@ -2,13 +2,16 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 
 from berth.arguments import Parser, path, target_of
+from berth.terminal import print_warnings
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump, read_dump
 from scheduler_core.files.inputs import STANDARD_INPUT
 from scheduler_core.objects.autoscaling import AutoscalerEvent
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.target import Target
@@ -27,7 +30,13 @@ def read_input(options: argparse.Namespace) -> Dump:
         return _read_cluster(target, options.files)
     if not options.files and sys.stdin.isatty():
         raise BadInput("name a file or --kubeconfig, or pipe in `kubectl get nodes,pods --all-namespaces -o json`")
-    return read_dump(options.files or [STANDARD_INPUT])
+    return read_files(options.files or [STANDARD_INPUT])
+
+
+def read_files(paths: Sequence[str], beside: Sequence[Object] = ()) -> Dump:
+    dump = read_dump(paths, beside)
+    print_warnings(dump.warnings)
+    return dump
 
 
 def _read_cluster(target: Target, files: list[str]) -> Dump:
@@ -36,7 +45,7 @@ def _read_cluster(target: Target, files: list[str]) -> Dump:
     listing = list_everything(target)
     if listing.undecodable:
         print(f"berth: left out {listing.undecodable} object(s) that could not be decoded", file=sys.stderr)
-    dump = read_dump(files, listing.objects) if files else Dump([], set())
+    dump = read_files(files, listing.objects) if files else Dump([], set())
     dump.objects = list({(type(obj), obj.key): obj for obj in (*listing.objects, *dump.objects)}.values())
     dump.kinds |= {kind.__name__ for kind in KINDS} - set(listing.forbidden_kinds)
     dump.forbidden = listing.forbidden_kinds

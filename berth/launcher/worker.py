@@ -50,10 +50,10 @@ def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[Owner, Dump | None
         identity = identify(target)
         return Owner("cluster", identity.server, identity.uid), None
     if arguments.dump:
-        from scheduler_core.files.dump import read_dump
+        from berth.explain.reading import read_files
 
         names = ", ".join(sorted("from standard input" if f == "-" else str(Path(f).resolve()) for f in arguments.dump))
-        return Owner("dump", names), read_dump([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
+        return Owner("dump", names), read_files([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
     return DEMO, None
 
 

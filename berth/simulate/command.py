@@ -7,7 +7,7 @@ import time
 
 from berth.arguments import Parser
 from berth.explain.json_output import encode_for_terminal
-from berth.explain.reading import add_input, read_input
+from berth.explain.reading import add_input, read_files, read_input
 from berth.explain.writing import tolerating_closed_pipe, write_lines
 from berth.simulate.text import backlog_in_text, forecast_in_text
 from scheduler_core.advice.backlog import rank_changes
@@ -16,7 +16,6 @@ from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.errors import BadInput
-from scheduler_core.files.dump import read_dump
 from scheduler_core.files.inputs import STANDARD_INPUT
 from scheduler_core.files.rollout import applied
 from scheduler_core.objects.node import Node
@@ -47,7 +46,7 @@ def main(argv: list[str]) -> int:
         replica.follow(objects, time.time(), unhurried)
         lines = backlog_in_text(answer := rank_changes(replica.cluster, policy))
     else:
-        manifest = read_dump(options.apply, objects) if options.apply else None
+        manifest = read_files(options.apply, objects) if options.apply else None
         lines = forecast_in_text(answer := simulate(objects, policy, scenario, time.time(), manifest))
     with tolerating_closed_pipe():
         if options.output == "json":

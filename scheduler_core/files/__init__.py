@@ -1,5 +1,5 @@
 """Reading what people have: dumps of a cluster, and manifests that were never applied.
 
-Bytes become documents (`documents`), documents become entries (`entries`), and entries become the objects that an API
-server would have stored (`dump`).
+Paths become bytes (`inputs`), and bytes become JSON documents (`documents`). The objects in those (`entries`) are
+sorted by kind (`contents`) and decoded (`dump`).
 """

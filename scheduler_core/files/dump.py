@@ -1,6 +1,5 @@
 """Reads files into the objects that a cluster would hold had they all been applied, in order."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,11 +11,13 @@ from msgspec.structs import replace
 from scheduler_core.errors import BadInput
 from scheduler_core.files import manifests
 from scheduler_core.files.admission import Admission
-from scheduler_core.files.entries import Entry, read_entries
-from scheduler_core.files.inputs import read_inputs
+from scheduler_core.files.contents import Contents
+from scheduler_core.files.entries import Entry
+from scheduler_core.files.inputs import InputFile, read_inputs
+from scheduler_core.files.limits import OUT_OF_MEMORY
 from scheduler_core.files.manifests import PodManifest, WorkloadManifest
 from scheduler_core.files.podless import without_pods
-from scheduler_core.files.typos import lookalike
+from scheduler_core.files.uids import make_uids_unique
 from scheduler_core.files.workloads import WORKLOAD_APIS, Workload
 from scheduler_core.objects.autoscaling import AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Meta, Object
@@ -29,9 +30,6 @@ from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeCla
 T = TypeVar("T", bound=Object)
 
 NAME_LABEL = "kubernetes.io/metadata.name"
-WATCHED_KINDS = {kind.__name__: kind for kind in KINDS}
-_APIS = {name: kind.api_version for name, kind in WATCHED_KINDS.items()}
-_KNOWN = tuple(_APIS)
 
 
 @dataclass
@@ -43,6 +41,7 @@ class Dump:
     unknown: set[tuple[str, str]] = field(default_factory=set)  # The kind and name of each class named in vain.
     forbidden: tuple[str, ...] = ()  # The kinds that a live cluster would not list.
     autoscaler_events: list[AutoscalerEvent] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # About the files, such as a key that has two values.
 
     @property
     def pods(self) -> list[Pod]:
@@ -57,52 +56,35 @@ class Dump:
 
 def read_dump(paths: Sequence[str | Path], beside: Sequence[Object] = ()) -> Dump:
     """`beside` is a cluster that the files would be applied to. It is consulted, and is no part of the result."""
-    return parse_dump(read_inputs(paths), beside)
+    try:
+        return parse_dump(read_inputs(paths), beside)
+    except MemoryError:
+        pass  # Leaving the handler frees what was read, so that there is room to report it.
+    raise BadInput(OUT_OF_MEMORY)
 
 
-def parse_dump(files: Iterable[tuple[bytes, str]], beside: Sequence[Object] = ()) -> Dump:
+def parse_dump(files: Iterable[InputFile | tuple[bytes, str]], beside: Sequence[Object] = ()) -> Dump:
     """Takes each file's bytes and name. Where an object comes twice, the later one counts."""
-    entries = _entries_by_kind(files)
-    events = autoscaler_events(entry.json for entry in entries.pop("Event", ()))
-    objects = [obj for kind in WATCHED_KINDS if kind != "Pod" for obj in _latest(map(_stored, entries[kind]))]
+    contents = Contents(InputFile(*file) for file in files)
+    events = autoscaler_events(entry.json for entry in contents.events)
+    objects = [obj for kind in KINDS if kind is not Pod for obj in _latest(_stored(e, kind) for e in contents.of(kind))]
 
     admission = Admission([*beside, *objects])
     objects = [admission.claim(obj) if type(obj) is PersistentVolumeClaim else obj for obj in objects]
-    pods, claims = _pods(entries["Pod"], admission)
+    pods, claims = _pods(contents.of(Pod), admission)
     objects += [*claims, *pods]
-    origins = _workloads(entries, admission)
+    make_uids_unique(objects, events, beside)
+    origins = _workloads(contents, admission)
     workloads = list(origins)
     objects += _implied_namespaces([*beside, *objects], [*pods, *(workload.manifest for workload in workloads)])
     templates = without_pods(workloads, [*beside, *objects])
     for template in templates:
         if not template.manifest.spec.template.spec.containers:
             raise origins[template].error("spec.template.spec.containers: missing")
-    kinds = {kind for kind, found in entries.items() if found}
-    return Dump(objects, kinds, workloads, templates, admission.unknown, autoscaler_events=events)
-
-
-def _entries_by_kind(files: Iterable[tuple[bytes, str]]) -> dict[str, list[Entry]]:
-    entries: dict[str, list[Entry]] = defaultdict(list)
-    source = "the input"
-    for data, source in files:
-        for entry in read_entries(data, source):
-            entries["Event" if entry.kind == "Event" else _known_kind(entry)].append(entry)
-    if not entries:  # This is what a failed kubectl leaves in a pipe.
-        raise BadInput(f"{source}: there are no Kubernetes objects in it")
-    entries.pop("", None)
-    return entries
-
-
-def _known_kind(entry: Entry) -> str:
-    """Empty for what is skipped. Other API groups reuse names: Knative has a Service, and Longhorn a Node."""
-    if entry.kind and not (entry.kind.isascii() and entry.kind.isalnum()):
-        raise entry.error("kind: it may hold only letters and digits")
-    kind = None if entry.kind.endswith("List") else lookalike(entry.kind, _KNOWN)
-    if not kind or entry.api_version.rpartition("/")[0] not in ("", "extensions", _APIS[kind].rpartition("/")[0]):
-        return ""
-    if kind != entry.kind:
-        raise entry.error(f"kind: Kubernetes spells it {kind}")
-    return kind
+    kinds = {kind.__name__ for kind in KINDS if contents.of(kind)}
+    return Dump(
+        objects, kinds, workloads, templates, admission.unknown, autoscaler_events=events, warnings=contents.warnings
+    )
 
 
 def _latest(objects: Iterable[T]) -> list[T]:
@@ -129,8 +111,8 @@ def _blaming(entry: Entry) -> Iterator[None]:
         raise entry.error(error) from None
 
 
-def _stored(entry: Entry) -> Object:
-    obj = _decode(entry, WATCHED_KINDS[entry.kind])
+def _stored(entry: Entry, kind: type[Object]) -> Object:
+    obj = _decode(entry, kind)
     if not obj.metadata.uid:
         entry.check_spelling(obj)
     match obj:
@@ -175,11 +157,11 @@ def _pods(entries: list[Entry], admission: Admission) -> tuple[list[Pod], list[P
     return list(pods.values()), _latest(claims)
 
 
-def _workloads(entries: dict[str, list[Entry]], admission: Admission) -> dict[Workload, Entry]:
+def _workloads(contents: Contents, admission: Admission) -> dict[Workload, Entry]:
     workloads = {}
-    for kind in WORKLOAD_APIS:
-        for entry in entries[kind]:
-            workload = Workload(kind, _workload_manifest(entry), admission)
+    for kind in (kind for kind in KINDS if WORKLOAD_APIS.get(kind.__name__) == kind.api_version):
+        for entry in contents.of(kind):
+            workload = Workload(entry.kind, _workload_manifest(entry), admission)
             workloads[workload.ref] = workload, entry
             with _blaming(entry):
                 workload.sample()

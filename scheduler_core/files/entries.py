@@ -1,43 +1,39 @@
-"""Finds the objects in a file, however they are wrapped, and leaves each as JSON until its type is known.
-
-A large dump thus never exists as dictionaries, and the fields that Berth does not declare are only skipped over.
-"""
+"""Finds the objects among a file's documents, however they are wrapped. Each stays JSON until its type is known."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Annotated, Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from scheduler_core.errors import BadInput
-from scheduler_core.files.documents import read_documents, read_text
+from scheduler_core.files.documents import load_document, may_repeat_keys
 from scheduler_core.files.limits import MAX_DEPTH, TOO_DEEP
-from scheduler_core.files.mistakes import describe_mistake
-from scheduler_core.files.typos import find_misspelt_values, find_typos
+from scheduler_core.files.mistakes import describe_mistake, find_misspelt_values, find_typos
 
 T = TypeVar("T")
 
-# A program wrote any JSON larger than this, so it is spared the slow search for repeated keys.
-LARGE = 4 << 20
-
-_POD_LOG_START = "==== START logs for "
-_POD_LOGS = re.compile(rf"^{_POD_LOG_START}.*?(?:==== END logs for [^\n]*|\Z)", re.MULTILINE | re.DOTALL)
-_PRINTED_FOR_PEOPLE = re.compile(r"\s*(?:NAME(?:SPACE)? {2,}[A-Z]|Name: {2,}\S)")
 _LABEL_MAPS = ("labels", "matchLabels", "nodeSelector")
 _USUAL_START = re.compile(rb'\{\s*"apiVersion": ?"([\w./-]+)",\s*"kind": ?"(\w+)"')
+_UID, _NODE_NAME = re.compile(rb'"uid": ?"[^"]'), re.compile(rb'"nodeName": ?"[^"]')
 
-
-class _List(msgspec.Struct, rename="camel"):
-    kind: Annotated[str, msgspec.Meta(pattern="List$")]
-    items: list[msgspec.Raw]
-    api_version: str = ""
+# kube-scheduler-simulator exports objects without their kinds, in a list under each of these keys.
+_EXPORTED_LISTS = {
+    "nodes": ("v1", "NodeList"),
+    "pods": ("v1", "PodList"),
+    "namespaces": ("v1", "NamespaceList"),
+    "pvs": ("v1", "PersistentVolumeList"),
+    "pvcs": ("v1", "PersistentVolumeClaimList"),
+    "storageClasses": ("storage.k8s.io/v1", "StorageClassList"),
+    "priorityClasses": ("scheduling.k8s.io/v1", "PriorityClassList"),
+}
 
 
 class _Header(msgspec.Struct, rename="camel", gc=False):
     kind: str | None = None
     api_version: str | None = None
-    items: msgspec.Raw = msgspec.Raw()
+    # Any value is allowed, since a kind that is not a list may have a field of this name.
+    items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class Entry(NamedTuple):
@@ -49,9 +45,11 @@ class Entry(NamedTuple):
 
     @property
     def opening(self) -> bytes:
+        """The first character of the JSON, which tells its type."""
         return memoryview(self.json)[:1].tobytes()
 
     def decode(self, into: type[T]) -> T:
+        """What the quick decoder refuses may only need tidying. If not, the loaded document shows what is wrong."""
         try:
             return msgspec.json.decode(self.json, type=into)
         except (msgspec.DecodeError, UnicodeError):
@@ -62,11 +60,13 @@ class Entry(NamedTuple):
             raise self.error(describe_mistake(error, document)) from None
 
     def proofread(self, decoded: object) -> None:
-        for slip in find_typos(decoded, _tidied(self._document())):
-            raise self.error(slip)
+        """Refuses a scheduling field that is misspelt or indented wrongly."""
+        for typo in find_typos(decoded, _tidied(self._document())):
+            raise self.error(typo)
         self.check_spelling(decoded)
 
     def check_spelling(self, decoded: object) -> None:
+        """Refuses a misspelt value, such as `operator: exists`."""
         for typo in find_misspelt_values(decoded):
             raise self.error(typo)
 
@@ -80,66 +80,58 @@ class Entry(NamedTuple):
                 subject = f"{self.kind} in {self.place}" if self.kind else self.place
         return BadInput(f"{self.source}: {subject}: {problem}")
 
+    def conflicts(self) -> list[str]:
+        """A line for each key that is given twice with different values."""
+        if self.kind == "Pod" and _UID.search(self.json) and _NODE_NAME.search(self.json):
+            return []  # Running pods are most of a large dump, and an API server never repeats a key.
+        found: list[str] = []
+        if may_repeat_keys(self.json):
+            load_document(self.json, f"{self.source}: {self.place}", found.append)
+        return [str(self.error(conflict)) for conflict in found]
+
     def _document(self) -> Any:
-        return read_documents(bytes(self.json), f"{self.source}: {self.place}")[0] if self.opening == b"{" else None
+        return load_document(self.json, f"{self.source}: {self.place}") if self.opening == b"{" else None
 
 
-def read_entries(data: bytes, source: str) -> Iterator[Entry]:
-    """Lists are among them, each before its items."""
+def read_entries(documents: Iterable[msgspec.Raw], source: str) -> Iterator[Entry]:
+    """Yields each object, and each list before its items."""
     try:
-        for number, value in enumerate(_documents(data, source), 1):
-            entry = Entry(source, f"document {number}", "", "", msgspec.Raw(b"{}"))
-            if isinstance(value, _List):
-                yield (entry := entry._replace(api_version=value.api_version, kind=value.kind))
-                yield from _items(entry, value.items, depth=0)
-            else:
-                yield from _unwrap(entry._replace(json=value), depth=0)
+        for number, document in enumerate(documents, 1):
+            yield from _unwrap(Entry(source, f"document {number}", "", "", document), depth=0)
     except RecursionError:
         raise BadInput(f"{source}: {TOO_DEEP}") from None
 
 
-def _documents(data: bytes, source: str) -> Sequence[_List | msgspec.Raw]:
-    """The quickest way first. What fails here is wrapped otherwise, or the slow reader will name the line."""
-    if len(data) > LARGE:
-        with suppress(msgspec.DecodeError, UnicodeError):
-            return msgspec.json.Decoder(_List).decode_lines(data)
-    text = read_text(data, source)
-    if _PRINTED_FOR_PEOPLE.match(text):
-        raise BadInput(f"{source}: this is kubectl's output for people; run `kubectl get` with `-o json` or `-o yaml`")
-    if _POD_LOG_START in text:  # `kubectl cluster-info dump` prints them between its lists.
-        text = _POD_LOGS.sub(lambda logs: "\n" * logs[0].count("\n"), text)
-    if len(text) > LARGE:
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.Decoder(msgspec.Raw).decode_lines(text)
-    return [msgspec.Raw(msgspec.json.encode(document)) for document in read_documents(text.encode(), source)]
-
-
 def _unwrap(entry: Entry, depth: int) -> Iterator[Entry]:
-    """`entry` comes with the kind that its list gives to items that name none."""
+    """`entry` comes with the kind of its list's items, which counts unless it names its own."""
     if depth > MAX_DEPTH:
         raise BadInput(f"{entry.source}: {TOO_DEEP}")
     match entry.opening:
         case b"[":
-            items = entry.json
+            yield from _items(entry, msgspec.json.decode(entry.json, type=list[msgspec.Raw]), depth)
         case b"{":
-            header = _header(entry)
-            kind = header.kind or entry.kind
-            entry = Entry(entry.source, entry.place, header.api_version or entry.api_version, kind, entry.json)
-            if not (kind or header.items):
-                raise entry.error("kind: missing, so this is not a Kubernetes object")
-            yield entry
-            if kind and not kind.endswith("List"):
-                return
-            items = header.items or msgspec.Raw(b"[]")
-        case b"n":
-            return
+            yield from _unwrap_mapping(entry, depth)
+        case b"n":  # JSON's null, or an empty YAML document.
+            pass
         case _:
             raise entry.error(f"expected a Kubernetes object, got {bytes(entry.json).decode(errors='replace'):.60}")
-    try:
-        values = msgspec.json.decode(items, type=list[msgspec.Raw] | None) or []
-    except msgspec.ValidationError:
-        raise entry.error("items: expected a list") from None
-    yield from _items(entry, values, depth)
+
+
+def _unwrap_mapping(entry: Entry, depth: int) -> Iterator[Entry]:
+    header = _header(entry)
+    api_version, kind = header.api_version or entry.api_version, header.kind or entry.kind
+    if not kind:
+        if header.items is msgspec.UNSET:
+            yield from _exported_lists(entry, depth)
+            return
+        if api_version:  # YAML has no closing bracket, so this is the only sign that its end is missing.
+            raise entry.error("the list lacks `kind: List`, which kubectl prints last; was the file cut short?")
+        kind = "List"
+    yield (entry := Entry(entry.source, entry.place, api_version, kind, entry.json))
+    if kind.endswith("List") and header.items not in (None, msgspec.UNSET):
+        if not isinstance(header.items, list):
+            raise entry.error("items: expected a list")
+        yield from _items(entry, header.items, depth)
 
 
 def _header(entry: Entry) -> _Header:
@@ -147,6 +139,19 @@ def _header(entry: Entry) -> _Header:
     if (usual := _USUAL_START.match(entry.json)) and not usual[2].endswith(b"List"):
         return _Header(api_version=usual[1].decode(), kind=usual[2].decode())
     return entry.decode(_Header)
+
+
+def _exported_lists(entry: Entry, depth: int) -> Iterator[Entry]:
+    fields = entry.decode(dict[str, msgspec.Raw])
+    lists = [
+        Entry(entry.source, f"{entry.place}, {key}", *_EXPORTED_LISTS[key], value)
+        for key, value in fields.items()
+        if key in _EXPORTED_LISTS
+    ]
+    if "metadata" in fields or not any(one.opening == b"[" for one in lists):
+        raise entry.error("kind: missing, so this is not a Kubernetes object")
+    for one in lists:
+        yield from _unwrap(one, depth + 1)
 
 
 def _items(whole: Entry, values: list[msgspec.Raw], depth: int) -> Iterator[Entry]:

@@ -1,19 +1,27 @@
 """The bytes behind the paths that a user names: files, folders, and `-` for standard input."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from scheduler_core.errors import BadInput
-from scheduler_core.files.limits import MAX_BYTES, TOO_LARGE
+from scheduler_core.files.limits import MAX_BYTES, OUT_OF_MEMORY, TOO_LARGE
 
 STANDARD_INPUT = "-"
 SUFFIXES = (".json", ".yaml", ".yml")
+_CHUNK = 32 << 20
 
 
-def read_inputs(paths: Iterable[str | Path]) -> Iterator[tuple[bytes, str]]:
-    """Each file's bytes and its name. The limit on size holds for all of them together."""
+class InputFile(NamedTuple):
+    data: bytes
+    source: str  # Its name in messages.
+    in_folder: bool = False  # The user named its folder, so it need not hold Kubernetes objects.
+
+
+def read_inputs(paths: Iterable[str | Path]) -> Iterator[InputFile]:
+    """The limit on size holds for all the files together."""
     room = MAX_BYTES
     for path in paths:
         source = str(path)
@@ -21,16 +29,18 @@ def read_inputs(paths: Iterable[str | Path]) -> Iterator[tuple[bytes, str]]:
             for file in [None] if source == STANDARD_INPUT else _files(Path(path)):
                 source = str(file or "standard input")
                 data = _read_file(file, room) if file else _read_stream(sys.stdin.buffer, room)
-                if data is None:
-                    raise BadInput(f"{source}: {TOO_LARGE}")
                 room -= len(data)
-                yield data, source
+                yield InputFile(data, source, in_folder=file not in (None, Path(path)))
         except OSError as error:
             raise BadInput(f"{source}: {error.strerror}") from None
+        except ValueError as error:
+            raise BadInput(f"{source}: {error}") from None
+        except MemoryError:
+            raise BadInput(f"{source}: {OUT_OF_MEMORY}") from None
 
 
 def _files(path: Path) -> list[Path]:
-    """A folder from `kubectl cluster-info dump` also holds logs, and one from a Mac holds hidden twins."""
+    """Leaves out the logs that `kubectl cluster-info dump` writes, and hidden files such as macOS's `._nodes.json`."""
     if not path.is_dir():
         return [path]
     files = [
@@ -45,16 +55,25 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read_file(file: Path, room: int) -> bytes | None:
-    if file.is_file():
-        return file.read_bytes() if file.stat().st_size <= room else None
-    with file.open("rb") as pipe:
-        return _read_stream(pipe, room)
+def _read_file(file: Path, room: int) -> bytes:
+    if not file.is_file():
+        with file.open("rb") as pipe:
+            return _read_stream(pipe, room)
+    if file.stat().st_size > room:
+        raise ValueError(TOO_LARGE)
+    return file.read_bytes()
 
 
-def _read_stream(stream: BinaryIO, room: int) -> bytes | None:
-    chunks = []
-    while room >= 0 and (chunk := stream.read(1 << 24)):
-        chunks.append(chunk)
-        room -= len(chunk)
-    return b"".join(chunks) if room >= 0 else None
+def _read_stream(stream: BinaryIO, room: int) -> bytes:
+    """A stream may never end, so one that cannot hold objects is refused before it fills the memory."""
+    first = stream.read(_CHUNK)
+    if len(first) == _CHUNK and b":" not in first:
+        raise ValueError(f"this is not JSON or YAML: its first {_CHUNK >> 20} MiB hold no `key: value`")
+    with io.BytesIO() as buffer:
+        chunk = first
+        while chunk:
+            if buffer.tell() + len(chunk) > room:
+                raise ValueError(TOO_LARGE)
+            buffer.write(chunk)
+            chunk = stream.read(_CHUNK)
+        return buffer.getvalue()

@@ -1,10 +1,15 @@
-"""Puts the parsers' complaints in the words of someone who is looking at the file."""
+"""Describes a wrong or misspelt field of a manifest, in the words of someone who is looking at the file."""
 
 import json
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
+
+from scheduler_core.objects.choices import unknown_values
+from scheduler_core.spelling import NEARLY_EQUAL, closest, with_suggestion
 
 _COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$\.?(?P<path>[^`]*)`)?", re.DOTALL)
 _WRONG_TYPE = re.compile(r"Expected `(?P<wanted>[^`]*)`, got `(?P<found>\w+)`")
@@ -19,23 +24,12 @@ _TYPE_NAMES = {
     "datetime": "a time",
 }
 _PYTHON_TYPES = {"array": "list", "object": "dict", "null": "NoneType"}
-_USUAL_FAULTS = (
-    (r"^\s*```", "this is a Markdown fence; remove it"),
-    (r"^\s*(//|/\*)|,\s*//", "JSON and YAML have no // or /* comments"),
-    (r"^ *\t", "a tab indents this line; use spaces"),
-    (r"\xa0", "it holds a no-break space, as text copied from a page may; use a plain one"),
-    (r"\{\{", "it holds a {{ template }}; render it first"),
-)
-
-
-def usual_fault(text: str, line: int) -> str | None:
-    """A parser stops at the fault or a line after it, and says only what it expected."""
-    lines = text.split("\n", line)
-    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
-        for pattern, fault in _USUAL_FAULTS:
-            if re.search(pattern, lines[number - 1]):
-                return f"line {number}: {fault}"
-    return None
+_OF_THE_POD = ("affinity", "containers", "nodeSelector", "priorityClassName", "schedulerName", "tolerations")
+_BELONGS_IN = {
+    **dict.fromkeys((*_OF_THE_POD, "topologySpreadConstraints"), "the pod's spec"),
+    **dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), "affinity"),
+    **dict.fromkeys(("requests", "limits"), "resources"),
+}
 
 
 def describe_mistake(error: msgspec.ValidationError, document: Any) -> str:
@@ -70,3 +64,38 @@ def _follow(path: str, value: Any, found: str) -> tuple[str, Any]:
         elif field in value:
             value = value[field]
     return path, value
+
+
+def find_typos(decoded: object, document: Any, path: str = "") -> Iterator[str]:
+    """Compares a document with what was decoded from it, to find the fields that the decoder dropped by mistake.
+
+    `kubectl apply` refuses every unknown field. Berth declares few of a manifest's fields, so it can refuse only
+    those that resemble its own, or that are its own in the wrong place.
+    """
+    if isinstance(decoded, tuple):
+        for index, (item, written) in enumerate(zip(decoded, document, strict=True)):
+            yield from find_typos(item, written, f"{path}[{index}]")
+    elif isinstance(decoded, msgspec.Struct):
+        fields = dict(zip(decoded.__struct_encode_fields__, decoded.__struct_fields__, strict=True))
+        for key, written in document.items():
+            at = f"{path}.{key}".lstrip(".")
+            if key in ("annotations", "status"):
+                continue
+            if key in fields:
+                yield from find_typos(getattr(decoded, fields[key]), written, at)
+            elif key in _BELONGS_IN and not path.endswith("resources"):
+                yield f"{at}: this belongs in {_BELONGS_IN[key]}; check its indentation"
+            elif _is_misspelt(key, decoded.__struct_encode_fields__):
+                yield with_suggestion(f"{at}: there is no such field", key, fields)
+
+
+def find_misspelt_values(decoded: object) -> Iterator[str]:
+    """A value that resembles no known one is not a typo: it may come from a later Kubernetes."""
+    for path, value, choices in unknown_values(decoded):
+        if _is_misspelt(value, choices):
+            yield with_suggestion(f"{path}: there is no such choice as {value!r}", value, choices)
+
+
+@lru_cache(maxsize=1024)  # Every pod of a dump has the same few dozen fields that Berth does not declare.
+def _is_misspelt(word: str, known: tuple[str, ...]) -> bool:
+    return bool(closest(word, known, NEARLY_EQUAL))

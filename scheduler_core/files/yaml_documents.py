@@ -5,13 +5,13 @@ a repeated key pass in silence, and overflows the C stack on deep nesting.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from scheduler_core.files.limits import MAX_ALIAS_GROWTH, MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_MANY_ALIASES
-from scheduler_core.files.mistakes import usual_fault
 
 _WORDS = {
     spelling: value
@@ -27,12 +27,18 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", f"{_TAG}str", f"{_TAG}timestamp", f"{_TAG}binary")
 _KNOWN_TAGS = {None, *_TEXT_TAGS, *(_TAG + name for name in ("null", "bool", "int", "float", "map", "seq"))}
 _MERGE = "<<"
+_USUAL_FAULTS = (
+    (r"^\s*(//|/\*)|,\s*//", "JSON and YAML have no // or /* comments"),
+    (r"^ *\t", "a tab indents this line; use spaces"),
+    (r"\xa0", "it holds a no-break space, as text copied from a page may; use a plain one"),
+    (r"\{\{", "it holds a {{ template }}; render it first"),
+)
 
 
-def parse_yaml(text: str) -> list[Any]:
-    """Raises ValueError, with the line."""
+def parse_yaml(text: str, on_conflict: Callable[[str], None]) -> list[Any]:
+    """Raises ValueError, with the line. Tells `on_conflict` of each key that is given twice with different values."""
     try:
-        return _Builder(text).build()
+        return _Builder(text, on_conflict).build()
     except yaml.MarkedYAMLError as error:
         raise ValueError(_describe(error, text)) from None
     except yaml.reader.ReaderError as error:
@@ -47,7 +53,17 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
         return f"line {mark.line + 1}: {TOO_DEEP}"
     context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
     place = f"line {mark.line + 1}, column {mark.column + 1}"
-    return usual_fault(text, mark.line + 1) or f"{place}: not valid YAML: {error.problem}{context}"
+    return _usual_fault(text, mark.line + 1) or f"{place}: not valid YAML: {error.problem}{context}"
+
+
+def _usual_fault(text: str, line: int) -> str | None:
+    """The parser stops at the fault or a line after it, and says only what it expected there."""
+    lines = text.split("\n", line)
+    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
+        for pattern, fault in _USUAL_FAULTS:
+            if re.search(pattern, lines[number - 1]):
+                return f"line {number}: {fault}"
+    return None
 
 
 @dataclass(slots=True)
@@ -57,7 +73,10 @@ class _Open:
     value: Any
     anchor: str | None = None
     size_before: int = 0
-    key: str | None = None
+    key: str | None = None  # The key whose value comes next.
+    repeated_at: int = 0  # The line of that key, if the mapping has it already.
+    repeats_kind: bool = False
+    replaces_object: bool = False  # A later `metadata` or `items` has replaced a different one.
 
     @property
     def wants_key(self) -> bool:
@@ -65,7 +84,8 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, on_conflict: Callable[[str], None]) -> None:
+        self._on_conflict = on_conflict
         self._parser = yaml.CSafeLoader(text)
         self._open = [_Open([])]
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -87,8 +107,7 @@ class _Builder:
                 try:
                     handle(event)
                 except ValueError as error:
-                    assert event.start_mark is not None
-                    raise ValueError(f"line {event.start_mark.line + 1}: {error}") from None
+                    raise ValueError(f"line {self._open[-1].repeated_at or _line(event)}: {error}") from None
         documents: list[Any] = self._open[0].value
         return documents
 
@@ -103,7 +122,7 @@ class _Builder:
         self._size += len(text) + 1
         if event.anchor:
             self._anchors[event.anchor] = value, len(text) + 1
-        self._add(text if type(value) is not str and self._open[-1].wants_key else value)
+        self._add(text if type(value) is not str and self._open[-1].wants_key else value, event)
 
     def _alias(self, event: yaml.AliasEvent) -> None:
         if event.anchor not in self._anchors:
@@ -112,7 +131,7 @@ class _Builder:
         self._size += size
         if self._size > self._largest:
             raise ValueError(TOO_MANY_ALIASES)
-        self._add(value)
+        self._add(value, event)
 
     def _start(self, event: yaml.CollectionStartEvent) -> None:
         _check_tag(event.tag)
@@ -126,11 +145,13 @@ class _Builder:
         value = _merged(closed.value) if type(closed.value) is dict and _MERGE in closed.value else closed.value
         if closed.anchor:
             self._anchors[closed.anchor] = value, self._size - closed.size_before
-        self._add(value)
+        self._add(value, event)
 
-    def _add(self, value: Any) -> None:
+    def _add(self, value: Any, event: yaml.Event) -> None:
         parent = self._open[-1]
         if parent.key is not None:
+            if parent.repeated_at:
+                value = self._repeat(parent, parent.key, value)
             parent.value[parent.key], parent.key = value, None
         elif type(parent.value) is list:
             parent.value.append(value)
@@ -138,11 +159,38 @@ class _Builder:
             raise ValueError("a key must be text; if this is a {{ template }}, render it first")
         elif value.startswith("\xa0"):
             raise ValueError("no-break spaces indent this line, as in text copied from a page; use plain ones")
-        elif value in parent.value:
-            advice = "keep one" if len(self._open) > 2 else "keep one, or put a line of --- between two documents"
-            raise ValueError(f"the key {value!r} is given twice; {advice}")
         else:
             parent.key = value
+            if value in parent.value:
+                parent.repeated_at = _line(event)
+
+    def _repeat(self, parent: _Open, key: str, value: Any) -> Any:
+        """The value that counts for a key that the mapping has already."""
+        earlier = parent.value[key]
+        if key == _MERGE:
+            value = [*_as_list(value), *_as_list(earlier)]
+        elif len(self._open) == 2 and _joins_objects(parent, key, differs=value != earlier):
+            raise ValueError("a second object would replace the one before it; put a line of --- between them")
+        elif value != earlier:
+            self._on_conflict(f"line {parent.repeated_at}: the key {key!r} is given twice with different values")
+        parent.repeated_at = 0
+        return value
+
+
+def _joins_objects(document: _Open, key: str, differs: bool) -> bool:
+    """Notes a repeated key of a whole document. Files that `cat` has joined look like one object with such keys."""
+    document.repeats_kind |= key == "kind"
+    document.replaces_object |= differs and key in ("metadata", "items")
+    return document.repeats_kind and document.replaces_object
+
+
+def _line(event: yaml.Event) -> int:
+    assert event.start_mark is not None
+    return event.start_mark.line + 1
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if type(value) is list else [value]
 
 
 def _check_tag(tag: str | None) -> None:
@@ -161,8 +209,7 @@ def _number_or_text(text: str) -> int | float | str:
 
 def _merged(mapping: dict[str, Any]) -> dict[str, Any]:
     """A mapping's own keys come first, then those of its `<<` in order."""
-    bases = mapping.pop(_MERGE)
-    for base in bases if type(bases) is list else [bases]:
+    for base in _as_list(mapping.pop(_MERGE)):
         if type(base) is not dict:
             raise ValueError("<< must name a mapping, or a list of them")
         mapping = base | mapping

@@ -3,7 +3,7 @@
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import Plugins, PluginSet
-from scheduler_core.policy.strict import suggestion
+from scheduler_core.spelling import with_suggestion
 
 MULTI_POINT, ALL = "multiPoint", "*"
 
@@ -34,7 +34,7 @@ def enabled_by_point(plugins: Plugins, path: str) -> dict[str, Weights]:
 
 def check_known(name: str, path: str) -> None:
     if name not in PLUGINS:
-        raise PolicyError(path, f"unknown plugin {name!r}{suggestion(name, PLUGINS)}")
+        raise PolicyError(path, with_suggestion(f"unknown plugin {name!r}", name, PLUGINS))
 
 
 def _weights(plugin_set: PluginSet) -> Weights:

@@ -1,14 +1,13 @@
 """Turns part of a policy into a struct, or says exactly where it is wrong."""
 
-import difflib
 import re
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
 
 from scheduler_core.objects.choices import unknown_values
 from scheduler_core.policy.errors import PolicyError
+from scheduler_core.spelling import with_suggestion
 
 T = TypeVar("T")
 
@@ -35,11 +34,6 @@ def convert(value: Any, target: type[T], path: str) -> T:
     return converted
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
-
-
 def _without_nulls(value: Any) -> Any:
     """A key with nothing after it means the same as no key."""
     if isinstance(value, dict):
@@ -48,7 +42,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _refuse_unknown_fields(value: Any, expected: msgspec.inspect.Type, path: str) -> None:
-    """The decoder would pass over them, since policies reuse the lenient types of pods."""
+    """The decoder would ignore unknown fields, since policies reuse the lenient types of pods."""
     match expected, value:
         case msgspec.inspect.Metadata(type=inner), _:
             _refuse_unknown_fields(value, inner, path)
@@ -63,5 +57,5 @@ def _refuse_unknown_fields(value: Any, expected: msgspec.inspect.Type, path: str
             for key, item in value.items():
                 where = f"{path}.{key}".lstrip(".")
                 if key not in known:
-                    raise PolicyError(where, f"unknown field{suggestion(str(key), known)}")
+                    raise PolicyError(where, with_suggestion("unknown field", str(key), known))
                 _refuse_unknown_fields(item, known[key], where)

@@ -1,7 +1,5 @@
 """Picks the few nodes worth working on. Of nodes that fail alike, the one that misses by least stands for all."""
 
-from difflib import get_close_matches
-
 import numpy as np
 
 from scheduler_core.advice.fixes.selectors import TYPO_LIKENESS, requirements_of, similarity
@@ -14,6 +12,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU
 from scheduler_core.objects.taints import CORDON
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
+from scheduler_core.spelling import closest
 
 MOST_TARGETS = 32
 MOST_MODELS = 6
@@ -75,7 +74,7 @@ class Targets:
 
     def _keys_like(self, wanted: str) -> list[str]:
         keys = {key for node in self._cluster.nodes.objects if node for key in node.labels}
-        return get_close_matches(wanted, keys, cutoff=TYPO_LIKENESS)
+        return closest(wanted, keys, TYPO_LIKENESS, limit=3)
 
     def _nearest_of_each_kind(self, among: Mask, masks: list[Mask], distance: Reals, each: int) -> list[int]:
         rows = np.flatnonzero(among)

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from difflib import get_close_matches
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import WorkloadRef, workload_of
-
-MOST_COMPARED = 5000
+from scheduler_core.spelling import with_suggestion
 
 
 def find_node(cluster: Cluster, name: str) -> Node:
@@ -51,5 +49,4 @@ def _spellings(ref: WorkloadRef) -> tuple[str, ...]:
 
 
 def _unknown(problem: str, given: str, known: Collection[str]) -> BadInput:
-    close = get_close_matches(given[:300], sorted(known)[:MOST_COMPARED], n=1)
-    return BadInput(f"{problem} Did you mean {close[0]}?" if close else problem)
+    return BadInput(with_suggestion(problem, given, known))

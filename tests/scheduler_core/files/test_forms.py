@@ -9,7 +9,6 @@ from contextlib import suppress
 import pytest
 
 from scheduler_core.errors import BadInput
-from scheduler_core.files import entries
 from scheduler_core.files.dump import parse_dump, read_dump
 from scheduler_core.files.limits import MAX_BYTES
 from tests.builders import decode, manifest, node, pod, service
@@ -46,14 +45,7 @@ TYPED_LISTS = [typed_list(kind) for kind in ("Node", "Namespace", "Service", "Po
 LOGS = "==== START logs for container app of pod default/web-1 ====\n{ oops\n==== END logs for container app ====\n"
 
 
-@pytest.fixture(params=["small", "large"])
-def _either_reader(request, monkeypatch):
-    if request.param == "large":
-        monkeypatch.setattr(entries, "LARGE", 0)
-
-
-@pytest.mark.usefixtures("_either_reader")
-class TestAtAnySize:
+class TestOneFile:
     @pytest.mark.parametrize("form", FORMS)
     def test_a_list(self, form):
         assert read(FORMS[form](LIST)) == EXPECTED

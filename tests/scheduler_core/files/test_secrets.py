@@ -11,7 +11,6 @@ POD = "kind: Pod\nmetadata: {name: p}\nspec:\n  containers: "
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ('{"kind": "Secret", "stringData": {"password": "hunter2", "password": "hunter2"}}', "given twice"),
         (POD + "{env: [{name: KEY, value: hunter2}]}", "spec.containers: expected a list, got a mapping"),
         (POD + "[[--password, hunter2]]", "spec.containers[0]: expected a mapping, got a list"),
     ],
@@ -22,3 +21,12 @@ def test_an_error_quotes_no_field_that_may_hold_a_secret(text, problem):
 
     assert problem in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("quote", ['"', ""], ids=["json", "yaml"])
+def test_a_warning_quotes_no_value(quote):
+    text = '{"kind": "Node", "metadata": {"name": "a", "annotations": {"key": "hunter1", "key": "hunter2"}}}'
+    [warning] = parse_dump([(text.replace('"', quote).encode(), "The manifest")]).warnings
+
+    assert "'key' is given twice" in warning
+    assert "hunter" not in warning

@@ -1,0 +1,36 @@
+"""What the command says about its input."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from berth.cli import main
+from tests.builders import node, pod
+
+
+def test_warnings_about_files_leave_the_json_whole(tmp_path, capsys):
+    (tmp_path / "cluster.json").write_text(json.dumps([node("a"), pod("web")]))
+    (tmp_path / "version.json").write_text('{"major": "1"}')
+
+    assert main(["explain", str(tmp_path), "-o", "json"]) == 0
+
+    out, err = capsys.readouterr()
+    assert [one["name"] for one in json.loads(out)["pods"]] == ["web"]
+    assert "berth: warning: skipped 1 file that holds no Kubernetes objects" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a limit on the address space.")
+@pytest.mark.parametrize(("line", "message"), [("y", "this is not JSON or YAML"), ("a: b", "too large for the memory")])
+def test_an_endless_stream_is_refused_in_one_line(line, message):
+    script = 'ulimit -v 700000; yes "$1" | "$2" -m berth explain -'
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # Each of NumPy's threads takes address space.
+    done = subprocess.run(
+        ["sh", "-c", script, "sh", line, sys.executable], capture_output=True, text=True, env=environment, check=False
+    )
+
+    assert done.returncode == 2
+    assert done.stderr.startswith("berth: standard input: ")
+    assert message in done.stderr
