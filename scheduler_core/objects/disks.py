@@ -37,7 +37,7 @@ class Attachment(NamedTuple):
 
     driver: str
     handle: str
-    in_tree_plugin: str = ""  # From which the driver has taken over.
+    in_tree_plugin: str = ""  # The plugin that the driver has replaced, for a volume that still names it.
 
 
 class ExclusiveDisk(NamedTuple):
@@ -67,9 +67,15 @@ class DiskSource(Model, gc=False):
 
     @property
     def in_tree_attachment(self) -> Attachment | None:
+        """For a disk that a pod names, which has no zone label."""
+        return self.attachment_in_zone("")
+
+    def attachment_in_zone(self, zone_label: str) -> Attachment | None:
+        """The handle is spelt as the disk's CSI driver spells it, so that two spellings of one disk count once."""
+        gce, ebs = self.gce_persistent_disk, self.aws_elastic_block_store
         for plugin, handle in (
-            ("kubernetes.io/gce-pd", self.gce_persistent_disk and self.gce_persistent_disk.pd_name),
-            ("kubernetes.io/aws-ebs", self.aws_elastic_block_store and self.aws_elastic_block_store.volume_id),
+            ("kubernetes.io/gce-pd", gce and _gce_handle(gce.pd_name, zone_label)),
+            ("kubernetes.io/aws-ebs", ebs and _ebs_handle(ebs.volume_id)),
             ("kubernetes.io/azure-disk", self.azure_disk and self.azure_disk.disk_uri),
             ("kubernetes.io/cinder", self.cinder and self.cinder.volume_id),
             ("kubernetes.io/portworx-volume", self.portworx_volume and self.portworx_volume.volume_id),
@@ -89,3 +95,15 @@ class DiskSource(Model, gc=False):
         if rbd := self.rbd:
             return [ExclusiveDisk(f"RBD image {rbd.pool}/{rbd.image} at {at}", rbd.read_only) for at in rbd.monitors]
         return []
+
+
+def _ebs_handle(volume_id: str) -> str:
+    """`aws://ZONE/vol-1`, `aws:///vol-1` and `vol-1` are one volume."""
+    return volume_id.rstrip("/").rpartition("/")[2] if volume_id.startswith("aws://") else volume_id
+
+
+def _gce_handle(name: str, zone_label: str) -> str:
+    """Disks in two zones may have one name. A regional disk's label lists its zones: `us-east1-b__us-east1-c`."""
+    zone, regional, _ = zone_label.partition("__")
+    location = f"regions/{zone.rpartition('-')[0]}" if regional else f"zones/{zone or 'UNSPECIFIED'}"
+    return f"projects/UNSPECIFIED/{location}/disks/{name}"

@@ -4,6 +4,7 @@ import msgspec
 
 from scheduler_core.objects.base import Annotations, Labels, Meta, Model, Object, annotation
 from scheduler_core.objects.disks import Attachment, DiskSource
+from scheduler_core.objects.node import OLD_ZONE, ZONE
 from scheduler_core.objects.quantity import STORAGE, Quantity, ResourceList, parse_amounts, parse_quantity
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector
 
@@ -133,8 +134,9 @@ class PersistentVolume(Object):
 
     @property
     def attachment(self) -> Attachment | None:
-        csi = self.spec.csi
-        return Attachment(csi.driver, csi.volume_handle) if csi else self.spec.in_tree_attachment
+        if csi := self.spec.csi:
+            return Attachment(csi.driver, csi.volume_handle)
+        return self.spec.attachment_in_zone(self.labels.get(OLD_ZONE) or self.labels.get(ZONE, ""))
 
     def is_promised_to(self, claim: PersistentVolumeClaim) -> bool:
         ref = self.spec.claim_ref
