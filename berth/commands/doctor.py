@@ -155,4 +155,5 @@ def _policy(arguments: argparse.Namespace, has_tables: bool) -> Generator[Findin
         )
         return load_policy("default")
     yield Finding("policy", f"{revision or file or 'The default preset'}, for {', '.join(policy.profiles)}")
+    yield from (Finding("policy", warning) for warning in policy.warnings)
     return policy

@@ -14,6 +14,7 @@ from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
 
 
@@ -23,6 +24,12 @@ def add_input(parser: Parser) -> None:
     add("--kubeconfig", type=path, metavar="FILE", help="read this cluster, and take any files as applied to it")
     add("--context", metavar="NAME", help="a context of the kubeconfig, if not its current one")
     parser.set_defaults(in_cluster=False)
+
+
+def policy_of(options: argparse.Namespace) -> Policy:
+    policy = load_policy(options.policy)
+    print_warnings(policy.warnings)
+    return policy
 
 
 def read_input(options: argparse.Namespace) -> Dump:

@@ -7,7 +7,7 @@ import time
 
 from berth.arguments import Parser
 from berth.explain.json_output import encode_for_terminal
-from berth.explain.reading import add_input, read_files, read_input
+from berth.explain.reading import add_input, policy_of, read_files, read_input
 from berth.explain.writing import tolerating_closed_pipe, write_lines
 from berth.simulate.text import backlog_in_text, forecast_in_text
 from scheduler_core.advice.backlog import rank_changes
@@ -19,7 +19,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.files.inputs import STANDARD_INPUT
 from scheduler_core.files.rollout import applied
 from scheduler_core.objects.node import Node
-from scheduler_core.policy.loading import PRESETS, load_policy
+from scheduler_core.policy.loading import PRESETS
 
 
 def main(argv: list[str]) -> int:
@@ -32,7 +32,7 @@ def main(argv: list[str]) -> int:
         raise BadInput("--backlog looks for changes itself, and takes none.")
     if STANDARD_INPUT in options.apply and not options.kubeconfig and STANDARD_INPUT in (options.files or "-"):
         raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
-    policy = load_policy(options.policy)
+    policy = policy_of(options)
     dump = read_input(options)
     # Nodes go in order of name, so that the order of the input decides nothing.
     objects = sorted(applied(dump), key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))

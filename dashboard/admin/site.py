@@ -47,12 +47,14 @@ class BerthSite(admin.AdminSite):
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
         controls = Controls.current()
+        policy = readable(controls.revision)
         context = {
             **self.each_context(request),
             "title": "Policy",
             "controls": controls,
             "active": controls.revision,
-            "profiles": summarise(readable(controls.revision)),
+            "profiles": summarise(policy),
+            "policy_warnings": policy.warnings if policy else (),
             "presets": PRESETS,
             "newer": PolicyRevision.objects.filter(pk__gt=controls.revision_id or 0)[:LISTED_DRAFTS],
             "workers": worker_states(controls.revision),

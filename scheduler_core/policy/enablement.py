@@ -7,9 +7,6 @@ from scheduler_core.spelling import with_suggestion
 
 MULTI_POINT, ALL = "multiPoint", "*"
 
-# kube-scheduler no longer has these, and files that disable them are still about.
-RETIRED = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread")
-
 Weights = dict[str, int]
 
 
@@ -23,7 +20,7 @@ def enabled_by_point(plugins: Plugins, path: str) -> dict[str, Weights]:
     for point, plugin_set in sets.items():
         able = {name: weight or 1 for name, weight in everywhere.items() if point in PLUGINS[name].points}
         inherited, named = _without_disabled(able, plugin_set), _weights(plugin_set)
-        # What the point names again goes first, then the rest of multiPoint, then what only the point names.
+        # First come plugins enabled both here and in multiPoint, then the rest of multiPoint, then those only here.
         order = [*(name for name in named if name in inherited), *inherited, *named]
         enabled[point] = {name: (inherited | named)[name] for name in order}
     for point, plugin in (("queueSort", "PrioritySort"), ("bind", "DefaultBinder")):
@@ -37,6 +34,12 @@ def check_known(name: str, path: str) -> None:
         raise PolicyError(path, with_suggestion(f"unknown plugin {name!r}", name, PLUGINS))
 
 
+def unknown_disabled(plugins: Plugins) -> list[str]:
+    """kube-scheduler ignores these names, so files go on disabling plugins that were removed long ago."""
+    names = (entry.name for plugin_set in plugins.by_point().values() for entry in plugin_set.disabled)
+    return [name for name in dict.fromkeys(names) if name != ALL and name not in PLUGINS]
+
+
 def _weights(plugin_set: PluginSet) -> Weights:
     return {entry.name: entry.weight or 1 for entry in plugin_set.enabled}
 
@@ -47,9 +50,6 @@ def _without_disabled(weights: Weights, plugin_set: PluginSet) -> Weights:
 
 
 def _check(plugin_set: PluginSet, point: str, path: str) -> None:
-    for index, entry in enumerate(plugin_set.disabled):
-        if entry.name not in (ALL, *RETIRED):
-            check_known(entry.name, f"{path}.disabled[{index}].name")
     for index, entry in enumerate(plugin_set.enabled):
         where = f"{path}.enabled[{index}].name"
         check_known(entry.name, where)

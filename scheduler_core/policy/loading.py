@@ -1,18 +1,25 @@
 """From a file or a preset's name to a Policy."""
 
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from scheduler_core.errors import BadInput
 from scheduler_core.files.documents import read_documents
+from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.registry import PLUGINS
+from scheduler_core.policy.enablement import unknown_disabled
 from scheduler_core.policy.errors import PolicyError as PolicyError
 from scheduler_core.policy.policy import Policy as Policy
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import API_VERSION, KIND, Configuration, ProfileConfig
 from scheduler_core.policy.strict import convert
+from scheduler_core.spelling import NEARLY_EQUAL, closest, with_suggestion
 
 PRESETS = ("default", "regional", "pack", "stock")
 LARGEST_FILE = 1 << 20
+MOST_WARNINGS = 20
 
 
 def load_policy(file_or_preset: str) -> Policy:
@@ -24,7 +31,7 @@ def load_policy(file_or_preset: str) -> Policy:
 
 
 def read_policy(file_or_preset: str) -> dict[str, Any]:
-    """The document, not yet checked."""
+    """The policy as a plain document, whose fields are not yet checked."""
     is_preset = file_or_preset in PRESETS
     path = Path(__file__).parent / "presets" / f"{file_or_preset}.yaml" if is_preset else Path(file_or_preset)
     try:
@@ -65,7 +72,17 @@ def parse_policy(document: dict[str, Any]) -> Policy:
         election=config.leader_election,
         initial_backoff=config.pod_initial_backoff_seconds,
         max_backoff=config.pod_max_backoff_seconds,
+        warnings=tuple(islice(_warnings(config), MOST_WARNINGS)),
     )
+
+
+def _warnings(config: Configuration) -> Iterator[str]:
+    for profile in config.profiles:
+        for name in unknown_disabled(profile.plugins):
+            subject = f"The profile {profile.scheduler_name or DEFAULT_SCHEDULER} disables {name!r}"
+            warning = f"{subject}, which has no effect: there is no such plugin."
+            # A removed plugin often resembles a current one, and disabling that one was not meant.
+            yield with_suggestion(warning, name, closest(name, PLUGINS, NEARLY_EQUAL))
 
 
 def _profiles(configs: tuple[ProfileConfig, ...]) -> dict[str, Profile]:

@@ -28,6 +28,7 @@ class Policy:
     election: LeaderElection
     initial_backoff: int
     max_backoff: int
+    warnings: tuple[str, ...] = ()  # About settings that are accepted and have no effect.
 
     def profile_for(self, pod: Pod) -> Profile:
         """Another scheduler's pod is judged as stock kube-scheduler would judge it."""

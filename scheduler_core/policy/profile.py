@@ -8,7 +8,7 @@ from scheduler_core.plugins.base import Filter, Plugin, Scorer
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
-from scheduler_core.policy.enablement import Weights, check_known, enabled_by_point
+from scheduler_core.policy.enablement import Weights, check_known, enabled_by_point, unknown_disabled
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import ProfileConfig
 from scheduler_core.policy.strict import convert
@@ -55,7 +55,10 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
 
 def _arguments(config: ProfileConfig, path: str) -> dict[str, Any]:
     parsed = {}
+    removed = set(unknown_disabled(config.plugins))
     for index, entry in enumerate(config.plugin_config):
+        if entry.name in removed:
+            continue  # The policy has a warning for it.
         check_known(entry.name, f"{path}[{index}].name")
         if entry.name in parsed:
             raise PolicyError(f"{path}[{index}].name", f"{entry.name} is configured twice")

@@ -18,6 +18,8 @@ def checked_policy(revision: PolicyRevision, options: Options) -> Policy:
         options.check(policy)
     except BadInput as error:
         raise BadInput(f"Policy revision {revision.pk} cannot run here: {error}") from None
+    for warning in policy.warnings:
+        logger.warning("Policy revision %s: %s", revision.pk, warning)
     return policy
 
 

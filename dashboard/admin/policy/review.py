@@ -41,7 +41,7 @@ def review(revision: PolicyRevision, active: PolicyRevision | None) -> Review:
         check_runnable(policy)
     except BadInput as error:
         return Review(str(error), [])
-    warnings = []
+    warnings = list(policy.warnings)
     if active and revision.pk > active.pk and not _descends(revision, active):
         warnings.append(f"This was not made from the active {str(active).lower()}, so it may undo that one's changes.")
     if before := readable(active):

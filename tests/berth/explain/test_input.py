@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from berth.cli import main
-from tests.builders import node, pod
+from tests.builders import node, pod, policy
 
 
 def test_warnings_about_files_leave_the_json_whole(tmp_path, capsys):
@@ -34,3 +34,13 @@ def test_an_endless_stream_is_refused_in_one_line(line, message):
     assert done.returncode == 2
     assert done.stderr.startswith("berth: standard input: ")
     assert message in done.stderr
+
+
+def test_a_policys_warning_reaches_the_terminal(explain, tmp_path):
+    file = tmp_path / "policy.json"
+    file.write_text(json.dumps(policy({"plugins": {"score": {"disabled": [{"name": "SelectorSpread"}]}}})))
+
+    status, _, err = explain([node("a"), pod("web")], "--policy", str(file))
+
+    assert status == 0
+    assert "berth: warning: The profile berth disables 'SelectorSpread'" in err

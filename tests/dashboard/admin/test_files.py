@@ -2,8 +2,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from dashboard.admin.policy.diff import diff, to_yaml
-from scheduler_core.models import PolicyRevision
+from scheduler_core.models import Controls, PolicyRevision, Worker
 from scheduler_core.policy.loading import PRESETS, read_policy
+from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.options import Options
 from tests.builders import policy
 from tests.dashboard.admin.pages import REVISIONS, errors, saved
 from tests.dashboard.admin.policies import random_policy
@@ -61,3 +63,17 @@ def test_a_diff_shows_changed_values_and_not_the_order_of_keys():
     assert diff(before, reordered) == []
     changed = [line for line in diff(before, reordered | {"parallelism": 8}) if line.kind != "same"]
     assert changed == [("removed", "parallelism: 4"), ("added", "parallelism: 8")]
+
+
+def test_a_policys_warning_reaches_the_admin_and_the_log(admin, caplog):
+    removed = {"name": "SelectorSpread"}
+    document = policy({"plugins": {"score": {"disabled": [removed]}}, "pluginConfig": [removed]})
+    revision = saved(upload(admin, text=to_yaml(document)))
+    assert "there is no such plugin" in admin.get(revision.get_absolute_url()).text
+
+    Controls.current().activate(revision)
+    assert "there is no such plugin" in admin.get("/admin/").text
+    assert admin.get(f"{REVISIONS}add/?from={revision.pk}").status_code == 200
+
+    checked_policy(revision, Options(source=Worker.Source.CLUSTER))
+    assert "disables 'SelectorSpread'" in caplog.text

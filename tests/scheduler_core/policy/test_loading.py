@@ -176,3 +176,19 @@ def test_a_file_that_is_no_policy_is_named(tmp_path, content, problem):
         file.write_text(content)
     with pytest.raises(BadInput, match=rf"mine\.yaml: .*{problem}"):
         load_policy(str(file))
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("NodeResourcesLeastAllocated", "there is no such plugin."), ("ImageLocalty", "Did you mean ImageLocality?")],
+)
+def test_disabling_an_unknown_plugin_changes_nothing_and_is_warned_of(name, ending):
+    disabled = {"disabled": entries(name)}
+    profile = {"plugins": {"score": disabled, "preScore": disabled}, "pluginConfig": [{"name": name, "args": {"a": 1}}]}
+
+    parsed = parse_policy(policy(profile))
+
+    assert weights(parsed.profiles["berth"]) == STOCK_WEIGHTS
+    [warning] = parsed.warnings
+    assert f"disables '{name}'" in warning
+    assert warning.endswith(ending)
