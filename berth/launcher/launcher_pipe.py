@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any
 
-from berth.launcher.supervisor import STOP_SECONDS
+from berth.launcher.supervisor import STOP_SECONDS, TERMINAL
 
 
 class LauncherPipe:
@@ -19,13 +19,13 @@ class LauncherPipe:
     def __init__(self, descriptor: str) -> None:
         self.listener = socket.socket(fileno=int(descriptor)) if int(descriptor) >= 0 else None
         self._heard: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        # The pipes move aside, so that a credential plugin neither reads from the launcher nor prints to it.
+        # The pipes move aside, so that a credential plugin talks to the user's terminal and not to the launcher.
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(int(os.environ.pop(TERMINAL, 0)) or os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(sys.stderr.fileno(), 1)
         # Ctrl-C and a closing terminal reach the whole process group. They are the launcher's to handle.
         for number in (signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
+            signal.signal(number, lambda *_: None)  # A plugin would inherit SIG_IGN, and so survive Ctrl-C.
         threading.Thread(target=self._listen, name="launcher_pipe", daemon=True).start()
 
     def tell(self, message: Any) -> None:

@@ -1,6 +1,7 @@
 """Starts the two children, restarts one that crashes, and ends them. It imports nothing large."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -15,12 +16,15 @@ from berth.cli import BAD_INPUT
 STOP_SECONDS = 4.7
 POLL_SECONDS = 0.2
 MOST_CRASHES, CRASH_WINDOW_SECONDS = 3, 60
+TERMINAL = "_BERTH_TERMINAL"  # A descriptor of the launcher's standard input, if that is a terminal.
 
 
 class Child:
     def __init__(self, command: str, arguments: list[str], listener: socket.socket | None) -> None:
         self.name = command.lstrip("_")
         self._descriptors = [listener.fileno()] if listener else []
+        if TERMINAL in os.environ:
+            self._descriptors.append(int(os.environ[TERMINAL]))
         # -P keeps the working directory, and whatever Python files lie there, off the import path.
         self._command = [sys.executable, "-P", "-m", "berth", command, str(listener.fileno() if listener else -1)]
         self._command += arguments
@@ -56,6 +60,8 @@ class Supervisor:
     def __init__(self, arguments: list[str], pages: socket.socket, metrics: socket.socket | None) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):  # A script's `berth up &` inherits SIGINT as ignored.
             signal.signal(number, signal.default_int_handler)
+        if os.isatty(0):
+            os.environ[TERMINAL] = str(os.dup(0))
         self._worker = Child("_worker", arguments, metrics)
         self._web = Child("_web", [], pages)
 

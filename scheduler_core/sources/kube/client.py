@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gzip
 import ssl
+import zlib
 from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
 from typing import NamedTuple, Self
@@ -13,6 +14,7 @@ from yarl import URL
 
 from scheduler_core.sources.kube.connection import Connection
 from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.proxies import forwards, proxy_authorization, proxy_for
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -20,6 +22,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 CONNECT_SECONDS = 5
 LONGEST_RETRY_AFTER = 60
+MOST_REDIRECTS = 10
 
 
 class Status(msgspec.Struct):
@@ -60,105 +63,189 @@ class Request(NamedTuple):
     path: str  # Already percent-encoded, with its query.
     body: object = None
     content_type: str = JSON
+    accept: str = JSON
+
+
+class _Origin:
+    """One scheme, host and port, with its idle connections. It is the API server's, unless that redirects."""
+
+    def __init__(self, url: URL, credentials: Credentials, silence_timeout: float) -> None:
+        self.url = url
+        self.idle: list[Connection] = []
+        self.proxy = proxy_for(url, credentials.cluster.proxy_url)
+        self.prefix = ""  # What stands before the path in a request's first line.
+        self.headers = f"Host: {url.host_port_subcomponent}\r\nUser-Agent: berth\r\n"
+        if self.proxy and forwards(self.proxy, url):
+            self.prefix = str(url)
+            self.headers += proxy_authorization(self.proxy)
+        self._credentials = credentials
+        self._silence_timeout = silence_timeout
+
+    def take_idle(self) -> Connection | None:
+        while self.idle:
+            connection = self.idle.pop()
+            if connection.reusable and connection.tls is self._credentials.tls:
+                return connection
+            connection.close()  # If it is still open, it carries a certificate that has been replaced.
+        return None
+
+    async def connect(self) -> Connection:
+        tls, name = self._credentials.tls, self._credentials.cluster.tls_server_name
+        async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
+            return await Connection.open(self.url, self.proxy, tls, name, self._silence_timeout)
+
+    def put_back(self, connection: Connection) -> None:
+        if connection.reusable:
+            self.idle.append(connection)
+        else:
+            connection.close()
 
 
 class Client:
-    """A pool of connections of its own. It gives up on a server that says nothing for `silence_timeout` seconds."""
+    """Has a pool of connections of its own. It gives up on a server that says nothing for `silence_timeout` seconds."""
 
     def __init__(self, credentials: Credentials, silence_timeout: float) -> None:
         self.credentials = credentials
         self._silence_timeout = silence_timeout
-        self._idle: list[Connection] = []
         server = URL(credentials.server)
         self._prefix = server.raw_path.rstrip("/")
-        self._headers = f"Host: {server.host_port_subcomponent}\r\nUser-Agent: berth\r\nAccept: {JSON}\r\n"
+        self._server = _Origin(server.origin(), credentials, silence_timeout)
+        self._origins = {self._server.url: self._server}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for connection in self._idle:
-            connection.close()
+        for origin in self._origins.values():
+            for connection in origin.idle:
+                connection.close()
 
     async def get(self, path: str) -> bytes:
         return await self.send(Request("GET", path))
 
     async def send(self, request: Request, may_send: Callable[[], bool] = lambda: True) -> bytes:
-        """Sends it once. `may_send` is asked at the last moment, since connecting takes time."""
-        connection = await self._connection()
+        """The request takes effect at most once. `may_send` is asked at the last moment, as connecting takes time."""
+        compress = request.method == "GET" and not self.credentials.cluster.disable_compression
+        origin, connection = await self._ask(request, "Accept-Encoding: gzip\r\n" if compress else "", may_send)
         try:
-            if not may_send():
-                raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "Not sent")  # To be tried again, as if turned away.
-            await connection.ask(self._encode(request, "Accept-Encoding: gzip\r\n" if request.method == "GET" else ""))
-            body = await connection.read_all()
-            if connection.headers.get(b"content-encoding") == b"gzip":  # Only large lists are.
-                body = gzip.decompress(body)
-            if connection.status >= HTTPStatus.MULTIPLE_CHOICES:
-                raise await self._refusal(connection, body)
-            return body
+            return await _read_body(connection)
         except OSError as error:
-            raise self._no_answer(error) from error
+            raise self._no_answer(origin, error) from error
         finally:
-            self._put_back(connection)
+            origin.put_back(connection)
 
     async def stream(self, path: str) -> AsyncGenerator[bytes, None]:
         """Yields an empty chunk once the server has accepted, and then the body as it comes."""
-        connection = await self._connection()
+        origin, connection = await self._ask(Request("GET", path), "", lambda: True)
         try:
-            await connection.ask(self._encode(Request("GET", path)))
-            if connection.status != HTTPStatus.OK:
-                raise await self._refusal(connection, await connection.read_all())
             yield b""
             while chunk := await connection.read_some():
                 yield chunk
         except OSError as error:
-            raise self._no_answer(error) from error
+            raise self._no_answer(origin, error) from error
         finally:
-            self._put_back(connection)
+            origin.put_back(connection)
 
-    async def _connection(self) -> Connection:
-        while self._idle:
-            if (connection := self._idle.pop()).reusable:
-                return connection
+    async def _ask(self, request: Request, headers: str, may_send: Callable[[], bool]) -> tuple[_Origin, Connection]:
+        """Returns once the server has accepted. The caller reads the body, and puts the connection back.
+
+        A request is sent again after a redirect, and after a 401 that led to other credentials. Neither had any effect.
+        """
+        credentials, origin, path, renewed = self.credentials, self._server, self._prefix + request.path, False
+        for _ in range(MOST_REDIRECTS + 1):
+            try:
+                connection = origin.take_idle() or await origin.connect()
+                sent_with = credentials.headers, connection.tls
+                try:
+                    if not may_send():
+                        raise ApiError(HTTPStatus.TOO_MANY_REQUESTS, "Not sent")  # So that the caller tries again.
+                    await connection.ask(_encode(request, origin, path, headers + credentials.headers))
+                    if connection.status < 300:
+                        return origin, connection
+                    body = await _read_body(connection)
+                except BaseException:
+                    origin.put_back(connection)
+                    raise
+            except OSError as error:
+                raise self._no_answer(origin, error) from error
+            origin.put_back(connection)
+            if location := _redirect(connection, request):
+                origin, path = self._follow(origin, path, location, connection.status)
+            elif connection.status == HTTPStatus.UNAUTHORIZED:
+                connection.close()  # Behind a load balancer, the next one may reach a server that accepts the login.
+                await credentials.renew(refused=True)
+                if renewed or sent_with == (credentials.headers, credentials.tls):
+                    raise self._unauthorized()
+                renewed = True
+            else:
+                raise self._refusal(connection, body)
+        raise ApiError(
+            HTTPStatus.TEMPORARY_REDIRECT, f"{credentials.server} redirects more than {MOST_REDIRECTS} times"
+        )
+
+    def _follow(self, origin: _Origin, path: str, location: str, status: int) -> tuple[_Origin, str]:
+        """The credentials go along, so another host must prove by its certificate that it belongs to the cluster."""
+        server, cluster = self._server.url, self.credentials.cluster
         try:
-            async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
-                return await Connection.open(self.credentials, self._silence_timeout)
-        except OSError as error:
-            raise self._no_answer(error) from error
+            url = URL(f"{origin.url}{path}", encoded=True).join(URL(location))
+            if (next_url := url.origin()) not in self._origins:
+                if url.scheme != server.scheme:
+                    raise ValueError(f"{next_url} does not start with {server.scheme}://")
+                if url.host != server.host and not cluster.certificate_authority_data:
+                    raise ValueError(f"no certificate-authority in the kubeconfig vouches for {next_url}")
+                self._origins[next_url] = _Origin(next_url, self.credentials, self._silence_timeout)
+        except ValueError as error:
+            raise ApiError(status, f"Cannot follow a redirect from {self.credentials.server}: {error}") from None
+        return self._origins[next_url], url.raw_path_qs
 
-    def _put_back(self, connection: Connection) -> None:
-        if connection.reusable:
-            self._idle.append(connection)
-        else:
-            connection.close()
+    def _unauthorized(self) -> ApiError:
+        server, target, problem = self.credentials.server, self.credentials.target, self.credentials.problem
+        if self._server.url.scheme == "http":
+            return ApiError(HTTPStatus.UNAUTHORIZED, f"{server} asks for credentials, which are sent only to https://")
+        refusal = f"{server} refused the credentials of {target}"
+        return ApiError(HTTPStatus.UNAUTHORIZED, f"{refusal}. {problem}" if problem else refusal)
 
-    def _encode(self, request: Request, more_headers: str = "") -> bytes:
-        method, path, document, content_type = request
-        head = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}{more_headers}"
-        if authorization := self.credentials.authorization:
-            head += f"Authorization: {authorization}\r\n"
-        if document is None:
-            return f"{head}\r\n".encode()
-        body = msgspec.json.encode(document)
-        return f"{head}Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
-
-    async def _refusal(self, connection: Connection, body: bytes) -> ApiError:
-        credentials, status = self.credentials, connection.status
-        if status == HTTPStatus.UNAUTHORIZED:
-            connection.close()  # It may carry a client certificate that has expired.
-            await credentials.renew()
-            return ApiError(status, f"{credentials.server} refused the credentials of {credentials.target}")
+    def _refusal(self, connection: Connection, body: bytes) -> ApiError:
         message = ""
         with contextlib.suppress(msgspec.DecodeError):
             message = msgspec.json.decode(body, type=Status).message
         wait = connection.headers.get(b"retry-after", b"")
         retry_after = min(int(wait), LONGEST_RETRY_AFTER) if wait.isdigit() else 0
-        return ApiError(status, message or f"{credentials.server} answered {status}", retry_after)
+        message = message or f"{self.credentials.server} answered {connection.status}"
+        return ApiError(connection.status, message, retry_after)
 
-    def _no_answer(self, error: OSError) -> ApiError:
-        server, target = self.credentials.server, self.credentials.target
+    def _no_answer(self, origin: _Origin, error: OSError) -> ApiError:
+        server = self.credentials.server if origin is self._server else str(origin.url)
+        if origin.proxy:
+            server += f" (through the proxy {origin.proxy.origin()})"  # Without its password.
         if isinstance(error, ssl.SSLCertVerificationError):
+            target = self.credentials.target
             return Untrusted(0, f"{target} does not trust the certificate of {server}: {error.verify_message}")
         if isinstance(error, TimeoutError):
             return ApiError(0, f"{server} does not answer")
         return ApiError(0, f"Cannot reach {server}: {error.strerror or str(error) or type(error).__name__}")
+
+
+def _encode(request: Request, origin: _Origin, path: str, headers: str) -> bytes:
+    head = f"{request.method} {origin.prefix}{path} HTTP/1.1\r\n{origin.headers}Accept: {request.accept}\r\n{headers}"
+    if request.body is None:
+        return f"{head}\r\n".encode()
+    body = msgspec.json.encode(request.body)
+    return f"{head}Content-Type: {request.content_type}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+async def _read_body(connection: Connection) -> bytes:
+    body = await connection.read_all()
+    if connection.headers.get(b"content-encoding") != b"gzip":  # Only large lists are compressed.
+        return body
+    try:
+        return await asyncio.to_thread(gzip.decompress, body)
+    except (EOFError, zlib.error):
+        raise ConnectionError("its compressed answer is cut short or damaged") from None
+
+
+def _redirect(connection: Connection, request: Request) -> str:
+    """Where to send the request instead. A 301, 302 or 303 turns a write into a GET, whose success would mislead."""
+    if connection.status in (307, 308) or (connection.status in (301, 302, 303) and request.method == "GET"):
+        return connection.headers.get(b"location", b"").decode("latin-1")
+    return ""

@@ -4,47 +4,50 @@ A bind and its event are two small requests. Through aiohttp they cost more CPU 
 """
 
 import asyncio
+import ssl
 import time
-from base64 import b64encode
 from typing import Self, cast
 
 import httptools
 from yarl import URL
 
-from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.proxies import dial
 
 
 class Connection(asyncio.Protocol):
     """It closes itself after `silence_timeout` seconds of silence, whether it is idle or waits for an answer."""
 
-    def __init__(self, silence_timeout: float) -> None:
+    def __init__(self, transport: asyncio.Transport, tls: ssl.SSLContext, silence_timeout: float) -> None:
+        self.tls = tls
         self.status = 0
         self.headers: dict[bytes, bytes] = {}
         self.complete = False
+        self._transport = transport
         self._silence_timeout = silence_timeout
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._body: list[bytes] = []
         self._keep_alive = False
         self._failure: OSError | None = None
-        self._news: asyncio.Future[None] | None = None
+        self._progress: asyncio.Future[None] | None = None
         self._active_at = time.monotonic()
+        self._timer = self._loop.call_later(silence_timeout, self._check_silence)
 
     @classmethod
-    async def open(cls, credentials: Credentials, silence_timeout: float) -> Self:
-        loop, connection = asyncio.get_running_loop(), cls(silence_timeout)
-        server, proxy = URL(credentials.server), credentials.proxy
-        first_hop = proxy or server
-        await loop.create_connection(lambda: connection, first_hop.raw_host or "", first_hop.port or 0)
+    async def open(
+        cls, server: URL, proxy: URL | None, tls: ssl.SSLContext, tls_server_name: str, silence_timeout: float
+    ) -> Self:
+        transport = await dial(server, proxy, tls)
+        connection = cls(transport, tls, silence_timeout)
         try:
-            if proxy:
-                await connection._tunnel(proxy, server)
-            if connection._failure:
-                raise connection._failure
+            if transport.is_closing():
+                raise ConnectionError("the connection was closed")
             if server.scheme == "https":
-                name = credentials.tls_server_name or server.raw_host
-                secured = await loop.start_tls(connection._transport, connection, credentials.tls, server_hostname=name)
+                name = (tls_server_name or server.raw_host or "").rstrip(".")
+                secured = await connection._loop.start_tls(transport, connection, tls, server_hostname=name)
                 connection._transport = cast(asyncio.Transport, secured)
+            else:
+                transport.set_protocol(connection)
         except BaseException:
             connection.close()
             raise
@@ -84,15 +87,6 @@ class Connection(asyncio.Protocol):
         del self._parser, self._transport, self._timer
         self._wake()
 
-    async def _tunnel(self, proxy: URL, server: URL) -> None:
-        address = f"{server.host_subcomponent}:{server.port}"
-        login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
-        headers = f"Host: {address}\r\n" + (f"Proxy-Authorization: Basic {login}\r\n" if proxy.user else "")
-        await self.ask(f"CONNECT {address} HTTP/1.1\r\n{headers}\r\n".encode())
-        if self.status != 200:
-            raise ConnectionError(f"the proxy answered {self.status}")
-        self._parser = httptools.HttpResponseParser(self)
-
     def _take_body(self) -> bytes:
         body, self._body = self._body, []
         return b"".join(body)
@@ -100,12 +94,12 @@ class Connection(asyncio.Protocol):
     def _wait(self) -> asyncio.Future[None]:
         if self._failure:
             raise self._failure
-        self._news = self._loop.create_future()
-        return self._news
+        self._progress = self._loop.create_future()
+        return self._progress
 
     def _wake(self) -> None:
-        if self._news and not self._news.done():
-            self._news.set_result(None)
+        if self._progress and not self._progress.done():
+            self._progress.set_result(None)
 
     def _check_silence(self) -> None:
         # One timer for the connection's life is cheaper than one for each request.
@@ -115,10 +109,6 @@ class Connection(asyncio.Protocol):
             self.close(TimeoutError())
 
     # Called by asyncio.
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._timer = self._loop.call_later(self._silence_timeout, self._check_silence)
 
     def data_received(self, data: bytes) -> None:
         if self._failure:
@@ -131,6 +121,8 @@ class Connection(asyncio.Protocol):
         self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self.status and not exc and self.headers.keys().isdisjoint((b"content-length", b"transfer-encoding")):
+            self.complete = True  # A body of no stated length ends with the connection.
         self.close(exc if isinstance(exc, OSError) else None)
 
     # Called by the parser.
@@ -139,10 +131,11 @@ class Connection(asyncio.Protocol):
         self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
+        if (status := self._parser.get_status_code()) >= 200:  # A lower one only says that the answer will follow.
+            self.status, self._keep_alive = status, self._parser.should_keep_alive()
 
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
 
     def on_message_complete(self) -> None:
-        self.complete = True
+        self.complete = self.status != 0

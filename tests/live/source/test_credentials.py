@@ -1,6 +1,11 @@
-import asyncio
+import itertools
 import json
-import sys
+import os
+import pty
+import signal
+import subprocess
+from base64 import urlsafe_b64encode
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from kubernetes.aio.config import incluster_config
@@ -8,24 +13,25 @@ from kubernetes.aio.config import incluster_config
 from scheduler_core.engine.ports import Result
 from scheduler_core.errors import BadInput
 from scheduler_core.policy.schema import LeaderElection
-from scheduler_core.sources.kube import checks
+from scheduler_core.sources.kube import checks, credential_plugin, credentials
 from scheduler_core.sources.kube.target import Target
 from tests.builders import node, pod
+from tests.commands import run_berth
 from tests.live.roles import EVERYTHING, kubeconfig_allowed_to, reading, token_allowed_to
 from tests.live.source.harness import as_pod
+from tests.live.source.logins import Certificate, exec_credential, issue, plugin
+from tests.support.berth import BERTH
 from tests.support.processes import free_port, wait_for
 
-EXEC_API = "client.authentication.k8s.io/v1"
 SECRET = "hunter2"
 
 
-def plugin(code):
-    return {"exec": {"apiVersion": EXEC_API, "command": sys.executable, "args": ["-c", code]}}
-
-
 def plugin_reading(path):
-    answer = {"apiVersion": EXEC_API, "kind": "ExecCredential", "status": {"token": "%s"}}
-    return plugin(f"print({json.dumps(answer)!r} % open({str(path)!r}).read().strip())")
+    return plugin(f"print({exec_credential(token='%s')!r} % open({str(path)!r}).read().strip())")
+
+
+def as_user(user):
+    return lambda text: text.replace(json.dumps({"token": SECRET}), json.dumps(user))
 
 
 @pytest.mark.parametrize("user", [lambda path: {"tokenFile": str(path)}, plugin_reading], ids=["file", "plugin"])
@@ -50,32 +56,93 @@ def test_a_pod_uses_its_service_account(control_plane, tmp_path, monkeypatch):
     assert checks.identify(Target(in_cluster=True)).uid
 
 
-def test_a_client_certificate_is_a_credential(control_plane, tmp_path):
-    user = {"client-certificate": str(control_plane.certificate), "client-key": str(control_plane.key)}
-    assert checks.identify(Target(control_plane.write_kubeconfig(tmp_path / "config", user=user))).uid
+def test_a_certificate_from_a_plugin_is_replaced_before_it_expires(control_plane, start_source, tmp_path, monkeypatch):
+    monkeypatch.setattr(credential_plugin, "SHORTEST_USE_SECONDS", 0)
+    authority = Certificate(control_plane.certificate, control_plane.key)
+
+    def hand_out(name, life):
+        pair = issue(tmp_path, name, authority, group="system:masters")
+        expiry = (datetime.now(UTC) + life).isoformat()
+        (tmp_path / "draft").write_text(exec_credential(**pair.exec_status, expirationTimestamp=expiry))
+        (tmp_path / "draft").replace(tmp_path / "answer")
+
+    def binds_as(name):
+        source.write("bind", as_pod(control_plane.create(pod(f"web-{next(numbers)}"))), "a")
+        return name in {call.user for call in control_plane.calls("create", "pods/binding")}
+
+    hand_out("first", timedelta(seconds=1))
+    user, numbers = plugin(f"print(open({str(tmp_path / 'answer')!r}).read())"), itertools.count()
+    source = start_source(control_plane.write_kubeconfig(tmp_path / "config", user=user)).wait_to_lead()
+    wait_for(lambda: binds_as("first"))
+    hand_out("second", timedelta(hours=1))
+    wait_for(lambda: binds_as("second"), every=0.3)  # The server still accepts the first, so no 401 prompts this.
 
 
-async def test_a_proxy_url_is_tunnelled_through(control_plane, tmp_path):
-    asked = []
+def test_a_plugin_runs_once_for_many_questions_and_again_when_refused(control_plane, proxy, tmp_path, monkeypatch):
+    (token := tmp_path / "token").write_text(control_plane.token)
+    target = Target(control_plane.write_kubeconfig(tmp_path / "config", proxy.server, plugin_reading(token)))
+    assert checks.identify(target).uid
+    token.unlink()  # A second run would fail.
+    assert checks.identify(target).uid
 
-    async def pipe(reader, writer):
-        while data := await reader.read(1 << 16):
-            writer.write(data)
-        writer.close()
+    monkeypatch.setattr(credentials, "RENEW_AT_MOST_EVERY", 0)
+    proxy.revoked.add(control_plane.token)
+    token.write_text(token_allowed_to(control_plane, "successor", EVERYTHING))
+    assert checks.identify(target).version
 
-    async def tunnel(reader, writer):
-        asked.append(await reader.readuntil(b"\r\n\r\n"))
-        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", control_plane.port)
-        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        await asyncio.gather(pipe(reader, server_writer), pipe(server_reader, writer), return_exceptions=True)
 
-    config, port = json.loads(control_plane.kubeconfig.read_text()), free_port()
-    config["clusters"][0]["cluster"]["proxy-url"] = f"http://me:pw@127.0.0.1:{port}"
-    (tmp_path / "config").write_text(json.dumps(config))
-    async with await asyncio.start_server(tunnel, "127.0.0.1", port):
-        assert (await asyncio.to_thread(checks.identify, Target(tmp_path / "config"))).uid
-    assert asked[0].startswith(f"CONNECT 127.0.0.1:{control_plane.port} ".encode())
-    assert b"Proxy-Authorization: Basic bWU6cHc=" in asked[0]
+def test_a_plugin_that_fails_is_heard(control_plane, tmp_path):
+    config = control_plane.write_kubeconfig(
+        tmp_path / "config", user=plugin("raise SystemExit('Run cloud login first')")
+    )
+    done = run_berth("explain", f"--kubeconfig={config}")
+    assert done.returncode == 2
+    assert "Run cloud login first\n" in done.stderr
+    assert "failed with exit status 1" in done.stderr
+
+
+def test_a_plugin_can_ask_at_the_terminal_of_berth_up(control_plane, tmp_path):
+    user = plugin(f"import sys; print('Code?', file=sys.stderr); print({exec_credential(token='%s')!r} % input())")
+    user["exec"]["interactiveMode"] = "Always"
+    config = control_plane.write_kubeconfig(tmp_path / "config", user=user)
+    command = [BERTH, "up", "--observe", "--port=0", f"--kubeconfig={config}", f"--data-dir={tmp_path / 'data'}"]
+    keyboard, terminal = pty.openpty()
+    with (log := tmp_path / "log").open("w") as output:
+        berth = subprocess.Popen(command, stdin=terminal, stdout=output, stderr=output, start_new_session=True)
+    try:
+        wait_for(lambda: "Code?" in log.read_text() or berth.poll() is not None)
+        os.write(keyboard, f"{control_plane.token}\n".encode())
+        wait_for(lambda: control_plane.calls("watch", "pods") or berth.poll() is not None)
+        assert (log.read_text().count("Code?"), berth.poll()) == (1, None), log.read_text()
+    finally:
+        os.killpg(berth.pid, signal.SIGKILL)
+        berth.wait()
+        os.close(keyboard)
+        os.close(terminal)
+
+
+def test_an_oidc_login_is_followed_but_never_refreshed(control_plane, proxy, start_source, tmp_path):
+    def log_in(token):
+        """As kubectl leaves the file. The issuer is the proxy, which notes every request."""
+        login = {"id-token": token, "refresh-token": SECRET, "idp-issuer-url": f"{proxy.server}/issuer"}
+        user = {"auth-provider": {"name": "oidc", "config": login | {"client-id": "kubectl"}}}
+        return control_plane.write_kubeconfig(tmp_path / "config", proxy.server, user)
+
+    expired = f"e30.{urlsafe_b64encode(json.dumps({'exp': 1}).encode()).decode().rstrip('=')}.c2ln"
+    advice = f"id-token has expired. To renew it: kubectl --kubeconfig={tmp_path}/config --context=test version"
+    before = log_in(expired).read_text()
+    with pytest.raises(BadInput, match=advice):
+        checks.identify(Target(tmp_path / "config"))
+    assert (tmp_path / "config").read_text() == before
+
+    leader = start_source(log_in(control_plane.token)).wait_to_lead()
+    log_in(expired)
+    proxy.revoked.add(control_plane.token)
+    proxy.cut_watches()
+    wait_for(lambda: advice in leader.status.problem)
+    log_in(token_allowed_to(control_plane, "successor", EVERYTHING))
+    wait_for(lambda: not leader.status.problem and leader.cache.leading)
+    assert not proxy.count(r"\w+ /issuer")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -99,14 +166,25 @@ def test_a_server_that_is_down_is_a_problem_and_no_error(control_plane, tmp_path
         (lambda text: f"token: {SECRET}: [", "not valid YAML at line 1"),
         (lambda text: '{"contexts": 5, "current-context": "a"}', "not laid out as a kubeconfig"),
         (lambda text: text.replace('"current-context": "test"', '"current-context": "gone"'), "name gone"),
-        (lambda text: text.replace('"server"', '"sever"'), "Expected key server"),
+        (lambda text: text.replace('"server"', '"sever"'), "has no server"),
         (lambda text: text.replace("https://", ""), "must start with https://"),
         (lambda text: text.replace("server.crt", "missing.crt"), "missing.crt"),
         (lambda text: text.replace("certificate-authority", "ignored"), "does not trust the certificate"),
-        (lambda text: text.replace('"token"', '"as": "reader", "token"'), "impersonates"),
+        (lambda text: text.replace('"token"', '"as-groups": ["a"], "token"'), "need `as`"),
+        (lambda text: text.replace('"server"', f'"proxy-url": "ftp://me:{SECRET}@localhost", "server"'), "proxy-url"),
+        (lambda text: text.replace('"current-context": "test"', '"current-context": ""'), "--context: test"),
+        (as_user({"token": [SECRET]}), "the user test is wrong"),
+        (as_user({"token": f"{SECRET}\r\nImpersonate-User: root"}), "line break"),
+        (as_user({"tokenFile": "absent"}), "absent: No such file"),
+        (as_user({"client-certificate-data": "aGk=", "client-key-data": "aGk="}), "not a matching"),
+        (as_user({"auth-provider": {"name": "gcp"}}), "use a credential plugin"),
+        (as_user({"auth-provider": {"name": "oidc", "config": {"refresh-token": SECRET}}}), "missing. To renew it"),
+        (as_user(plugin("", command="./absent", installHint="Get it\nwith brew.")), "not installed. Get it with brew"),
+        (as_user(plugin(f"print({SECRET!r})")), "printed no ExecCredential"),
+        (as_user(plugin(f"print({exec_credential()!r})")), "neither a token nor"),
+        (as_user(plugin("", interactiveMode="Always")), "not a terminal"),
         (lambda text: text, "refused the credentials"),
         (lambda text: text.replace('"token"', '"ignored"'), "system:anonymous"),
-        (lambda text: text.replace(json.dumps({"token": SECRET}), json.dumps(plugin("exit('log in')"))), "log in"),
     ],
 )
 def test_a_bad_kubeconfig_gets_one_line_without_its_secret(control_plane, tmp_path, spoil, complaint):
