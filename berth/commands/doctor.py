@@ -23,6 +23,7 @@ class Finding(NamedTuple):
     subject: str
     text: str
     remedy: str = ""  # Only where something is wrong.
+    fatal: bool = True  # Whether Berth cannot run until the remedy is applied.
 
 
 def main(argv: list[str]) -> int:
@@ -32,10 +33,11 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--data-dir", type=path, metavar="DIR", help="the data folder of `berth up`")
     failed = False
     for finding in _examine(parser.parse_args(argv)):
-        print(f"{'FAIL' if finding.remedy else 'ok':<5}{finding.subject:<13}{finding.text}", flush=True)
+        verdict = ("FAIL" if finding.fatal else "warn") if finding.remedy else "ok"
+        print(f"{verdict:<5}{finding.subject:<13}{finding.text}", flush=True)
         if finding.remedy:
             print(f"{'':<18}{finding.remedy}")
-            failed = True
+            failed |= finding.fatal
     return int(failed)
 
 
@@ -91,8 +93,8 @@ def _permissions(target: Target, policy: Policy, observe: bool) -> Iterator[Find
         return
     for permission in missing:
         remedy = f"Add it to Berth's role. It is needed {permission.purpose}."
-        yield Finding("permissions", f"May not {permission}.", remedy)
-    if not missing:
+        yield Finding("permissions", f"May not {permission}.", remedy, fatal=not permission.optional_kind)
+    if all(permission.optional_kind for permission in missing):
         yield Finding("permissions", f"All that is needed to {'observe' if observe else 'schedule'}")
 
 

@@ -54,7 +54,7 @@ def _read_cluster(target: Target, files: list[str]) -> Dump:
         print(f"berth: left out {listing.undecodable} object(s) that could not be decoded", file=sys.stderr)
     dump = read_files(files, listing.objects) if files else Dump([], set())
     dump.objects = list({(type(obj), obj.key): obj for obj in (*listing.objects, *dump.objects)}.values())
-    dump.kinds |= {kind.__name__ for kind in KINDS} - set(listing.forbidden_kinds)
+    dump.kinds |= {kind.__name__ for kind in KINDS} - {*listing.forbidden_kinds, *listing.failed_kinds}
     dump.forbidden = listing.forbidden_kinds
     return dump
 

@@ -1,6 +1,6 @@
 """What the engine and a source of a cluster ask of each other. All calls are made on the loop's thread."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
@@ -76,14 +76,15 @@ class Cache(Protocol):
 
     def remove(self, obj: Object) -> None: ...
 
-    def replace(self, kind: type[Object], objects: Iterable[Object]) -> None:
-        """A whole list: whatever of this kind is missing from it was deleted."""
+    def replace(self, kind: type[Object], objects: Iterable[Object]) -> Iterator[None]:
+        """A whole list: whatever of this kind is missing from it was deleted.
+
+        Each step of the iterator does one slice of the work. Between two steps the caller may let the engine run,
+        but applies no other object of this kind. If the caller stops half way, its next call for the kind is this one.
+        """
 
     def set_unavailable(self, kind: type[Object], why: str) -> None:
         """The kind cannot be read, as `why` says in a clause such as "the cluster does not serve it". "" ends that."""
-
-    def pending_pods(self) -> list[Pod]:
-        """Every pod that waits for a scheduler, as the source last gave it, to check against a list."""
 
     def lead(self) -> None:
         """The cache is complete and current, and this process alone may write."""
@@ -99,8 +100,8 @@ class SourceStatus(NamedTuple):
     problem: str = ""  # Why the cluster cannot be reached just now.
     heard_at: float = 0.0  # When a watch last gave a sign of life.
     leader: str = ""  # Who holds the Lease.
-    forbidden_kinds: tuple[str, ...] = ()  # Only an observer goes on without a kind.
-    drift: int = 0  # Pods that a check found the watch to have missed.
+    forbidden_kinds: tuple[str, ...] = ()  # Optional kinds, or any kind for an observer.
+    drift: int = 0  # Objects that a check found the watch to have missed.
     undecodable: int = 0
     dropped_events: int = 0
 

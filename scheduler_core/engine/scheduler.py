@@ -1,7 +1,7 @@
 """The scheduler: a state machine that is told of changes and asked to take a step. It never waits."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from scheduler_core.cluster.changes import ANY_CHANGE
 from scheduler_core.cluster.cluster import Cluster
@@ -12,6 +12,7 @@ from scheduler_core.engine.observer import Observer
 from scheduler_core.engine.placer import Placer
 from scheduler_core.engine.ports import Api, Clock
 from scheduler_core.engine.queue.scheduling_queue import Place, QueuedPod
+from scheduler_core.engine.relist import relist
 from scheduler_core.engine.reporting.reporter import Reporter
 from scheduler_core.engine.reporting.reports import PodState, Report
 from scheduler_core.objects.base import Object
@@ -73,16 +74,8 @@ class Scheduler:
             self._release(obj.uid, deleted=True)
         self.on_work()
 
-    def replace(self, kind: type[Object], objects: Iterable[Object]) -> None:
-        news = {obj.uid: obj for obj in objects}
-        for known in self.cluster.all_of(kind):
-            if (listed := news.get(known.uid)) is None:
-                self.remove(known)
-            elif (version := listed.metadata.resource_version) and version == known.metadata.resource_version:
-                del news[known.uid]
-        # A list is in order of name, and pods are to queue in order of arrival.
-        for obj in sorted(news.values(), key=lambda obj: obj.created) if kind is Pod else news.values():
-            self.apply(obj)
+    def replace(self, kind: type[Object], objects: Iterable[Object]) -> Iterator[None]:
+        return relist(self, self.cluster.all_of(kind), objects)
 
     def set_unavailable(self, kind: type[Object], why: str) -> None:
         unavailable = self.cluster.store.unavailable
@@ -91,9 +84,6 @@ class Scheduler:
             self.on_work()
         if why:
             unavailable[kind] = why
-
-    def pending_pods(self) -> list[Pod]:
-        return self.cluster.pending_pods()
 
     def lead(self) -> None:
         if not self.leading:

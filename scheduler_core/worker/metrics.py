@@ -53,7 +53,7 @@ class Metrics:
         self.gauge("leader_election_master_status", "1 on the worker that binds.", lambda: pulse().leading)
         self.gauge("berth_ready", "1 while the cache is synced and the loop answers.", lambda: pulse().warm)
         self.gauge("berth_cluster_reachable", "0 while the API server fails.", lambda: not pulse().status.problem)
-        self.gauge("berth_watch_drift_pods", "Pods that the watch has missed.", lambda: pulse().status.drift)
+        self.gauge("berth_watch_drift_pods", "Objects that a watch has missed.", lambda: pulse().status.drift)
         self.gauge("berth_undecodable_objects", "Objects that are ignored.", lambda: pulse().status.undecodable)
         self.gauge("berth_dropped_events", "Events not sent since the start.", lambda: pulse().status.dropped_events)
         self.gauge("berth_recorder_lag_seconds", "The age of the oldest unstored record.", lambda: recorder.lag)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from scheduler_core.sources.kube.permissions import READS
+from scheduler_core.policy.schema import LeaderElection
+from scheduler_core.sources.kube.permissions import needed_permissions
 from tests.builders import node
 from tests.commands import complaint
 from tests.live.roles import kubeconfig_allowed_to, reading, token_allowed_to
@@ -46,7 +47,7 @@ def test_an_observer_reaches_the_same_cluster_by_another_address(deployment, con
     rules = [
         {"apiGroups": [may.group], "resources": [may.resource], "verbs": [may.verb]}
         | ({"resourceNames": [may.name]} if may.name else {})
-        for may in READS
+        for may in needed_permissions(LeaderElection(), observe=True)
     ]
     user = {"token": token_allowed_to(control_plane, "observer", *rules)}
     kubeconfig = control_plane.write_kubeconfig(tmp_path / "observer", proxy.server, user)

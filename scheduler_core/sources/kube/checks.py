@@ -10,10 +10,13 @@ import msgspec
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.schema import LeaderElection
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Request, Untrusted
 from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.discovery import served_version
 from scheduler_core.sources.kube.listing import Bare, Reader
 from scheduler_core.sources.kube.permissions import Permission, needed_permissions
 from scheduler_core.sources.kube.target import Target
@@ -34,6 +37,7 @@ class Listing(NamedTuple):
     objects: list[Object]
     forbidden_kinds: tuple[str, ...]
     undecodable: int
+    failed_kinds: tuple[str, ...] = ()  # Optional kinds that the API server failed to list.
 
 
 class Version(msgspec.Struct, rename="camel"):
@@ -64,31 +68,46 @@ def identify(target: Target) -> ClusterIdentity:
 
 
 def list_everything(target: Target) -> Listing:
-    """Goes on without a kind that is forbidden, unless that leaves nothing to judge."""
+    """Goes on without a forbidden kind, unless that leaves nothing to judge, and without any optional kind."""
 
     async def ask(client: Client) -> Listing:
         objects: list[Object] = []
-        forbidden = []
+        forbidden, failed = [], []
         readers = [Reader(client, kind) for kind in KINDS]
         for reader in readers:
+            kind = reader.kind
             try:
-                objects += (await _patiently(reader.list))[0]
+                objects += (await _patiently(reader.list)).objects
             except ApiError as error:
-                name = reader.kind.__name__
-                if name in ("Node", "Pod") or error.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                if error.status == HTTPStatus.FORBIDDEN and kind not in (Node, Pod):
+                    forbidden.append(kind.__name__)
+                elif not kind.optional:
                     raise
-                if error.status == HTTPStatus.FORBIDDEN:
-                    forbidden.append(name)
-        return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers))
+                elif error.status != HTTPStatus.NOT_FOUND:  # A kind that is not served is known to have no objects.
+                    failed.append(kind.__name__)
+        return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers), tuple(failed))
 
     return ask_once(target, ask, silence_timeout=60)
 
 
 def missing_permissions(target: Target, election: LeaderElection, observe: bool) -> list[Permission]:
+    """Leaves out those for an optional kind that the cluster does not serve."""
+
     async def ask(client: Client) -> list[Permission]:
-        return [needed for needed in needed_permissions(election, observe) if not await _allowed(client, needed)]
+        return [
+            needed
+            for needed in needed_permissions(election, observe)
+            if not await _allowed(client, needed) and await _is_served(client, needed.optional_kind)
+        ]
 
     return ask_once(target, ask, silence_timeout=10)
+
+
+async def _is_served(client: Client, kind: type[Object] | None) -> bool:
+    try:
+        return kind is None or bool(await served_version(client, kind))
+    except ApiError as error:
+        return error.status != HTTPStatus.NOT_FOUND
 
 
 async def _allowed(client: Client, permission: Permission) -> bool:

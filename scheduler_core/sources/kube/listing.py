@@ -1,19 +1,25 @@
-"""Lists in pages. Each object is decoded alone, so that an odd one costs only itself."""
+"""Lists in pages. Each object is decoded alone, so that one that cannot be decoded costs no other."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from scheduler_core.objects.base import Meta, Object
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube.client import ApiError, Client
+from scheduler_core.sources.kube.client import JSON, ApiError, Client, Request
+from scheduler_core.sources.kube.discovery import served_version
 from scheduler_core.sources.kube.paths import collection_path
 
 log = logging.getLogger(__name__)
 
-PAGE_SIZE = 1000
+PAGE_SIZE = 500
+SLICE = 100  # Objects. Decoding so many takes a few milliseconds.
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 
 class BareMeta(msgspec.Struct, rename="camel", gc=False):
@@ -33,6 +39,15 @@ class Bare(msgspec.Struct, gc=False):
 class ListPage(msgspec.Struct, gc=False):
     metadata: BareMeta
     items: list[msgspec.Raw] | None = None
+
+
+class MetadataPage(msgspec.Struct, gc=False):
+    metadata: BareMeta
+    items: list[Bare] | None = None
+
+
+T = TypeVar("T")
+Page = TypeVar("Page", ListPage, MetadataPage)
 
 
 def bare_meta(raw: msgspec.Raw) -> BareMeta:
@@ -59,12 +74,23 @@ def _as_pod(document: dict[str, object], parts: dict[str, object]) -> Pod | None
         return None
 
 
+@dataclass
+class Listed:
+    """The objects of one kind, from a consistent read."""
+
+    objects: list[Object] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)  # By UID, also of the objects that could not be decoded.
+    version: str = ""  # The one to watch from.
+    complete: bool = False
+
+
 class Reader:
-    """Reads the objects of one kind, and counts those that it cannot."""
+    """Reads the objects of one kind, and counts those that it cannot decode."""
 
     def __init__(self, client: Client, kind: type[Object]) -> None:
         self.client = client
         self.kind = kind
+        self.path = collection_path(kind, kind.api_version)  # Each list may find another version to be served.
         self.undecodable: set[str] = set()  # UIDs.
         self._decode = msgspec.json.Decoder(kind).decode
 
@@ -72,34 +98,55 @@ class Reader:
         try:
             return self._decode(raw)
         except Exception as error:
-            self.skip(bare_meta(raw), error)
+            self.count_undecodable(bare_meta(raw), error)
             return _decodable_part(raw) if self.kind is Pod else None
 
-    def skip(self, meta: Meta | BareMeta, error: Exception) -> None:
+    def count_undecodable(self, meta: Meta | BareMeta, error: Exception) -> None:
         if meta.uid not in self.undecodable:
             self.undecodable.add(meta.uid)
-            log.warning(
-                "Cannot read all of %s %s: %r", self.kind.__name__, f"{meta.namespace}/{meta.name}".lstrip("/"), error
-            )
+            key = f"{meta.namespace}/{meta.name}".lstrip("/")
+            log.warning("Cannot read all of %s %s: %r", self.kind.__name__, key, error)
 
-    async def pages(self, field_selector: str = "") -> AsyncIterator[tuple[list[Object], BareMeta]]:
-        """A consistent read. Every page carries its version."""
-        query = {"limit": str(PAGE_SIZE)} | ({"fieldSelector": field_selector} if field_selector else {})
+    async def list(self) -> Listed:
+        async for listed in self.list_by_page():  # noqa: B007
+            pass
+        return listed
+
+    async def list_by_page(self) -> AsyncIterator[Listed]:
+        """After each page, yields all that has been read so far."""
+        self.path = collection_path(self.kind, await served_version(self.client, self.kind))
+        listed = Listed()
+        async for page in self._pages(ListPage, JSON):
+            async for raws in in_slices(page.items or ()):
+                for raw in raws:
+                    if obj := self.decode(raw):
+                        listed.objects.append(obj)
+                    meta = obj.metadata if obj else bare_meta(raw)
+                    listed.versions[meta.uid] = meta.resource_version
+            listed.version, listed.complete = page.metadata.resource_version, not page.metadata.next_page
+            yield listed
+
+    def metadata_pages(self) -> AsyncIterator[MetadataPage]:
+        """A consistent read without specs and statuses, which costs both ends a fraction of a list."""
+        return self._pages(MetadataPage, METADATA_ONLY)
+
+    async def _pages(self, page_type: type[Page], accept: str) -> AsyncIterator[Page]:
+        query = {"limit": str(PAGE_SIZE)}
         while True:
-            body = await self.client.get(f"{collection_path(self.kind)}?{urlencode(query)}")
+            body = await self.client.send(Request("GET", f"{self.path}?{urlencode(query)}", accept=accept))
             try:
-                page = msgspec.json.decode(body, type=ListPage)
+                page = msgspec.json.decode(body, type=page_type)
             except msgspec.DecodeError:
                 raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
-            yield list(filter(None, map(self.decode, page.items or ()))), page.metadata
+            yield page
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
 
-    async def list(self, field_selector: str = "") -> tuple[list[Object], str]:
-        """All pages, and the version to watch from."""
-        objects: list[Object] = []
-        async for page, meta in self.pages(field_selector):
-            objects += page
-            version = meta.resource_version
-        return objects, version
+
+async def in_slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    """Lets the event loop run between two slices, so that a long list delays no pod and no renewal of the Lease."""
+    for start in range(0, len(items), SLICE):
+        if start:
+            await asyncio.sleep(0)
+        yield items[start : start + SLICE]

@@ -5,15 +5,15 @@ from urllib.parse import quote
 from scheduler_core.objects.base import Object
 
 
-def _root(kind: type[Object]) -> str:
-    return "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+def version_path(api_version: str) -> str:
+    return "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
 
 
-def collection_path(kind: type[Object]) -> str:
+def collection_path(kind: type[Object], api_version: str) -> str:
     """Across all namespaces."""
-    return f"{_root(kind)}/{kind.plural}"
+    return f"{version_path(api_version)}/{kind.plural}"
 
 
 def object_path(obj: Object) -> str:
     scope = f"/namespaces/{obj.namespace}" if obj.namespaced else ""
-    return f"{_root(type(obj))}{scope}/{obj.plural}/{quote(obj.name, safe='')}"
+    return f"{version_path(obj.api_version)}{scope}/{obj.plural}/{quote(obj.name, safe='')}"

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.policy.schema import LeaderElection
 
@@ -13,6 +14,7 @@ class Permission(NamedTuple):
     group: str = ""
     namespace: str = ""  # Empty for all.
     name: str = ""
+    optional_kind: type[Object] | None = None  # The kind that it reads, if Berth runs without that kind.
 
     def __str__(self) -> str:
         resource = ".".join(filter(None, (self.resource, self.group)))
@@ -21,19 +23,9 @@ class Permission(NamedTuple):
 
 IDENTIFY = Permission("get", "namespaces", "to tell this cluster from others", name="kube-system")
 
-READS = [
-    *(
-        Permission(verb, kind.plural, "to follow the cluster", kind.api_version.rpartition("/")[0])
-        for kind in KINDS
-        for verb in ("list", "watch")
-    ),
-    IDENTIFY,
-    Permission("list", "events", "to show what an autoscaler said of a pod"),
-]
-
 WRITES = [
     Permission("create", "pods/binding", "to place pods"),
-    Permission("get", "pods", "to learn whether a bind that timed out has worked"),
+    Permission("get", "pods", "to learn whether a bind in doubt has worked"),
     Permission("patch", "pods/status", "to say why a pod waits"),
     Permission("delete", "pods", "to preempt"),
     Permission("patch", "persistentvolumes", "to promise a volume to a claim"),
@@ -44,8 +36,17 @@ WRITES = [
 
 
 def needed_permissions(election: LeaderElection, observe: bool) -> list[Permission]:
+    reads = [_reading(kind, verb) for kind in KINDS for verb in ("list", "watch")]
+    reads += [IDENTIFY, Permission("list", "events", "to show what an autoscaler said of a pod")]
     if observe:
-        return READS
+        return reads
     lease = Permission("create", "leases", "to elect a leader", "coordination.k8s.io", election.resource_namespace)
     own_lease = [lease._replace(verb=verb, name=election.resource_name) for verb in ("get", "update")]
-    return [*READS, *WRITES, *([lease, *own_lease] if election.leader_elect else [])]
+    return [*reads, *WRITES, *([lease, *own_lease] if election.leader_elect else [])]
+
+
+def _reading(kind: type[Object], verb: str) -> Permission:
+    permission = Permission(verb, kind.plural, "to follow the cluster", kind.group_kind().group)
+    if kind.optional:
+        return permission._replace(purpose=f"only by pods and advice that depend on {kind.plural}", optional_kind=kind)
+    return permission

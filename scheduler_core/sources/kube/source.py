@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import socket
 import uuid
@@ -25,7 +26,7 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 log = logging.getLogger(__name__)
 
-WRITTEN_BY_A_LEADER = (Pod, PersistentVolume, PersistentVolumeClaim)
+WRITTEN_BY_A_LEADER: tuple[type[Object], ...] = (Pod, PersistentVolume, PersistentVolumeClaim)
 # A stop takes at most the sum of these.
 FINISH_BINDS_SECONDS = 2.0
 RELEASE_SECONDS = 1.0
@@ -43,7 +44,7 @@ class KubeSource:
         self._limits, self._election, self._observe = client, election, observe
         self._watchers: dict[type[Object], Watcher] = {}
         self._lease: Lease | None = None
-        self._drift: DriftCheck | None = None
+        self._drift: dict[type[Object], DriftCheck] = {}
 
     @property
     def status(self) -> SourceStatus:
@@ -55,7 +56,7 @@ class KubeSource:
             heard_at=max((each.heard_at for each in watchers), default=0.0),
             leader=self._lease.holder if self._lease else "",
             forbidden_kinds=tuple(kind.__name__ for kind, each in self._watchers.items() if each.forbidden),
-            drift=self._drift.missed if self._drift else 0,
+            drift=sum(each.missed for each in self._drift.values()),
             undecodable=sum(len(each.reader.undecodable) for each in watchers),
             dropped_events=self.api.events.dropped,
         )
@@ -73,12 +74,13 @@ class KubeSource:
             # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.
             Client(credentials, self._election.renew_seconds / 2) as renewals,
         ):
-            self._watchers = {kind: Watcher(reads, kind, cache, optional=self._observe) for kind in KINDS}
-            self._drift = DriftCheck(self._watchers[Pod], cache)
+            self._watchers = {kind: Watcher(reads, kind, cache, self._observe) for kind in KINDS}
+            self._drift = {kind: DriftCheck(each) for kind, each in self._watchers.items()}
             if self._election.leader_elect and not self._observe:
                 self._lease = Lease(renewals, self._election, self.identity)
             client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
-            chores = [each.run() for each in self._watchers.values()] + [self._drift.run(), credentials.keep_fresh()]
+            chores = [each.run() for each in self._watchers.values()] + [each.run() for each in self._drift.values()]
+            chores.append(credentials.keep_fresh())
             if not self._observe:
                 chores.append(self.api.event_queue.run(client))
             leading = asyncio.create_task(self._lead_whenever_possible(cache, client))
@@ -109,8 +111,8 @@ class KubeSource:
     async def _take_over(self, cache: Cache, client: RateLimitedClient) -> None:
         # A standby's watches may lag behind its predecessor's last writes.
         by_watch = await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
-        if any(by_watch) and self._drift:
-            self._drift.check_now()  # A whole list would also have mended an event that the watch lost.
+        for kind in itertools.compress(WRITTEN_BY_A_LEADER, by_watch):
+            self._drift[kind].check_now()  # A whole list would also have mended an event that the watch lost.
         await self._lead(cache, client)
 
     async def _lead(self, cache: Cache, client: RateLimitedClient) -> None:

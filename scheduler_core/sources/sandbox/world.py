@@ -33,7 +33,8 @@ class World:
     def connect(self, cache: Cache) -> None:
         self._cache = cache
         for kind in self._objects:
-            cache.replace(kind, self.all(kind))
+            for _ in cache.replace(kind, self.all(kind)):
+                pass
 
     def all(self, kind: type[T]) -> list[T]:
         return cast("list[T]", list(self._objects[kind].values()))

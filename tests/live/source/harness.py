@@ -23,6 +23,7 @@ def as_pod(manifest):
 class Mirror:
     def __init__(self):
         self.objects = defaultdict(dict)
+        self.unavailable = {}
         self.leading = False
         self.terms = []  # The pods as they were at the start of each.
 
@@ -35,10 +36,11 @@ class Mirror:
     def replace(self, kind, objects):
         for obj in objects:
             self.apply(obj)
+            yield
         self.objects[kind.__name__] = {obj.name: obj for obj in objects}
 
-    def pending_pods(self):
-        return [pod for pod in self.objects["Pod"].values() if not pod.spec.node_name]
+    def set_unavailable(self, kind, why):
+        self.unavailable[kind.__name__] = why
 
     def lead(self):
         self.terms.append(dict(self.objects["Pod"]))

@@ -108,5 +108,5 @@ def test_a_list_that_fails_is_made_again(control_plane, proxy, take_over):
 def test_a_version_that_proves_nothing_is_not_believed(control_plane, proxy, standby, take_over, version):
     proxy.inject(POD_WATCH, hold=True)
     control_plane.create(pod("unseen", on="a"))
-    standby.source._watchers[Pod]._version = version
+    standby.source._watchers[Pod].version = version
     assert "unseen" in take_over()

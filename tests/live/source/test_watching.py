@@ -1,11 +1,16 @@
+import json
+
 import pytest
 
 from scheduler_core.objects.kinds import KINDS
-from scheduler_core.sources.kube import drift, listing, watcher
+from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube import checks, drift, listing, watcher
+from scheduler_core.sources.kube.target import Target
 from tests.builders import node, pod
 from tests.live.roles import kubeconfig_allowed_to, reading
 from tests.live.source.harness import Mirror
-from tests.support.processes import wait_for
+from tests.storage_builders import claim, volume
+from tests.support.processes import PATIENCE, wait_for
 from tests.support.proxy import POD_WATCH, WATCH
 
 POD_LIST = r"GET /api/v1/pods\?limit=\d+$"
@@ -14,7 +19,7 @@ POD_LIST = r"GET /api/v1/pods\?limit=\d+$"
 @pytest.fixture
 def observer(start_source, proxy):
     source = start_source(observe=True).wait_to_lead()
-    wait_for(lambda: proxy.count(WATCH) >= len(KINDS))
+    wait_for(lambda: proxy.count(WATCH) >= sum(not kind.optional for kind in KINDS) and proxy.count(POD_WATCH))
     return source
 
 
@@ -41,9 +46,8 @@ def test_a_cut_watch_resumes_without_a_list(control_plane, proxy, observer):
     assert proxy.count(POD_LIST) == 1
 
 
-def test_a_kind_that_is_not_served_is_empty_but_a_later_404_deletes_nothing(control_plane, proxy, start_source):
+def test_a_404_from_a_gateway_deletes_nothing(control_plane, proxy, start_source):
     control_plane.create(pod("web"))
-    proxy.inject(".*/csistoragecapacities", status=404)
     source = start_source().wait_to_lead()
     lost = proxy.inject("GET /api/v1/pods", status=404)
     wait_for(lambda: proxy.cut_watches() or lost.hits > 2)
@@ -122,21 +126,70 @@ def test_an_object_that_cannot_be_read_or_applied_costs_only_itself(control_plan
     assert source.status.undecodable == 4
 
 
-def test_a_missed_event_is_found_and_counted(control_plane, proxy, start_source, monkeypatch):
-    monkeypatch.setattr(drift, "EVERY_SECONDS", 0.1)
+@pytest.fixture
+def frequent_checks(monkeypatch):
+    monkeypatch.setattr(drift, "EVERY_SECONDS", 0.5)
     monkeypatch.setattr(drift, "SETTLE_SECONDS", 0.5)
-    proxy.inject(POD_WATCH, drop='"missed"')
+
+
+def test_missed_events_of_any_kind_are_found_and_counted(control_plane, proxy, start_source, frequent_checks):
+    control_plane.create_all([pod("missed-end", on="a"), node("missed-label"), volume("missed-volume")])
+    proxy.inject(WATCH, drop='"missed-')
     source = start_source(observe=True).wait_to_lead()
-    control_plane.create(pod("missed"))
-    wait_for(lambda: source.cache.names() == {"missed"})
-    assert source.status.drift == 1
+    control_plane.create_all([pod("missed-pending"), pod("missed-placed", on="a"), claim("missed-claim")])
+    control_plane.patch(node("missed-label"), {"metadata": {"labels": {"new": "yes"}}})
+    control_plane.delete(volume("missed-volume"))
+    control_plane.delete(pod("missed-end"))
+
+    cache = source.cache
+    wait_for(lambda: cache.names() == {"missed-pending", "missed-placed"})
+    wait_for(lambda: cache.names("PersistentVolumeClaim") and not cache.names("PersistentVolume"))
+    wait_for(lambda: "new" in cache.objects["Node"]["missed-label"].labels)
+    assert source.status.drift >= 4  # A list that mends one pod may mend the others before they are counted.
+
+
+def test_changes_that_the_watch_does_bring_are_no_drift(control_plane, proxy, start_source, monkeypatch):
+    monkeypatch.setattr(drift, "EVERY_SECONDS", 0.2)
+    source = start_source(observe=True).wait_to_lead()
+    while proxy.count(POD_LIST) < 6:
+        control_plane.create(pod("brief"))
+        control_plane.delete(pod("brief"))
+    assert source.status.drift == 0
+
+
+def test_the_check_reads_only_metadata(control_plane):
+    async def first_page(client):
+        return await anext(listing.Reader(client, Pod)._pages(listing.ListPage, listing.METADATA_ONLY))
+
+    control_plane.create(pod("web"))
+    (item,) = checks.ask_once(Target(control_plane.kubeconfig), first_page, PATIENCE).items
+    assert json.loads(bytes(item)).keys() == {"kind", "apiVersion", "metadata"}
+
+
+def test_a_list_that_is_cancelled_half_way_is_made_again(control_plane, proxy, start_source, monkeypatch):
+    def interrupt_once(cache, kind, objects):
+        for _ in replace(cache, kind, objects):
+            if kind is Pod and not interrupted:
+                interrupted.append(True)
+                source.source._watchers[Pod]._restart_following()
+            yield
+
+    replace, interrupted = Mirror.replace, []
+    monkeypatch.setattr(Mirror, "replace", interrupt_once)
+    control_plane.create_all(pod(f"old-{index}") for index in range(3))
+    held = proxy.inject(POD_LIST, hold=True)
+    source = start_source(observe=True)
+    held.end()
+    assert len(source.wait_to_lead().cache.terms[0]) == 3
+    assert proxy.count(POD_LIST) == 2
 
 
 def test_an_observer_goes_on_without_forbidden_kinds_and_never_writes(control_plane, start_source):
     control_plane.create(node("only"))
     source = start_source(kubeconfig_allowed_to(control_plane, "partial", reading("pods", "nodes")), observe=True)
     source.wait_to_lead()
-    wait_for(lambda: set(source.status.forbidden_kinds) == {kind.__name__ for kind in KINDS} - {"Pod", "Node"})
+    required = {kind.__name__ for kind in KINDS if not kind.optional}
+    wait_for(lambda: required - set(source.status.forbidden_kinds) == {"Pod", "Node"})
     assert source.cache.names("Node") == {"only"}
     assert not source.status.problem
     source.stop()

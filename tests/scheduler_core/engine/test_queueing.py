@@ -97,7 +97,7 @@ def test_a_pod_that_another_binds_is_counted_where_it_is():
 
 def test_what_a_list_lacks_was_deleted():
     rig = Rig(node("a"), pod("stale", on="a", requests=WHOLE), waiting := pod("p"))
-    rig.scheduler.replace(Pod, [decode(waiting)])
+    list(rig.scheduler.replace(Pod, [decode(waiting)]))
     rig.wait(2)
     assert rig.node_of("p") == "a"
 
