@@ -24,6 +24,9 @@ class Acceptor:
     def __init__(self):
         self.open = []
 
+    def can_bind_in(self, namespace):
+        return True
+
     def bind(self, pod, node, done):
         self.open.append(done)
 

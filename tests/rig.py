@@ -23,6 +23,9 @@ class ScriptedApi:
     def __init__(self):
         self.calls, self.open, self.events = [], [], []
 
+    def can_bind_in(self, namespace):
+        return True
+
     def bind(self, pod, node, done):
         self._add(Call("bind", pod.name, node, done))
 

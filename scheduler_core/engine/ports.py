@@ -53,8 +53,11 @@ class Api(Protocol):
     def can_bind(self) -> bool:
         """False while the queue of binds is full. The engine starts no cycle until a bind is done."""
 
+    def can_bind_in(self, namespace: str) -> bool:
+        """False while this namespace has its share of open binds. Pods of other namespaces are to go first then."""
+
     def bind(self, pod: Pod, node: str, done: Done) -> None:
-        """A bind that timed out may have worked, so `done` waits until the source has found out."""
+        """A bind that timed out or got a 5xx may have worked, so `done` waits until the source has found out."""
 
     def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
         """Those not `urgent` share one cap on their rate. Only the newest that is open for a pod is `wanted`."""

@@ -9,6 +9,7 @@ CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
     *("PriorityClass", "ClusterRole", "ClusterRoleBinding", "RuntimeClass", "CustomResourceDefinition"),
     *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingWebhookConfiguration"),
+    "ValidatingWebhookConfiguration",
 }
 
 

@@ -9,7 +9,8 @@ from scheduler_core.sources.kube import pod_writes, volume_writes
 from scheduler_core.sources.kube.events import Events, event_max_delay
 from scheduler_core.sources.kube.write_queue import GiveWay, RateLimitedClient, WriteQueue
 
-OPEN_BINDS = 192
+OPEN_BINDS = 192  # In one namespace.
+OPEN_BINDS_WITH_STALLED = 10_000
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
 URGENT_MAX_DELAY_SECONDS, STATUS_MAX_DELAY_SECONDS = 1, 10
@@ -21,12 +22,12 @@ def _urgent_max_delay(waiting: int) -> float:
 
 
 class KubeApi:
-    """Binds are bounded by `can_bind` and events by their capacity. Of the rest, a pod has at most one open."""
+    """`can_bind` and `can_bind_in` bound the binds, and a capacity the events. Of the rest, a pod has one open."""
 
     def __init__(self, qps: float, identity: str) -> None:
         qps = qps if qps > 0 else float("inf")
         self.closing = False
-        self._most_binds = max(min(OPEN_BINDS, qps), 1)  # What is accepted can be sent within a second, on a stop.
+        self._most_binds = max(min(OPEN_BINDS, qps), 1)  # So that a stop can send what was accepted quickly.
         self.binds = WriteQueue(senders=32)
         self._preparations = WriteQueue(senders=4)  # Evictions and volume claims, for which a bind waits.
         self._urgent = WriteQueue(senders=8, give_way=GiveWay(self.binds, _urgent_max_delay))
@@ -40,25 +41,32 @@ class KubeApi:
 
     @property
     def can_bind(self) -> bool:
-        return self.binds.open < self._most_binds and not self.closing
+        binds = self.binds
+        return binds.moving < 2 * self._most_binds and binds.open < OPEN_BINDS_WITH_STALLED and not self.closing
+
+    def can_bind_in(self, namespace: str) -> bool:
+        # A bind that waits behind stalled ones would only keep its room from other pods.
+        most = min(self.binds.senders, self._most_binds) if self.binds.is_stalled(namespace) else self._most_binds
+        return self.binds.open_in(namespace) < most
 
     def bind(self, pod: Pod, node: str, done: Done) -> None:
-        self.binds.put(partial(pod_writes.bind, pod, node), done)
+        self.binds.put(pod.namespace, partial(pod_writes.bind, pod, node), done)
 
     def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
-        (self._urgent if urgent else self._repeats).put(partial(pod_writes.write_status, pod, update, wanted), done)
+        queue = self._urgent if urgent else self._repeats
+        queue.put(pod.namespace, partial(pod_writes.write_status, pod, update, wanted), done)
 
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
-        self._preparations.put(partial(pod_writes.evict, victim, preemptor, wanted), done)
+        self._preparations.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
 
     def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
-        self._preparations.put(partial(volume_writes.claim_volumes, choices, node), done)
+        self._preparations.put(choices[0].claim.namespace, partial(volume_writes.claim_volumes, choices, node), done)
 
     def emit(self, event: Event) -> None:
         self.events.emit(event)
 
     async def send_decisions(self, client: RateLimitedClient) -> None:
-        """Sends what only a leader may. Events tell of the past, so their queue runs whoever leads."""
+        """Sends what only a leader may. Events report what has happened, so their queue runs on a standby too."""
         async with asyncio.TaskGroup() as group:
             for queue in self._leaders_queues:
                 group.create_task(queue.run(client))

@@ -41,11 +41,6 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
     @property
-    def unanswered(self) -> bool:
-        """Whether the request may still take effect."""
-        return self.status in (0, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
-
-    @property
     def transient(self) -> bool:
         return self.status in (0, HTTPStatus.UNAUTHORIZED, HTTPStatus.TOO_MANY_REQUESTS) or self.status >= 500
 

@@ -16,8 +16,8 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient, WriteQueu
 log = logging.getLogger(__name__)
 
 CAPACITY = 60_000
-PATIENCE_SECONDS = 30  # How long an event lets binds go first.
-REMEMBERED = 20_000
+MAX_DELAY_SECONDS = 30  # How long an event lets binds go first.
+REMEMBERED = 20_000  # For so many pods, a repeated refusal counts up the earlier event.
 NOTE_BYTES = 1024
 NAME_LENGTH = 253
 RETRIES = 5
@@ -30,7 +30,7 @@ TYPE_AND_ACTION = {
 
 def event_max_delay(waiting: int) -> float:
     """A queue that is filling up stops giving way, so that a long burst of binds loses no event."""
-    return PATIENCE_SECONDS if waiting <= CAPACITY / 2 else 0
+    return MAX_DELAY_SECONDS if waiting <= CAPACITY / 2 else 0
 
 
 @dataclass(slots=True)
@@ -53,11 +53,13 @@ class Events:
         series = self._series(event)
         if series.queued:
             return
-        if self._queue.open >= CAPACITY:
+        queue, namespace = self._queue, event.pod.namespace
+        # A namespace whose events hang must leave room in the queue for those of the others.
+        if queue.open >= (CAPACITY // 2 if queue.is_stalled(namespace) else CAPACITY):
             self.dropped += 1
             return
         series.queued = True
-        self._queue.put(partial(self._write, series), partial(self._finished, series))
+        queue.put(namespace, partial(self._write, series), partial(self._finished, series))
 
     def _series(self, event: Event) -> EventSeries:
         series, now = self._refusals.pop(event.pod.uid, None), time.time_ns()
@@ -76,7 +78,7 @@ class Events:
         series.queued = False
         if reply.result is Result.FAILED:
             self.dropped += 1
-            if self.dropped.bit_count() == 1:  # Ever more rarely.
+            if self.dropped.bit_count() == 1:  # Logged at 1, 2, 4, 8 and so on.
                 log.warning("Dropped an event (%d so far): %s", self.dropped, reply.error)
 
     async def _write(self, series: EventSeries, client: RateLimitedClient) -> Reply:

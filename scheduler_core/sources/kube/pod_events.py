@@ -11,7 +11,7 @@ from scheduler_core.sources.kube.client import Client
 from scheduler_core.sources.kube.listing import ListPage
 from scheduler_core.sources.kube.target import Target
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 
 
 def read_autoscaler_events(target: Target, pod: Pod) -> list[AutoscalerEvent]:
@@ -22,4 +22,4 @@ def read_autoscaler_events(target: Target, pod: Pod) -> list[AutoscalerEvent]:
         body = await client.get(f"/api/v1/namespaces/{quote(pod.namespace, safe='')}/events?{query}")
         return autoscaler_events(msgspec.json.decode(body, type=ListPage).items or ())
 
-    return ask_once(target, ask, PATIENCE_SECONDS)
+    return ask_once(target, ask, TIMEOUT_SECONDS)

@@ -6,6 +6,7 @@ once the next leader has written to the pod.
 """
 
 import asyncio
+import re
 import sys
 import time
 from http import HTTPStatus
@@ -26,24 +27,27 @@ ATTEMPTS = 4
 SERVER_TIMEOUT_SECONDS = 12
 # How the server says that a pod is gone or is not the one that was named.
 NOT_THAT_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+_FROM_ADMISSION = re.compile(r'Internal error occurred: failed calling webhook "|admission webhook ".*" denied')
 
 
 async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
     path = f"{object_path(pod)}/binding?timeout={SERVER_TIMEOUT_SECONDS}s"
-    in_doubt_until = 0.0  # A gateway can give up on a request that the server is still working on.
-    for _ in range(ATTEMPTS):
+    in_doubt_until = 0.0
+    for attempt in range(ATTEMPTS):
         binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
         try:
             await client.send(Request("POST", path, binding))
             return DONE
         except ApiError as error:
             failure = error
-        if failure.unanswered:
+        if in_doubt := _may_still_commit(failure):
             in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
         live = await _read_back(pod, client, insist=bool(in_doubt_until))
         if live is None or live.spec.node_name or live.deleting:
             return _settled(live, node)
-        if not failure.unanswered and not _outdated(pod, live, failure):
+        if in_doubt:
+            await back_off(attempt, failure.retry_after)
+        elif not _outdated(pod, live, failure):
             break
         pod = live
     if in_doubt_until:
@@ -51,6 +55,13 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
         if (live := await _read_back(pod, client, insist=True)) is None or live.spec.node_name:
             return _settled(live, node)
     return Reply(Result.FAILED, str(failure))
+
+
+def _may_still_commit(failure: ApiError) -> bool:
+    """A gateway, or the API server itself, can give up on a request that etcd goes on to commit."""
+    if _FROM_ADMISSION.match(str(failure)):  # Admission comes before the write.
+        return False
+    return failure.status in (0, HTTPStatus.REQUEST_TIMEOUT) or failure.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
 def _settled(live: Pod | None, node: str) -> Reply:
@@ -116,16 +127,16 @@ def _status_patch(pod: Pod, metadata: dict[str, str], status: object) -> Request
 
 
 async def _read_back(pod: Pod, client: RateLimitedClient, insist: bool = False) -> Pod | None:
-    """None if it was deleted or recreated. This waits out a server that is down, and one that forbids if `insist`."""
+    """None if the pod was deleted or recreated. Retries while the server is down, and on any fault if `insist`."""
     while True:
         try:
             body = await client.send(Request("GET", object_path(pod)), retries=sys.maxsize)
-        except ApiError as error:
-            if error.status == HTTPStatus.NOT_FOUND:
+            live = msgspec.json.decode(body, type=Pod)
+        except (ApiError, msgspec.DecodeError) as error:
+            if isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND:
                 return None
             if not insist:
                 raise
             await back_off(sys.maxsize)
         else:
-            live = msgspec.json.decode(body, type=Pod)
             return live if live.uid == pod.uid else None

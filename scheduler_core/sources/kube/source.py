@@ -27,10 +27,11 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient
 log = logging.getLogger(__name__)
 
 WRITTEN_BY_A_LEADER: tuple[type[Object], ...] = (Pod, PersistentVolume, PersistentVolumeClaim)
-# A stop takes at most the sum of these.
-FINISH_BINDS_SECONDS = 2.0
+# On a stop, open binds and events are given up once none of them has succeeded for so long.
+BINDS_SILENCE_SECONDS = 2.0
+EVENTS_SILENCE_SECONDS = 2.0
+FINISH_BINDS_SECONDS = 10.0  # Until the binds are finished, no other worker may lead.
 RELEASE_SECONDS = 1.0
-FINISH_EVENTS_SECONDS = 0.7
 SILENCE_MARGIN = 1.3  # How much longer than the server's own time limit the client waits.
 
 
@@ -127,13 +128,19 @@ class KubeSource:
 
     async def _hand_over(self, leading: asyncio.Task[None]) -> None:
         self.api.closing = True
-        await _within(FINISH_BINDS_SECONDS, self.api.binds.drain())
+        await _within(FINISH_BINDS_SECONDS, self.api.binds.drain(BINDS_SILENCE_SECONDS))
         # A bind that is still open may yet arrive. The next leader must then wait for the Lease to run out.
         settled = not self.api.binds.open
         await _cancel([leading])
         if self._lease and settled:
             await _within(RELEASE_SECONDS, self._lease.release())
-        await _within(FINISH_EVENTS_SECONDS, self.api.event_queue.drain())
+        events = self.api.event_queue
+        await _within(1, events.drain(EVENTS_SILENCE_SECONDS))  # A stop that is quick says nothing.
+        if events.open:
+            log.info("Sending %d events before stopping.", events.open)
+            await events.drain(EVENTS_SILENCE_SECONDS)
+        if events.open:
+            log.warning("%d events are not sent: the API server has stopped taking them.", events.open)
 
 
 async def _first_to_end(tasks: list[asyncio.Task[None]]) -> None:

@@ -1,11 +1,12 @@
-"""Queues of writes, each with a fixed pool of senders, and the one rate limit that they share."""
+"""Queues of writes, in which no namespace can hold up another, and the one rate limit that they share."""
 
 import asyncio
 import copy
 import logging
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 
 BURST = 4  # This many open writes in a queue are a burst, which lower queues let pass.
 BURST_LINGERS_SECONDS = 0.2
+STALLED_SECONDS = 1
+STALLED_NAMESPACES_AT_FULL_SPEED = 4
+LOOK_SECONDS = 0.1
 TURNED_AWAY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.UNAUTHORIZED)  # Before the request was looked at.
 TRIES_WHEN_TURNED_AWAY = 12  # About 20 s. A webhook that answers 429 for ever must not hold a sender for ever.
 NOT_LEADING = Reply(Result.FAILED, "This scheduler no longer leads")
@@ -31,6 +35,12 @@ class RateLimitedClient:
         self._client = client
         self._may_write: Callable[[], bool] = lambda: True
         self._limiter = AsyncLimiter(max(burst, 1), max(burst, 1) / qps) if qps > 0 else None
+        self._throttled: set[object] = set()  # One token for each request that waits. Copies of this client share it.
+
+    @property
+    def throttled(self) -> bool:
+        """Whether requests are waiting for the rate limit."""
+        return bool(self._throttled)
 
     def only_if(self, may_write: Callable[[], bool]) -> "RateLimitedClient":
         """A client under the same limit, which asks `may_write` just before each request."""
@@ -42,8 +52,7 @@ class RateLimitedClient:
         """Tries again when turned away. `retries` is for other passing faults, if a repeat is harmless."""
         failures = 0
         while True:
-            if self._limiter:
-                await self._limiter.acquire()
+            await self._wait_for_the_limit()
             try:
                 return await self._client.send(request, self._may_write)
             except ApiError as error:
@@ -53,88 +62,178 @@ class RateLimitedClient:
                 await back_off(failures, error.retry_after)
                 failures += 1
 
+    async def _wait_for_the_limit(self) -> None:
+        if self._limiter:
+            self._throttled.add(token := object())
+            try:
+                await self._limiter.acquire()
+            finally:
+                self._throttled.remove(token)
 
-class Job(NamedTuple):
+
+@dataclass(eq=False, slots=True)
+class Write:
     send: Callable[[RateLimitedClient], Awaitable[Reply]]
     done: Done | None
     queued_at: float
 
 
+@dataclass(eq=False, slots=True)
+class NamespaceWrites:
+    name: str
+    waiting: deque[Write] = field(default_factory=deque)
+    sending: set[Write] = field(default_factory=set)
+    stalled: int = 0  # How many of `sending` are.
+
+    def __len__(self) -> int:
+        return len(self.waiting) + len(self.sending)
+
+
 class GiveWay(NamedTuple):
-    """Jobs let a burst in another queue pass, for as many seconds as `max_delay` gives for their own queue's length."""
+    """Writes let a burst in another queue pass, for as many seconds as `max_delay` gives for their queue's length."""
 
     to: "WriteQueue"
     max_delay: Callable[[int], float]
 
 
 class WriteQueue:
+    """Namespaces take turns, and each has at most `senders` writes on their way.
+
+    A write that has had no answer for a second is stalled, as when its namespace's admission webhook hangs. Twice
+    `senders` writes that are not stalled may be on their way in all, so stalled ones hold up no other namespace.
+    """
+
     def __init__(self, senders: int, give_way: GiveWay | None = None, rate: float = 0) -> None:
         """`rate` caps this queue alone."""
-        self.open = 0  # Queued or being sent.
-        self._senders, self._give_way = senders, give_way
+        self.open = 0  # Waiting or being sent.
+        self.senders = senders
+        self._give_way = give_way
         self._cap = AsyncLimiter(1, 1 / rate) if rate else None
-        self._jobs: deque[Job] = deque()
-        self._idle: list[asyncio.Future[None]] = []
+        self._namespaces: dict[str, NamespaceWrites] = {}  # Those with open writes.
+        self._turns: OrderedDict[str, NamespaceWrites] = OrderedDict()  # Those with waiting writes, the next first.
+        self._stalled_namespaces: set[NamespaceWrites] = set()
+        self._not_stalled: dict[Write, tuple[float, NamespaceWrites]] = {}  # With when each was sent, oldest first.
+        self._sending = 0
+        self._running: tuple[asyncio.TaskGroup, RateLimitedClient] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._burst_until = 0.0
+        self._written = 0
 
-    def put(self, send: Callable[[RateLimitedClient], Awaitable[Reply]], done: Done | None = None) -> None:
-        now = time.monotonic()
-        self._jobs.append(Job(send, done, now))
+    @property
+    def moving(self) -> int:
+        """The open writes of the namespaces in which none is stalled."""
+        return self.open - sum(map(len, self._stalled_namespaces)) if self._stalled_namespaces else self.open
+
+    def open_in(self, namespace: str) -> int:
+        return len(self._namespaces.get(namespace, ()))
+
+    def is_stalled(self, namespace: str) -> bool:
+        return self._namespaces.get(namespace) in self._stalled_namespaces
+
+    def put(
+        self, namespace: str, send: Callable[[RateLimitedClient], Awaitable[Reply]], done: Done | None = None
+    ) -> None:
+        if (writes := self._namespaces.get(namespace)) is None:
+            writes = self._namespaces[namespace] = NamespaceWrites(namespace)
+        writes.waiting.append(Write(send, done, now := time.monotonic()))
+        self._turns[namespace] = writes
         self.open += 1
-        if self.open >= BURST:
+        if self.moving >= BURST:
             self._burst_until = now + BURST_LINGERS_SECONDS
-        if self._idle and not (sender := self._idle.pop()).done():
-            sender.set_result(None)
+        self._send_what_may_go()
 
     async def run(self, client: RateLimitedClient) -> None:
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(self._senders):
-                    group.create_task(self._serve(client))
-        finally:
-            self._idle.clear()
+        async with asyncio.TaskGroup() as group:
+            self._running = group, client
+            try:
+                self._send_what_may_go()
+                await asyncio.Future()
+            finally:
+                self._running = None
 
-    async def drain(self) -> None:
-        while self.open:
+    async def drain(self, max_silence: float) -> None:
+        """Returns once the queue is empty, or no write has succeeded for `max_silence` seconds."""
+        written, written_at = self._written, time.monotonic()
+        while self.open and time.monotonic() - written_at < max_silence:
             await asyncio.sleep(0.01)
+            if written != self._written:
+                written, written_at = self._written, time.monotonic()
 
     def abandon(self) -> None:
-        """Fails every job that is left, once `run` has ended."""
-        while self._jobs:
-            self._finish(self._jobs.popleft(), NOT_LEADING)
+        """Fails every write that is left, once `run` has ended."""
+        while self._namespaces:
+            writes = next(iter(self._namespaces.values()))
+            while writes.waiting:
+                self._take(writes)
+            for write in list(writes.sending):
+                self._finish(writes, write, NOT_LEADING)
 
-    async def _serve(self, client: RateLimitedClient) -> None:
-        while True:
-            if not self._jobs:
-                self._idle.append(wake := asyncio.get_running_loop().create_future())
-                await wake
-            elif self._must_give_way():
-                await asyncio.sleep(BURST_LINGERS_SECONDS)
-            else:
-                await self._send(self._jobs.popleft(), client)
+    def _send_what_may_go(self) -> None:
+        if not self._running:
+            return
+        group, client = self._running
+        while len(self._not_stalled) < 2 * self.senders:
+            if (writes := next(filter(self._may_send, self._turns.values()), None)) is None:
+                break
+            group.create_task(self._send(writes, self._take(writes), client))
+        if self.open and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look_again)
 
-    def _must_give_way(self) -> bool:
-        if not self._give_way:
+    def _may_send(self, writes: NamespaceWrites) -> bool:
+        if len(writes.sending) >= self.senders:
             return False
+        # Each write that hangs holds a seat in the API server, so all stalled namespaces together have a limit.
+        if writes.stalled and self._sending >= STALLED_NAMESPACES_AT_FULL_SPEED * self.senders:
+            return False
+        if not self._give_way:
+            return True
         (ahead, max_delay), now = self._give_way, time.monotonic()
-        return now < ahead._burst_until and now - self._jobs[0].queued_at < max_delay(self.open)
+        return now >= ahead._burst_until or now - writes.waiting[0].queued_at >= max_delay(self.moving)
 
-    async def _send(self, job: Job, client: RateLimitedClient) -> None:
+    def _look_again(self) -> None:
+        """Time alone makes a write stall, or stop giving way."""
+        self._timer = None
+        if self._running and not self._running[1].throttled:  # A wait for the rate limit is no fault of a namespace.
+            for write, (sent_at, writes) in list(self._not_stalled.items()):
+                if time.monotonic() - sent_at >= STALLED_SECONDS:
+                    del self._not_stalled[write]
+                    writes.stalled += 1
+                    self._stalled_namespaces.add(writes)
+        self._send_what_may_go()
+
+    def _take(self, writes: NamespaceWrites) -> Write:
+        writes.sending.add(write := writes.waiting.popleft())
+        self._sending += 1
+        self._not_stalled[write] = time.monotonic(), writes
+        if writes.waiting:
+            self._turns.move_to_end(writes.name)
+        else:
+            del self._turns[writes.name]
+        return write
+
+    async def _send(self, writes: NamespaceWrites, write: Write, client: RateLimitedClient) -> None:
         try:
             if self._cap:
                 await self._cap.acquire()
-            reply = await job.send(client)
-        except asyncio.CancelledError:
-            self._jobs.appendleft(job)
-            raise
+            reply = await write.send(client)
         except ApiError as error:
             reply = Reply(Result.FAILED, str(error))
         except Exception as error:
             log.exception("A write to the API server failed")
             reply = Reply(Result.FAILED, f"{type(error).__name__}: {error}")
-        self._finish(job, reply)
+        self._finish(writes, write, reply)
+        self._send_what_may_go()
 
-    def _finish(self, job: Job, reply: Reply) -> None:
+    def _finish(self, writes: NamespaceWrites, write: Write, reply: Reply) -> None:
         self.open -= 1
-        if job.done:
-            job.done(reply)
+        self._sending -= 1
+        self._written += reply.result is not Result.FAILED
+        writes.sending.remove(write)
+        if self._not_stalled.pop(write, None) is None:
+            writes.stalled -= 1
+            if not writes.stalled:
+                self._stalled_namespaces.remove(writes)
+        if not writes:
+            del self._namespaces[writes.name]
+        if write.done:
+            write.done(reply)

@@ -28,6 +28,9 @@ class SandboxApi:
     def can_bind(self) -> bool:
         return self._open_binds < MOST_OPEN_BINDS
 
+    def can_bind_in(self, namespace: str) -> bool:
+        return True
+
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         def write() -> Reply:
             self._open_binds -= 1

@@ -63,8 +63,10 @@ def test_a_bind_that_hangs_is_sent_again(control_plane, proxy, start_source, web
     assert control_plane.node_of(pod("web")) == "a"
 
 
-def test_a_bind_that_a_gateway_gave_up_on_may_still_land(control_plane, proxy, leader, web):
-    gateway = proxy.inject(BIND, status=502)
+@pytest.mark.parametrize("status", [408, 500, 502, 503])
+def test_a_bind_that_was_given_up_on_may_still_land(control_plane, proxy, leader, web, status, monkeypatch):
+    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 3)
+    gateway = proxy.inject(BIND, status=status)
     reply = leader.start_write("bind", web, "a")
     wait_for(lambda: gateway.hits == proxy.count("GET .*/pods/web") == pod_writes.ATTEMPTS)
     time.sleep(0.5)  # For the last read to be answered.
@@ -78,7 +80,7 @@ def test_a_bind_that_is_never_answered_fails_in_the_end(proxy, leader, web, monk
     assert leader.write("bind", web, "a") == (Result.FAILED, "injected 502")
 
 
-@pytest.mark.parametrize("status", [400, 403, 409, 500])
+@pytest.mark.parametrize("status", [400, 403, 409])
 def test_a_denied_bind_fails_with_the_reason(proxy, leader, web, status):
     denial = proxy.inject(BIND, status=status)
     assert leader.write("bind", web, "a") == (Result.FAILED, f"injected {status}")
@@ -90,7 +92,7 @@ def test_the_queue_of_binds_is_bounded_and_the_rate_limited(control_plane, proxy
     leader = start_source(qps=0.001, burst=2).wait_to_lead()
     replies = [leader.start_write("bind", each, "a") for each in pods]
     assert [reply.result(PATIENCE).result for reply in replies[:2]] == [Result.DONE] * 2
-    wait_for(lambda: not leader.source.api.can_bind)
+    wait_for(lambda: not leader.source.api.can_bind_in("default"))
     leader.stop()
     assert replies[2].result().result is Result.FAILED
     assert proxy.count(BIND) == 2

@@ -1,14 +1,17 @@
 import asyncio
+import random
 
 import pytest
 
-from scheduler_core.engine.ports import StatusUpdate
+from scheduler_core.engine.ports import Reply, Result, StatusUpdate
 from scheduler_core.sources.kube import api, write_queue
 from tests.builders import decode, pod
 from tests.support.processes import PATIENCE
 
 
-class OpenWire:
+class OpenClient:
+    throttled = False
+
     def __init__(self):
         self.statuses = asyncio.Queue()
 
@@ -24,16 +27,72 @@ async def test_only_a_flood_of_first_refusals_waits_long_for_a_burst_of_binds(mo
     monkeypatch.setattr(api, "URGENT_MAX_DELAY_SECONDS", 0)
     monkeypatch.setattr(api, "STATUS_MAX_DELAY_SECONDS", 3600)
     monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 3600)
-    writes, wire, subject = api.KubeApi(qps=0, identity="test"), OpenWire(), decode(pod("p"))
+    writes, client, subject = api.KubeApi(qps=0, identity="test"), OpenClient(), decode(pod("p"))
     for _ in range(write_queue.BURST):
         writes.bind(subject, "a", lambda reply: None)
     for _ in range(refused):
         writes.write_status(subject, StatusUpdate("Unschedulable", "Full.", ""), True, lambda reply: None)
 
-    sending = asyncio.create_task(writes.send_decisions(wire))
+    sending = asyncio.create_task(writes.send_decisions(client))
     for _ in range(100):
         await asyncio.sleep(0)
     sending.cancel()
     await asyncio.wait([sending], timeout=PATIENCE)
 
-    assert wire.statuses.qsize() == (refused if written else 0)
+    assert client.statuses.qsize() == (refused if written else 0)
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.001)
+
+
+async def test_binds_that_hang_in_many_namespaces_leave_room_for_another(monkeypatch):
+    monkeypatch.setattr(write_queue, "STALLED_SECONDS", 0.01)
+    monkeypatch.setattr(write_queue, "LOOK_SECONDS", 0.01)
+    writes, sent = api.KubeApi(qps=0, identity="test"), []
+
+    async def hang(client):
+        sent.append(1)
+        await asyncio.Future()
+
+    async def succeed(client):
+        return Reply(Result.DONE)
+
+    for index in range(1000):
+        writes.binds.put(f"slow-{index % 10}", hang)
+    assert not writes.can_bind
+    sending = asyncio.create_task(writes.send_decisions(OpenClient()))
+    await until(lambda: not writes.binds.moving)
+    assert (writes.can_bind, writes.can_bind_in("slow-0"), writes.can_bind_in("default")) == (True, False, True)
+    for _ in range(100):
+        writes.binds.put("default", succeed)
+    await until(lambda: not writes.binds.open_in("default"))
+    assert len(sent) <= write_queue.STALLED_NAMESPACES_AT_FULL_SPEED * writes.binds.senders
+    sending.cancel()
+    await asyncio.wait([sending])
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_every_write_is_answered_once_across_terms(monkeypatch, seed):
+    monkeypatch.setattr(write_queue, "STALLED_SECONDS", 0.002)
+    monkeypatch.setattr(write_queue, "LOOK_SECONDS", 0.001)
+    dice, queue, answered = random.Random(seed), write_queue.WriteQueue(senders=2), []
+
+    async def send(client):
+        await asyncio.sleep(dice.choice([0, 0, 0.001, 0.01]))
+        return Reply(Result.DONE)
+
+    for term in range(4):
+        running = asyncio.create_task(queue.run(OpenClient()))
+        for number in range(term * 50, term * 50 + 50):
+            queue.put(dice.choice("abcde"), send, lambda reply, number=number: answered.append(number))
+            await asyncio.sleep(dice.choice([0, 0.001]))
+        if term % 2:
+            await queue.drain(PATIENCE)
+        running.cancel()
+        await asyncio.wait([running])
+        queue.abandon()
+        assert (queue.open, queue.moving) == (0, 0)
+    assert sorted(answered) == list(range(200))
