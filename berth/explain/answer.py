@@ -14,7 +14,7 @@ from scheduler_core.engine.scheduling.narrowing import NarrowingStep, Topic
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.selectors import Selector
 
-# What is true of one node, and of several, that a question leaves.
+# Describes the nodes that pass each narrowing step, in the singular and the plural.
 _PHRASES = {
     Topic.PINNED: ("it is pinned to", "it is pinned to"),
     Topic.SELECTED: ("it selects", "it selects"),
@@ -27,7 +27,7 @@ _PHRASES = {
 class Headline(NamedTuple):
     lead: str
     obstacles: list[str]  # Empty for a pod that fits.
-    meant_for: Mask
+    meant_for: Mask  # The nodes that the pod selects and could use, whether or not they admit it.
 
 
 def answer(verdict: Verdict, brief: bool = False) -> Headline:
@@ -38,17 +38,17 @@ def answer(verdict: Verdict, brief: bool = False) -> Headline:
         return Headline("No choice of node can help:", [_fault(c) for c in causes if c.of_whole_pod], nodes.present)
 
     passed, meant_for, left, failed = verdict.narrowing
-    blocking = _holding(failed, causes)
-    # A cause that stops it everywhere is answer enough.
+    blocking = _causes_among(failed, causes)
+    # If some causes rule out every remaining node, name only those.
     blocking = [cause for cause in blocking if not (left & ~cause.nodes).any()] or blocking
     obstacles = list(_obstacles(blocking, left, brief))
-    # The nodes meant for it are few, so the closed ones are news too.
+    # A pod that selects few nodes loses much to a taint or a cordon on them, so name those causes too.
     if len(passed) > 1 and passed[-1].topic is Topic.ADMITTING:
-        obstacles += _obstacles(_holding(passed[-1].failed, causes), meant_for & ~left, brief, besides=True)
+        obstacles += _obstacles(_causes_among(passed[-1].failed, causes), meant_for & ~left, brief, besides=True)
     return Headline(_lead(verdict, left, passed), obstacles, meant_for)
 
 
-def _holding(failed: list[FailedFilter], causes: list[ReasonSummary]) -> list[ReasonSummary]:
+def _causes_among(failed: list[FailedFilter], causes: list[ReasonSummary]) -> list[ReasonSummary]:
     reasons = {(failure.plugin.name, failure.rejection.reason) for failure in failed}
     return [cause for cause in causes if (cause.plugin, cause.reason) in reasons]
 
@@ -57,14 +57,14 @@ def _lead(verdict: Verdict, left: Mask, passed: list[NarrowingStep]) -> str:
     if not passed:
         return ""
     rows = left.nonzero()[0]
-    traits = " and that ".join(_PHRASES[question.topic][len(rows) > 1].format(question.resource) for question in passed)
+    traits = " and that ".join(_PHRASES[step.topic][len(rows) > 1].format(step.resource) for step in passed)
     if len(rows) == 1:
         return f"On {verdict.cluster.nodes.names[rows[0]]}, the one node that {traits}:"
     return f"On the {counted(len(rows), 'node')} that {traits}:"
 
 
 def _fault(cause: ReasonSummary) -> str:
-    detail = cause.failures[0].rejection.detail(0)  # It is the same for every node.
+    detail = cause.failures[0].rejection.detail(0)  # A fault of the whole pod has the same detail on every node.
     return f"{cause.reason}: {detail}" if detail else cause.reason
 
 
@@ -78,7 +78,7 @@ def _obstacles(causes: list[ReasonSummary], among: Mask, brief: bool, besides: b
 
 
 def _absent_label(cause: ReasonSummary) -> str:
-    """A label that the pod insists on and no node has, with the values that there are."""
+    """Names a label that the pod requires and no node has, with the values that nodes have for its key."""
     if cause.plugin != "NodeAffinity":
         return ""
     spec, nodes = cause.verdict.pod.spec, cause.verdict.cluster.nodes

@@ -36,7 +36,7 @@ class ReasonSummary:
 
     @property
     def resource(self) -> str:
-        """What there is too little of, if that is the reason."""
+        """The resource that is insufficient, or empty for any other reason."""
         name = self.reason.removeprefix("Insufficient ")
         return name if name in self.verdict.pod.requests else ""
 
@@ -49,7 +49,7 @@ class ReasonSummary:
         return plain(self.reason)
 
     def numbers(self, among: Mask, brief: bool = False) -> str:
-        """What lies behind the reason, on those of these nodes to which it applies, or if brief on one of many."""
+        """The reason's details on the nodes in `among`. With `brief`, one node stands for a large number."""
         # A failure without a gap is room that is free, but held for a nominated pod.
         if self.resource and all(failure.rejection.gap for failure in self.failures):
             return self._shortage(self.resource, (self.nodes & among).nonzero()[0])
@@ -79,7 +79,7 @@ class ReasonSummary:
 
 
 def causes_of(verdict: Verdict) -> list[ReasonSummary]:
-    """The most widespread first."""
+    """Causes that rule out more nodes come first."""
     causes: dict[str, ReasonSummary] = {}
     for failure in verdict.failed:
         causes.setdefault(failure.rejection.reason, ReasonSummary(verdict, [])).failures.append(failure)
@@ -87,7 +87,7 @@ def causes_of(verdict: Verdict) -> list[ReasonSummary]:
 
 
 def _tallied(details: Counter[str]) -> str:
-    """Says once what they all begin with: `wants disk=ssd, node has hdd (3); no such label (2)`."""
+    """Gives the details' shared words once: `wants disk=ssd, node has hdd (3); no such label (2)`."""
     if len(details) == 1:
         return next(iter(details))
     columns = zip(*(text.split(" ")[:-1] for text in details), strict=False)

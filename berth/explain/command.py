@@ -7,10 +7,9 @@ from functools import partial
 from berth.arguments import Parser
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import Inquiry
-from berth.explain.json_output import write_json
+from berth.explain.output import tolerating_closed_pipe, write_json, write_lines
 from berth.explain.reading import add_input, live_events, policy_of, read_input
 from berth.explain.text import explain_in_text
-from berth.explain.writing import tolerating_closed_pipe, write_lines
 from berth.terminal import printable
 from scheduler_core.policy.loading import PRESETS
 
@@ -18,7 +17,7 @@ from scheduler_core.policy.loading import PRESETS
 def main(argv: list[str]) -> int:
     options = _parser().parse_intermixed_args(argv)
     policy = policy_of(options)
-    gc.disable()  # Nearly all that is read stays, so each collection would only walk it again.
+    gc.disable()  # Reading makes many objects and little garbage, so collections would only waste time.
     try:
         inquiry = Inquiry(read_input(options), policy, options.pod, partial(live_events, options))
     finally:

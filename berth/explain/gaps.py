@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from berth.explain.inquiry import Inquiry
 from scheduler_core.advice.words import some
+from scheduler_core.files.dump import Dump
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
 from scheduler_core.objects.storage import CSIDriver, PersistentVolume, StorageClass
@@ -24,6 +26,8 @@ def describe_gaps(inquiry: Inquiry) -> list[str]:
         gaps["Pod"] = "The input has no pods that are on nodes, so every node looks empty."
     elif absent := sorted(name for name in cluster.nodes.row_of if not cluster.nodes.get(name)):
         gaps["Node"] = f"Pods are on nodes that the input does not have: {some(absent)}."
+    elif namespace := _only_namespace(dump):
+        gaps["Pod"] = f"All the pods are in the namespace {namespace}, so the nodes may look emptier than they are."
     for subject in inquiry.subjects:
         for kind, need in _needs(subject.pod, inquiry):
             if kind not in dump.kinds:
@@ -35,6 +39,13 @@ def describe_gaps(inquiry: Inquiry) -> list[str]:
         return []
     remedy = [] if dump.forbidden else ["For a complete dump, run:", f"  {COMPLETE_DUMP}"]
     return ["These verdicts may be incomplete:", *(f"  {gap}" for gap in gaps.values()), *remedy]
+
+
+def _only_namespace(dump: Dump) -> str:
+    """The sign of a forgotten `--all-namespaces`: nodes that have pulled images also run pods of other namespaces."""
+    namespaces = {pod.namespace for pod in dump.pods if pod.spec.node_name}
+    has_kubelets = any(type(obj) is Node and obj.status.images for obj in dump.objects)
+    return min(namespaces) if len(namespaces) == 1 and has_kubelets and "Namespace" not in dump.kinds else ""
 
 
 def _needs(pod: Pod, inquiry: Inquiry) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,8 @@
 """Which pods are to be judged, and the cluster that they are judged against."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler_core.advice.adviser import Advice, Adviser
@@ -15,14 +16,23 @@ from scheduler_core.files.workloads import Workload
 from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import REVISION_HASH, workload_of
 from scheduler_core.policy.policy import Policy
 from scheduler_core.spelling import with_suggestion
 
 
 class Subject(NamedTuple):
     pod: Pod
-    template: Workload | None = None  # Where the pod does not exist, and stands for this workload's.
-    placed_on: str = ""  # Where the pod has a node, and is judged as if it had none.
+    template: Workload | None = None  # Set if the pod was made from this workload's template.
+    placed_on: str = ""  # The node of a placed pod, which is judged as if it had none.
+
+
+@dataclass
+class AlikePods:
+    """Pods to which one explanation applies."""
+
+    fits: bool
+    subjects: list[Subject] = field(default_factory=list)
 
 
 class Inquiry:
@@ -56,6 +66,14 @@ class Inquiry:
     def judge(self, subject: Subject) -> Verdict:
         return judge(subject.pod, self.policy.profile_for(subject.pod), self.cluster)
 
+    def groups(self) -> list[AlikePods]:
+        """Refused pods come first, real pods before templates, and larger groups before smaller."""
+        groups: dict[Hashable, AlikePods] = {}
+        for subject in self.subjects:
+            verdict = self.judge(subject)
+            groups.setdefault(_group_key(verdict), AlikePods(verdict.fits)).subjects.append(subject)
+        return sorted(groups.values(), key=lambda g: (g.fits, g.subjects[0].template is not None, -len(g.subjects)))
+
     def _subject(self, found: Pod | Workload) -> Subject:
         if isinstance(found, Workload):
             [pod], needs = found.sample()
@@ -68,8 +86,20 @@ class Inquiry:
         return Subject(found)
 
 
+def _group_key(verdict: Verdict) -> Hashable:
+    pod = verdict.pod
+    workload = workload_of(pod)
+    spec: Hashable = pod.shape
+    message = verdict.message
+    if workload and workload.kind in ("StatefulSet", "DaemonSet"):
+        # Each replica has its own claims or node, so their specs differ though their template is the same.
+        spec = pod.labels.get(REVISION_HASH), tuple(pod.requests.items())
+        message = message.replace(f'-{pod.name}"', '"')
+    return pod.namespace, workload, spec, message, bool(pod.status.nominated_node_name)
+
+
 def _find(wanted: str, dump: Dump) -> Pod | Workload:
-    """A name alone will do where only one namespace has it."""
+    """The namespace may be left out if only one has a pod or workload of that name."""
     known: dict[str, Pod | Workload] = {workload.manifest.key: workload for workload in dump.workloads}
     known |= {workload.sample().pods[0].key: workload for workload in dump.templates}
     known |= {pod.key: pod for pod in dump.pods}

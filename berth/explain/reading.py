@@ -63,6 +63,6 @@ def live_events(options: argparse.Namespace, pod: Pod) -> list[AutoscalerEvent]:
     if pod.metadata.uid and (target := target_of(options)):
         from scheduler_core.sources.kube.pod_events import read_autoscaler_events
 
-        with suppress(BadInput):  # No verdict depends on events, so a role without them is no fault.
+        with suppress(BadInput):  # No verdict depends on events, so a user who may not list them still gets one.
             return read_autoscaler_events(target, pod)
     return []

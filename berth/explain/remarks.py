@@ -1,11 +1,10 @@
-"""What else a reader should know of a pod, beside which nodes fit."""
+"""Remarks that follow a pod's verdict: room for its replicas, preemption, and what its scheduler says."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from berth.explain.folding import AlikePods
-from berth.explain.inquiry import Inquiry
+from berth.explain.inquiry import AlikePods, Inquiry
 from scheduler_core.advice.words import clipped, some
 from scheduler_core.engine.scheduling.preemption.budgets import Budgets
 from scheduler_core.engine.scheduling.preemption.search import Search
@@ -19,7 +18,7 @@ def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[st
     replicas = subject.template.wanted if subject.template else len(group.subjects)
     if subject.template and not replicas:
         yield "It is scaled to 0."
-    if verdict.fits and replicas > 1 and (room := _room(verdict)) < replicas:
+    if verdict.fits and replicas > 1 and (room := _replicas_with_room(verdict)) < replicas:
         yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
     if not (subject.placed_on or pod.pending or subject.template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
@@ -30,10 +29,11 @@ def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[st
     yield from _scheduler(inquiry, verdict, waiting=bool(pod.pending and not (subject.template or subject.placed_on)))
 
 
-def _room(verdict: Verdict) -> int:
+def _replicas_with_room(verdict: Verdict) -> int:
     free = verdict.cluster.usage.free
     copies = [free(resource)[verdict.rows] // amount for resource, amount in verdict.pod.requests.items()]
-    return int(np.maximum(np.min(copies, axis=0), 1).sum())  # The policy may ignore a resource that no node has.
+    # A node that fits takes at least one, even if it lacks a resource that the policy ignores.
+    return int(np.maximum(np.min(copies, axis=0), 1).sum())
 
 
 def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:

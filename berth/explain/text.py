@@ -7,9 +7,8 @@ import numpy as np
 from berth.explain.answer import Headline, answer
 from berth.explain.causes import causes_of
 from berth.explain.fixes import fixes_in_text
-from berth.explain.folding import AlikePods, fold
 from berth.explain.gaps import describe_gaps
-from berth.explain.inquiry import Inquiry
+from berth.explain.inquiry import AlikePods, Inquiry
 from berth.explain.remarks import remarks
 from dashboard.wording import plain
 from scheduler_core.advice.words import clipped, counted, some, table
@@ -32,7 +31,7 @@ def explain_in_text(inquiry: Inquiry) -> Iterator[str]:
 
 
 def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
-    groups = fold(inquiry)
+    groups = inquiry.groups()
     if len(groups) != 1:
         yield [_tally(inquiry, groups)]
     if len(groups) > GROUPS_WITHOUT_OVERVIEW:
@@ -41,7 +40,7 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
         yield from _in_full(inquiry, group)
     if len(groups) > GROUPS_IN_FULL:
         yield ["To see another pod in full, use --pod NAMESPACE/NAME."]
-    yield list(_passed_over(inquiry))
+    yield list(_unjudged_templates(inquiry))
     yield describe_gaps(inquiry)
 
 
@@ -56,8 +55,8 @@ def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
     )
 
 
-def _passed_over(inquiry: Inquiry) -> Iterator[str]:
-    """Whoever gives a new manifest beside a dump may expect it to be judged."""
+def _unjudged_templates(inquiry: Inquiry) -> Iterator[str]:
+    """Someone who gives a manifest beside a dump expects a verdict on it, so say why there is none."""
     dump = inquiry.dump
     written = [one.manifest.key for one in dump.workloads if not (one.manifest.metadata.uid or one.finished)]
     if not inquiry.wanted and (names := sorted(set(written) - {one.manifest.key for one in dump.templates})):
@@ -86,7 +85,7 @@ def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
         _best_nodes(verdict, placed_on),
         _cause_table(verdict),
         _nearest_misses(verdict, found, placed_on),
-        (*_likes(group), *remarks(inquiry, group, verdict)),
+        (*_alike_pods(group), *remarks(inquiry, group, verdict)),
         () if placed_on else fixes_in_text(inquiry, group.subjects[0]),
     ):
         yield [f"  {line}" for line in section]
@@ -107,17 +106,17 @@ def _headline(group: AlikePods, verdict: Verdict) -> str:
     return f"{name} {fit}" + (f", best on {verdict.chosen}." if verdict.fits else ".")
 
 
-def _likes(group: AlikePods) -> Iterator[str]:
+def _alike_pods(group: AlikePods) -> Iterator[str]:
     if others := [subject.pod.name for subject in group.subjects[1:]]:
         workload = workload_of(group.subjects[0].pod)
         yield f"The same goes for {some(others)}" + (f", of {workload}." if workload else ".")
 
 
 def _cause_table(verdict: Verdict) -> Iterator[str]:
-    """Unlike kube-scheduler's message, it counts a node under every cause that applies to it."""
+    """Counts a node under every cause that applies to it, where kube-scheduler's message counts only the first."""
     causes = causes_of(verdict)
     if verdict.pod_fault or len(causes) < (1 if verdict.fits else 2):
-        return  # The answer has said it all.
+        return  # The headline already names the only cause.
     alone = np.sum([cause.nodes for cause in causes], axis=0) == 1
     rows = [
         (

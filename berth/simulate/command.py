@@ -6,9 +6,8 @@ import sys
 import time
 
 from berth.arguments import Parser
-from berth.explain.json_output import encode_for_terminal
+from berth.explain.output import encode_for_terminal, tolerating_closed_pipe, write_lines
 from berth.explain.reading import add_input, policy_of, read_files, read_input
-from berth.explain.writing import tolerating_closed_pipe, write_lines
 from berth.simulate.text import backlog_in_text, forecast_in_text
 from scheduler_core.advice.backlog import rank_changes
 from scheduler_core.advice.pace import unhurried

@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler_core.errors import BadInput
 from scheduler_core.files.documents import load_document, split_documents
-from scheduler_core.files.entries import Entry, read_entries
+from scheduler_core.files.entries import SCHEDULER_CONFIGURATION, Entry, read_entries
 from scheduler_core.files.inputs import InputFile
 from scheduler_core.objects.base import GroupKind, Object
 from scheduler_core.objects.kinds import KINDS
@@ -61,6 +61,8 @@ class Contents:
                 conflicts += entry.conflicts()
             elif entry.kind == "Event":
                 self.events.append(entry)
+            elif entry.kind == SCHEDULER_CONFIGURATION:
+                self.warnings.append(f"{file.source}: a {entry.kind} counts only in a file of its own, as --policy")
             elif not entry.kind.endswith("List"):
                 self.others.append(entry)
         self.warnings += (f"{conflict}; the last value counts" for conflict in conflicts)

@@ -83,6 +83,11 @@ def read_documents(data: bytes, source: str) -> list[Any]:
     return [value for value in values if value is not None]
 
 
+def without_zero_fraction(value: Any) -> Any:
+    """kubectl takes `replicas: 3.0` as 3. Any other value is returned as it is."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 1 << 63 else value
+
+
 @contextmanager
 def _naming(source: str) -> Iterator[None]:
     try:
@@ -118,6 +123,8 @@ def _json_values(data: bytes, start: int) -> tuple[list[msgspec.Raw], int]:
         problem = "not valid JSON: remove the comma before this bracket"
     elif data[offset : offset + 1] in (b"/", b"#"):
         problem = "not valid JSON: it has no comments"
+    elif fault["problem"] == "invalid character":
+        problem = "not valid JSON: expected a number, true, false, null or text in double quotes"
     else:
         problem = f"not valid JSON: {fault['problem']}"
     raise ValueError(f"line {line_at(data, offset)}, column {offset - line_start + 1}: {problem}")

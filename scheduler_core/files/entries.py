@@ -7,11 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from scheduler_core.errors import BadInput
-from scheduler_core.files.documents import load_document, may_repeat_keys
+from scheduler_core.files.documents import load_document, may_repeat_keys, without_zero_fraction
 from scheduler_core.files.limits import MAX_DEPTH, TOO_DEEP
 from scheduler_core.files.mistakes import describe_mistake, find_misspelt_values, find_typos
 
 T = TypeVar("T")
+
+SCHEDULER_CONFIGURATION = "KubeSchedulerConfiguration"
 
 _LABEL_MAPS = ("labels", "matchLabels", "nodeSelector")
 _USUAL_START = re.compile(rb'\{\s*"apiVersion": ?"([\w./-]+)",\s*"kind": ?"(\w+)"')
@@ -57,7 +59,7 @@ class Entry(NamedTuple):
         try:
             return msgspec.convert(document, into)
         except msgspec.ValidationError as error:
-            raise self.error(describe_mistake(error, document)) from None
+            raise self.error(": ".join(filter(None, describe_mistake(error, document)))) from None
 
     def proofread(self, decoded: object) -> None:
         """Refuses a scheduling field that is misspelt or indented wrongly."""
@@ -152,6 +154,8 @@ def _exported_lists(entry: Entry, depth: int) -> Iterator[Entry]:
         raise entry.error("kind: missing, so this is not a Kubernetes object")
     for one in lists:
         yield from _unwrap(one, depth + 1)
+    if "schedulerConfig" in fields and bytes(config := fields["schedulerConfig"]) != b"null":
+        yield Entry(entry.source, entry.place, "", SCHEDULER_CONFIGURATION, config)
 
 
 def _items(whole: Entry, values: list[msgspec.Raw], depth: int) -> Iterator[Entry]:
@@ -162,19 +166,19 @@ def _items(whole: Entry, values: list[msgspec.Raw], depth: int) -> Iterator[Entr
 
 
 def _tidied(document: Any) -> Any:
-    document = _without_nulls(document)
+    document = _tidied_values(document)
     match document:
         case {"metadata": {"generateName": str(prefix)} as metadata}:
             metadata.setdefault("name", prefix.rstrip("-"))
     return document
 
 
-def _without_nulls(value: Any, key: str = "") -> Any:
+def _tidied_values(value: Any, key: str = "") -> Any:
     """To the API server a null field is an absent one, and a null label is an empty one."""
     if type(value) is list:
-        return [_without_nulls(item) for item in value if item is not None]
+        return [_tidied_values(item) for item in value if item is not None]
     if type(value) is not dict:
-        return value
+        return without_zero_fraction(value)
     if key in _LABEL_MAPS:
         return {name: "" if item is None else item for name, item in value.items()}
-    return {name: _without_nulls(item, name) for name, item in value.items() if item is not None}
+    return {name: _tidied_values(item, name) for name, item in value.items() if item is not None}

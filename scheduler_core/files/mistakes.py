@@ -1,4 +1,4 @@
-"""Describes a wrong or misspelt field of a manifest, in the words of someone who is looking at the file."""
+"""Describes a wrong or misspelt field, in the words of someone who is looking at the file."""
 
 import json
 import re
@@ -14,6 +14,7 @@ from scheduler_core.spelling import NEARLY_EQUAL, closest, with_suggestion
 _COMPLAINT = re.compile(r"(?P<problem>.*?)(?: - at `\$\.?(?P<path>[^`]*)`)?", re.DOTALL)
 _WRONG_TYPE = re.compile(r"Expected `(?P<wanted>[^`]*)`, got `(?P<found>\w+)`")
 _MISSING = re.compile(r"Object missing required field `(?P<field>[^`]*)`")
+_QUOTED_SCALAR = re.compile(r"-?\d+(\.\d+)?|true|false")
 _TYPE_NAMES = {
     "str": "text",
     "int": "a whole number",
@@ -32,8 +33,8 @@ _BELONGS_IN = {
 }
 
 
-def describe_mistake(error: msgspec.ValidationError, document: Any) -> str:
-    """Such as `spec.nodeSelector.gpu: expected text, got true; put it in quotes`."""
+def describe_mistake(error: msgspec.ValidationError, document: Any) -> tuple[str, str]:
+    """The field's path and its problem, such as `nodeSelector.gpu` and `expected text, got true; put it in quotes`."""
     complaint = _COMPLAINT.fullmatch(str(error))
     assert complaint is not None
     problem, path = complaint["problem"], complaint["path"] or ""
@@ -48,9 +49,11 @@ def describe_mistake(error: msgspec.ValidationError, document: Any) -> str:
         problem = f"expected {' or '.join(wanted)}, got {got}"
         if wanted == ["text"] and not nested:
             problem += "; put it in quotes"
+        elif isinstance(value, str) and _QUOTED_SCALAR.fullmatch(value) and not {"a list", "a mapping"} & {*wanted}:
+            problem += "; remove the quotes"
     else:
         problem = problem.replace("Invalid enum value", "there is no such choice as").replace("`", "")
-    return f"{path}: {problem}" if path else problem
+    return path, problem
 
 
 def _follow(path: str, value: Any, found: str) -> tuple[str, Any]:

@@ -53,15 +53,18 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
         return f"line {mark.line + 1}: {TOO_DEEP}"
     context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
     place = f"line {mark.line + 1}, column {mark.column + 1}"
-    return _usual_fault(text, mark.line + 1) or f"{place}: not valid YAML: {error.problem}{context}"
+    problem = error.problem
+    if "cannot start any token" in str(problem):
+        problem = f"nothing may start with {text[mark.index]!r}; remove it, or put the value in quotes"
+    return _usual_fault(text, mark.line + 1) or f"{place}: not valid YAML: {problem}{context}"
 
 
 def _usual_fault(text: str, line: int) -> str | None:
-    """The parser stops at the fault or a line after it, and says only what it expected there."""
+    """The parser says only what it expected, at the fault or a line after it. A first line can mislead it longer."""
     lines = text.split("\n", line)
-    for number in range(min(line, len(lines)), max(line - 2, 0), -1):
+    for number in (*range(min(line, len(lines)), max(line - 2, 0), -1), 1):
         for pattern, fault in _USUAL_FAULTS:
-            if re.search(pattern, lines[number - 1]):
+            if re.search(pattern, lines[number - 1].partition("#")[0]):
                 return f"line {number}: {fault}"
     return None
 

@@ -1,44 +1,41 @@
 """Turns part of a policy into a struct, or says exactly where it is wrong."""
 
-import re
 from typing import Any, TypeVar
 
 import msgspec
 
+from scheduler_core.files.documents import without_zero_fraction
+from scheduler_core.files.mistakes import describe_mistake
 from scheduler_core.objects.choices import unknown_values
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.spelling import with_suggestion
 
 T = TypeVar("T")
 
-_LOCATED = re.compile(r"(.*?)(?: - at `\$(.*)`)?", re.DOTALL)
-_MISSING = re.compile(r"Object missing required field `(.*)`")
-
 
 def convert(value: Any, target: type[T], path: str) -> T:
-    value = _without_nulls(value)
+    value = _tidied(value)
     _refuse_unknown_fields(value, msgspec.inspect.type_info(target), path)
     try:
         converted = msgspec.convert(value, target)
     except msgspec.ValidationError as error:
-        located = _LOCATED.fullmatch(str(error))
-        assert located is not None
-        problem, where = located[1], path + (located[2] or "")
-        if missing := _MISSING.fullmatch(problem):
-            problem, where = "this field is required", f"{where}.{missing[1]}"
+        field, problem = describe_mistake(error, value)
+        where = path + field if field.startswith("[") else f"{path}.{field}"
+        if problem == "missing":
+            problem = "this field is required"
         elif "matching regex" in problem:
-            problem = "this is not a valid name or label key"
-        raise PolicyError(where.lstrip("."), problem) from None
+            problem = "this is not a valid name or label key, such as batch-pool"
+        raise PolicyError(where.strip("."), problem) from None
     for unknown in unknown_values(converted, path):  # Policies reuse the lenient types of pods.
         raise PolicyError(unknown.path, f"{unknown.value!r} is none of {', '.join(unknown.choices)}")
     return converted
 
 
-def _without_nulls(value: Any) -> Any:
+def _tidied(value: Any) -> Any:
     """A key with nothing after it means the same as no key."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: _tidied(item) for key, item in value.items() if item is not None}
+    return [_tidied(item) for item in value] if isinstance(value, list) else without_zero_fraction(value)
 
 
 def _refuse_unknown_fields(value: Any, expected: msgspec.inspect.Type, path: str) -> None:

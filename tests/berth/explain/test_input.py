@@ -44,3 +44,14 @@ def test_a_policys_warning_reaches_the_terminal(explain, tmp_path):
 
     assert status == 0
     assert "berth: warning: The profile berth disables 'SelectorSpread'" in err
+
+
+@pytest.mark.parametrize(("other_namespace", "warned"), [("default", True), ("kube-system", False)])
+def test_a_dump_of_one_namespace_is_called_incomplete(explain, other_namespace, warned):
+    worker = node("a")
+    worker["status"]["images"] = [{"names": ["pause:3.10"], "sizeBytes": 1}]
+    placed = [pod("db", on="a"), pod("agent", on="a", meta={"namespace": other_namespace})]
+
+    _, out, _ = explain([worker, *placed, pod("web")])
+
+    assert ("All the pods are in the namespace default" in out) is warned

@@ -76,6 +76,9 @@ class TestOneFile:
         ]
         assert read(as_json(ITEMS + others)) == EXPECTED
 
+    def test_a_whole_number_may_have_a_point(self):
+        assert read(as_json(pod("p", priority=7.0))) == read(as_json(pod("p", priority=7)))
+
     def test_null_fields_are_absent(self):
         items = copy.deepcopy(ITEMS)
         items[0]["spec"] = None
@@ -89,6 +92,7 @@ class TestOneFile:
             (node("n", allocatable={"memory": "4GB"}), "Node n: status: memory: '4GB' is not a quantity"),
             (manifest("Node", "n", status={"capacity": {"cpu": "-1"}}), "Node n: cpu: '-1' is not a quantity"),
             (pod("p", nodeSelector={"a": "b", "gpu": True}), "nodeSelector.gpu: expected text, got true; put it in"),
+            (pod("p", priority="7"), 'spec.priority: expected a whole number, got "7"; remove the quotes'),
             (pod("p", containers={"name": "x"}), "Pod default/p: spec.containers: expected a list"),
             (pod("p", tolerations=[{"operator": "exists"}]), "spec.tolerations[0].operator: there is no such choice"),
             (node("n", taints=[{"key": "a"}]), "Node n: spec.taints[0].effect: missing"),

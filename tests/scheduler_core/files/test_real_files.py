@@ -86,7 +86,9 @@ class TestWhatToolsPrint:
             return {key: value for key, value in obj.items() if key not in ("apiVersion", "kind")}
 
         export = {"pods": [bare(POD)], "nodes": [bare(NODE)], "pvcs": None, "schedulerConfig": {"parallelism": 16}}
-        assert read(as_json(export)).objects == CLEAN
+        dump = read(as_json(export))
+        assert dump.objects == CLEAN
+        assert dump.warnings == ["in.txt: a KubeSchedulerConfiguration counts only in a file of its own, as --policy"]
         others = {key: [{"metadata": {"name": "x"}}] for key in ("pvs", "pvcs", "storageClasses", "priorityClasses")}
         kinds = {"PersistentVolume", "PersistentVolumeClaim", "StorageClass", "PriorityClass"}
         assert read(as_yaml(others)).kinds == kinds

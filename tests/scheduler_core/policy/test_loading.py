@@ -96,6 +96,7 @@ ARGS, PLUGINS = "profiles[0].pluginConfig[0].args", "profiles[0].plugins"
     [
         (policy() | {"kind": "Policy"}, "kind", "not 'Policy'"),
         (policy() | {"apiVersion": "kubescheduler.config.k8s.io/v1beta3"}, "apiVersion", "must be"),
+        (policy(clientConnection={"qps": "5"}), "clientConnection.qps", 'a number, got "5"; remove the quotes'),
         (policy(profile=[]), "profile", "did you mean profiles?"),
         (policy(extenders=[{"urlPrefix": "x"}]), "extenders", "does not implement"),
         (policy(podInitialBackoffSeconds=20), "podMaxBackoffSeconds", "at least"),
@@ -192,3 +193,7 @@ def test_disabling_an_unknown_plugin_changes_nothing_and_is_warned_of(name, endi
     [warning] = parsed.warnings
     assert f"disables '{name}'" in warning
     assert warning.endswith(ending)
+
+
+def test_a_whole_number_may_have_a_point():
+    assert parse_policy(policy(clientConnection={"burst": 20.0})).client.burst == 20

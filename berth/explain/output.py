@@ -1,18 +1,41 @@
-"""The JSON form, which scripts depend on. It is written a pod at a time, since each lists every node."""
+"""Writes an answer as JSON or as lines, to a terminal in any encoding or to a pipe that may close early."""
 
+import io
+import os
 import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import msgspec
 
 from berth.explain.inquiry import Inquiry
+from berth.terminal import printable
 from scheduler_core.engine.scheduling.verdict import Verdict
 
-# JSON may hold DEL and the C1 controls as they are, but this may be going to a terminal.
+# JSON allows DEL and the C1 control characters unescaped, but a terminal would obey them.
 _UNESCAPED_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
 
+@contextmanager
+def tolerating_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # A reader such as `head` has closed the pipe. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for line in lines:
+        print(printable(line))
+
+
 def write_json(inquiry: Inquiry, out: BinaryIO) -> None:
+    """Writes a pod at a time, since each one lists every node. Scripts depend on these fields."""
     out.write(b'{"pods":[')
     for index, subject in enumerate(inquiry.subjects):
         advice = inquiry.advise(subject)
