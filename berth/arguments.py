@@ -34,8 +34,17 @@ class Parser(argparse.ArgumentParser):
             help="allow the profile default-scheduler and the Lease kube-scheduler",
         )
 
+    def add_no_random_password(self) -> None:
+        self.add_argument(
+            "--no-random-password",
+            action="store_true",
+            help="leave the first admin without a password, instead of printing one into a log",
+        )
+
     def add_host(self) -> None:
-        self.add_argument("--host", default=LOOPBACK, help="the address to listen on (default: %(default)s)")
+        self.add_argument(
+            "--host", default=LOOPBACK, help="the address to listen on, or :: for all (default: %(default)s)"
+        )
 
     def add_port(self) -> None:
         self.add_argument("--port", type=port, default=8000, metavar="N", help="of the pages (default: %(default)s)")

@@ -10,10 +10,11 @@ RUN uv sync --frozen --no-dev --no-editable
 
 FROM python:3.11-slim
 COPY --from=build /opt/berth /opt/berth
-RUN install -d -o 65532 -g 65532 /data
+# OpenShift runs the image as a user of its own choice, in group 0.
+RUN install -d -o 65532 -g 0 -m 770 /data
 # Only /data and /tmp are ever written, so the root file system can be read-only.
 ENV PATH=/opt/berth/bin:$PATH HOME=/tmp BERTH_DATA_DIR=/data PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 USER 65532:65532
 EXPOSE 8000 9090
 ENTRYPOINT ["berth"]
-CMD ["up", "--host=0.0.0.0"]
+CMD ["up", "--host=::"]

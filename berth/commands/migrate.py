@@ -11,6 +11,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--forget-cluster", action="store_true", help="give the database to the cluster of the next worker that starts"
     )
+    parser.add_no_random_password()
     arguments = parser.parse_args(argv)
     require_production_settings("migrate", ["DATABASE_URL"])
     django.setup()
@@ -21,6 +22,6 @@ def main(argv: list[str]) -> int:
 
         forget_owner()
         print("It will belong to the cluster of the next worker that starts.")
-    if how_to_log_in := create_first_user():
+    if how_to_log_in := create_first_user(random_password=not arguments.no_random_password):
         print(how_to_log_in)
     return 0

@@ -22,6 +22,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_host()
     parser.add_port()
     parser.add_metrics_port()
+    parser.add_no_random_password()
     parser.add_argument("--data-dir", type=path, metavar="DIR", help="where the database is kept")
     arguments = parser.parse_args(argv)
     target_of(arguments)

@@ -37,7 +37,8 @@ def main(argv: list[str]) -> NoReturn:
 
         Worker.objects.all().delete()  # Earlier workers of this folder have ended, or the lock would be theirs.
         runtime = _runtime(arguments, owner, dump)
-        notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", create_first_user()]
+        how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
+        notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
         launcher_pipe.tell({"folder": str(folder.path), "notes": [note for note in notes if note]})
         run_to_the_end(runtime, launcher_pipe.listener)
 

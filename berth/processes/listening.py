@@ -1,4 +1,4 @@
-"""Ports are taken before anything slow is done, so that one in use is the first thing a person hears of."""
+"""Opens the listening ports. Commands do this before anything slow, so that a port in use is reported at once."""
 
 import errno
 import os
@@ -10,8 +10,12 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
+    """`::` is every address of both IP versions, or of IPv4 alone where the kernel has no IPv6."""
+    if host == "::" and not socket.has_dualstack_ipv6():
+        host = "0.0.0.0"
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except (OSError, TypeError) as error:  # TypeError is for a host name that cannot be encoded.
         number = getattr(error, "errno", None) or 0
         if number == errno.EADDRINUSE:

@@ -61,7 +61,7 @@ def migrate() -> None:
         raise BadInput(f"Cannot bring the database {name} up to date: {first_line(error)}") from None
 
 
-def create_first_user() -> str:
+def create_first_user(random_password: bool) -> str:
     """Returns how to log in, or nothing if there are users already. A random password is told only this once."""
     from django.contrib.auth.models import User
     from django.db import transaction
@@ -71,9 +71,11 @@ def create_first_user() -> str:
     if User.objects.exists():
         return ""
     given = os.environ.get("BERTH_ADMIN_PASSWORD", "").rstrip("\r\n")  # A Secret made with echo ends in a newline.
-    password = given or secrets.token_urlsafe(12)
+    password = given or (secrets.token_urlsafe(12) if random_password else None)
     with transaction.atomic():
         give_role(User.objects.create_superuser(FIRST_USER, password=password), Role.ADMIN)
     if given:
         return f"Log in as {FIRST_USER}, with BERTH_ADMIN_PASSWORD."
+    if not password:
+        return f"The user {FIRST_USER} cannot log in yet. Set a password with `berth changepassword {FIRST_USER}`."
     return f"Log in as {FIRST_USER}. The password is shown only this once: {password}"

@@ -45,3 +45,9 @@ if BERTH_SSO_HEADER:
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 15_000  # The policy form, with the most profiles that a policy may have.
 
 BERTH_POLICY_FILE = env.str("BERTH_POLICY_FILE", "").strip()
+
+BERTH_NODE_POOL: dict[str, str] = {}
+for _label in filter(None, map(str.strip, env.list("BERTH_NODE_POOL", default=[]))):
+    if not (_parts := re.fullmatch(r"([\w./-]+)=([\w.-]*)", _label)) or _parts[1] in BERTH_NODE_POOL:
+        raise BadInput(f"BERTH_NODE_POOL must name each node label once, as in pool=berth,tier=batch: see {_label!r}.")
+    BERTH_NODE_POOL[_parts[1]] = _parts[2]

@@ -8,7 +8,7 @@ image:
   pullSecrets: []
 
 # A Secret whose keys become environment variables. To schedule, it needs DATABASE_URL, REDIS_URL and BERTH_SECRET_KEY.
-# Without BERTH_ADMIN_PASSWORD, the first start logs a random password for the user admin.
+# Without BERTH_ADMIN_PASSWORD, the user admin has no password until `berth changepassword admin` sets one.
 secretName: ""
 
 # Other settings, such as BERTH_URL.
@@ -16,7 +16,8 @@ env:
   BERTH_LOG_FORMAT: json
 
 pool:
-  # Berth places pods only on nodes with all of these labels. Taint those nodes, so that no other scheduler uses them.
+  # Berth places pods only on nodes with all of these labels, whatever policy an admin activates.
+  # Taint those nodes, so that no other scheduler uses them.
   nodeLabels: {}
 
 # A KubeSchedulerConfiguration. It becomes the active revision whenever it changes here.
@@ -51,10 +52,16 @@ web:
     requests: { cpu: 100m, memory: 256Mi }
 
 observer:
-  # A claim that keeps users and records across restarts. Without one they last as long as the pod.
-  claimName: ""
+  # Users and records are kept in a claim that the chart makes, and leaves when it is uninstalled.
+  storage: 8Gi
+  storageClassName: "" # The cluster's default if empty.
+  claimName: "" # A claim of your own, in its place.
+  ephemeral: false # No claim, for a cluster without storage. Users and records then end with the pod.
   resources:
     requests: { cpu: 250m, memory: 512Mi }
+
+# Helm detects OpenShift when it talks to the cluster. Set this for `helm template`.
+openshift: false
 
 # For Berth's own pods.
 priorityClassName: ""

@@ -6,6 +6,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.models import Controls, PolicyRevision
 from scheduler_core.models.policy_files import PolicyFile
 from scheduler_core.policy.loading import Policy, parse_policy
+from scheduler_core.policy.pool import confined_to
 from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.options import Options
 
@@ -14,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 def checked_policy(revision: PolicyRevision, options: Options) -> Policy:
     try:
-        policy = parse_policy(revision.document)
+        policy = confined_to(options.pool, parse_policy(revision.document))
         options.check(policy)
     except BadInput as error:
         raise BadInput(f"Policy revision {revision.pk} cannot run here: {error}") from None

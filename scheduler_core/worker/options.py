@@ -1,12 +1,16 @@
 """How a worker was told to run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from django.conf import settings
 
 from scheduler_core.models import Worker
 from scheduler_core.objects.autoscaling import AutoscalerEvent
+from scheduler_core.objects.base import Labels
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import Policy, PolicyError
+from scheduler_core.policy.pool import check_keeps_filter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +20,7 @@ class Options:
     observe: bool = False
     replace_default_scheduler: bool = False
     needs_election: bool = False  # It may have peers, of which only one may bind.
+    pool: Labels = field(default_factory=lambda: settings.BERTH_NODE_POOL)  # Only nodes with these labels are used.
     autoscaler_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: []
 
     def check(self, policy: Policy) -> None:
@@ -23,5 +28,6 @@ class Options:
         if self.observe or self.source == Worker.Source.DUMP:
             return
         policy.check_safe_to_bind(self.replace_default_scheduler)
+        check_keeps_filter(self.pool, policy)
         if self.needs_election and not policy.election.leader_elect:
             raise PolicyError("leaderElection.leaderElect", "false would let two workers bind at once; set it to true")

@@ -7,7 +7,7 @@ import urllib3
 
 CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
-    *("PriorityClass", "ClusterRole", "ClusterRoleBinding", "RuntimeClass", "CustomResourceDefinition"),
+    *("PriorityClass", "ClusterRole", "ClusterRoleBinding", "FlowSchema", "RuntimeClass", "CustomResourceDefinition"),
     *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingWebhookConfiguration"),
     "ValidatingWebhookConfiguration",
 }

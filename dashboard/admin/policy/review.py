@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from django.conf import settings
 from django.db.models import Count
 
 from scheduler_core.advice.words import counted
 from scheduler_core.errors import BadInput
 from scheduler_core.models import PodRecord, PolicyRevision, Worker
 from scheduler_core.policy.loading import Policy, parse_policy
+from scheduler_core.policy.pool import confined_to, spelled
 from scheduler_core.worker.options import Options
 
 
@@ -42,6 +44,8 @@ def review(revision: PolicyRevision, active: PolicyRevision | None) -> Review:
     except BadInput as error:
         return Review(str(error), [])
     warnings = list(policy.warnings)
+    if confined_to(pool := settings.BERTH_NODE_POOL, policy) is not policy:
+        warnings.append(f"Berth will still use only the nodes with {spelled(pool)}, which BERTH_NODE_POOL names.")
     if active and revision.pk > active.pk and not _descends(revision, active):
         warnings.append(f"This was not made from the active {str(active).lower()}, so it may undo that one's changes.")
     if before := readable(active):

@@ -28,11 +28,12 @@ app.kubernetes.io/component: {{ last . }}
 # Never Berth, which could then not be started again once it had stopped.
 schedulerName: default-scheduler
 enableServiceLinks: false
+# No user is named: the image has one, and OpenShift admits only those of the namespace's own range.
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
+  {{- if and (eq .Values.mode "observe") (not (or .Values.openshift (.Capabilities.APIVersions.Has "security.openshift.io/v1"))) }}
+  fsGroup: 65532 # So that the observer may write to its volume.
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: { type: RuntimeDefault }
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -41,25 +42,48 @@ nodeSelector: {{ toJson .Values.nodeSelector }}
 tolerations: {{ toJson .Values.tolerations }}
 {{- end }}
 
+{{/* Takes the root and a component's name. */}}
 {{- define "berth.container" -}}
+{{- $servesPages := has (last .) (list "web" "observer") }}
+{{- with first . -}}
 name: berth
 image: "{{ required "Set image.repository to where you pushed the image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: { drop: [ALL] }
-{{- with .Values.secretName }}
 envFrom:
+  {{- if $servesPages }}
+  - configMapRef: { name: {{ include "berth.name" . }}-hosts }
+  {{- end }}
+  {{- with .Values.secretName }}
   - secretRef: { name: {{ quote . }} }
-{{- end }}
+  {{- end }}
 env:
+  {{- with .Values.pool.nodeLabels }}
+  {{- $labels := list }}
+  {{- range $key, $value := . }}
+    {{- $labels = append $labels (printf "%s=%s" $key (include "berth.text" $value)) }}
+  {{- end }}
+  - { name: BERTH_NODE_POOL, value: {{ join "," $labels | quote }} }
+  {{- end }}
   {{- if .Values.lockPolicy }}
   - { name: BERTH_POLICY_FILE, value: /etc/berth/policy.yaml }
   {{- end }}
   {{- range $name, $value := .Values.env }}
-  {{- /* Helm reads 1000000 as a float, which would print as 1e+06. */}}
-  - { name: {{ quote $name }}, value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }} }
+  - { name: {{ quote $name }}, value: {{ include "berth.text" $value | quote }} }
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* A value as it was typed. Helm reads 1000000 as a float, which would print as 1e+06. */}}
+{{- define "berth.text" -}}
+{{ ternary . (toJson .) (kindIs "string" .) }}
+{{- end }}
+
+{{/* The Lease's namespace. */}}
+{{- define "berth.leaseNamespace" -}}
+{{ (.Values.policy.leaderElection | default dict).resourceNamespace | default "kube-system" }}
 {{- end }}
 
 {{- define "berth.mounts" -}}
@@ -74,7 +98,7 @@ env:
 
 {{- define "berth.schedulerArgs" -}}
 - --in-cluster
-- --host=0.0.0.0
+- "--host=::"
 - --metrics-port=9090
 {{- if not .Values.lockPolicy }}
 - --policy=/etc/berth/policy.yaml
@@ -108,13 +132,13 @@ topologySpreadConstraints:
         {{- include "berth.selector" . | nindent 8 }}
 {{- end }}
 
-{{/* The policy, with the pool as each profile's added node affinity. */}}
+{{/* The policy, with the pool as each profile's added node affinity. BERTH_NODE_POOL holds later revisions to it. */}}
 {{- define "berth.policy" -}}
 {{- $policy := deepCopy .Values.policy }}
 {{- with .Values.pool.nodeLabels }}
   {{- $wanted := list }}
   {{- range $key, $value := . }}
-    {{- $wanted = append $wanted (dict "key" $key "operator" "In" "values" (list (toString $value))) }}
+    {{- $wanted = append $wanted (dict "key" $key "operator" "In" "values" (list (include "berth.text" $value))) }}
   {{- end }}
   {{- $terms := dict "nodeSelectorTerms" (list (dict "matchExpressions" $wanted)) }}
   {{- $args := dict "addedAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" $terms) }}

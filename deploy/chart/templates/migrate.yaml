@@ -7,8 +7,7 @@ metadata:
   {{- include "berth.metadata" . | nindent 2 }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-    # It stays until the next upgrade, because its log may hold the first admin's password.
-    helm.sh/hook-delete-policy: before-hook-creation
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 3
   template:
@@ -20,8 +19,8 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       containers:
-        - {{- include "berth.container" . | nindent 10 }}
-          args: [migrate]
+        - {{- include "berth.container" (list . "migrate") | nindent 10 }}
+          args: [migrate, --no-random-password]
           resources: {{ toJson .Values.web.resources }}
           volumeMounts:
             - { name: tmp, mountPath: /tmp }

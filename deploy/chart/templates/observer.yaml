@@ -1,4 +1,23 @@
 {{- if eq .Values.mode "observe" }}
+{{- $claim := .Values.observer.claimName }}
+{{- if not (or $claim .Values.observer.ephemeral) }}
+{{- $claim = printf "%s-observer" (include "berth.name" .) }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ $claim }}
+  {{- include "berth.metadata" . | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep # A change of mode, or an uninstall, must not delete the users and the history.
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: {{ .Values.observer.storage | default "8Gi" | quote }} }
+  {{- with .Values.observer.storageClassName }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,12 +38,14 @@ spec:
     spec:
       {{- include "berth.pod" . | nindent 6 }}
       serviceAccountName: {{ include "berth.name" . }}
+      terminationGracePeriodSeconds: 45
       containers:
-        - {{- include "berth.container" . | nindent 10 }}
+        - {{- include "berth.container" (list . "observer") | nindent 10 }}
           args:
             - up
             - --observe
             - --data-dir=/data
+            - --no-random-password
             {{- include "berth.schedulerArgs" . | nindent 12 }}
           ports:
             - { name: http, containerPort: 8000 }
@@ -36,7 +57,7 @@ spec:
             - { name: data, mountPath: /data }
       volumes:
         {{- include "berth.volumes" . | nindent 8 }}
-        {{- with .Values.observer.claimName }}
+        {{- with $claim }}
         - { name: data, persistentVolumeClaim: { claimName: {{ quote . }} } }
         {{- else }}
         - { name: data, emptyDir: {} }

@@ -44,7 +44,7 @@ metadata:
 {{ include "berth.binding" (list . "ClusterRole") }}
 {{- if eq .Values.mode "schedule" }}
 {{- $election := .Values.policy.leaderElection | default dict }}
-{{- $namespace := $election.resourceNamespace | default "kube-system" }}
+{{- $namespace := include "berth.leaseNamespace" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -18,8 +18,8 @@ spec:
       {{- include "berth.spread" (list . "web") | nindent 6 }}
       automountServiceAccountToken: false
       containers:
-        - {{- include "berth.container" . | nindent 10 }}
-          args: [web, --host=0.0.0.0]
+        - {{- include "berth.container" (list . "web") | nindent 10 }}
+          args: [web, "--host=::"]
           ports:
             - { name: http, containerPort: 8000 }
           # Not /readyz: with every worker dead, the pages still show the last state and its age.

@@ -22,7 +22,7 @@ spec:
       # A worker whose database hangs takes about 36 s to stop.
       terminationGracePeriodSeconds: 45
       containers:
-        - {{- include "berth.container" . | nindent 10 }}
+        - {{- include "berth.container" (list . "worker") | nindent 10 }}
           args:
             - worker
             {{- include "berth.schedulerArgs" . | nindent 12 }}

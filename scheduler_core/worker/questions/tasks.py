@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+from django.conf import settings
 from django.utils import timezone
 
 from scheduler_core.advice.adviser import Advice, Adviser
@@ -25,6 +26,7 @@ from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
 from scheduler_core.objects.autoscaling import latest_about
 from scheduler_core.policy.loading import parse_policy
+from scheduler_core.policy.pool import confined_to
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
 from scheduler_core.worker.questions.answers import PodAdvice
@@ -137,6 +139,7 @@ def what_if(snapshot: live.Snapshot, share: CpuThrottle, scenario: dict[str, Any
 
 @answers(Question.Kind.PREVIEW)
 def policy_preview(snapshot: live.Snapshot, share: CpuThrottle, active: int, candidate: int) -> Preview:
-    old, new = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
+    saved = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
+    old, new = (confined_to(settings.BERTH_NODE_POOL, policy) for policy in saved)
     with share:
         return preview(snapshot.objects, old, new, time.time(), share)

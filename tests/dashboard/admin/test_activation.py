@@ -150,3 +150,11 @@ def test_lists_take_no_query_for_each_row(admin, active, django_assert_max_num_q
         client_of(f"user-{number}")
     with django_assert_max_num_queries(14):
         assert "<script>" not in admin.get(path).text
+
+
+def test_a_revision_says_that_the_pool_holds_and_cannot_disable_its_filter(admin, active, settings):
+    settings.BERTH_NODE_POOL = {"pool": "berth"}
+    assert "still use only the nodes with pool=berth" in warnings_of(admin, draft())[0]
+    unfiltered = draft(policy({"plugins": {"filter": {"disabled": [{"name": "NodeAffinity"}]}}}))
+    assert "NodeAffinity filter must stay enabled" in activate(admin, unfiltered, replaces=active).text
+    assert active_revision() == active

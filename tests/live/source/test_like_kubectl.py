@@ -10,8 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 import uvloop
+from kubernetes.aio.config import incluster_config
 
 from scheduler_core.errors import BadInput
+from scheduler_core.sources.kube.checks import identify
 from scheduler_core.sources.kube.client import ApiError, Client, Request
 from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.target import Target
@@ -142,10 +144,17 @@ def test_a_redirect_leads_neither_in_circles_nor_to_a_server_that_is_not_vouched
     assert "does not start with https://" in ask(gateway(world, "/as-downgrade"))[1]
 
 
-def test_an_ipv6_address(ask, world):
+def test_an_ipv6_address_in_a_kubeconfig_or_a_pod(ask, world, tmp_path, monkeypatch):
     if "ipv6" not in world.gateways.ports:
         pytest.skip("This machine has no IPv6")
     both_are(ask(gateway(world) | {"server": f"https://[::1]:{world.gateways.ports['ipv6']}"}), USER)
+
+    (tmp_path / "token").write_text(world.plane.token)
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", tmp_path / "token")
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", world.root.file)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(world.gateways.ports["ipv6"]))
+    assert identify(Target(in_cluster=True)).uid
 
 
 @pytest.mark.parametrize("scheme", ["http://", ""])
