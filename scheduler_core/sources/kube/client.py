@@ -86,8 +86,11 @@ class _Origin:
 
     async def connect(self) -> Connection:
         tls, name = self._credentials.tls, self._credentials.cluster.tls_server_name
-        async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
-            return await Connection.open(self.url, self.proxy, tls, name, self._silence_timeout)
+        try:
+            async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
+                return await Connection.open(self.url, self.proxy, tls, name, self._silence_timeout)
+        except UnicodeError:
+            raise ConnectionError("a part of a host name or of tls-server-name is empty or too long") from None
 
     def put_back(self, connection: Connection) -> None:
         if connection.reusable:

@@ -158,8 +158,6 @@ def _server_of(cluster: ClusterEntry) -> str:
     scheme, _, rest = server.partition("://")
     if scheme.lower() not in ("https", "http") or not (url := URL(server)).host:
         raise ValueError("the cluster's server must start with https://")
-    if "" in url.host.rstrip(".").split("."):
-        raise ValueError(f"the cluster's server has the malformed host name {url.host}")
     if url.user or url.password:
         raise ValueError("the cluster's server holds a login; give it as the user's username and password")
     return f"{scheme.lower()}://{rest}"

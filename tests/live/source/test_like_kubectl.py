@@ -125,6 +125,7 @@ def test_a_server_is_known_by_its_certificate(ask, world):
     both_refuse(ask(gateway(world) | trusting(world.stranger.file)), "does not trust")
     both_refuse(ask(gateway(world) | {"tls-server-name": "other.example"}), "does not trust")
     both_refuse(ask(gateway(world) | {"insecure-skip-tls-verify": True}), "keep one")
+    both_refuse(ask(gateway(world) | {"tls-server-name": ".api.example"}), "empty or too long")
     both_refuse(ask(trusting(world.root.key)), "holds no certificate")
     both_are(ask(gateway(world, host=NOT_LOOPBACK) | {"tls-server-name": "api.example"}), USER)
     both_are(ask({"certificate-authority": "", "insecure-skip-tls-verify": True}), USER)
