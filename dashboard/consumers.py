@@ -13,6 +13,7 @@ from channels.sessions import SessionMiddlewareStack
 from django.conf import settings
 from django.urls import path, re_path
 
+from dashboard.access.hosts import is_allowed_host
 from dashboard.pacing import pace
 from scheduler_core.models.changes import PAGES_GROUP
 
@@ -67,10 +68,11 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
                 return
 
     def _from_own_page(self) -> bool:
-        """Stricter than ALLOWED_HOSTS, which may be `*` and ignores ports. It is the rule that CSRF uses."""
+        """Applies the checks that Django makes of a form: an allowed Host, and an Origin that matches it."""
         headers = {name: value.decode("latin-1") for name, value in self.scope["headers"]}
         origin, host = headers.get(b"origin", ""), headers.get(b"host", "")
-        return origin in (f"http://{host}", f"https://{host}", *settings.CSRF_TRUSTED_ORIGINS)
+        own_origins = (f"http://{host}", f"https://{host}", *settings.CSRF_TRUSTED_ORIGINS)
+        return is_allowed_host(host) and origin in own_origins
 
     async def _logged_in(self) -> bool:
         # A session remembers what it first read, so only a new one can see a logout.

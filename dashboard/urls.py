@@ -6,7 +6,7 @@ from django.urls.converters import StringConverter
 
 from dashboard.advice import views as advice
 from dashboard.api.root import api_urls
-from dashboard.views import decisions, nodes, overview, pods, services, status_updates, tokens
+from dashboard.views import decisions, errors, nodes, overview, pods, services, status_updates, tokens
 
 
 class NameConverter(StringConverter):
@@ -34,3 +34,6 @@ urlpatterns = [
     path("", include("dashboard.access.urls")),
     path("admin/", admin.site.urls),
 ]
+
+handler400 = errors.bad_request
+handler500 = errors.server_error

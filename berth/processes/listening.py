@@ -34,8 +34,6 @@ def address_of(listener: socket.socket) -> str:
 
 
 def allow_host(host: str) -> None:
-    """Call this before the settings are read. Someone who listens on every address can be reached by any name."""
-    if host not in EVERY_ADDRESS:
-        os.environ.setdefault("BERTH_ALLOWED_HOSTS", url_host(host))
-    elif not os.environ.get("BERTH_URL"):
-        os.environ.setdefault("BERTH_ALLOWED_HOSTS", "*")
+    """Adds the name on which Berth listens, or the machine's own. Call this before the settings are read."""
+    name = socket.gethostname() if host in EVERY_ADDRESS else url_host(host)
+    os.environ["BERTH_ALLOWED_HOSTS"] = f"{os.environ.get('BERTH_ALLOWED_HOSTS', '')},{name}"

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from ipaddress import ip_network
 
-from dashboard.settings.environment import env
+from dashboard.settings.environment import comma_separated, text
 from scheduler_core.errors import BadInput
 
 LOGIN_URL = LOGOUT_REDIRECT_URL = "/login/"
@@ -27,14 +27,14 @@ AXES_LOCKOUT_CALLABLE = "dashboard.access.views.locked_out"
 AXES_DISABLE_ACCESS_LOG = True  # The audit log has them.
 AXES_VERBOSE = False
 
-BERTH_TRUSTED_PROXIES = [text.strip() for text in env.list("BERTH_TRUSTED_PROXIES", default=[]) if text.strip()]
+BERTH_TRUSTED_PROXIES = comma_separated("BERTH_TRUSTED_PROXIES")
 for _network in BERTH_TRUSTED_PROXIES:
     try:
         ip_network(_network, strict=False)
     except ValueError:
         raise BadInput(f"BERTH_TRUSTED_PROXIES: {_network!r} is no address, nor a range such as 10.0.0.0/24.") from None
 
-BERTH_SSO_HEADER = env.str("BERTH_SSO_HEADER", "").strip()
+BERTH_SSO_HEADER = text("BERTH_SSO_HEADER")
 if BERTH_SSO_HEADER:
     if not re.fullmatch(r"[A-Za-z0-9-]+", BERTH_SSO_HEADER):
         raise BadInput(f"BERTH_SSO_HEADER must be a header's name, such as X-Forwarded-User, not {BERTH_SSO_HEADER!r}.")
@@ -44,10 +44,10 @@ if BERTH_SSO_HEADER:
 
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 15_000  # The policy form, with the most profiles that a policy may have.
 
-BERTH_POLICY_FILE = env.str("BERTH_POLICY_FILE", "").strip()
+BERTH_POLICY_FILE = text("BERTH_POLICY_FILE")
 
 BERTH_NODE_POOL: dict[str, str] = {}
-for _label in filter(None, map(str.strip, env.list("BERTH_NODE_POOL", default=[]))):
+for _label in comma_separated("BERTH_NODE_POOL"):
     if not (_parts := re.fullmatch(r"([\w./-]+)=([\w.-]*)", _label)) or _parts[1] in BERTH_NODE_POOL:
         raise BadInput(f"BERTH_NODE_POOL must name each node label once, as in pool=berth,tier=batch: see {_label!r}.")
     BERTH_NODE_POOL[_parts[1]] = _parts[2]

@@ -4,8 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
-from dashboard.settings.environment import env
-from scheduler_core.errors import BadInput
+from dashboard.settings.environment import choice
 
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message", "request", "data"}
 
@@ -34,14 +33,7 @@ def _name_the_setting(record: logging.LogRecord) -> bool:
     return True
 
 
-def _choice(name: str, default: str, *others: str) -> str:
-    value: str = env.str(name, "").lower() or default
-    if value not in (default, *others):
-        raise BadInput(f"{name} must be one of {', '.join((default, *others))}, not {value!r}.")
-    return value
-
-
-_level = _choice("BERTH_LOG_LEVEL", "info", "debug", "warning", "error").upper()
+_level = choice("BERTH_LOG_LEVEL", "info", "debug", "warning", "error").upper()
 
 LOGGING = {
     "version": 1,
@@ -50,9 +42,7 @@ LOGGING = {
         "text": {"format": "%(asctime)s %(levelname)-7s %(message)s", "datefmt": "%H:%M:%S"},
         "json": {"()": JsonFormatter},
     },
-    "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": _choice("BERTH_LOG_FORMAT", "text", "json")}
-    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": choice("BERTH_LOG_FORMAT", "text", "json")}},
     # The level is for Berth's own loggers only: at DEBUG, client libraries log headers, and so credentials.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

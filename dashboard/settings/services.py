@@ -1,21 +1,25 @@
 """The database, the broker and the channel layer: servers where their URLs are given, else the data folder."""
 
+import os
 from typing import Any
 
+import environ
+
 from dashboard.data_folder import DataFolder
-from dashboard.settings.environment import env, positive, url
+from dashboard.settings.environment import positive, redis_url, url
 
 _folder = DataFolder.current()
 
 DATABASE_URL = url("DATABASE_URL", "postgres", "postgresql")
-REDIS_URL = url("REDIS_URL", "redis", "rediss")
+REDIS_URL = redis_url("REDIS_URL")
+BERTH_DATA_DIR = _folder.path
 BERTH_BROKER_FOLDER = _folder.broker
 
-SECRET_KEY = env.str("BERTH_SECRET_KEY", "") or _folder.secret_key
+SECRET_KEY = os.environ.get("BERTH_SECRET_KEY") or _folder.secret_key
 
 _database: dict[str, Any]
 if DATABASE_URL:
-    _database = env.db_url_config(DATABASE_URL)
+    _database = environ.Env.db_url_config(DATABASE_URL)
     # Without these a server that vanishes holds its caller for a quarter of an hour.
     _database["OPTIONS"] = {"connect_timeout": 5, "tcp_user_timeout": 15_000} | _database.get("OPTIONS", {})
 else:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from dashboard.settings.environment import env, url
+from dashboard.settings.environment import comma_separated, url
 
 # templates/ and static/ lie inside the package in a wheel, and beside it in a checkout.
 _package = Path(__file__).resolve().parent.parent
@@ -70,12 +70,8 @@ USE_I18N = False
 BERTH_URL = url("BERTH_URL", "http", "https")
 _public = urlsplit(BERTH_URL)
 
-ALLOWED_HOSTS = [
-    "localhost",
-    "127.0.0.1",
-    "[::1]",
-    *(host.strip() for host in env.list("BERTH_ALLOWED_HOSTS", default=[])),
-]
+# dashboard.access.hosts also accepts every IP address.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *comma_separated("BERTH_ALLOWED_HOSTS")]
 if _public.hostname:
     ALLOWED_HOSTS.append(_public.hostname)
     CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
