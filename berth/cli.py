@@ -29,10 +29,17 @@ def main(argv: list[str] | None = None) -> int:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
     try:
         return _run(name, arguments)
-    except BadInput as error:
-        return complain(error)
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception as error:
+        from dashboard.data_folder import DataFolder
+        from scheduler_core.full_disk import full_disk_behind
+
+        if problem := full_disk_behind(error, DataFolder.current().path):
+            return complain(BadInput(f"{problem} Free some space, and try again."))
+        if isinstance(error, BadInput):
+            return complain(error)
+        raise
 
 
 def complain(error: BadInput) -> int:

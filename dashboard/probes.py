@@ -4,6 +4,7 @@ from django.db import Error
 from django.http import HttpRequest, HttpResponse
 
 from dashboard.access.middleware import Handler
+from dashboard.queries.situation import Situation
 from scheduler_core.models import Worker
 
 
@@ -20,7 +21,10 @@ def answer_probes(get_response: Handler) -> Handler:
 
 def _why_not_ready() -> str:
     try:
-        return "" if Worker.objects.warm().exists() else "no worker is synced and making progress"
+        if Worker.objects.warm().exists():
+            return ""
+        # Not the folder's name, since this answer needs no login.
+        return "the disk is full" if Situation.read().full_disk else "no worker is synced and making progress"
     except Error:
         return "the database does not answer"
 

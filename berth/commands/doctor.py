@@ -14,6 +14,7 @@ from berth.processes.startup import unapplied_migrations
 from dashboard.data_folder import DataFolder
 from dashboard.owner import DEMO, Owner, WrongOwner
 from scheduler_core.errors import BadInput, first_line
+from scheduler_core.full_disk import full_disk_at
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.checks import identify, missing_permissions
 from scheduler_core.sources.kube.target import Target
@@ -101,6 +102,8 @@ def _permissions(target: Target, policy: Policy, observe: bool) -> Iterator[Find
 def _database() -> Generator[Finding, None, bool]:
     """Returns whether its tables can be read."""
     folder = DataFolder.current()
+    if not settings.DATABASE_URL and (problem := full_disk_at(folder.path)):
+        yield Finding("disk", problem, "Free some space, or choose another --data-dir.")
     if not settings.DATABASE_URL and not folder.database.exists():
         yield Finding("database", f"None yet. `berth up` will create it in {folder.path}")
         return False

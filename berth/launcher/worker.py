@@ -25,10 +25,10 @@ def main(argv: list[str]) -> NoReturn:
     owner, dump = _look_at_cluster(arguments)
 
     folder = DataFolder.current(owner)
+    os.environ["BERTH_DATA_DIR"] = str(folder.path)
     folder.create()
     with folder.lock():
         folder.claim(owner)
-        os.environ["BERTH_DATA_DIR"] = str(folder.path)
         django.setup()
         migrate()
 

@@ -6,6 +6,6 @@ class AccessConfig(AppConfig):
     name = "dashboard.access"
 
     def ready(self) -> None:
-        from dashboard.access import audit, roles  # noqa: F401 (importing `audit` connects its receivers)
+        from dashboard.access import accounts, audit, roles  # noqa: F401 (importing them connects their receivers)
 
         post_migrate.connect(roles.create_groups, sender=apps.get_app_config("scheduler_core"))

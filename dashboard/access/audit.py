@@ -33,6 +33,12 @@ def remember_request(get_response: Handler) -> Handler:
     return middleware
 
 
+def acting_user() -> object:
+    """Whose request is being served. None in a command."""
+    request = _request.get()
+    return request.user if request else None
+
+
 def log(action: Action, detail: str = "", actor: str | None = None) -> None:
     request = _request.get()
     if actor is None:

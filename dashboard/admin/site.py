@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.decorators import permission_required
@@ -13,8 +14,8 @@ from django.urls import URLPattern, URLResolver, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
+from dashboard.access.accounts import one_at_a_time
 from dashboard.access.addresses import client_address
-from dashboard.admin.pause import PauseForm
 from dashboard.admin.policy.review import readable, worker_states
 from dashboard.admin.policy.summary import summarise
 from scheduler_core.models import Controls, PolicyRevision
@@ -23,6 +24,17 @@ from scheduler_core.models.policy import Pause, set_pause
 from scheduler_core.policy.loading import PRESETS
 
 LISTED_DRAFTS = 5
+
+
+class PauseForm(forms.Form):
+    pause = forms.ChoiceField(choices=Pause, required=False)
+    version = forms.CharField(required=False)  # Of the pause that the page showed.
+    reason = forms.CharField(max_length=200, required=False)
+
+    def lifts_unseen_pause(self, controls: Controls) -> bool:
+        """A stale page may always pause more, but may not lift any part of a pause that it did not show."""
+        lifts = controls.pause and self.cleaned_data["pause"] not in (controls.pause, Pause.BINDING)
+        return bool(lifts and self.cleaned_data["version"] != controls.pause_version)
 
 
 class BerthSite(admin.AdminSite):
@@ -61,6 +73,9 @@ class BerthSite(admin.AdminSite):
         }
         return TemplateResponse(request, "admin/index.html", context)
 
+    def password_change(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        return one_at_a_time(super().password_change)(request, extra_context)
+
     def workers(self, request: HttpRequest) -> TemplateResponse:
         """The part of the first page that keeps itself current."""
         workers = worker_states(Controls.current().revision)
@@ -72,7 +87,7 @@ class BerthSite(admin.AdminSite):
         with transaction.atomic():
             if not form.is_valid():
                 messages.error(request, f"Nothing was changed. {next(iter(form.errors.values()))[0]}")
-            elif form.would_undo(Controls.locked()):
+            elif form.lifts_unseen_pause(Controls.locked()):
                 messages.error(
                     request, "Nothing was changed: someone else changed the pause after you opened the page."
                 )

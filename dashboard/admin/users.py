@@ -4,16 +4,23 @@ from typing import Any
 
 from axes.utils import reset
 from django import forms
-from django.contrib import admin
+from django.conf import settings
+from django.contrib import admin, messages
+from django.contrib.admin.utils import unquote
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.forms import AdminUserCreationForm
+from django.contrib.auth.forms import AdminPasswordChangeForm, AdminUserCreationForm
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import URLPattern
 
+from dashboard.access.accounts import one_at_a_time, version_of
+from dashboard.access.audit import acting_user
 from dashboard.access.roles import Role, give_role, role_of
 from dashboard.templatetags.words import clock
+
+CHANGED_MEANWHILE = "someone changed {} after you opened this page."
 
 
 def _role_field() -> forms.ChoiceField:
@@ -27,7 +34,7 @@ class NewUserForm(AdminUserCreationForm):
 
 class UserForm(forms.ModelForm):  # type: ignore[type-arg]
     role = _role_field()
-    editor: User
+    version = forms.CharField(widget=forms.HiddenInput, required=False)
 
     class Meta:
         model = User
@@ -36,16 +43,64 @@ class UserForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial["role"] = role_of(self.instance)
+        self.initial.update(role=role_of(self.instance), version=version_of(self.instance))
+        for field in self.visible_fields():
+            field.field.show_hidden_initial = True  # So that `changed_data` compares with what the page showed.
 
     def clean(self) -> None:
-        """Whoever edits stays an admin, so there is always one left."""
         super().clean()
-        if self.instance == self.editor:
-            if self.cleaned_data.get("role") == Role.OPERATOR:
-                self.add_error("role", "Only another admin can make you an operator.")
-            if not self.cleaned_data.get("is_active"):
-                self.add_error("is_active", "Only another admin can disable your account.")
+        if self.instance == acting_user():
+            self._keep_own_access()
+        # A form that is sent twice is stale the second time, but asks for what is stored already.
+        differs = any(self.cleaned_data.get(field.name) != field.initial for field in self.visible_fields())
+        if differs and self.cleaned_data.get("version") != self.initial["version"]:
+            self._show_again_on_current_user()
+
+    def _keep_own_access(self) -> None:
+        """Whoever edits stays an admin who can log in, so there is always one left."""
+        if self.cleaned_data.get("role") == Role.OPERATOR:
+            self.add_error("role", "Only another admin can make you an operator.")
+        if not self.cleaned_data.get("is_active"):
+            self.add_error("is_active", "Only another admin can disable your account.")
+        if settings.BERTH_SSO_HEADER and self.cleaned_data.get("username") not in (None, self.instance.username):
+            self.add_error("username", "Single sign-on knows you by this name, so only another admin can change it.")
+
+    def _show_again_on_current_user(self) -> None:
+        edited = {name: self[name].data for name in self.changed_data if name != "version"}
+        shown = {field.html_initial_name: field.initial for field in self.visible_fields()}
+        self.data = {**self.initial, **shown, **edited}
+        problem = CHANGED_MEANWHILE.format(self.instance)
+        self.add_error(
+            None, f"Not saved: {problem} The form now has their changes with yours. Check it, and save again."
+        )
+
+
+class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]
+    user: User
+    version = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, user: User, *args: Any, **kwargs: Any) -> None:
+        super().__init__(user, *args, initial={"version": version_of(user)}, **kwargs)
+
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        given = self.cleaned_data
+        if not given["set_usable_password"] and self.user == acting_user():
+            self.add_error(None, "Only another admin can disable your password.")
+        if given.get("version") != self.initial["version"]:
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data["version"] = self.initial["version"]
+            if not self._asks_for_what_is_stored():
+                self.add_error(
+                    None, f"Not saved: {CHANGED_MEANWHILE.format(self.user)} Save again to go on regardless."
+                )
+        return given
+
+    def _asks_for_what_is_stored(self) -> bool:
+        """As a form that is sent twice does the second time."""
+        if self.cleaned_data["set_usable_password"]:
+            return self.user.check_password(self.cleaned_data.get("password1", ""))
+        return not self.user.has_usable_password()
 
 
 class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
@@ -53,23 +108,34 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     add_form = NewUserForm
     add_form_template = "admin/change_form.html"
     add_fieldsets = ((None, {"fields": ["username", "role", "usable_password", "password1", "password2"]}),)
+    change_password_form = PasswordForm
     form = UserForm
-    fieldsets = ((None, {"fields": ["username", "email", "role", "is_active"]}),)
+    fieldsets = ((None, {"fields": ["username", "email", "role", "is_active", "version"]}),)
     list_display = ["username", "email", "role", "state", "logged_in"]
     list_filter = []
     sortable_by = []
 
     def get_urls(self) -> list[URLPattern]:
-        """The audit log is the history."""
-        return [url for url in super().get_urls() if url.name != "auth_user_history"]
+        urls = [url for url in super().get_urls() if url.name != "auth_user_history"]  # The audit log is the history.
+        for url in urls:
+            url.callback = one_at_a_time(url.callback)
+        return urls
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         return super().get_queryset(request).prefetch_related("groups")
 
-    def get_form(self, request: HttpRequest, obj: User | None = None, change: bool = False, **kwargs: Any) -> Any:
-        form: Any = super().get_form(request, obj, change=change, **kwargs)  # A new class on every call.
-        form.editor = request.user
-        return form
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        user = self.get_object(request, unquote(object_id))
+        version = version_of(user) if user else ""
+        if (
+            user
+            and request.POST
+            and self.has_delete_permission(request, user)
+            and request.POST.get("version") != version
+        ):
+            messages.error(request, f"Not deleted: {CHANGED_MEANWHILE.format(user)}")
+            return redirect("admin:auth_user_change", user.pk)
+        return super().delete_view(request, object_id, {"version": version})
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return obj != request.user and super().has_delete_permission(request, obj)
@@ -84,7 +150,7 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
         give_role(form.instance, Role(form.cleaned_data["role"]))
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
-        """Django calls this after any edit, a new password too. It is the way to lift a lock-out."""
+        """Django calls this after any edit, a new password too. Saving a user is how an admin lifts a lock-out."""
         reset(username=obj.username)
         return super().log_change(request, obj, message)
 

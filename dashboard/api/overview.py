@@ -52,7 +52,7 @@ class MinuteOut(Out):
 
 
 class OverviewOut(Out):
-    obstacle: str = Field(description="Why nothing is being decided; empty when all is well")
+    obstacle: str = Field(description="Why nothing is being decided or recorded; empty when all is well")
     paused: str = Field(description="`binding`, `preemption` or empty")
     pending: int
     oldest_pending: datetime | None

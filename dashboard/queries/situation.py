@@ -1,24 +1,28 @@
 """What every page must say before anything else: who schedules, and whether what it shows can be trusted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from django.conf import settings
+
+from scheduler_core.full_disk import full_disk_at
 from scheduler_core.models import Controls, Worker
 from scheduler_core.models.workers import is_burst
 
-KEPT_IN_VIEW = 50
+MOST_WORKERS = 50
 
 
 @dataclass
 class Situation:
-    worker: Worker | None  # The leader; failing that, the best that there is.
+    worker: Worker | None  # The leader; failing that, a standby, or the worker that was seen last.
     standbys: list[Worker]
     controls: Controls
 
     @classmethod
     def read(cls) -> "Situation":
-        workers = sorted(Worker.objects.all()[:KEPT_IN_VIEW], key=lambda one: (not one.alive, not one.leading))
+        workers = sorted(Worker.objects.all()[:MOST_WORKERS], key=lambda one: (not one.alive, not one.leading))
         alive = [one for one in workers if one.alive]
-        # Among the dead, an old one may have been killed while it led, so only the time counts.
+        # A worker that was killed long ago may still be marked as leading, so the dead are ranked by time alone.
         best = alive[0] if alive else max(workers, key=lambda one: one.seen_at, default=None)
         return cls(best, alive[1:], Controls.current())
 
@@ -30,9 +34,18 @@ class Situation:
     def in_a_burst(self) -> bool:
         return self.worker is not None and not self.obstacle and is_burst(self.worker.queue_lengths)
 
+    @cached_property
+    def full_disk(self) -> str:
+        """Names the disk, if the worker's records or its heartbeat find no room there."""
+        if self.worker and self.worker.alive:
+            return self.worker.full_disk
+        return "" if settings.DATABASE_URL else full_disk_at(settings.BERTH_DATA_DIR)
+
     @property
     def obstacle(self) -> str:
-        """Why nothing is being decided, if nothing is."""
+        """Why nothing is being decided or recorded, if that is so."""
+        if self.full_disk:
+            return self.full_disk.removesuffix(".")
         if self.worker is None:
             return "No worker has started yet"
         if not self.worker.alive:

@@ -2,18 +2,28 @@
 
 import msgspec
 from django import template
+from django.db import OperationalError
 
 from dashboard.advice.questions import fixes_for, preview_of
+from dashboard.queries.pod import PodStory
 from scheduler_core.advice.spread import SpreadChange
 from scheduler_core.advice.what_if.digest import by_zone, grouped
 from scheduler_core.advice.words import some
 
 register = template.Library()
 
-for function in (fixes_for, preview_of):
-    register.simple_tag(function)
+register.simple_tag(preview_of)
 for wording in (by_zone, grouped, some):
     register.filter(wording.__name__, wording)
+
+
+@register.simple_tag(name="fixes_for")
+def fixes_if_possible(story: PodStory) -> object:
+    """Asking stores a question. On a full disk the pod's page must open all the same."""
+    try:
+        return fixes_for(story)
+    except OperationalError:
+        return None
 
 
 @register.filter

@@ -20,7 +20,12 @@ Context = dict[str, Any]
 @register.inclusion_tag("parts/banners.html", takes_context=True)
 def banners(context: Context) -> Context:
     situation = context.get("situation") or Situation.read()
-    return {"worker": situation.worker, "controls": situation.controls, "ignored": context.get("ignored")}
+    return {
+        "worker": situation.worker,
+        "controls": situation.controls,
+        "full_disk": situation.full_disk,
+        "ignored": context.get("ignored"),
+    }
 
 
 @register.simple_tag(takes_context=True)

@@ -1,9 +1,11 @@
 """Each user makes and revokes their own API tokens. Admins see and revoke everyone's."""
 
 from typing import cast
+from uuid import uuid4
 
 from django import forms
 from django.contrib.auth.models import User
+from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -16,17 +18,25 @@ from scheduler_core.models import ApiToken
 
 class TokenForm(forms.Form):
     name = forms.CharField(label="What it is for", max_length=100)
+    # A reload of the page that shows the secret sends the same form again.
+    form_id = forms.UUIDField(widget=forms.HiddenInput, initial=uuid4, required=False)
 
 
 @never_cache
 def tokens(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    form, secret = TokenForm(request.POST if request.method == "POST" else None), ""
+    form, secret, repeated = TokenForm(request.POST if request.method == "POST" else None), "", ""
     if form.is_valid():
-        secret = ApiToken.issue(user, form.cleaned_data["name"])
-        audit.log(audit.Action.USER_CHANGED, f"{user}: made the API token {form.cleaned_data['name']!r}")
+        name = form.cleaned_data["name"]
+        try:
+            with transaction.atomic():
+                secret = ApiToken.issue(user, name, form.cleaned_data["form_id"])
+                audit.log(audit.Action.USER_CHANGED, f"{user}: made the API token {name!r}")
+        except IntegrityError:
+            repeated = name
         form = TokenForm()
-    return render(request, "pages/tokens.html", {"form": form, "secret": secret, "tokens": _revocable(request)})
+    context = {"form": form, "secret": secret, "repeated": repeated, "tokens": _revocable(request)}
+    return render(request, "pages/tokens.html", context)
 
 
 @require_POST

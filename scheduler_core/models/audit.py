@@ -38,6 +38,7 @@ class AppendOnly(models.Model):
 
 class AuditEntry(AppendOnly):
     class Action(models.TextChoices):
+        SAVED = "saved", "Revision saved"
         ACTIVATED = "activated", "Policy activated"
         PAUSED = "paused", "Paused"
         RESUMED = "resumed", "Resumed"

@@ -39,11 +39,21 @@ class PolicyRevision(AppendOnly):
         return document
 
     @classmethod
+    @transaction.atomic
     def record(
-        cls, document: Document, *, comment: str, author: str = "", parent: "PolicyRevision | None" = None
+        cls,
+        document: Document,
+        *,
+        comment: str,
+        author: str = "",
+        parent: "PolicyRevision | None" = None,
+        address: str | None = None,
     ) -> "PolicyRevision":
         revision = cls(document_json=json.dumps(document), comment=comment, author=author, parent=parent)
         revision.save()
+        AuditEntry.objects.create(
+            actor=author, address=address, action=AuditEntry.Action.SAVED, detail=f"{revision}: {comment}"
+        )
         return revision
 
 
@@ -59,7 +69,7 @@ class Controls(models.Model):
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     revision = models.ForeignKey(PolicyRevision, models.PROTECT, null=True, related_name="+")
     last_import = models.ForeignKey(PolicyRevision, models.PROTECT, null=True, related_name="+")
-    file_error = models.TextField(blank=True)  # Why the file that is the authority was not taken over.
+    file_error = models.TextField(blank=True)  # Why the latest content of BERTH_POLICY_FILE was refused.
     pause = models.CharField(max_length=10, choices=Pause, blank=True)
     paused_by = models.CharField(max_length=150, blank=True)
     paused_at = models.DateTimeField(null=True)
@@ -75,7 +85,7 @@ class Controls(models.Model):
 
     @classmethod
     def current(cls) -> "Controls":
-        """One query, and no write. Workers ask twice a second, and the ORM takes longer to word it than to run it."""
+        """Raw SQL, because workers ask twice a second and the ORM takes longer to build the query than to run it."""
         return next(iter(cls.objects.raw(f"SELECT * FROM {cls._meta.db_table}")), None) or cls()
 
     @classmethod
@@ -84,12 +94,17 @@ class Controls(models.Model):
         return cls.objects.select_for_update().get_or_create(id=1)[0]
 
     @property
+    def pause_version(self) -> str:
+        """Differs for each pause, so that a form can say which one it showed."""
+        return self.paused_at.isoformat() if self.paused_at else ""
+
+    @property
     def binding_paused(self) -> bool:
         return self.pause == Pause.BINDING
 
     @property
     def preemption_paused(self) -> bool:
-        """Also while binding is: no one is evicted for a pod that cannot then be placed."""
+        """A pause of binding pauses preemption too, since the pod could not take the room that is freed."""
         return self.pause != Pause.NOTHING
 
     def activate(self, revision: PolicyRevision, actor: str = "", address: str | None = None) -> None:
@@ -108,10 +123,21 @@ def active_revision() -> PolicyRevision | None:
     return controls.revision if controls else None
 
 
+def activations() -> models.QuerySet[AuditEntry]:
+    """Newest first. They are logged under the lock on Controls, so their ids are in the order of the events."""
+    return AuditEntry.objects.filter(action=AuditEntry.Action.ACTIVATED)
+
+
+def last_activation() -> int:
+    """The version of the active policy. The revision's number is none, since a rollback brings an old number back."""
+    return activations().values_list("pk", flat=True).first() or 0
+
+
 @transaction.atomic
 def set_pause(pause: Pause, actor: str, reason: str = "", address: str | None = None) -> None:
+    """The same pause from another person, or for another reason, is a new pause, which an older page cannot lift."""
     controls = Controls.locked()
-    if controls.pause == pause:
+    if controls.pause == pause and (not pause or (controls.paused_by, controls.pause_reason) == (actor, reason)):
         return
     if pause:
         action, detail = AuditEntry.Action.PAUSED, f"{pause.label}: {reason}" if reason else pause.label

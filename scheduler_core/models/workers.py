@@ -60,6 +60,7 @@ class Worker(models.Model):
     limiters = models.JSONField(default=list)  # Each an engine.reports.LimiterState.
     queue_lengths = models.JSONField(default=dict)
     dropped_decisions = models.IntegerField(default=0)  # That could not be stored since it started.
+    full_disk = models.TextField(blank=True, db_default="")  # Names the disk, while its records find no room there.
     broker_problem = models.TextField(blank=True)  # Why its hints reach no browser.
 
     objects = WorkerQuerySet.as_manager()

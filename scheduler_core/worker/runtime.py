@@ -13,6 +13,7 @@ from scheduler_core.engine.ports import Source
 from scheduler_core.engine.reporting.reports import Report
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import first_line
+from scheduler_core.full_disk import full_disk_behind
 from scheduler_core.models import Worker
 from scheduler_core.models.policy_files import PolicyFile
 from scheduler_core.policy.loading import Policy
@@ -52,6 +53,7 @@ class Runtime:
         self.pulse = Pulse(at=time.time())
         self.finished: Future[BaseException | None] = Future()  # The worker must exit, for this reason.
         self._has_warm_peer = False
+        self._full_disk = ""
         self._hints = Hints()
         self._heartbeat = Heartbeat(name, options, revision)
         self._retention = Retention()
@@ -132,7 +134,14 @@ class Runtime:
         return not report.caught_up
 
     def _store(self) -> None:
-        if self.recorder.flush(self.loop.source.lease_lapsed):
+        try:
+            stored = self.recorder.flush(self.loop.source.lease_lapsed)
+        except django.db.Error as error:
+            # The heartbeat only overwrites a row, so it often gets through where new records do not.
+            self._full_disk = full_disk_behind(error, settings.BERTH_DATA_DIR)
+            raise
+        self._full_disk = ""
+        if stored:
             self._hints.announce()
 
     def _prune(self) -> None:
@@ -153,6 +162,7 @@ class Runtime:
             revision=self.follower.revision,
             policy_error=self.follower.error,
             dropped_decisions=self.recorder.dropped_decisions,
+            full_disk=self._full_disk,
             broker_problem=self._hints.problem,
         ):
             self._hints.announce()

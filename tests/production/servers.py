@@ -27,31 +27,31 @@ class Postgres:
         self._as_user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
 
     def __enter__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="berth-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="berth-postgres-"))
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            self._programs = program("postgres", self._folder if self._as_user else None).parent
+            self._programs = program("postgres", self.folder if self._as_user else None).parent
             if self._as_user:
-                os.chown(self._folder, NOBODY, NOBODY)
+                os.chown(self.folder, NOBODY, NOBODY)
             flags = ["--username=berth", "--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale"]
-            self.run("initdb", *flags, self._folder / "data")
+            self.run("initdb", *flags, self.folder / "data")
             self.start()
             on_failure.pop_all()
         return self
 
     def __exit__(self, *_):
         self.stop()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def run(self, name, *arguments):
         command = [self._programs / name, *arguments]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=self._folder, **self._as_user).stdout
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=self.folder, **self._as_user).stdout
 
     def start(self):
         if not self._process:
             settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off"]
-            command = [self._programs / "postgres", "-D", self._folder / "data", f"--port={self.port}", *settings]
-            self._process = Process(command, self._folder / "log", cwd=self._folder, **self._as_user)
+            command = [self._programs / "postgres", "-D", self.folder / "data", f"--port={self.port}", *settings]
+            self._process = Process(command, self.folder / "log", cwd=self.folder, **self._as_user)
             self._process.wait_until(self._answers)
 
     def stop(self):
@@ -80,7 +80,7 @@ class Postgres:
 
 class Valkey:
     def __init__(self, folder):
-        self._folder, self._port = folder, free_port()
+        self.folder, self._port = folder, free_port()
         self.url = f"redis://127.0.0.1:{self._port}/0"
         self.client = redis.Redis.from_url(self.url)
 
@@ -93,8 +93,8 @@ class Valkey:
         self.stop()
 
     def start(self):
-        flags = ["--bind", "127.0.0.1", "--port", self._port, "--save", "", "--dir", self._folder]
-        self._process = Process([program("valkey-server"), *flags], self._folder / "valkey.log")
+        flags = ["--bind", "127.0.0.1", "--port", self._port, "--save", "", "--dir", self.folder]
+        self._process = Process([program("valkey-server"), *flags], self.folder / "valkey.log")
         self._process.wait_until(self._answers)
 
     def stop(self):

@@ -23,13 +23,15 @@ class Visitor:
         with contextlib.suppress(urllib3.exceptions.HTTPError):
             return self.request(path).status
 
-    def log_in(self):
-        """Returns the session's cookie."""
+    def send_login(self):
         token = secrets.token_hex(16)
         form = urlencode({"username": "admin", "password": ADMIN_PASSWORD, "csrfmiddlewaretoken": token})
         headers = {"Cookie": f"csrftoken={token}", "Content-Type": "application/x-www-form-urlencoded"}
-        response = self.request("/login/", "POST", body=form, headers=headers)
-        return re.search(r"sessionid=\w+", response.headers["Set-Cookie"])[0]
+        return self.request("/login/", "POST", body=form, headers=headers)
+
+    def log_in(self):
+        """Returns the session's cookie."""
+        return re.search(r"sessionid=\w+", self.send_login().headers["Set-Cookie"])[0]
 
     def page(self, path, cookie):
         response = self.request(path, headers={"Cookie": cookie})

@@ -1,6 +1,7 @@
 """The policy as one form. It writes only what was edited, so it loses nothing that it has no field for."""
 
 import copy
+from collections.abc import Iterator
 
 from django import forms
 from django.http import QueryDict
@@ -16,6 +17,9 @@ SPARE = "new"
 
 
 class PolicyForm(DraftForm):
+    # Set by admin.js, which copies each edit of the first profile to the new one as it is typed.
+    edits_copied = forms.BooleanField(widget=forms.HiddenInput, required=False)
+
     def __init__(self, base: Document, data: QueryDict | None = None) -> None:
         super().__init__(data)
         self._base, self._configs = base, base.get("profiles") or [{}]
@@ -30,14 +34,22 @@ class PolicyForm(DraftForm):
 
     @property
     def spare_in_use(self) -> bool:
-        return self.is_bound and any(was_edited(field) for field in self if field.name.startswith(f"{SPARE}-"))
+        if not self.is_bound:
+            return False
+        differs = any(was_edited(spare) and spare.data != first.data for first, spare in self._paired_fields())
+        return differs or was_edited(self.spare.name)
 
     def clean(self) -> None:
         kept = [section for section in self.profiles if not value(section.remove)]
         if self.spare_in_use:
             kept.append(self.spare)
+            if not self.cleaned_data["edits_copied"]:
+                self._copy_edits()
             if self.cleaned_data.get(self.spare.name.name) == "":
                 self.add_error(self.spare.name.name, "Give the new profile a name.")
+        else:
+            for _, spare in self._paired_fields():
+                self.errors.pop(spare.name, None)  # A copy of an error in the first profile.
         if not kept:
             self.add_error(self.profiles[0].remove.name, "A policy needs a profile. Keep one, or add one below.")
         if set(self.errors) - {"comment"}:
@@ -48,6 +60,15 @@ class PolicyForm(DraftForm):
         except PolicyError as error:
             field = _at_fault(error, paths)
             self.add_error(field.name if field is not None else None, _explain(error, field is not None))
+
+    def _paired_fields(self) -> Iterator[tuple[forms.BoundField, forms.BoundField]]:
+        """Each plugin field of the first profile, with the same field of the new one."""
+        return zip(self.profiles[0].plugin_fields(), self.spare.plugin_fields(), strict=True)
+
+    def _copy_edits(self) -> None:
+        for first, spare in self._paired_fields():
+            if first.name in self.cleaned_data and not was_edited(spare):
+                self.cleaned_data[spare.name] = value(first)
 
     def _write(self, kept: list[ProfileSection]) -> dict[str, forms.BoundField]:
         """Sets `document`, and returns the field for each path in it."""

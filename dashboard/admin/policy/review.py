@@ -1,4 +1,4 @@
-"""What stands between a revision and the workers: refusals, warnings, and who runs what."""
+"""Checks a revision before it is activated, and tells which revision each worker runs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class WorkerState(NamedTuple):
 
 
 def check_runnable(policy: Policy) -> None:
-    """Refuses what a worker would. With none running the last one stands in, and before that, one that binds."""
+    """Refuses a policy that a running worker would refuse. With none, it asks the last worker, or a default one."""
     for worker in Worker.objects.alive() or Worker.objects.all()[:1] or [Worker()]:
         Options(
             source=Worker.Source(worker.source),
@@ -46,8 +46,11 @@ def review(revision: PolicyRevision, active: PolicyRevision | None) -> Review:
     warnings = list(policy.warnings)
     if confined_to(pool := settings.BERTH_NODE_POOL, policy) is not policy:
         warnings.append(f"Berth will still use only the nodes with {spelled(pool)}, which BERTH_NODE_POOL names.")
-    if active and revision.pk > active.pk and not _descends(revision, active):
-        warnings.append(f"This was not made from the active {str(active).lower()}, so it may undo that one's changes.")
+    if active and revision.pk > active.pk and revision.parent_id != active.pk:
+        # Being a descendant of the active revision is not enough: the parent may be the one that was rolled back.
+        warnings.append(
+            f"This was not made from the active {str(active).lower()}, so it may undo a change or a rollback."
+        )
     if before := readable(active):
         warnings += [*_stranded_pods(before, policy), *_restart_warnings(before, policy)]
     return Review("", warnings)
@@ -73,19 +76,11 @@ def worker_states(active: PolicyRevision | None) -> list[WorkerState]:
 
 
 def readable(revision: PolicyRevision | None) -> Policy | None:
-    """A revision outlives the version of Berth that accepted it, and the admin must open to mend it."""
+    """None if this version of Berth refuses the revision. The admin must still open, so that it can be replaced."""
     try:
         return parse_policy(revision.document) if revision else None
     except BadInput:
         return None
-
-
-def _descends(revision: PolicyRevision, ancestor: PolicyRevision) -> bool:
-    parents = dict(PolicyRevision.objects.filter(pk__range=(ancestor.pk, revision.pk)).values_list("pk", "parent"))
-    number: int | None = revision.pk
-    while number and number > ancestor.pk:
-        number = parents[number]
-    return number == ancestor.pk
 
 
 def _stranded_pods(before: Policy, after: Policy) -> Iterator[str]:
@@ -110,7 +105,7 @@ def _needing_restart(before: Policy, after: Policy) -> str:
 
 
 def _read_at_start(policy: Policy) -> dict[str, object]:
-    """By effect, so that writing out a default asks for no restart."""
+    """The effective values, so that writing out a default does not call for a restart."""
     election = policy.election
     timing = election.lease_seconds, election.renew_seconds, election.retry_seconds
     return {

@@ -23,7 +23,7 @@ from dashboard.admin.policy.review import review
 from dashboard.templatetags.words import clock
 from scheduler_core.errors import BadInput
 from scheduler_core.models.changes import announce_change
-from scheduler_core.models.policy import Controls, PolicyRevision, active_revision
+from scheduler_core.models.policy import Controls, PolicyRevision, active_revision, last_activation
 from scheduler_core.policy.loading import PRESETS, read_policy
 
 
@@ -72,7 +72,7 @@ class RevisionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return format_html('<span class="badge good">{}</span>', "Active") if revision.is_active else "Not active"
 
     def edit(self, request: HttpRequest) -> HttpResponse:
-        """The address names what the form starts from, and that cannot change while the form is open."""
+        """The URL names the revision or preset to start from, so that the POST edits the document that was shown."""
         preset, number = request.GET.get("preset"), request.GET.get("from", "")
         if preset in PRESETS:
             parent, base, origin = active_revision(), read_policy(preset), f"the {preset} preset"
@@ -98,12 +98,14 @@ class RevisionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return self._save_or_show(request, form, active_revision(), "admin/policy/import.html", context)
 
     def show(self, request: HttpRequest, pk: int) -> HttpResponse:
+        activation = last_activation()  # Read first, so that it is never newer than what the page shows.
         revision, active = get_object_or_404(PolicyRevision, pk=pk), active_revision()
         document = revision.document
         context = {
             "title": str(revision),
             "revision": revision,
             "active": active,
+            "activation": activation,
             "review": review(revision, active),
             "against_active": diff(active.document, document) if active else [],
             "against_parent": diff(revision.parent.document, document) if revision.parent else [],
@@ -125,12 +127,12 @@ class RevisionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         revision, controls = get_object_or_404(PolicyRevision, pk=pk), Controls.locked()
         if controls.revision == revision:  # A double click.
             return redirect("admin:index")
-        if request.POST.get("replaces") != str(controls.revision_id or ""):
+        if request.POST.get("activation") != str(last_activation()):
             overtaken = f"Not activated: revision {controls.revision_id} became active after you opened this page."
-            messages.error(request, f"{overtaken} The changes below are now against that one.")
+            messages.error(request, f"{overtaken} The changes below are now against that revision.")
             return redirect(revision)
         if review(revision, controls.revision).refusal:
-            return redirect(revision)  # Which says why.
+            return redirect(revision)  # That page gives the reason.
         controls.activate(revision, request.user.get_username(), client_address(request))
         announce_change()
         messages.success(request, f"You activated {str(revision).lower()}.")
@@ -139,7 +141,7 @@ class RevisionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def _save_or_show(
         self, request: HttpRequest, form: DraftForm, parent: PolicyRevision | None, page: str, context: dict[str, Any]
     ) -> HttpResponse:
-        if form.is_valid() and (revision := form.save(request.user.get_username(), parent)):
+        if form.is_valid() and (revision := form.save(request.user.get_username(), parent, client_address(request))):
             messages.success(request, f"Saved as {str(revision).lower()}. It has no effect until it is active.")
             return redirect(revision)
         return self._page(request, page, context | {"form": form})

@@ -120,7 +120,7 @@ class PluginRow:
 
 
 class ProfileSection:
-    """With `spare`, it is a copy that joins the policy only if it is given a name."""
+    """One profile's fields. The `spare` one is "Add a profile", which joins the policy only if it is given a name."""
 
     def __init__(self, form: forms.Form, prefix: str, profile: Document, name: str, spare: bool = False) -> None:
         self._profile, self.spare = profile, spare
@@ -140,6 +140,13 @@ class ProfileSection:
             "Berth's plugins": [row for row in self.plugins if row.name not in STOCK],
             "kube-scheduler's plugins": [row for row in self.plugins if row.name in STOCK],
         }
+
+    def plugin_fields(self) -> Iterator[forms.BoundField]:
+        for row in self.plugins:
+            yield from (switch.field for switch in row.switches)
+            if row.weight is not None:
+                yield row.weight
+            yield from row.args
 
     def written(self, among_others: bool) -> Document:
         profile = copy.deepcopy(self._profile)

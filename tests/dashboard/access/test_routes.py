@@ -7,6 +7,7 @@ from django.urls import URLResolver, get_resolver, resolve
 
 from dashboard.access.roles import Role
 from scheduler_core.models import AuditEntry, Controls, PolicyRevision
+from scheduler_core.models.policy import last_activation
 from scheduler_core.models.policy_files import import_policy
 from scheduler_core.policy.loading import read_policy
 from tests.accounts import client_of, logged
@@ -53,11 +54,11 @@ def test_the_probes_need_no_login(client):
 @pytest.mark.parametrize(("role", "changes"), [(Role.OPERATOR, False), (Role.ADMIN, True)])
 def test_only_an_admin_can_change_policy_or_users(role, changes):
     """The same requests go to every route of the admin. That they work for an admin shows that they are well formed."""
-    active = import_policy("default")
+    import_policy("default")
     draft = PolicyRevision.record(read_policy("pack"), comment="A draft")
     client = client_of("someone", role)
     data = {
-        "replaces": active.pk,
+        "activation": last_activation(),
         "pause": "binding",
         "comment": "Mine",
         "newest": draft.pk,

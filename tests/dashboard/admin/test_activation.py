@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from dashboard.access.roles import Role
 from scheduler_core.models import PolicyRevision, Worker
-from scheduler_core.models.policy import Controls, active_revision
+from scheduler_core.models.policy import Controls, active_revision, last_activation
 from scheduler_core.policy.loading import read_policy
 from tests.accounts import client_of, logged
 from tests.builders import pod, policy
@@ -31,10 +31,10 @@ def test_saving_activating_and_restoring_are_separate_steps(admin, active):
     assert admin.get(f"{REVISIONS}{revision.pk}/activate/").status_code == 405
     assert active_revision() == active
     assert '<ins class="good">        weight: 9</ins>' in admin.get(revision.get_absolute_url()).text
-    activate(admin, revision, replaces=active)
+    activate(admin, revision)
     assert active_revision() == revision
     assert f"Restore revision {active.pk}" in admin.get(active.get_absolute_url()).text
-    activate(admin, active, replaces=revision)
+    activate(admin, active)
     assert logged("activated")[1:] == [
         ("lead", "activated", f"Revision {revision.pk}, in place of revision {active.pk}"),
         ("lead", "activated", f"Revision {active.pk}, in place of revision {revision.pk}"),
@@ -51,14 +51,15 @@ def test_a_save_is_held_once_if_another_admin_saved_meanwhile(admin, active):
     revision = saved(submit(admin, held))
     assert {"name": "NodeAffinity", "weight": 9} in revision.document["profiles"][0]["plugins"]["multiPoint"]["enabled"]
     assert warnings_of(admin, revision) == []
-    activate(other, rival, replaces=active)
+    activate(other, rival)
     assert "not made from the active" in warnings_of(admin, revision)[0]
 
 
 def test_an_activation_reviewed_against_a_former_revision_is_refused(admin, active):
     mine, theirs = draft(), draft()
-    activate(admin, theirs, replaces=active)
-    assert f"revision {theirs.pk} became active after you opened" in activate(admin, mine, replaces=active).text
+    page = admin.get(mine.get_absolute_url())
+    activate(admin, theirs)
+    assert f"revision {theirs.pk} became active after you opened" in activate(admin, mine, page).text
     assert active_revision() == theirs
 
 
@@ -79,16 +80,17 @@ def at_once(action, arguments):
 @pytest.mark.django_db(transaction=True)
 def test_of_admins_who_act_at_the_same_instant_one_wins(active):
     clients = [client_of(f"admin-{number}", Role.ADMIN) for number in range(4)]
-    data = {"comment": "Mine", "newest": active.pk, "text": active.document_json}
+    data = {"comment": "Mine", "newest": active.pk, "activation": last_activation(), "text": active.document_json}
     responses = at_once(lambda client: client.post(f"{REVISIONS}import/", data), [[client] for client in clients])
     assert sorted(response.status_code for response in responses) == [200, 200, 200, 302]
-    at_once(activate, [(client, draft(), active) for client in clients])
+    page = clients[0].get(draft().get_absolute_url())
+    at_once(activate, [(client, draft(), page) for client in clients])
     assert len(logged("activated")) == 2
 
 
 def test_a_revision_that_the_workers_would_refuse_cannot_be_activated(admin, active):
     revision = draft(policy({"schedulerName": "default-scheduler"}))
-    assert "would compete with the cluster" in activate(admin, revision, replaces=active).text
+    assert "would compete with the cluster" in activate(admin, revision).text
     assert active_revision() == active
 
 
@@ -96,7 +98,7 @@ def test_the_admin_opens_with_an_active_revision_that_no_longer_reads(admin, act
     broken = draft(policy(retired=True))
     Controls.locked().activate(broken)
     assert "cannot read revision" in admin.get(f"{REVISIONS}add/", follow=True).text
-    activate(admin, active, replaces=broken)
+    activate(admin, active)
     assert active_revision() == active
 
 
@@ -122,7 +124,7 @@ def test_settings_that_need_a_restart_say_so(admin, active, settings, expected):
 
 def test_the_first_page_shows_what_each_worker_runs(admin, active):
     new = draft(policy(clientConnection={"qps": 50}))
-    activate(admin, new, replaces=active)
+    activate(admin, new)
     Worker.objects.create(name="a", revision=new.pk, started_with_revision=new.pk)
     Worker.objects.create(name="b", revision=new.pk, started_with_revision=active.pk)
     Worker.objects.create(name="c", revision=active.pk)
@@ -139,7 +141,7 @@ def test_with_a_file_as_the_authority_admins_draft_and_export_but_cannot_activat
     assert "is the authority" in page
     assert "/activate/" not in page
     assert admin.get(f"{REVISIONS}{revision.pk}/export/").status_code == 200
-    assert activate(admin, revision, replaces=active).status_code == 403
+    assert activate(admin, revision).status_code == 403
     assert active_revision() == active
 
 

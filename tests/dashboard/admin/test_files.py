@@ -7,15 +7,14 @@ from scheduler_core.policy.loading import PRESETS, read_policy
 from scheduler_core.worker.follower import checked_policy
 from scheduler_core.worker.options import Options
 from tests.builders import policy
-from tests.dashboard.admin.pages import REVISIONS, errors, saved
+from tests.dashboard.admin.pages import REVISIONS, errors, saved, submit
 from tests.dashboard.admin.policies import random_policy
 from tests.forms import FORMS
 
 
 def upload(client, data=None, text=""):
-    newest = PolicyRevision.objects.values_list("pk", flat=True).first() or 0
     file = {} if data is None else {"file": SimpleUploadedFile("policy.yaml", data)}
-    return client.post(f"{REVISIONS}import/", {"comment": "Imported", "newest": newest, "text": text, **file})
+    return submit(client, client.get(f"{REVISIONS}import/"), {"text": text, **file})
 
 
 @pytest.mark.parametrize("source", [*PRESETS, *range(12)])

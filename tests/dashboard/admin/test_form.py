@@ -79,6 +79,22 @@ def test_profiles_can_be_added_renamed_and_removed(admin):
     assert "NodeHealth" in profiles["batch"].plugins
 
 
+def test_a_new_profile_takes_the_edits_to_the_first_unless_it_has_its_own(admin):
+    first = {"p0-ImageLocality-weight": 7, "p0-NodeAffinity-weight": 9, "p0-TaintToleration-score": False}
+    new = {"new-name": "batch", "new-NodeAffinity-weight": 5}
+    berth, batch = parse_policy(edit(admin, policy(), first | new)).profiles.values()
+    assert (berth.enabled["score"]["ImageLocality"], berth.enabled["score"]["NodeAffinity"]) == (7, 9)
+    assert batch.enabled["score"] == berth.enabled["score"] | {"NodeAffinity": 5}
+
+
+def test_edits_that_the_page_copied_add_no_profile_and_no_second_error(admin):
+    def copied(weight):
+        return {"edits_copied": True, "p0-NodeAffinity-weight": weight, "new-NodeAffinity-weight": weight}
+
+    assert list(parse_policy(edit(admin, policy(), copied(9))).profiles) == ["berth"]
+    assert list(errors(submit(admin, open_form(admin, policy()), copied(0)))) == ["p0-NodeAffinity-weight"]
+
+
 @pytest.mark.parametrize(
     ("field", "value", "blamed", "complaint"),
     [

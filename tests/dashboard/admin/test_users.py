@@ -2,15 +2,15 @@ import pytest
 from django.contrib.auth.models import Group, User
 from django.test import Client
 
-from dashboard.access.roles import role_of
-from tests.accounts import PASSWORD, logged, make_user
+from scheduler_core.models import ApiToken
+from tests.accounts import PASSWORD, client_of, logged, make_user
+from tests.dashboard.admin.pages import send, user_page
 
 pytestmark = pytest.mark.django_db
 
 
 def edit(client, user, **changes):
-    data = {"username": user.username, "role": role_of(user), "is_active": True} | changes
-    return client.post(f"/admin/auth/user/{user.pk}/change/", data)
+    return send(client, user_page(client, user), changes)
 
 
 def test_both_groups_exist_from_the_start():
@@ -22,8 +22,8 @@ def test_each_change_to_a_user_is_logged_with_who_made_it(admin):
     admin.post("/admin/auth/user/add/", {"username": "oncall", "role": "operators", **passwords})
     user = User.objects.get(username="oncall")
     edit(admin, user, role="admins", is_active=False)
-    admin.post(f"/admin/auth/user/{user.pk}/password/", passwords)
-    admin.post(f"/admin/auth/user/{user.pk}/delete/", {"post": "yes"})
+    send(admin, user_page(admin, user, "password"), passwords)
+    send(admin, user_page(admin, user, "delete"))
     assert [entry[1:] for entry in logged("user-added", "user-changed", "user-deleted") if entry[0] == "lead"] == [
         ("user-added", "oncall"),
         ("user-changed", "oncall: joined operators"),
@@ -52,6 +52,30 @@ def test_admins_cannot_shut_themselves_out(admin):
     response = edit(admin, me, role="operators", is_active=False)
     assert set(response.context["adminform"].form.errors) == {"role", "is_active"}
     assert admin.post(f"/admin/auth/user/{me.pk}/delete/", {"post": "yes"}).status_code == 403
+    refused = send(admin, user_page(admin, me, "password"), {"usable_password": "false"}, "unset-password")
+    assert "Only another admin can disable your password" in refused.text
+    assert Client().post("/login/", {"username": "lead", "password": PASSWORD}).status_code == 302
+
+
+def test_under_single_sign_on_admins_cannot_rename_themselves(admin, settings):
+    settings.BERTH_SSO_HEADER = "X-Forwarded-User"
+    assert "only another admin" in edit(admin, User.objects.get(username="lead"), username="boss").text
+
+
+@pytest.mark.parametrize("disabled_in", ["the admin", "the database"])
+def test_enabling_a_user_again_revives_no_session_or_token(admin, disabled_in):
+    session, user = client_of("oncall"), User.objects.get(username="oncall")
+    secret, bystanders = ApiToken.issue(user, "alerts"), ApiToken.issue(make_user("other"), "alerts")
+    edit(admin, user, email="oncall@example.com")
+    assert session.get("/").status_code == 200 and ApiToken.holder_of(secret)
+    if disabled_in == "the admin":
+        edit(admin, user, is_active=False)
+    else:
+        User.objects.filter(pk=user.pk).update(is_active=False)
+    edit(admin, user, is_active=True)
+    assert (session.get("/").status_code, ApiToken.holder_of(secret)) == (302, None)
+    assert admin.get("/").status_code == 200 and ApiToken.holder_of(bystanders)
+    assert Client().post("/login/", {"username": "oncall", "password": PASSWORD}).status_code == 302
 
 
 def test_a_weak_password_is_refused(admin):
@@ -72,5 +96,5 @@ def test_a_password_can_be_taken_away(admin):
     user = make_user("oncall")
     path = f"/admin/auth/user/{user.pk}/password/"
     assert 'name="unset-password"' in admin.get(path).text
-    admin.post(path, {"usable_password": "false", "unset-password": ""})
+    send(admin, admin.get(path), {"usable_password": "false"}, "unset-password")
     assert not User.objects.get(pk=user.pk).has_usable_password()

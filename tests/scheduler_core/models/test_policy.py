@@ -27,8 +27,8 @@ def write(path, preset):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda model: model.objects.get().save(),
-        lambda model: model.objects.get().delete(),
+        lambda model: model.objects.first().save(),
+        lambda model: model.objects.first().delete(),
         lambda model: model.objects.update(id=99),
         lambda model: model.objects.all().delete(),
     ],
