@@ -10,14 +10,17 @@ import threading
 import time
 from typing import Any
 
-from berth.launcher.supervisor import STOP_SECONDS, TERMINAL
+from berth.launcher.supervisor import TERMINAL
+
+ORPHAN_SECONDS = 30
 
 
 class LauncherPipe:
-    """The pipe closes however the launcher ends, even when it is killed, so no child outlives it."""
+    """The pipe closes however the launcher ends, even when it is killed, so every child then stops."""
 
     def __init__(self, descriptor: str) -> None:
         self.listener = socket.socket(fileno=int(descriptor)) if int(descriptor) >= 0 else None
+        self._launcher = os.getppid()
         self._heard: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # The pipes move aside, so that a credential plugin talks to the user's terminal and not to the launcher.
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
@@ -38,5 +41,7 @@ class LauncherPipe:
         for line in os.fdopen(self._incoming, "rb", buffering=0):
             self._heard.put(json.loads(line))
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-        time.sleep(STOP_SECONDS)
+        while os.getppid() == self._launcher:  # While the launcher lives, it decides how long a stop may take.
+            time.sleep(0.5)
+        time.sleep(ORPHAN_SECONDS)
         os._exit(1)

@@ -12,8 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from berth.cli import BAD_INPUT
+from scheduler_core.signals import on_second_signal
 
-STOP_SECONDS = 4.7
+QUIET_STOP_SECONDS = 1.5  # A stop that takes longer says what it waits for.
+WEB_STOP_SECONDS = 5
 POLL_SECONDS = 0.2
 MOST_CRASHES, CRASH_WINDOW_SECONDS = 3, 60
 TERMINAL = "_BERTH_TERMINAL"  # A descriptor of the launcher's standard input, if that is a terminal.
@@ -49,6 +51,11 @@ class Child:
     def dismiss(self) -> None:
         assert self.process.stdin
         self.process.stdin.close()
+
+    def ends_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(max(seconds, 0))
+        return self.process.poll() is not None
 
     def deserves_restart(self) -> bool:
         self._crashes.append(now := time.monotonic())
@@ -91,18 +98,23 @@ class Supervisor:
             time.sleep(POLL_SECONDS)
 
     def _stop(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)
-        deadline = time.monotonic() + STOP_SECONDS
+        """The worker gets as long as it needs: each step of its stop gives up on a server that does not answer."""
+        on_second_signal(self._kill)
+        web_deadline = time.monotonic() + WEB_STOP_SECONDS
         for child in (self._worker, self._web):
             child.dismiss()
+        if not self._worker.ends_within(QUIET_STOP_SECONDS):
+            _say("Waiting for the worker to store its decisions and send its events. Another Ctrl-C stops it at once.")
+            self._worker.process.wait()
+        if not self._web.ends_within(web_deadline - time.monotonic()):
+            _say("The web process did not stop in time, and is killed.")
+            self._web.process.kill()
+            self._web.process.wait()
+
+    def _kill(self) -> None:
+        _say("Stopping at once. Decisions that are not stored and events that are not sent are lost.")
         for child in (self._worker, self._web):
-            try:
-                child.process.wait(max(deadline - time.monotonic(), 0))
-            except subprocess.TimeoutExpired:
-                _say(f"The {child.name} process did not stop in time, and is killed.")
-                child.process.kill()
-                child.process.wait()
+            child.process.kill()
 
 
 def _status_of(child: Child) -> int:

@@ -40,7 +40,7 @@ def main(argv: list[str]) -> NoReturn:
         how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
         notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
         launcher_pipe.tell({"folder": str(folder.path), "notes": [note for note in notes if note]})
-        run_to_the_end(runtime, launcher_pipe.listener)
+        run_to_the_end(runtime, launcher_pipe.listener, supervised=True)
 
 
 def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[Owner, Dump | None]":

@@ -45,11 +45,11 @@ def cluster_runtime(target: Target, given_policy: str | None, options: Options) 
     return Runtime(source.identity, source, policy, revision.pk, options, file)
 
 
-def run_to_the_end(runtime: Runtime, metrics_listener: socket.socket | None) -> NoReturn:
+def run_to_the_end(runtime: Runtime, metrics_listener: socket.socket | None, supervised: bool = False) -> NoReturn:
     if metrics_listener:
         serve_metrics(metrics_listener, runtime.measure().registry, lambda: runtime.pulse)
     try:
-        status = run_worker(runtime)
+        status = run_worker(runtime, supervised)
     except BadInput as error:
         status = complain(error)
     logging.shutdown()

@@ -1,8 +1,8 @@
 """The fields of a KubeSchedulerConfiguration. Those that Berth has no use for are accepted, and marked."""
 
-import re
 from typing import Annotated, Any, Literal
 
+import durationpy
 import msgspec
 
 from scheduler_core.objects.affinity import Positive
@@ -11,16 +11,17 @@ from scheduler_core.plugins.fields import Count, Percent
 
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = rf"(\d{{1,9}}(?:\.\d{{1,9}})?)({'|'.join(_UNITS)})"
-
 Name = Annotated[str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?)?\Z")]
 
 
 def _seconds(field: str, duration: str, default: float) -> float:
-    if not re.fullmatch(f"(?:{_PART})*|0", duration):
-        raise ValueError(f"{field}: {duration!r} is not a duration such as 15s or 1m30s")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration)) or default
+    try:
+        seconds: float = durationpy.from_str(duration or "0").total_seconds()
+    except durationpy.DurationError:
+        raise ValueError(f"{field}: {duration!r} is not a duration such as 15s or 1m30s") from None
+    if seconds < 0:
+        raise ValueError(f"{field}: {duration!r} is negative")
+    return seconds or default
 
 
 class LeaderElection(Settings):

@@ -14,11 +14,10 @@ def _broker() -> dict[str, Any]:
     if settings.REDIS_URL:
         options = {"socket_connect_timeout": BROKER_TIMEOUT_SECONDS, "socket_timeout": 5, "socket_keepalive": True}
         return {"broker_url": settings.REDIS_URL, "broker_transport_options": options}
-    folder = str(settings.BERTH_BROKER_FOLDER)
     return {
         "broker_url": "filesystem://localhost",
         "broker_transport": "scheduler_core.worker.folder_broker:Transport",
-        "broker_transport_options": {"data_folder_in": folder, "data_folder_out": folder},
+        "broker_transport_options": {"folder": str(settings.BERTH_BROKER_FOLDER)},
     }
 
 

@@ -1,4 +1,9 @@
-"""kombu's filesystem transport, mended, so that `berth up` needs no broker to be installed."""
+"""A kombu transport that keeps messages as files in a folder, so that `berth up` needs no broker to be installed.
+
+kombu's own filesystem transport can lose a message, and moves each through the system's temporary folder. This one
+implements the hooks that kombu's virtual channel leaves to every transport. Their names are private, so pyproject.toml
+pins kombu's minor release.
+"""
 
 import time
 import uuid
@@ -6,30 +11,26 @@ from pathlib import Path
 from queue import Empty
 from typing import Any
 
-from kombu.transport import filesystem
+from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
 LONGEST_WAIT_SECONDS = 0.4
 
 
-class Channel(filesystem.Channel):  # type: ignore[misc]
-    # Tasks go straight to their queue. Fanout would keep a table of exchanges in the working directory.
-    supports_fanout = False
-
-    def get_table(self, exchange: str) -> Any:
-        return self.state.exchanges[exchange]["table"]
+class Channel(virtual.Channel):  # type: ignore[misc]
+    @property
+    def folder(self) -> Path:
+        return Path(self.connection.client.transport_options["folder"])
 
     def _put(self, queue: str, payload: dict[str, Any], **options: Any) -> None:
-        """The original shows a message before it is whole, and a reader that takes it then loses it."""
-        folder = Path(self.data_folder_out)
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f"{time.time_ns()}_{uuid.uuid4().hex}.draft"
+        """A message gets its name only once it is whole, since a reader may take it at once."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"{time.time_ns()}_{uuid.uuid4().hex}.draft"
         draft.write_text(dumps(payload))
         draft.rename(draft.with_suffix(f".{queue}.msg"))
 
     def _get(self, queue: str) -> Any:
-        """The original moves a message through the system's temporary folder, where other users could read it."""
-        for message in sorted(Path(self.data_folder_in).glob(f"*.{queue}.msg")):
+        for message in self._messages(queue):
             try:
                 content = message.read_text()
                 message.unlink()  # Of several readers, only the one that deletes it may deliver it.
@@ -40,13 +41,19 @@ class Channel(filesystem.Channel):  # type: ignore[misc]
         raise Empty
 
     def _size(self, queue: str) -> int:
-        return len(list(Path(self.data_folder_in).glob(f"*.{queue}.msg")))
+        return len(self._messages(queue))
 
-    def _queue_bind(self, *binding: Any) -> None:
-        """Bindings live in memory."""
+    def _purge(self, queue: str) -> int:
+        for message in (messages := self._messages(queue)):
+            message.unlink(missing_ok=True)
+        return len(messages)
+
+    def _messages(self, queue: str) -> list[Path]:
+        return sorted(self.folder.glob(f"*.{queue}.msg"))
 
 
-class Transport(filesystem.Transport):  # type: ignore[misc]
+class Transport(virtual.Transport):  # type: ignore[misc]
+    driver_type = driver_name = "folder"
     Channel = Channel
     polling_interval = LONGEST_WAIT_SECONDS / 2
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
@@ -30,13 +31,26 @@ class LoopThread:
     def start(self) -> None:
         threading.Thread(target=self._run, name="loop", daemon=True).start()
 
-    def stop(self, timeout: float) -> bool:
-        """Lets the source finish its binds and give up the Lease. Returns whether the thread has ended."""
+    def stop(self) -> None:
+        """Tells the source to finish its binds, give up the Lease and send its events."""
         self._loop.call_soon_threadsafe(self._stopping.set)
-        return bool(wait([self.ended], timeout).done)
 
-    def call(self, function: Callable[[], T]) -> T:
-        """Runs `function` between two cycles. It waits for as long as the loop is stuck, which heartbeats rely on."""
+    def wait_to_stand_by(self, timeout: float) -> bool:
+        """Returns whether the scheduler has stopped leading. The source may still be sending events."""
+        deadline = time.monotonic() + timeout
+        while self.scheduler.leading and not wait([self.ended], 0.01).done:
+            if time.monotonic() > deadline:
+                return False
+        return True
+
+    def join(self, max_silence: float) -> None:
+        """Waits for the thread to end, unless the loop is stuck for `max_silence` seconds."""
+        with suppress(LoopEnded, TimeoutError):
+            while not wait([self.ended], 1).done:
+                self.call(lambda: None, max_silence)
+
+    def call(self, function: Callable[[], T], timeout: float | None = None) -> T:
+        """Runs `function` between two cycles. By default it waits while the loop is stuck, which heartbeats rely on."""
         answer: Future[T] = Future()
 
         def respond() -> None:
@@ -47,9 +61,9 @@ class LoopThread:
 
         self._loop.call_soon_threadsafe(respond)
         either: list[Future[Any]] = [answer, self.ended]
-        wait(either, return_when=FIRST_COMPLETED)
+        wait(either, timeout, return_when=FIRST_COMPLETED)
         if not answer.done():
-            raise LoopEnded
+            raise LoopEnded if self.ended.done() else TimeoutError
         return answer.result()
 
     def _run(self) -> None:

@@ -4,38 +4,36 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, MetricsHandler
 
 from scheduler_core.worker.heartbeat import Pulse
 
 
-def serve_metrics(listener: socket.socket, registry: CollectorRegistry, pulse: Callable[[], Pulse]) -> None:
-    class Handler(BaseHTTPRequestHandler):
+def serve_metrics(listener: socket.socket, metrics: CollectorRegistry, pulse: Callable[[], Pulse]) -> None:
+    class Handler(MetricsHandler):
+        registry = metrics
         timeout = 10
 
         def do_GET(self) -> None:
-            match self.path.partition("?")[0]:
-                case "/metrics":
-                    self._answer(200, generate_latest(registry))
-                case "/healthz":
-                    self._answer(*((200, b"ok\n") if pulse().recent else (503, b"the loop is stuck\n")))
-                case "/readyz":
-                    self._answer(*((200, b"ok\n") if pulse().warm else (503, b"not synced, or the loop is stuck\n")))
-                case _:
-                    self._answer(404, b"not found\n")
-
-        def log_message(self, format: str, *args: Any) -> None:
-            """Probes and scrapes are not worth a line each."""
-
-        def _answer(self, status: int, body: bytes) -> None:
-            self.send_response(status)
-            self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             with suppress(ConnectionError):  # The prober has given up.
-                self.end_headers()
-                self.wfile.write(body)
+                match self.path.partition("?")[0]:
+                    case "/metrics":
+                        super().do_GET()
+                    case "/healthz":
+                        self._probe(pulse().recent, "the loop is stuck")
+                    case "/readyz":
+                        self._probe(pulse().warm, "not synced, or the loop is stuck")
+                    case _:
+                        self.send_error(HTTPStatus.NOT_FOUND)
+
+        def _probe(self, passed: bool, problem: str) -> None:
+            self.send_response(HTTPStatus.OK if passed else HTTPStatus.SERVICE_UNAVAILABLE)
+            self.send_header("Content-Type", "text/plain")
+            self.end_headers()
+            self.wfile.write(f"{'ok' if passed else problem}\n".encode())
 
     server = ThreadingHTTPServer(("", 0), Handler, bind_and_activate=False)
     server.socket.close()

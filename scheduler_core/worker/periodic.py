@@ -37,7 +37,7 @@ class Periodic:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self, timeout: float) -> bool:
+    def stop(self, timeout: float | None) -> bool:
         """Returns whether the thread has ended."""
         self._stopping.set()
         self._thread.join(timeout)
@@ -46,7 +46,7 @@ class Periodic:
     def stop_or_cut(self, timeout: float) -> bool:
         """As `stop`, but a job that outlasts the timeout loses its connection to PostgreSQL."""
         if not self.stop(timeout) and self._watchdog:
-            self._watchdog.lose_patience()
+            self._watchdog.cut_now()
         return self.stop(CUT_SECONDS)
 
     def _run(self) -> None:

@@ -2,10 +2,12 @@
 
 import gc
 import logging
+import os
 import signal
 import threading
 
 from scheduler_core.errors import BadInput
+from scheduler_core.signals import on_second_signal
 from scheduler_core.worker.app import TASK_QUEUE, app
 from scheduler_core.worker.bootsteps import SchedulerStep, TaskGate
 from scheduler_core.worker.runtime import Runtime
@@ -23,7 +25,12 @@ def tune_garbage_collector() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
 
 
-def run_worker(runtime: Runtime) -> int:
+def _exit_at_once() -> None:
+    logger.warning("Stopping at once. Decisions that are not stored and events that are not sent are lost.")
+    os._exit(1)
+
+
+def run_worker(runtime: Runtime, supervised: bool) -> int:
     """Returns the exit status, once a signal has come or a thread has died. The caller must then end the process."""
     app.steps["worker"].add(SchedulerStep)
     app.steps["consumer"].add(TaskGate)
@@ -51,8 +58,8 @@ def run_worker(runtime: Runtime) -> int:
         runtime.finished.result()
     except KeyboardInterrupt:
         runtime.finish()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, signal.SIG_IGN)
+    # A launcher sends a signal of its own beside the user's, and takes the user's second one itself.
+    on_second_signal(lambda: None if supervised else _exit_at_once())
     worker.scheduler_step.stop(worker)
 
     error = runtime.finished.result()

@@ -20,7 +20,7 @@ from scheduler_core.policy.loading import Policy
 from scheduler_core.worker.follower import Follower
 from scheduler_core.worker.heartbeat import Heartbeat, Pulse
 from scheduler_core.worker.hints import Hints
-from scheduler_core.worker.loop_thread import LoopThread
+from scheduler_core.worker.loop_thread import LoopEnded, LoopThread
 from scheduler_core.worker.metrics import Metrics
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.periodic import Periodic
@@ -33,7 +33,7 @@ COLLECT_SECONDS = 0.25
 STORE_SECONDS = 0.5
 FOLLOW_SECONDS = 0.5
 PRUNE_SECONDS = 0.5
-SOURCE_STOP_SECONDS = 4.0
+SOURCE_STOP_SECONDS = 7.0
 STORE_STOP_SECONDS = 5.0
 # Python collects when the number of objects grows. In a steady cluster it does not, and errors' cycles would pile up.
 SWEEP_SECONDS = 120
@@ -92,20 +92,34 @@ class Runtime:
             self.finished.set_result(error)
 
     def stop(self) -> None:
-        """Finishes the binds, gives up the Lease, and stores what is left."""
+        """Finishes the binds, gives up the Lease, stores what is left, and waits for the events to be sent.
+
+        Events come last, since they can take long and matter least to a process that is killed meanwhile.
+        """
         self._following.stop(0)
         self._pruning.stop(0)
         self._collecting.stop(1)  # First, since it would take the coming end of leadership for a loss.
-        if self.loop.stop(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
+        self.loop.stop()
+        if self.loop.wait_to_stand_by(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
             # With the Lease given up, the mirror is the successor's, where there can be one.
             last = self.pulse._replace(leading=self.pulse.leading and not settings.REDIS_URL)
-            while self._take(self.loop.scheduler.report(), last):
-                pass
+            with suppress(TimeoutError):
+                while self._take(self._last_report(), last):
+                    pass
+        if django.db.connection.vendor == "sqlite":  # A write to it cannot hang, but a large one takes its time.
+            self._storing.stop(None)
         if self._storing.stop_or_cut(STORE_STOP_SECONDS):
             self._store_the_rest()
         else:
             logger.error("%s decisions could not be stored: the database hangs.", self.recorder.buffered_decisions)
         self._pruning.stop(1)
+        self.loop.join(SOURCE_STOP_SECONDS)
+
+    def _last_report(self) -> Report:
+        try:
+            return self.loop.call(self.loop.scheduler.report, SOURCE_STOP_SECONDS)
+        except LoopEnded:
+            return self.loop.scheduler.report()
 
     def _store_the_rest(self) -> None:
         try:

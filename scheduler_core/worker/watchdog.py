@@ -13,8 +13,8 @@ from typing import Self
 
 import django.db
 
-PATIENCE_SECONDS = 20
-MOST_PATIENCE_SECONDS = 160
+TIMEOUT_SECONDS = 20
+LONGEST_TIMEOUT_SECONDS = 160
 LOOK_SECONDS = 0.25
 
 
@@ -24,7 +24,7 @@ class Watchdog:
     def __init__(self) -> None:
         self._database = django.db.connections[django.db.DEFAULT_DB_ALIAS]
         self._stopping = threading.Event()
-        self._patience = PATIENCE_SECONDS
+        self._timeout = TIMEOUT_SECONDS
         self._deadline: float | None = None
 
     def __enter__(self) -> Self:
@@ -35,17 +35,17 @@ class Watchdog:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
 
-    def lose_patience(self) -> None:
+    def cut_now(self) -> None:
         """Any thread may call it, to cut the work that is under way."""
         self._deadline = time.monotonic()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Work that takes too long fails with a database error."""
-        self._deadline = time.monotonic() + self._patience
+        self._deadline = time.monotonic() + self._timeout
         try:
             yield
-            self._patience = PATIENCE_SECONDS
+            self._timeout = TIMEOUT_SECONDS
         finally:
             self._deadline = None
 
@@ -54,16 +54,16 @@ class Watchdog:
             if (deadline := self._deadline) and time.monotonic() > deadline and self._cut():
                 self._deadline = None
                 # So that work which is merely large gets done in the end.
-                self._patience = min(self._patience * 2, MOST_PATIENCE_SECONDS)
+                self._timeout = min(self._timeout * 2, LONGEST_TIMEOUT_SECONDS)
 
     def _cut(self) -> bool:
         if driver := self._database.connection:
             with (
                 suppress(OSError, django.db.Error),
                 self._database.wrap_database_errors,
-                socket.socket(fileno=os.dup(driver.fileno())) as line,
+                socket.socket(fileno=os.dup(driver.fileno())) as connection,
             ):
                 if not driver.closed:  # Or the descriptor may have become another's.
-                    line.shutdown(socket.SHUT_RDWR)
+                    connection.shutdown(socket.SHUT_RDWR)
                     return True
         return False

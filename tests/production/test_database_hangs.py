@@ -77,11 +77,11 @@ def test_a_last_flush_that_gets_no_answer_is_given_up(deployment, control_plane,
 
 
 def test_the_watchdog_waits_longer_after_each_cut_but_only_up_to_a_limit(django_on_postgres, monkeypatch):
-    for name, seconds in {"PATIENCE_SECONDS": 0.1, "MOST_PATIENCE_SECONDS": 0.2, "LOOK_SECONDS": 0.01}.items():
+    for name, seconds in {"TIMEOUT_SECONDS": 0.1, "LONGEST_TIMEOUT_SECONDS": 0.2, "LOOK_SECONDS": 0.01}.items():
         monkeypatch.setattr(watchdog, name, seconds)
 
     with watchdog.Watchdog() as dog:
-        for _ in range(6):  # Doubled so often, its patience would outlast the query.
+        for _ in range(6):  # Doubled so often, its timeout would outlast the query.
             connection.close()
             cursor = connection.cursor()
             with pytest.raises(OperationalError), dog.watching():

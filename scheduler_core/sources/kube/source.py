@@ -30,7 +30,7 @@ WRITTEN_BY_A_LEADER: tuple[type[Object], ...] = (Pod, PersistentVolume, Persiste
 # On a stop, open binds and events are given up once none of them has succeeded for so long.
 BINDS_SILENCE_SECONDS = 2.0
 EVENTS_SILENCE_SECONDS = 2.0
-FINISH_BINDS_SECONDS = 10.0  # Until the binds are finished, no other worker may lead.
+FINISH_BINDS_SECONDS = 5.0  # Until the binds are finished, no other worker may lead.
 RELEASE_SECONDS = 1.0
 SILENCE_MARGIN = 1.3  # How much longer than the server's own time limit the client waits.
 

@@ -14,7 +14,7 @@ def connect(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = str(tmp_path / "broker")
     return lambda: Connection(
-        transport=Transport, transport_options={"data_folder_in": folder, "data_folder_out": folder}
+        transport=Transport, transport_options={"folder": folder}
     )
 
 
