@@ -9,12 +9,14 @@ from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, 
 from scheduler_core.models.owner import OwnerRecord
 from scheduler_core.models.policy import Controls, PolicyRevision
 from scheduler_core.models.questions import Question
+from scheduler_core.models.receipts import BatchReceipt
 from scheduler_core.models.tokens import ApiToken
 from scheduler_core.models.workers import Worker
 
 __all__ = [
     "ApiToken",
     "AuditEntry",
+    "BatchReceipt",
     "Bucket",
     "ChangeCounter",
     "Controls",

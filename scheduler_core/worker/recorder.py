@@ -3,9 +3,11 @@
 One thread calls `collect`, which takes a report and keeps its rows. Another calls `flush`, which stores them.
 """
 
+import itertools
 import logging
 import threading
 import time
+import uuid
 
 from scheduler_core.engine.reporting.reports import Report
 from scheduler_core.errors import first_line
@@ -29,6 +31,7 @@ class Recorder:
         self._lock = threading.Lock()
         self._waiting, self._storing = Batch(), Batch()
         self._leading = False
+        self._identity, self._batch_numbers = uuid.uuid4().hex, itertools.count(1)
 
     @property
     def buffered_decisions(self) -> int:
@@ -54,20 +57,23 @@ class Recorder:
         with self._lock:
             if self._leading and lease_lapsed:
                 return False  # The next report will tell whether the mirror is a successor's by now.
-            batch, self._waiting = self._waiting, Batch()
-            self._storing = batch
+        retried = self._store()  # A batch that failed goes alone and unchanged, since it may have been stored.
+        with self._lock:
+            self._storing, self._waiting = self._waiting, Batch()
+        return self._store() or retried
+
+    def _store(self) -> bool:
+        with self._lock:
             if not self._leading:
-                batch.forget_mirror()
-        try:
-            losses = store(batch) if batch else []
-        except BaseException:
-            with self._lock:
-                newer, self._waiting, self._storing = self._waiting, batch, Batch()
-                self._count_dropped(batch.absorb(newer, self._buffer_bytes))
-            raise
+                self._storing.forget_mirror()
+        if not (batch := self._storing):
+            self._storing = Batch()
+            return False
+        batch.receipt = batch.receipt or (self._identity, next(self._batch_numbers))
+        losses = store(batch)
         self._storing = Batch()
         self._count_unstorable(losses)
-        return bool(batch)
+        return True
 
     def _count_unstorable(self, losses: list[Loss]) -> None:
         if not losses:

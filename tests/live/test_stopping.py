@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from tests.builders import node, pod
-from tests.commands import children_of, has_ended, query
-from tests.live.scenarios import lands
+from tests.commands import children_of, has_ended, query, run_berth
+from tests.live.scenarios import lands, priority_class
 from tests.support.processes import PATIENCE, wait_for
 
 EVENT = "POST .*/events"
@@ -44,7 +44,9 @@ def test_a_second_signal_cuts_the_stop_short_but_the_decisions_came_first(contro
     berth = with_slow_events(pods=300)
     children = children_of(berth)
     berth.popen.terminate()
-    berth.wait_until(lambda: WAITING in berth.output and query(berth, "SELECT 1 FROM scheduler_core_worker WHERE stopped"))
+    berth.wait_until(
+        lambda: WAITING in berth.output and query(berth, "SELECT 1 FROM scheduler_core_worker WHERE stopped")
+    )
     assert not control_plane.lease_holder()
 
     berth.signal_all(signal.SIGINT)
@@ -62,3 +64,44 @@ def test_a_stop_gives_up_events_that_the_server_does_not_take(control_plane, pro
     wait_for(lambda: proxy.count(EVENT))
     assert berth.stop() == 0
     assert "1 events are not sent" in berth.output
+
+
+def set_pause(berth, pause):
+    script = (
+        "from django.db.transaction import atomic; from scheduler_core.models.policy import Pause, set_pause; "
+        f"atomic(set_pause)(Pause({pause!r}), 'admin')"
+    )
+    done = run_berth("shell", "--no-imports", "--command", script, env={"BERTH_DATA_DIR": str(berth.data_dir)})
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_pause_outlasts_a_restart(control_plane, start_berth, tmp_path):
+    def restart(berth):
+        assert berth.stop() == 0
+        return start_berth(f"--kubeconfig={control_plane.kubeconfig}", folder=tmp_path)
+
+    def has_queued(berth, name):
+        return query(berth, f"SELECT 1 FROM scheduler_core_podrecord WHERE name = '{name}'")
+
+    priority_class(control_plane, "high", 9)
+    control_plane.create_all([node("a"), victim := pod("victim", on="a", requests={"cpu": "3"})])
+    berth = start_berth(f"--kubeconfig={control_plane.kubeconfig}", folder=tmp_path)
+    set_pause(berth, "binding")
+    berth.wait_until(lambda: "Paused: binding" in berth.output)
+    control_plane.create_all([pod("small"), urgent := pod("urgent", requests={"cpu": "3"}, priorityClassName="high")])
+
+    berth = restart(berth)
+    control_plane.create(pod("later"))
+    berth.wait_until(lambda: has_queued(berth, "later"))  # Only a leader records, so it has had the others to try.
+    assert not [call for call in control_plane.calls() if call.resource.startswith("pods/") or call.verb == "delete"]
+
+    set_pause(berth, "preemption")
+    berth = restart(berth)
+    assert lands(control_plane, pod("small")) == "a"
+    wait_for(lambda: control_plane.refusal_of(urgent))
+    control_plane.create(pod("last"))
+    assert lands(control_plane, pod("last")) == "a"
+    assert not control_plane.calls("delete")
+
+    set_pause(berth, "")
+    wait_for(lambda: control_plane.get(victim)["metadata"].get("deletionTimestamp"))

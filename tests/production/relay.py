@@ -14,6 +14,7 @@ class Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Connection)
         self.port, self.upstream_port = self.server_address[1], upstream_port
         self.silenced = threading.Event()
+        self.loses_answer_to = None  # The next request with these bytes is answered, but the client is cut off.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -44,5 +45,9 @@ class _Connection(socketserver.BaseRequestHandler):
                 if not data:
                     return
                 other[source].sendall(data)
+                if source is self.request and (marker := self.server.loses_answer_to) and marker in data:
+                    self.server.loses_answer_to = None
+                    server.recv(1 << 16)
+                    return
             while self.request.recv(1 << 16):
                 pass

@@ -32,6 +32,7 @@ class Batch:
     buckets: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     oldest: float | None = None  # When its first report was made.
     decision_bytes: int = 0
+    receipt: tuple[str, int] | None = None  # Its recorder and its number, from the first try to store it.
     unencodable: list[Loss] = field(default_factory=list)  # Of one report, so `absorb` leaves them.
 
     def __bool__(self) -> bool:

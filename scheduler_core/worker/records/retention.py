@@ -8,7 +8,16 @@ from django.contrib.sessions.models import Session
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from scheduler_core.models import Bucket, DecisionRecord, NodeRecord, NodeTransition, PodRecord, StoredRoster, Worker
+from scheduler_core.models import (
+    BatchReceipt,
+    Bucket,
+    DecisionRecord,
+    NodeRecord,
+    NodeTransition,
+    PodRecord,
+    StoredRoster,
+    Worker,
+)
 from scheduler_core.models.decisions import decision_id_at
 from scheduler_core.models.questions import Question
 from scheduler_core.worker.records.scale import Scale
@@ -17,6 +26,7 @@ ROWS_A_STEP = 2000
 SURVEY_EVERY = timedelta(minutes=1)
 FOR_EVER_DAYS = 36_500
 WORKERS_KEPT = timedelta(minutes=15)
+RECEIPTS_KEPT = timedelta(days=30)  # Far longer than a worker goes on trying to store one batch.
 TRANSITIONS_KEPT = 500_000  # Age alone would not bound a large cluster whose nodes flap.
 
 
@@ -65,6 +75,7 @@ def _survey(now: datetime, scale: Scale) -> list[QuerySet[Any]]:
         ),
         Bucket.objects.filter(start__lt=oldest),
         Worker.objects.filter(seen_at__lt=now - WORKERS_KEPT),
+        BatchReceipt.objects.filter(stored_at__lt=now - RECEIPTS_KEPT),
         Question.objects.expired(),
         Session.objects.filter(expire_date__lt=now),
     ]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.db import connection, models
 
 from scheduler_core.models import (
+    BatchReceipt,
     Bucket,
     DecisionRecord,
     LedgerRecord,
@@ -46,6 +47,10 @@ class Table:
         for chunk in _chunks(rows):
             _execute(self._upsert_sql(_placeholders(len(self._columns)), len(chunk)), tuple(chain.from_iterable(chunk)))
 
+    def upsert_one(self, row: Row) -> bool:
+        """Returns False if the column `rising` kept the row out."""
+        return _execute(self._upsert_sql(_placeholders(len(row)), 1), row) == 1
+
     def append(self, rows: Sequence[Row]) -> None:
         """Rows without their key, which the database chooses."""
         columns = self._columns[1:]
@@ -69,10 +74,10 @@ class Table:
         return f"{insert} ON CONFLICT ({self._key}) DO UPDATE SET {self._updates}"
 
 
-def _execute(sql: str, values: Sequence[Any]) -> None:
-    """On the driver's connection, inside a transaction. Django's cursor would rewrite each placeholder each time."""
+def _execute(sql: str, values: Sequence[Any]) -> int:
+    """Returns how many rows changed. It skips Django's cursor, which would rewrite each placeholder each time."""
     with connection.wrap_database_errors:
-        connection.connection.execute(sql, values)
+        return int(connection.connection.execute(sql, values).rowcount)
 
 
 def _placeholders(count: int) -> str:
@@ -96,6 +101,7 @@ NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)
 TRANSITIONS = Table(NodeTransition)
 LEDGER = Table(LedgerRecord)
+RECEIPTS = Table(BatchReceipt, rising="number")
 BUCKETS = Table(Bucket)
 
 MIRROR = (PODS, NODES, SERVICES, LEDGER)

@@ -1,5 +1,6 @@
 """Writes rows to the database."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from scheduler_core.models import Bucket, NodeRecord
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss
 from scheduler_core.worker.records.refusals import caused_by_a_value, sift
-from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, ROSTERS, TRANSITIONS, Table
+from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, RECEIPTS, ROSTERS, TRANSITIONS, Table
 from scheduler_core.worker.records.values import as_datetime, moment
 
 NAMES_A_QUERY = 500
@@ -25,13 +26,14 @@ Write = tuple[Table, Callable[[Sequence[Any]], None], Sequence[Any]]
 def store(batch: Batch) -> list[Loss]:
     """Stores all but the rows that the database refuses, and returns those.
 
-    If it raises, it has stored nothing, unless only the answer to COMMIT was lost. Storing the batch again then
-    doubles its counts in the buckets and may repeat its transitions. Other rows have keys, and are overwritten.
+    If it raises, the batch may still have been stored, since the answer to COMMIT can be lost. The caller tries again
+    before it stores any later batch, and the batch's receipt keeps it from being stored twice.
     """
     try:
         with _transaction():
-            for _, write, items in _writes(batch):
-                write(items)
+            if _write_receipt(batch):
+                for _, write, items in _writes(batch):
+                    write(items)
     except Exception as error:
         if not caused_by_a_value(error):
             raise
@@ -39,12 +41,17 @@ def store(batch: Batch) -> list[Loss]:
     return []
 
 
+def _write_receipt(batch: Batch) -> bool:
+    """Returns False if the receipt is there already. If an earlier try is still committing, this waits for it."""
+    return batch.receipt is None or RECEIPTS.upsert_one((*batch.receipt, moment(time.time())))
+
+
 def _store_what_is_taken(batch: Batch) -> list[Loss]:
-    losses = []
+    losses: list[Loss] = []
     with _transaction():
-        if connection.vendor == "postgresql":
-            # A server that is out of transaction ids refuses every row with the code of one that is too long.
-            connection.cursor().execute("SELECT pg_current_xact_id()")
+        # A PostgreSQL that is out of transaction ids refuses every row as if too long. It fails here, and loses none.
+        if not _write_receipt(batch):
+            return losses
         for table, write, items in _writes(batch):
             refused = list(sift(write, items))
             if write != table.delete:  # A key that is refused was never stored.

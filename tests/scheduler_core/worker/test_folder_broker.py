@@ -13,9 +13,7 @@ from scheduler_core.worker.folder_broker import Transport
 def connect(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = str(tmp_path / "broker")
-    return lambda: Connection(
-        transport=Transport, transport_options={"folder": folder}
-    )
+    return lambda: Connection(transport=Transport, transport_options={"folder": folder})
 
 
 def test_each_message_reaches_one_of_two_readers_that_race_the_writer(connect, tmp_path):
