@@ -13,13 +13,14 @@ from benchmarks.engine import Bench
 from benchmarks.workloads import SMALL
 from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.backlog import rank_changes
-from scheduler_core.advice.pace import unhurried
 from scheduler_core.advice.replica import Replica
+from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.advice.what_if.simulation import simulate
+from scheduler_core.files.dump import Dump
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.policy.loading import load_policy
+from scheduler_core.simulation.pace import unhurried
 from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
 from tests.builders import GPU, decode, node, owned_by, pod, pod_term, service, spread
 
@@ -81,7 +82,9 @@ def fixes(nodes):
 def zone(nodes):
     for cpu in ("100m", "500m", "650m"):
         objects = cluster(nodes, cpu)
-        answer, seconds = timed(lambda objects=objects: simulate(objects, POLICY, Scenario(lose=("a",)), 0))
+        answer, seconds = timed(
+            lambda objects=objects: simulate(Dump(objects, set()), POLICY, Scenario(lose=("a",)), 0)
+        )
         print(f"{seconds:6.2f} s  to lose a zone: {len(answer.placed):,} pods placed, {len(answer.pending):,} pending")
 
 
@@ -97,7 +100,7 @@ def share(nodes):
             pace = CpuThrottle(seconds, unhurried) if paced else give_up_at_the_end
             with suppress(OutOfTime), pace if paced else nullcontext():
                 while True:
-                    simulate(objects, POLICY, Scenario(lose=("a",)), 0, pace=pace)
+                    simulate(Dump(objects, set()), POLICY, Scenario(lose=("a",)), 0, pace=pace)
 
         def give_up_at_the_end(stage, done):
             if time.monotonic() > end:

@@ -3,8 +3,8 @@
 import json
 
 from scheduler_core.advice.adviser import Adviser
+from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.policy.loading import load_policy, parse_policy
@@ -28,9 +28,10 @@ def dump_of(manifests, beside=()):
 
 
 def forecast(manifests, apply=None, policy=None, **scenario):
-    objects = [decode(manifest) for manifest in manifests]
-    manifest = dump_of(apply, objects) if apply else None
-    return simulate(objects, parse_policy(policy) if policy else DEFAULT, Scenario(**scenario), NOW, manifest)
+    manifest = dump_of(apply) if apply else None
+    return simulate(
+        dump_of(manifests), parse_policy(policy) if policy else DEFAULT, Scenario(**scenario), NOW, manifest
+    )
 
 
 def member(app, index, cpu="1", kind="ReplicaSet", **spec):

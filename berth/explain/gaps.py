@@ -33,7 +33,7 @@ def describe_gaps(inquiry: Inquiry) -> list[str]:
             if kind not in dump.kinds:
                 lack = "You may not list" if kind in dump.forbidden else "The input has no"
                 gaps.setdefault(kind, f"{lack} {_ALL_KINDS[kind].plural}, and {subject.pod.key} {need}.")
-    for kind, name in sorted(dump.unknown):
+    for kind, name in sorted(inquiry.manifests.unknown_classes):
         gaps.setdefault(kind, f"The input has no {kind} {name}, so pods that name it are judged without it.")
     if not gaps:
         return []

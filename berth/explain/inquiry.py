@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler_core.advice.adviser import Advice, Adviser
-from scheduler_core.advice.pace import unhurried
 from scheduler_core.advice.replica import Replica
 from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
-from scheduler_core.files.workloads import Workload
 from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import REVISION_HASH, workload_of
+from scheduler_core.objects.workloads import REVISION_HASH, DaemonSet, Workload, workload_of
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.manifests import Manifests, sample_key
+from scheduler_core.simulation.pace import unhurried
 from scheduler_core.spelling import with_suggestion
 
 
@@ -25,6 +25,7 @@ class Subject(NamedTuple):
     pod: Pod
     template: Workload | None = None  # Set if the pod was made from this workload's template.
     placed_on: str = ""  # The node of a placed pod, which is judged as if it had none.
+    refusal: str = ""  # Why the API server would not create the pod.
 
 
 @dataclass
@@ -47,17 +48,25 @@ class Inquiry:
     ) -> None:
         self._live_events = live_events
         self.dump, self.policy, self.wanted = dump, policy, wanted
-        nodes = sorted((obj for obj in dump.objects if type(obj) is Node), key=lambda node: node.name)
+        self.manifests = manifests = Manifests(dump.objects, dump.kinds, time.time())
+        pending = [pod for pod in manifests.pods if pod.pending]
+        found: list[Pod | Workload] = [_find(wanted, manifests)] if wanted else [*pending, *manifests.without_pods]
+        subjects = list(map(self._subject, found))  # First, since a template's pod may need claims made for it.
+        objects = manifests.objects()
+        nodes = sorted((obj for obj in objects if type(obj) is Node), key=lambda node: node.name)
         replica = Replica(policy)
-        replica.follow([*nodes, *(obj for obj in dump.objects if type(obj) is not Node)], time.time(), unhurried)
+        replica.follow([*nodes, *(obj for obj in objects if type(obj) is not Node)], time.time(), unhurried)
         self.cluster = replica.cluster
-        found: list[Pod | Workload] = (
-            [_find(wanted, dump)] if wanted else [*self.cluster.pending_pods(), *dump.templates]
-        )
-        self.subjects = sorted(map(self._subject, found), key=lambda subject: subject.pod.key)
+        for subject in subjects:
+            if subject.placed_on:
+                self.cluster.remove(subject.pod)
+        subjects = [each for subject in subjects for each in self._for_each_node(subject)]
+        self.subjects = sorted(subjects, key=lambda subject: subject.pod.key)
         self._adviser = Adviser(self.cluster, policy)
 
     def advise(self, subject: Subject) -> Advice:
+        if subject.refusal:
+            return Advice(notes=[f"The API server would refuse the pod: {subject.refusal}."])
         return self._adviser.advise(subject.pod, template=subject.template is not None)
 
     def autoscaler_events(self, pod: Pod) -> list[AutoscalerEvent]:
@@ -71,19 +80,26 @@ class Inquiry:
         groups: dict[Hashable, AlikePods] = {}
         for subject in self.subjects:
             verdict = self.judge(subject)
-            groups.setdefault(_group_key(verdict), AlikePods(verdict.fits)).subjects.append(subject)
+            fits = verdict.fits and not subject.refusal
+            groups.setdefault((_group_key(verdict), subject.refusal), AlikePods(fits)).subjects.append(subject)
         return sorted(groups.values(), key=lambda g: (g.fits, g.subjects[0].template is not None, -len(g.subjects)))
 
     def _subject(self, found: Pod | Workload) -> Subject:
-        if isinstance(found, Workload):
-            [pod], needs = found.sample()
-            for obj in needs:
-                self.cluster.apply(obj)
-            return Subject(pod, template=found)
+        if not isinstance(found, Pod):
+            pod, refusal = self.manifests.sample(found)
+            return Subject(pod, template=found, refusal=refusal)
         if node := found.spec.node_name:
-            self.cluster.remove(found)
             return Subject(found.placed_on(""), placed_on=node)
-        return Subject(found)
+        return Subject(found, refusal=self.manifests.refusal_of(found))
+
+    def _for_each_node(self, subject: Subject) -> list[Subject]:
+        """A new DaemonSet needs every node that it selects, so its pod for each node that refuses it is judged."""
+        if not (isinstance(subject.template, DaemonSet) and subject.template in self.manifests.without_pods):
+            return [subject]
+        verdict = self.judge(subject)
+        refusing = [name for row, name in enumerate(self.cluster.nodes.roster) if name and not verdict.feasible[row]]
+        daemons = self.manifests.daemons(subject.pod, refusing) if verdict.fits else []
+        return [subject._replace(pod=pod) for pod in daemons] or [subject]
 
 
 def _group_key(verdict: Verdict) -> Hashable:
@@ -98,17 +114,17 @@ def _group_key(verdict: Verdict) -> Hashable:
     return pod.namespace, workload, spec, message, bool(pod.status.nominated_node_name)
 
 
-def _find(wanted: str, dump: Dump) -> Pod | Workload:
+def _find(wanted: str, manifests: Manifests) -> Pod | Workload:
     """The namespace may be left out if only one has a pod or workload of that name."""
-    known: dict[str, Pod | Workload] = {workload.manifest.key: workload for workload in dump.workloads}
-    known |= {workload.sample().pods[0].key: workload for workload in dump.templates}
-    known |= {pod.key: pod for pod in dump.pods}
+    known: dict[str, Pod | Workload] = {workload.key: workload for workload in manifests.workloads}
+    known |= {sample_key(workload): workload for workload in manifests.without_pods}
+    known |= {pod.key: pod for pod in manifests.pods}
     matches = sorted(key for key in known if wanted in (key, key.partition("/")[2]))
     if len(matches) == 1:
         return known[matches[0]]
     if matches:
         raise BadInput(f"--pod {wanted}: several namespaces have that name; say which, such as {matches[0]}")
-    waiting = [key for key, found in known.items() if isinstance(found, Workload) or found.pending]
+    waiting = [key for key, found in known.items() if not isinstance(found, Pod) or found.pending]
     containing = [key for key in waiting if wanted in key]
     # A part of a long name is not similar to the whole, so the first name that contains it is suggested.
     word = containing[0] if containing else wanted

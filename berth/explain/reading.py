@@ -40,8 +40,8 @@ def read_input(options: argparse.Namespace) -> Dump:
     return read_files(options.files or [STANDARD_INPUT])
 
 
-def read_files(paths: Sequence[str], beside: Sequence[Object] = ()) -> Dump:
-    dump = read_dump(paths, beside)
+def read_files(paths: Sequence[str], beside: Sequence[Object] = (), namespace: str = "") -> Dump:
+    dump = read_dump(paths, beside, namespace)
     print_warnings(dump.warnings)
     return dump
 

@@ -10,14 +10,16 @@ from scheduler_core.engine.scheduling.preemption.budgets import Budgets
 from scheduler_core.engine.scheduling.preemption.search import Search
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.objects.workloads import CronJob, Job, size_of
 from scheduler_core.plugins.stages import DefaultPreemption
 
 
 def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[str]:
     subject, pod = group.subjects[0], verdict.pod
-    replicas = subject.template.wanted if subject.template else len(group.subjects)
+    replicas = size_of(subject.template) if subject.template else len(group.subjects)
     if subject.template and not replicas:
-        yield "It is scaled to 0."
+        suspended = isinstance(subject.template, Job | CronJob) and subject.template.spec.suspend
+        yield "It is suspended." if suspended else "It is scaled to 0."
     if verdict.fits and replicas > 1 and (room := _replicas_with_room(verdict)) < replicas:
         yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
     if not (subject.placed_on or pod.pending or subject.template):

@@ -14,6 +14,7 @@ from dashboard.wording import plain
 from scheduler_core.advice.words import clipped, counted, some, table
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.workloads import workload_of
+from scheduler_core.simulation.manifests import is_idle
 
 GROUPS_WITHOUT_OVERVIEW = 2
 GROUPS_IN_FULL = 10
@@ -57,9 +58,9 @@ def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
 
 def _unjudged_templates(inquiry: Inquiry) -> Iterator[str]:
     """Someone who gives a manifest beside a dump expects a verdict on it, so say why there is none."""
-    dump = inquiry.dump
-    written = [one.manifest.key for one in dump.workloads if not (one.manifest.metadata.uid or one.finished)]
-    if not inquiry.wanted and (names := sorted(set(written) - {one.manifest.key for one in dump.templates})):
+    manifests = inquiry.manifests
+    written = [one.key for one in manifests.workloads if not (one.metadata.uid or is_idle(one))]
+    if not inquiry.wanted and (names := sorted(set(written) - {one.key for one in manifests.without_pods})):
         yield f"A workload that has pods is not judged by its template: {some(names)}. For that, use --pod {names[0]}."
 
 
@@ -67,7 +68,9 @@ def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
     rows = [("Pods", "Such as", "Answer")]
     for group in groups[:GROUPS_IN_BRIEF]:
         verdict = inquiry.judge(group.subjects[0])
-        if verdict.pod.spec.scheduling_gates:
+        if refusal := group.subjects[0].refusal:
+            brief = f"Refused by the API server: {refusal}"
+        elif verdict.pod.spec.scheduling_gates:
             brief = "Held by its scheduling gates"
         else:
             brief = f"Fits, best on {verdict.chosen}" if verdict.fits else answer(verdict, brief=True).obstacles[0]
@@ -79,6 +82,9 @@ def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
 
 def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
     verdict, placed_on = inquiry.judge(group.subjects[0]), group.subjects[0].placed_on
+    if group.subjects[0].refusal:
+        yield [_headline(group, verdict)]
+        return
     found = answer(verdict)
     yield [f"{_headline(group, verdict)} {found.lead}".rstrip(), *(f"  {clipped(line)}" for line in found.obstacles)]
     for section in (
@@ -95,9 +101,11 @@ def _headline(group: AlikePods, verdict: Verdict) -> str:
     subject, total = group.subjects[0], verdict.cluster.nodes.count
     name = subject.pod.key
     if subject.template:
-        name = f"{name} (from the template of a {subject.template.kind})"
-    elif others := len(group.subjects) - 1:
+        name = f"{name} (from the template of a {type(subject.template).__name__})"
+    if others := len(group.subjects) - 1:
         name = f"{name} (and {others:,} more like it)"
+    if subject.refusal:
+        return f"{name} would not be created. The API server refuses it: {subject.refusal}."
     fit = f"fits on {f'{len(verdict.rows):,}' if verdict.fits else 'none'} of {counted(total, 'node')}"
     if subject.placed_on:
         return f"{name} is on {subject.placed_on}. Judged afresh, it {fit}."

@@ -14,10 +14,10 @@ from scheduler_core.worker.runtime import Runtime
 def sandbox_runtime(dump: Dump | None, given_policy: str | None, options: Options) -> Runtime:
     revision, file = settle_policy(given_policy, options, first=None if dump else demo_policy())
     policy = checked_policy(revision, options)
-    if dump and not dump.waits_for(policy.profiles):
+    source = SandboxSource.of_dump(dump) if dump else demo_source()
+    if dump and not source.waits_for(policy.profiles):
         # Its pending pods are another scheduler's, and only an observer explains those.
         options = replace(options, observe=True)
     events = dump.autoscaler_events if dump else []
     options = replace(options, autoscaler_events=lambda pod: events)
-    source = SandboxSource.of_dump(dump) if dump else demo_source()
     return Runtime("sandbox", source, policy, revision.pk, options, file)

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import re
 import sys
 import time
 
@@ -9,16 +10,22 @@ from berth.arguments import Parser
 from berth.explain.output import encode_for_terminal, tolerating_closed_pipe, write_lines
 from berth.explain.reading import add_input, policy_of, read_files, read_input
 from berth.simulate.text import backlog_in_text, forecast_in_text
-from scheduler_core.advice.backlog import rank_changes
-from scheduler_core.advice.pace import unhurried
+from scheduler_core.advice.backlog import Backlog, rank_changes
 from scheduler_core.advice.replica import Replica
+from scheduler_core.advice.what_if.forecast import Trouble
+from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.errors import BadInput
+from scheduler_core.files.dump import Dump
 from scheduler_core.files.inputs import STANDARD_INPUT
-from scheduler_core.files.rollout import applied
 from scheduler_core.objects.node import Node
 from scheduler_core.policy.loading import PRESETS
+from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.kubernetes import Kubernetes
+from scheduler_core.simulation.pace import unhurried
+
+FAILED_GATE = 3  # The exit status for `--fail-on`.
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def main(argv: list[str]) -> int:
@@ -29,31 +36,46 @@ def main(argv: list[str]) -> int:
         scenario.check(has_manifest=bool(options.apply))
     elif scenario != Scenario() or options.apply:
         raise BadInput("--backlog looks for changes itself, and takes none.")
+    elif options.fail_on:
+        raise BadInput("--fail-on judges a change, and --backlog makes none.")
     if STANDARD_INPUT in options.apply and not options.kubeconfig and STANDARD_INPUT in (options.files or "-"):
         raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
     policy = policy_of(options)
     dump = read_input(options)
     # Nodes go in order of name, so that the order of the input decides nothing.
-    objects = sorted(applied(dump), key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
+    dump.objects.sort(key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
     gc.freeze()  # All that was read stays, so a collection need not walk it.
     if dump.forbidden:
         print(f"berth: the answer is incomplete without {', '.join(dump.forbidden)}", file=sys.stderr)
 
     answer: object
+    failing: list[Trouble] = []
     if options.backlog:
-        replica = Replica(policy)
-        replica.follow(objects, time.time(), unhurried)
-        lines = backlog_in_text(answer := rank_changes(replica.cluster, policy))
+        lines = backlog_in_text(answer := _backlog(dump, policy))
     else:
-        manifest = read_files(options.apply, objects) if options.apply else None
-        lines = forecast_in_text(answer := simulate(objects, policy, scenario, time.time(), manifest))
+        manifest = read_files(options.apply, dump.objects, options.namespace) if options.apply else None
+        answer = forecast = simulate(dump, policy, scenario, time.time(), manifest)
+        lines = forecast_in_text(forecast)
+        failing = [trouble for trouble in forecast.adds if trouble in options.fail_on]
     with tolerating_closed_pipe():
         if options.output == "json":
             sys.stdout.buffer.write(encode_for_terminal(answer) + b"\n")
         else:
             write_lines(lines)
         sys.stdout.flush()
-    return 0
+    if failing:
+        print(f"berth: failing on {', '.join(failing)}", file=sys.stderr)
+    return FAILED_GATE if failing else 0
+
+
+def _backlog(dump: Dump, policy: Policy) -> Backlog:
+    now = time.time()
+    kubernetes = Kubernetes(dump.objects, lambda: now, dump.kinds)
+    kubernetes.start_controllers()
+    kubernetes.world.advance()  # Workloads that have no pods yet make them.
+    replica = Replica(policy)
+    replica.follow(kubernetes.world.objects(), now, unhurried)
+    return rank_changes(replica.cluster, policy)
 
 
 def _parser() -> Parser:
@@ -65,6 +87,15 @@ def _parser() -> Parser:
     add("-o", "--output", choices=("text", "json"), default="text", help="json lists every pod that is affected")
     add("--fit", default="", metavar="NS/NAME", help="then count how many more of this workload, or this pod, fit")
     add("--backlog", action="store_true", help="instead, rank changes by how many refused pods each would place")
+    add("-n", "--namespace", default="", type=_namespace, metavar="NS", help="for applied manifests that name none")
+    add(
+        "--fail-on",
+        action="extend",
+        default=[],
+        type=_troubles,
+        metavar="WHAT,…",
+        help=f"exit with {FAILED_GATE} if the change adds any of: {', '.join(Trouble)}; or any",
+    )
     change = parser.add_argument_group("changes, each of which may be repeated")
     for flag, kind, metavar, text in (
         ("--drain", str, "NODE", "cordon this node, and evict its pods"),
@@ -75,6 +106,20 @@ def _parser() -> Parser:
     ):
         change.add_argument(flag, action="append", default=[], type=kind, metavar=metavar, help=text)
     return parser
+
+
+def _namespace(text: str) -> str:
+    if text and not _NAMESPACE.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text
+
+
+def _troubles(text: str) -> list[Trouble]:
+    words = [word.strip().lower().replace("_", "-") for word in text.split(",")]
+    for word in words:
+        if word not in (*Trouble, "any"):
+            raise argparse.ArgumentTypeError(f"{word!r} is none of: {', '.join(Trouble)}, any")
+    return [trouble for trouble in Trouble if trouble in words or "any" in words]
 
 
 def _counted(text: str) -> tuple[str, int]:

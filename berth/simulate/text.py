@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scheduler_core.advice.backlog import Backlog
-from scheduler_core.advice.what_if.digest import by_zone, grouped, headline
+from scheduler_core.advice.what_if.digest import by_zone, grouped, headline, problem_lists
 from scheduler_core.advice.what_if.forecast import Forecast, PodOutcome
 from scheduler_core.advice.words import clipped, counted, table
 
@@ -14,9 +14,12 @@ def forecast_in_text(forecast: Forecast) -> Iterator[str]:
     yield from headline(forecast)
     if forecast.room and forecast.room.message:
         yield f"The next would be refused: {clipped(forecast.room.message)}"
+    for title, problems in problem_lists(forecast):
+        rows = [(f"{one.title} (as now)" if one.existing else one.title, one.message) for one in problems]
+        yield from _section((title, "Why"), rows)
     yield from _pending("Left pending", forecast.stranded)
-    lost = [(f"{fate.namespace}/{fate.name}", fate.from_node) for fate in forecast.lost]
-    yield from _section(("Lost for good", "Was on"), lost)
+    lost = [(f"{pod.namespace}/{pod.name}", pod.from_node, pod.message) for pod in forecast.lost]
+    yield from _section(("Lost for good", "Was on", "Why"), lost)
     victims = [(f"{victim.namespace}/{victim.name}", victim.node, victim.by) for victim in forecast.preempted]
     yield from _section(("Preempted", "On", "By"), victims)
     placed = [(group.title, f"{group.pods:,}", group.origin, group.nodes) for group in grouped(forecast.placed)]
@@ -26,6 +29,8 @@ def forecast_in_text(forecast: Forecast) -> Iterator[str]:
     yield from _pending("Still pending", forecast.backlog)
     for note in forecast.notes:
         yield from ("", note)
+    if forecast.incomplete:
+        yield from ("", "The verdict is incomplete:", *(f"  {gap.message}" for gap in forecast.incomplete))
 
 
 def backlog_in_text(backlog: Backlog) -> Iterator[str]:
@@ -38,8 +43,8 @@ def backlog_in_text(backlog: Backlog) -> Iterator[str]:
         yield from (f"  {relief.fix.gives_up}", f"  $ {relief.fix.command}")
 
 
-def _pending(title: str, fates: list[PodOutcome]) -> Iterator[str]:
-    rows = [(group.title, f"{group.pods:,}", group.first.message) for group in grouped(fates)]
+def _pending(title: str, pods: list[PodOutcome]) -> Iterator[str]:
+    rows = [(group.title, f"{group.pods:,}", group.first.message) for group in grouped(pods)]
     return _section((title, "Pods", "Why"), rows, numbers=(1,))
 
 

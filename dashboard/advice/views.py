@@ -14,13 +14,13 @@ from dashboard.advice.forms import WhatIfForm
 from dashboard.advice.questions import pair, ranked_backlog, read
 from dashboard.views.asking import unknown
 from scheduler_core.advice.preview import Preview
-from scheduler_core.advice.rehearsal import MOST_OBJECTS
-from scheduler_core.advice.what_if.digest import grouped, headline
+from scheduler_core.advice.what_if.digest import grouped, headline, problem_lists, tone
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import NodeRecord, PodRecord, Question
 from scheduler_core.objects.workloads import TEMPLATE_HASH
+from scheduler_core.simulation.simulation import MOST_OBJECTS
 from scheduler_core.worker.questions.asking import TIME_LIMITS, ask
 
 MOST_UNANSWERED = 3
@@ -68,6 +68,8 @@ def forecast(request: HttpRequest, token: str) -> HttpResponse:
         context |= {
             "forecast": answer,
             "headline": headline(answer),
+            "tone": tone(answer),
+            "problem_lists": problem_lists(answer),
             "placed": grouped(answer.placed),
             "stranded": grouped(answer.stranded),
             "still_pending": grouped(answer.backlog),

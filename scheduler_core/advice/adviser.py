@@ -11,7 +11,6 @@ from scheduler_core.advice.fixes.search import FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import take_away
 from scheduler_core.advice.machines import unused_names
-from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import run_filters
@@ -21,6 +20,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.node_affinity import NodeAffinity
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.pace import Pace, unhurried
 
 MOST_FIXES = 5
 

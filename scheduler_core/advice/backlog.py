@@ -10,7 +10,6 @@ from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.advice.fixes.fix import Fix, describe
 from scheduler_core.advice.fixes.trial import cluster_changed
-from scheduler_core.advice.pace import Pace, unhurried
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.cluster.signature import pod_signature
@@ -18,6 +17,7 @@ from scheduler_core.engine.scheduling.cycle import judge, run_filters
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.pace import Pace, unhurried
 
 KINDS_SEARCHED = 40  # Changes are sought for the commonest kinds of pod, and then tried on all pods.
 CHANGES_TRIED = 40

@@ -6,10 +6,11 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.managed import is_managed_taint
+from scheduler_core.advice.managed import is_managed_taint, is_role_label
 from scheduler_core.objects.base import Condition, Meta
 from scheduler_core.objects.node import HOSTNAME, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.taints import Taint
 
 _NAMES_ITS_NODE = re.compile("(host|node|name)[^/]*$")  # As does kubernetes.io/hostname, and many a CSI driver's key.
 
@@ -24,15 +25,14 @@ def node_like(model: Node, name: str) -> Node:
     labels = {
         key: name if value in own and _NAMES_ITS_NODE.search(key) else value for key, value in model.labels.items()
     }
-    taints = tuple(taint for taint in model.spec.taints if not is_managed_taint(taint))
+    taints = tuple(taint for taint in model.spec.taints if _is_the_pools(taint))
     status = NodeStatus(allocatable=model.status.allocatable, conditions=(Condition(type="Ready", status="True"),))
     return Node(metadata=Meta(name=name, labels=labels), spec=NodeSpec(taints=taints), status=status)
 
 
-def is_daemon(pod: Pod) -> bool:
-    """Whether it belongs to its node: a DaemonSet's pod, or a static one."""
-    owner = pod.controller
-    return owner is not None and owner.kind in ("DaemonSet", "Node")
+def _is_the_pools(taint: Taint) -> bool:
+    """Whether every node of the pool or role has the taint, as opposed to one node in some state."""
+    return not is_managed_taint(taint) or is_role_label(taint.key) or taint.key == "CriticalAddonsOnly"
 
 
 def daemon_for(pod: Pod, node: str) -> Pod:

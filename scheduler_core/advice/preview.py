@@ -6,15 +6,14 @@ from collections.abc import Collection
 import msgspec
 import numpy as np
 
-from scheduler_core.advice.machines import is_daemon
-from scheduler_core.advice.pace import Pace, unhurried
-from scheduler_core.advice.rehearsal import Simulation, WhyPending, serving
 from scheduler_core.advice.spread import SpreadChange, Spreads, spread_changes, spreads_of
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, MEMORY
-from scheduler_core.objects.workloads import workload_of
+from scheduler_core.objects.workloads import is_daemon, workload_of
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.pace import Pace, unhurried
+from scheduler_core.simulation.simulation import Simulation, WhyPending, serving
 
 MOST_PLACED_AFRESH = 10_000
 
@@ -51,7 +50,7 @@ class Preview(msgspec.Struct):
 
 
 class _Run(msgspec.Struct):
-    fates: dict[str, str | WhyPending]  # By UID, a node or why there is none.
+    outcomes: dict[str, str | WhyPending]  # By UID, a node or why there is none.
     packing: Packing
     spreads: Spreads
 
@@ -73,10 +72,10 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
         def progress(part: str, done: float) -> None:
             pace(stage, (step + (done if part == stage else 0)) / 4)
 
-        rehearsal = Simulation(cluster if subjects else [], policies[step % 2], now, progress)
-        rehearsal.scheduler.pause(binding=False, preemption=subjects is afresh)
-        rehearsal.settle(stage)
-        return _result(rehearsal, subjects, progress)
+        simulation = Simulation(cluster if subjects else [], policies[step % 2], now, progress, scheduler_only=True)
+        simulation.scheduler.pause(binding=False, preemption=subjects is afresh)
+        simulation.settle(stage)
+        return _result(simulation, subjects, progress)
 
     old, new = run(0, objects, pending), run(1, objects, pending)
     old_afresh, new_afresh = run(2, emptied, afresh), run(3, emptied, afresh)
@@ -110,11 +109,11 @@ def _whole_workloads(pods: list[Pod]) -> list[Pod]:
     return chosen
 
 
-def _result(rehearsal: Simulation, subjects: Collection[Pod], pace: Pace) -> _Run:
-    cluster = rehearsal.cluster
-    fates: dict[str, str | WhyPending] = {pod.uid: rehearsal.node_of(pod) for pod in subjects}
-    unplaced = [pod for pod in subjects if not fates[pod.uid]]
-    fates |= zip((pod.uid for pod in unplaced), rehearsal.refusals(unplaced), strict=True)
+def _result(simulation: Simulation, subjects: Collection[Pod], pace: Pace) -> _Run:
+    cluster = simulation.cluster
+    outcomes: dict[str, str | WhyPending] = {pod.uid: simulation.node_of(pod) for pod in subjects}
+    unplaced = [pod for pod in subjects if not outcomes[pod.uid]]
+    outcomes |= zip((pod.uid for pod in unplaced), simulation.why_pending(unplaced), strict=True)
     busy = [row for row, pods in cluster.placed.by_row.items() if not all(map(is_daemon, pods.values()))]
     used = cluster.nodes.at_rows(busy) & cluster.nodes.present
     cpu, memory = (
@@ -122,17 +121,17 @@ def _result(rehearsal: Simulation, subjects: Collection[Pod], pace: Pace) -> _Ru
         / max(float(cluster.usage.allocatable(one).sum(where=used, dtype=float)), 1)
         for one in (CPU, MEMORY)
     )
-    return _Run(fates, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace))
+    return _Run(outcomes, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace))
 
 
 def _node(run: _Run, pod: Pod) -> str:
-    fate = run.fates[pod.uid]
-    return fate if isinstance(fate, str) else ""
+    outcome = run.outcomes[pod.uid]
+    return outcome if isinstance(outcome, str) else ""
 
 
 def _placed_only_by(one: _Run, other: _Run, pods: list[Pod]) -> list[Difference]:
     return [
         Difference(pod.namespace, pod.name, str(workload_of(pod) or ""), _node(one, pod), *refusal)
         for pod in pods
-        if _node(one, pod) and isinstance(refusal := other.fates[pod.uid], WhyPending)
+        if _node(one, pod) and isinstance(refusal := other.outcomes[pod.uid], WhyPending)
     ]

@@ -1,9 +1,9 @@
 """A private copy of the cluster that follows snapshots, since building one anew for each question takes seconds."""
 
-from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.objects.base import Object
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.pace import Pace
 
 
 class Replica:

@@ -4,12 +4,12 @@ from collections import Counter
 
 import msgspec
 
-from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.groups import members_of
 from scheduler_core.cluster.selector_index import NOT_TERMINATING
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import ZONE
+from scheduler_core.simulation.pace import Pace
 
 ByZone = dict[str, int]  # The empty name stands for nodes without a zone.
 Spreads = dict[tuple[str, str], ByZone]

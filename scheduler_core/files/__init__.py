@@ -1,5 +1,5 @@
 """Reading what people have: dumps of a cluster, and manifests that were never applied.
 
-Paths become bytes (`inputs`), and bytes become JSON documents (`documents`). The objects in those (`entries`) are
-sorted by kind (`contents`) and decoded (`dump`).
+Bytes become documents (`documents`), documents become entries (`entries`), and entries become objects (`dump`).
+Nothing is admitted here: what an API server would make of a manifest is the business of `simulation`.
 """

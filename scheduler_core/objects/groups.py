@@ -8,6 +8,8 @@ from scheduler_core.objects.base import Labels, Model, Object
 from scheduler_core.objects.selectors import LabelSelector
 from scheduler_core.objects.workloads import CountOrPercent
 
+NAME_LABEL = "kubernetes.io/metadata.name"  # Every namespace has it.
+
 
 class Namespace(Object):
     plural = "namespaces"

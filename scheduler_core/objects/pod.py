@@ -78,6 +78,14 @@ class Pod(Object, dict=True):
         return self.metadata.annotations.mirror is not None or (owner is not None and owner.kind == "Node")
 
     @property
+    def eviction_guard(self) -> str:
+        """The annotation that asks autoscalers to leave the pod where it is, if it has one."""
+        annotations = self.metadata.annotations
+        if annotations.do_not_disrupt not in (None, "false"):
+            return "karpenter.sh/do-not-disrupt"
+        return "cluster-autoscaler.kubernetes.io/safe-to-evict: false" if annotations.safe_to_evict == "false" else ""
+
+    @property
     def claims(self) -> list[ClaimUse]:
         uses = []
         for volume in self.spec.volumes:

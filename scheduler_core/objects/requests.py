@@ -87,3 +87,12 @@ def _sum(one: Amounts, other: Amounts) -> Amounts:
 
 def _largest(one: Amounts, other: Amounts) -> Amounts:
     return one | {name: max(one.get(name, 0), amount) for name, amount in other.items()}
+
+
+def check_quantities(spec: PodSpec) -> None:
+    """Raises ValueError, naming the field, for one that is not a quantity."""
+    total_requests(spec, None, {})
+    for container in (*spec.init_containers, *spec.containers):
+        _parse(f"container {container.name!r} resources.limits", container.resources.limits)
+    if spec.resources:
+        _parse("resources.limits", spec.resources.limits)

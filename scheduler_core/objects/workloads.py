@@ -228,11 +228,22 @@ class CronJob(Object):
 
 
 Replicated = Deployment | ReplicaSet | ReplicationController | StatefulSet  # Those with `spec.replicas`.
+RollsOut = Deployment | StatefulSet | DaemonSet  # Those that replace their pods when their template changes.
 Workload = Replicated | DaemonSet | Job | CronJob  # Each has `spec.template`.
 WORKLOAD_KINDS: dict[str, type[Workload]] = {
     kind.__name__: kind
     for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, CronJob)
 }
+
+
+def size_of(workload: Workload) -> int:
+    """How many pods it asks to run at once. A DaemonSet's number depends on the nodes, and is given as 1."""
+    if isinstance(workload, Replicated | DaemonSet):
+        return 1 if isinstance(workload, DaemonSet) else replicas_of(workload)
+    job = workload.spec if isinstance(workload, Job) else workload.spec.job_template.spec
+    if workload.spec.suspend or job.suspend:
+        return 0
+    return job.parallelism if job.completions is None else min(job.parallelism, job.completions)
 
 
 def replicas_of(workload: Replicated) -> int:
@@ -265,3 +276,20 @@ def workload_of(pod: Pod) -> WorkloadRef | None:
     if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
         return WorkloadRef("Deployment", pod.namespace, owner.name.removesuffix(suffix))
     return WorkloadRef(owner.kind, pod.namespace, owner.name)
+
+
+def controller_of(obj: Object) -> WorkloadRef | None:
+    """The object's direct owner, which for a Deployment's pod is a ReplicaSet."""
+    owner = obj.controller
+    return WorkloadRef(owner.kind, obj.metadata.namespace, owner.name) if owner else None
+
+
+def is_daemon(pod: Pod) -> bool:
+    """Whether the pod belongs to its node: a DaemonSet's pod, or a static one."""
+    owner = pod.controller
+    return pod.is_static or (owner is not None and owner.kind == "DaemonSet")
+
+
+def has_template(workload: Workload) -> bool:
+    """Not so for an old ReplicaSet, or for one that was written by hand with nothing but its selector."""
+    return bool(workload.spec.template.spec.containers)

@@ -1,11 +1,14 @@
 """How a Celery task reads the cache of the worker that runs it."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
 from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import Policy
+from scheduler_core.sources.sandbox.source import SandboxSource
 
 if TYPE_CHECKING:
     from scheduler_core.worker.runtime import Runtime
@@ -21,6 +24,7 @@ class Snapshot(NamedTuple):
     objects: list[Object]
     policy: Policy
     revision: int
+    listed: Collection[str] = ()  # The kinds of which `objects` holds all that the cluster has.
 
 
 def snapshot() -> Snapshot:
@@ -28,7 +32,14 @@ def snapshot() -> Snapshot:
     if runtime is None or not runtime.pulse.warm or runtime.finished.done():
         raise NotWarm
     loop, follower = runtime.loop, runtime.follower
-    return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), follower.policy, follower.revision))
+
+    def listed() -> set[str]:
+        if isinstance(loop.source, SandboxSource):
+            return set(loop.source.kubernetes.listed)
+        unavailable = loop.scheduler.cluster.store.unavailable
+        return {kind.__name__ for kind in KINDS if kind not in unavailable} - set(loop.source.status.forbidden_kinds)
+
+    return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), follower.policy, follower.revision, listed()))
 
 
 def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:

@@ -36,7 +36,7 @@ def berth(tmp_path, capsys, monkeypatch):
 def test_the_text_leads_with_the_answer(berth):
     lines = [" ".join(line.split()) for line in berth("simulate", CLUSTER, "--lose-zone", "a").splitlines()]
 
-    assert lines[0] == "1 of 2 pods that would need a node would stay pending."
+    assert lines[0] == "The change does not go through: 1 pod would stay pending."
     assert {"Deployment default/web 1 Displaced b", "default/web a: 2, b: 1 b: 2"} <= set(lines)
 
 
@@ -46,7 +46,9 @@ def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path)
 
     answer = berth("simulate", CLUSTER, *flags)
 
-    assert list(answer) == ["placed", "pending", "lost", "preempted", "spread", "room", "notes"]
+    assert " ".join(answer) == (
+        "placed pending lost preempted spread room notes not_created stalled blocked skipped incomplete adds verdict"
+    )
     assert " ".join(answer["placed"][0]) == "namespace name workload origin from_node node cause message"
     assert sorted(fate["origin"] for fate in answer["placed"]) == ["displaced", "displaced", "new", "new"]
     assert answer["room"]["more"] == 11

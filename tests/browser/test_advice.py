@@ -53,7 +53,7 @@ def test_through_a_what_if(page):
 
     page.get_by_label("Lose a zone").fill("a")
     page.get_by_role("button", name="Try it").click()
-    expect(page.locator("#answer")).to_contain_text("1 of 2 pods that would need a node would stay pending")
+    expect(page.locator("#answer")).to_contain_text("The change does not go through: 1 pod would stay pending")
     expect(page.locator("#stranded")).to_contain_text("Insufficient cpu")
     expect(page.locator("#spread")).to_contain_text("a: 2, b: 1")
     assert_accessible(page)

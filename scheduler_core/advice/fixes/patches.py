@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.files.pod_defaults import with_default_tolerations
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import is_extended
+from scheduler_core.simulation.admission.defaults import with_default_tolerations
 
 Json = dict[str, Any]
 

@@ -10,13 +10,13 @@ from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit,
 from scheduler_core.advice.fixes.remedies import Choice, RefusingNode
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import cluster_changed, edited_pod
-from scheduler_core.advice.machines import is_daemon
-from scheduler_core.advice.pace import Pace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import is_daemon
 from scheduler_core.policy.profile import Profile
+from scheduler_core.simulation.pace import Pace
 
 # A count and not a time, so that the same cluster always gets the same advice.
 MOST_TRIALS = 400

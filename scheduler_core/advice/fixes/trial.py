@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
-from scheduler_core.advice.machines import daemon_for, is_daemon, node_like
+from scheduler_core.advice.machines import daemon_for, node_like
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.objects.affinity import Affinity
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import is_daemon
 
 
 def edited_pod(pod: Pod, plan: Edits) -> Pod:

@@ -1,135 +1,146 @@
-"""Makes a scenario's changes in the sandbox, as the people and controllers involved would."""
+"""Makes a scenario's changes in a simulation, as the people involved would."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.machines import daemon_for, is_daemon, node_like, unused_names
-from scheduler_core.advice.rehearsal import Simulation
-from scheduler_core.advice.what_if.controllers import Controllers
-from scheduler_core.advice.what_if.forecast import Origin
+from scheduler_core.advice.machines import daemon_for, node_like, unused_names
+from scheduler_core.advice.what_if.forecast import Problem
 from scheduler_core.advice.what_if.naming import find_node, find_place, find_workload
-from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.engine.scheduling.preemption.budgets import Budgets, overspent
+from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS, TOO_MANY_PODS, Scenario
+from scheduler_core.advice.words import some
 from scheduler_core.errors import BadInput
+from scheduler_core.files.custom_resources import CustomResource
 from scheduler_core.files.dump import Dump
-from scheduler_core.files.rollout import daemons
-from scheduler_core.objects.base import Condition
+from scheduler_core.files.written_templates import changes_template
+from scheduler_core.objects.base import Meta, Object, OwnerReference
+from scheduler_core.objects.groups import Namespace
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint
-from scheduler_core.objects.workloads import workload_of
+from scheduler_core.objects.storage import PersistentVolumeClaim
+from scheduler_core.objects.workloads import (
+    ReplicaSet,
+    RollsOut,
+    Workload,
+    WorkloadRef,
+    controller_of,
+    is_daemon,
+    size_of,
+)
+from scheduler_core.simulation.admission.errors import Forbidden
+from scheduler_core.simulation.eviction import Drain
+from scheduler_core.simulation.simulation import Simulation
+from scheduler_core.simulation.templates import restarted, revision_of
 
-MOST_BUDGETS_NAMED = 10
-_SILENT = Condition(type="Ready", status="Unknown", message="Kubelet stopped posting node status.")
+_DEPLOY_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 
 
 class Changes:
-    def __init__(self, rehearsal: Simulation, controllers: Controllers) -> None:
-        self._world, self._cluster, self._controllers = rehearsal.world, rehearsal.cluster, controllers
+    def __init__(self, simulation: Simulation, cluster: Dump) -> None:
+        self._simulation, self._world, self._cluster = simulation, simulation.world, cluster
+        self.drain: Drain | None = None
+        self.lost_nodes: list[Node] = []
+        self.rolled: set[WorkloadRef] = set()  # The running workloads that were given a new template.
+        self.grown: set[WorkloadRef] = set()  # All that were applied or scaled, bare pods among them.
+        self.refused: list[Problem] = []
+        self.skipped: list[Problem] = []
         self.notes: list[str] = []
 
     def make(self, scenario: Scenario, manifest: Dump | None) -> None:
+        simulation = self._simulation
         for model, number in scenario.add:
-            self._add_nodes(find_node(self._cluster, model), number)
+            self._add_nodes(find_node(self._world, model), number)
         if manifest:
-            self._apply(manifest)
-        for workload, replicas in scenario.scale:
-            self._scale(workload, replicas)
-        for place in scenario.lose:
-            self._lose(find_place(self._cluster, place))
-        self._drain([find_node(self._cluster, name) for name in dict.fromkeys(scenario.drain)])
-
-    def _pods_on(self, nodes: list[Node]) -> list[Pod]:
-        by_row, row_of = self._cluster.placed.by_row, self._cluster.nodes.row_of
-        return [pod for node in nodes for pod in by_row[row_of[node.name]].values() if not pod.deleting]
+            self._apply_all(manifest)
+        for name, replicas in scenario.scale:
+            self._scale(find_workload(simulation, name), replicas)
+        self.lost_nodes = list({n.name: n for place in scenario.lose for n in find_place(self._world, place)}.values())
+        for node in self.lost_nodes:
+            simulation.nodes.lose_contact(node)
+        if scenario.drain:
+            self.drain = simulation.drain([find_node(self._world, name) for name in dict.fromkeys(scenario.drain)])
 
     def _add_nodes(self, model: Node, number: int) -> None:
-        own = [pod for pod in self._pods_on([model]) if is_daemon(pod)]
-        for name in islice(unused_names(f"{model.name}-new", self._cluster.nodes.row_of), number):
-            self._controllers.join(node_like(model, name), [daemon_for(pod, name) for pod in own])
-
-    def _drain(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            self._world.put(replace(node, spec=replace(node.spec, unschedulable=True, taints=_with(node, CORDON))))
-        evicted = [pod for pod in self._pods_on(nodes) if not is_daemon(pod)]
-        waits = Counter(
-            key for keys in overspent(evicted, Budgets(self._cluster).by_namespace()).values() for key in keys
-        )
-        for budget, pods in waits.most_common(MOST_BUDGETS_NAMED):
-            self.notes.append(
-                f"The disruption budget {budget} holds back {pods:,} of the evictions until it allows more. "
-                "If its pods cannot become ready elsewhere, the drain never ends."
-            )
-        self._displace(evicted)
-
-    def _lose(self, nodes: list[Node]) -> None:
-        """The nodes stay, unreachable, as they do in an outage: topology spread still counts their zone."""
-        for node in nodes:
-            spec = replace(node.spec, taints=_with(node, UNREACHABLE, replace(UNREACHABLE, effect="NoExecute")))
-            self._world.put(replace(node, spec=spec, status=replace(node.status, conditions=(_SILENT,))))
-        pods = self._pods_on(nodes)
-        if stateful := sum(bool(pod.controller and pod.controller.kind == "StatefulSet") for pod in pods):
-            self.notes.append(
-                f"StatefulSets own {stateful:,} of the pods in the outage. They replace a pod only once it, "
-                "or its Node, is deleted by force, which this answer takes as done."
-            )
-        self._displace(pods)
-
-    def _displace(self, pods: list[Pod]) -> None:
-        self._controllers.expect(sum(not is_daemon(pod) for pod in pods))
-        for pod in pods:
-            self._controllers.replace(pod, Origin.DISPLACED)
-
-    def _scale(self, wanted: str, replicas: int) -> None:
-        ref, pods = find_workload(self._cluster, wanted)
-        if is_daemon(newest := pods[-1]):
-            raise BadInput(f"{ref} runs a pod on each node, and cannot be scaled.")
-        # A StatefulSet gives up its highest ordinals, and other controllers their pending and then their newest pods.
-        pods.sort(key=(lambda pod: (len(pod.name), pod.name)) if ref.kind == "StatefulSet" else lambda pod: pod.pending)
-        for pod in pods[replicas:]:
-            self._controllers.delete(pod)
-        self._controllers.expect(more := max(replicas - len(pods), 0))
-        for name in islice(self.replica_names(newest), more):
-            self._controllers.add_copy(newest, name)
-
-    def replica_names(self, model: Pod) -> Iterator[str]:
-        ref = workload_of(model)
-        stem = ref.name if ref and ref.kind == "StatefulSet" else f"{ref.name if ref else model.name}-new"
-        names = (f"{stem}-{number}" for number in count())
-        return (name for name in names if self._world.get(Pod, f"{model.namespace}/{name}") is None)
-
-    def _apply(self, manifest: Dump) -> None:
-        """A workload that exists is rolled out to its end: its old pods go, and its new ones come."""
-        controllers, running = self._controllers, defaultdict(list)
-        self.notes += [f"The {kind} {name} is not known, and is left out." for kind, name in sorted(manifest.unknown)]
-        for pod in self._world.all(Pod):
-            running[workload_of(pod)].append(pod)
-        wanted = {workload: workload.wanted_in_place_of(running[workload.ref]) for workload in manifest.workloads}
-        controllers.expect(len(manifest.pods) + sum(wanted.values()))
-        for obj in manifest.objects:
-            if isinstance(obj, Pod):
-                controllers.add(obj)
-            elif not (
-                isinstance(obj, PersistentVolume | PersistentVolumeClaim) and self._world.get(type(obj), obj.key)
-            ):
-                self._world.put(obj)  # Applying a claim again does not part it from its volume.
-        for workload, replicas in wanted.items():
-            for pod in running[workload.ref]:
-                controllers.delete(pod)
-            if workload.kind == "DaemonSet":
-                made = daemons(workload, self._world.all(Node))
-            else:
-                free = (f"{workload.manifest.name}-new-{number}" for number in range(replicas))
-                made = workload.replicas(replicas) if workload.kind == "StatefulSet" else workload.named(free)
-            for obj in made.needs:
+        """A DaemonSet that the input has makes its own pods. The model's other daemons are copied."""
+        daemons = [pod for pod in self._world.pods_on(model.name) if is_daemon(pod) and not pod.deleting]
+        copied = [pod for pod in daemons if not ((owner := controller_of(pod)) and self._world.workload(owner))]
+        taken = {node.name for node in self._world.all(Node)}
+        for name in islice(unused_names(f"{model.name}-new", taken), number):
+            for obj in (node_like(model, name), *(daemon_for(pod, name) for pod in copied)):
                 self._world.put(obj)
-            for pod in made.pods:
-                controllers.add(pod)
+
+    def _scale(self, ref: WorkloadRef, replicas: int) -> None:
+        if ref.kind in ("DaemonSet", "Node"):
+            raise BadInput(f"{ref} runs a pod on each node, and cannot be scaled.")
+        if ref.kind == "CronJob":
+            raise BadInput(f"{ref} makes a Job for each run, and cannot be scaled.")
+        self._simulation.controllers.scale(ref, replicas)
+        self.grown.add(ref)
+
+    def _apply_all(self, manifest: Dump) -> None:
+        objects = [obj for obj in manifest.objects if _is_deployed(obj.metadata)]
+        for resource in manifest.custom_resources:
+            if _is_deployed(resource.metadata):
+                objects += self._replica_set_for(resource)
+        if sum(size_of(obj) if isinstance(obj, Workload) else type(obj) is Pod for obj in objects) > MOST_NEW_PODS:
+            raise BadInput(TOO_MANY_PODS)
+        unchanged = []
+        # In Helm's order, so that each object finds those that it relies on.
+        for obj in sorted(objects, key=_apply_order):
+            ref, old = WorkloadRef.of(obj), self._world.get(type(obj), obj.key)
+            if old and obj.metadata.annotations.helm_hook is not None:  # Helm deletes a hook before it runs it again.
+                self._simulation.server.delete(old)
+                self._world.delete(old)
+            elif isinstance(obj, RollsOut) and isinstance(old, RollsOut) and _looks_unchanged(old, obj):
+                if (stored := self._cluster.written_templates.get(ref)) is None:
+                    unchanged.append(str(ref))
+                elif changes_template(stored, manifest.written_templates[ref]):
+                    obj = restarted(obj, self._world.now.isoformat())
+            self._apply(obj)
+        if unchanged:
+            self.notes.append(
+                f"The pods of {some(unchanged)} are taken to stay as they are. Berth does not read `env`, commands or "
+                "mounts from a cluster, and a change to one of those would start a rollout."
+            )
+
+    def _apply(self, obj: Object) -> None:
+        simulation, ref = self._simulation, WorkloadRef.of(obj)
+        running = simulation.controllers.state_of(ref).pods if isinstance(obj, RollsOut) else []
+        try:
+            simulation.apply(obj)
+        except Forbidden as refusal:
+            self.refused.append(Problem.about(ref, f"The API server refuses it: {refusal}."))
+            return
+        if isinstance(obj, Workload | Pod):
+            self.grown.add(ref)
+        if running and simulation.controllers.state_of(ref).outdated:
+            self.rolled.add(ref)
+
+    def _replica_set_for(self, resource: CustomResource) -> list[Object]:
+        """What stands for a custom workload that is new. Any other custom resource is skipped."""
+        meta = resource.metadata
+        ref = WorkloadRef(resource.kind, meta.namespace, meta.name)
+        if resource.spec is None:
+            self.skipped.append(Problem.about(ref, f"Berth cannot tell which pods a {resource.kind} makes, if any."))
+        elif self._simulation.controllers.state_of(ref).wanted:
+            self.skipped.append(Problem.about(ref, f"Berth does not know how a {resource.kind} replaces its pods."))
+        else:
+            owner = OwnerReference(api_version=resource.api_version, kind=ref.kind, name=ref.name, controller=True)
+            name = self._simulation.server.generate_name(ref.name, ReplicaSet, ref.namespace)
+            return [ReplicaSet(metadata=replace(meta, name=name, owner_references=(owner,)), spec=resource.spec)]
+        return []
 
 
-def _with(node: Node, *taints: Taint) -> tuple[Taint, ...]:
-    return tuple(dict.fromkeys((*node.spec.taints, *taints)))
+def _is_deployed(meta: Meta) -> bool:
+    """`helm template` also prints the hooks that run only for a test, a rollback or a deletion."""
+    hooks = meta.annotations.helm_hook
+    return hooks is None or not _DEPLOY_HOOKS.isdisjoint(map(str.strip, hooks.split(",")))
+
+
+def _apply_order(obj: Object) -> tuple[bool, bool, bool]:
+    return isinstance(obj, Workload | Pod), isinstance(obj, PersistentVolumeClaim), not isinstance(obj, Namespace)
+
+
+def _looks_unchanged(old: RollsOut, new: RollsOut) -> bool:
+    stamp = new.spec.template.metadata.annotations.restarted_at or old.spec.template.metadata.annotations.restarted_at
+    return revision_of(old.spec.template) == revision_of(restarted(new, stamp).spec.template)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from scheduler_core.advice.preview import Difference
 from scheduler_core.advice.spread import ByZone
-from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Room
+from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Problem, Room, Trouble
 from scheduler_core.advice.words import counted, some
 
 ORIGINS = {
@@ -16,7 +16,7 @@ ORIGINS = {
     Origin.DISPLACED: "Displaced",
     Origin.PREEMPTED: "Preempted",
 }
-
+_STOPPING = {Trouble.BLOCKED, Trouble.NOT_CREATED, Trouble.STALLED, Trouble.PENDING}
 
 T = TypeVar("T", PodOutcome, Difference)
 
@@ -47,30 +47,83 @@ def _nodes(pods: list[T]) -> str:
     return some([node if number == 1 else f"{node} ({number:,})" for node, number in counts])
 
 
+def verdict(forecast: Forecast, asks_only_room: bool) -> str:
+    """One line: the change goes through, or what stops it."""
+    clauses = {trouble: _clause(trouble, forecast) for trouble in forecast.adds if trouble is not Trouble.INCOMPLETE}
+    if forecast.room and asks_only_room:
+        line = _room(forecast.room)
+    elif clauses.keys() & _STOPPING:
+        line = f"The change does not go through: {'; '.join(clauses.values())}."
+    elif clauses:
+        line = f"The change goes through, but {'; '.join(clauses.values())}."
+    else:
+        line = "The change goes through."
+    if kinds := [gap.kind for gap in forecast.incomplete]:
+        line = line if clauses.keys() & _STOPPING else f"{line[:-1]}, as far as the input shows."
+        return f"{line} The input may lack {some(kinds)}."
+    return line
+
+
+def _clause(trouble: Trouble, forecast: Forecast) -> str:
+    def named(problems: list[Problem]) -> str:
+        return some([problem.title for problem in problems if not problem.existing], shown=2)
+
+    match trouble:
+        case Trouble.BLOCKED:
+            return f"{counted(len(forecast.blocked), 'pod')} would never be evicted or replaced"
+        case Trouble.NOT_CREATED:
+            whole = all(not problem.pods for problem in forecast.not_created if not problem.existing)
+            return f"the API server would refuse {'' if whole else 'pods of '}{named(forecast.not_created)}"
+        case Trouble.STALLED:
+            return f"the rollout of {named(forecast.stalled)} would stall"
+        case Trouble.PENDING:
+            return f"{counted(len(forecast.stranded), 'pod')} would stay pending"
+        case Trouble.LOST:
+            return f"{counted(len(forecast.lost), 'pod')} would be lost"
+        case Trouble.PREEMPTED:
+            return f"{counted(len(forecast.preempted), 'pod')} would be preempted"
+    return f"Berth cannot foretell {named(forecast.skipped)}"
+
+
 def headline(forecast: Forecast) -> list[str]:
     """Sentences, of which the first is the answer."""
     stranded, backlog = len(forecast.stranded), len(forecast.backlog)
-    relieved = sum(fate.origin is Origin.PENDING for fate in forecast.placed)
+    relieved = sum(pod.origin is Origin.PENDING for pod in forecast.placed)
     needing = len(forecast.placed) - relieved + stranded
-    sentences = []
+    sentences = [forecast.verdict] if forecast.verdict else []
     if stranded:
-        sentences.append(f"{stranded:,} of {counted(needing, 'pod')} that would need a node would stay pending.")
+        sentences.append(f"{stranded:,} of {counted(needing, 'pod')} that would need a node would find none.")
     elif needing:
         sentences.append(
             f"{counted(needing, 'pod')} would need a node, and {'all' if needing > 1 else 'it'} would find one."
         )
-    if forecast.lost:
-        sentences.append(f"{counted(len(forecast.lost), 'pod')} would end, with no controller to start another.")
-    if forecast.preempted:
-        sentences.append(f"{counted(len(forecast.preempted), 'pod')} would be preempted.")
     if relieved:
         sentences.append(f"{relieved:,} of {counted(relieved + backlog, 'pending pod')} would be placed.")
-    if forecast.room:
-        sentences.insert(1 if stranded else 0, _room(forecast.room))
-    sentences = sentences or ["No pod would be placed or displaced."]
+    if forecast.room and not forecast.verdict.startswith(_room(forecast.room)[:-1]):
+        sentences.append(_room(forecast.room))
+    elif not (forecast.room or needing or relieved):
+        sentences.append("No pod would be placed.")
     if backlog and not relieved:
         sentences.append(f"{counted(backlog, 'pod')} would still be pending, as now.")
     return sentences
+
+
+def problem_lists(forecast: Forecast) -> list[tuple[str, list[Problem]]]:
+    """Each under its heading, with what the change adds before what was there."""
+    lists = {
+        "Blocked": forecast.blocked,
+        "Not created": forecast.not_created,
+        "Stalled": forecast.stalled,
+        "Skipped": forecast.skipped,
+    }
+    return [(title, sorted(problems, key=lambda one: one.existing)) for title, problems in lists.items() if problems]
+
+
+def tone(forecast: Forecast) -> str:
+    """The class that colours the verdict on its page."""
+    if forecast.stranded or forecast.lost or _STOPPING & set(forecast.adds):
+        return "bad"
+    return "warn" if forecast.adds or forecast.preempted or (forecast.room and not forecast.room.more) else "good"
 
 
 def _room(room: Room) -> str:

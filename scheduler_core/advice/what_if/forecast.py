@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from scheduler_core.advice.spread import SpreadChange
+from scheduler_core.objects.workloads import WorkloadRef
 
 
 class Origin(StrEnum):
@@ -14,6 +15,19 @@ class Origin(StrEnum):
     NEW = "new"
     DISPLACED = "displaced"
     PREEMPTED = "preempted"
+
+
+class Trouble(StrEnum):
+    """What a change can add to a cluster. These are the words of `--fail-on`."""
+
+    BLOCKED = "blocked"
+    NOT_CREATED = "not-created"
+    STALLED = "stalled"
+    PENDING = "pending"
+    LOST = "lost"
+    PREEMPTED = "preempted"
+    SKIPPED = "skipped"
+    INCOMPLETE = "incomplete"
 
 
 class PodOutcome(msgspec.Struct, kw_only=True):
@@ -37,6 +51,36 @@ class PreemptedPod(msgspec.Struct):
     by: str  # The preemptor, as NAMESPACE/NAME.
 
 
+class Problem(msgspec.Struct):
+    """An object with which the change does not go through, or of which Berth cannot tell."""
+
+    namespace: str
+    name: str
+    kind: str
+    message: str
+    pods: int = 1  # How many it concerns.
+    existing: bool = False  # The cluster has this problem already, and the change does not add to it.
+
+    @classmethod
+    def about(cls, ref: WorkloadRef, message: str, pods: int = 0) -> "Problem":
+        return cls(ref.namespace, ref.name, ref.kind, message, pods)
+
+    @property
+    def ref(self) -> WorkloadRef:
+        return WorkloadRef(self.kind, self.namespace, self.name)
+
+    @property
+    def title(self) -> str:
+        return str(self.ref) if self.namespace else f"{self.kind} {self.name}"
+
+
+class MissingKind(msgspec.Struct):
+    """A kind that the input may lack, and on which the verdict depends."""
+
+    kind: str  # As `kubectl get` takes it.
+    message: str
+
+
 class Room(msgspec.Struct):
     of: str
     more: int
@@ -54,12 +98,20 @@ class Forecast(msgspec.Struct, kw_only=True):
     spread: list[SpreadChange]
     room: Room | None
     notes: list[str]
+    not_created: list[Problem] = []
+    stalled: list[Problem] = []
+    blocked: list[Problem] = []
+    skipped: list[Problem] = []
+    incomplete: list[MissingKind] = []
+    adds: list[Trouble] = []
+    verdict: str = ""
 
     @property
     def stranded(self) -> list[PodOutcome]:
         """Pods that the change itself leaves without a node."""
-        return [fate for fate in self.pending if fate.origin is not Origin.PENDING]
+        return [pod for pod in self.pending if pod.origin is not Origin.PENDING]
 
     @property
     def backlog(self) -> list[PodOutcome]:
-        return [fate for fate in self.pending if fate.origin is Origin.PENDING]
+        """Pods that were pending before the change, and still are."""
+        return [pod for pod in self.pending if pod.origin is Origin.PENDING]

@@ -8,6 +8,7 @@ MOST_NEW_NODES = 5_000
 MOST_NEW_PODS = 50_000  # Displaced, scaled up or from manifests.
 MOST_COUNTED = 10_000  # By "how many more fit".
 LARGEST_MANIFEST = 1 << 20
+TOO_MANY_PODS = f"That needs a node for more than the limit of {MOST_NEW_PODS:,} pods."
 
 
 class Scenario(msgspec.Struct, frozen=True, omit_defaults=True):

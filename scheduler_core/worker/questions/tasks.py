@@ -14,19 +14,19 @@ from django.utils import timezone
 from scheduler_core.advice.adviser import Advice, Adviser
 from scheduler_core.advice.backlog import Backlog, rank_changes
 from scheduler_core.advice.preview import Preview, preview
-from scheduler_core.advice.rehearsal import check_size
 from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.forecast import Forecast
+from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
-from scheduler_core.advice.what_if.simulation import simulate
 from scheduler_core.errors import BadInput
-from scheduler_core.files.dump import parse_dump
+from scheduler_core.files.dump import Dump, parse_dump
 from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
 from scheduler_core.objects.autoscaling import latest_about
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.policy.pool import confined_to
+from scheduler_core.simulation.simulation import check_size
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
 from scheduler_core.worker.questions.answers import PodAdvice
@@ -134,7 +134,11 @@ def what_if(snapshot: live.Snapshot, share: CpuThrottle, scenario: dict[str, Any
     with share:
         applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects) if manifest else None
         asked = msgspec.convert(scenario, Scenario)
-        return simulate(snapshot.objects, snapshot.policy, asked, time.time(), applied, share)
+        forecast = simulate(
+            Dump(snapshot.objects, set(snapshot.listed)), snapshot.policy, asked, time.time(), applied, share
+        )
+    forecast.notes += applied.warnings if applied else []
+    return forecast
 
 
 @answers(Question.Kind.PREVIEW)

@@ -1,9 +1,9 @@
 import pytest
 
-from scheduler_core.advice.pace import unhurried
 from scheduler_core.advice.replica import Replica
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.simulation.pace import unhurried
 from tests.advising import DEFAULT
 from tests.builders import decode
 from tests.random_cluster import NODE_NAMES, RandomCluster

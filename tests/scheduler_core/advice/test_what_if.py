@@ -1,19 +1,19 @@
 import pytest
 
-from scheduler_core.advice import rehearsal
-from scheduler_core.advice.what_if import controllers, simulation
+from scheduler_core.advice.what_if import room, tracking
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import ZONE
+from scheduler_core.simulation import simulation
 from tests import storage_builders as storage
 from tests.advising import deployment, forecast, member
-from tests.builders import manifest, node, pod, policy, service, spread
+from tests.builders import node, pod, policy, service, spread
 from tests.judging import configured
 
 TWO_ZONES = [node("a", {ZONE: "a"}), node("b", {ZONE: "b"}), service("web", {"app": "web"})]
 
 
-def places(fates):
-    return {fate.name: fate.node or fate.cause for fate in fates}
+def places(pods):
+    return {one.name: one.node or one.cause for one in pods}
 
 
 def test_a_drain_moves_what_has_a_controller_loses_what_has_none_and_leaves_daemons():
@@ -28,18 +28,12 @@ def test_a_drain_moves_what_has_a_controller_loses_what_has_none_and_leaves_daem
     assert [(one.before, one.after) for one in answer.spread] == [({"a": 1}, {"b": 1})]
 
 
-def test_a_drain_says_which_budget_would_hold_it_up():
-    budget = manifest("PodDisruptionBudget", "web", spec={"selector": {"matchLabels": {"app": "web"}}})
-
-    [note] = forecast([*TWO_ZONES, budget, member("web", 0, on="a")], drain=("a",)).notes
-
-    assert "default/web holds back 1 of the evictions" in note
-
-
 def test_a_lost_zone_still_counts_in_a_hard_spread_as_it_does_in_an_outage():
     rules = {"topologySpreadConstraints": [spread({"app": "web"}, ZONE)]}
 
-    answer = forecast([*TWO_ZONES, member("web", 0, on="a", **rules), member("web", 1, on="b", **rules)], lose=("a",))
+    answer = forecast(
+        [*TWO_ZONES, member("web", 0, on="a", **rules), member("web", 1, on="b", **rules)], lose=(f"{ZONE}=a",)
+    )
 
     assert places(answer.stranded) == {"web-0": "node(s) didn't match pod topology spread constraints"}
 
@@ -48,11 +42,10 @@ def test_a_pod_stays_with_its_volume():
     disk = storage.volume("v", zone="a", claim="c"), storage.claim("c", volume="v")
     database = member("db", 0, kind="StatefulSet", on="a", volumes=storage.mounts("c"))
 
-    answer = forecast([*TWO_ZONES, *disk, database], lose=(f"{ZONE}=a",))
+    answer = forecast([*TWO_ZONES, *disk, database], drain=("a",))
 
     [stranded] = answer.stranded
     assert "1 node(s) didn't match PersistentVolume's node affinity" in stranded.message
-    assert "deleted by force" in answer.notes[0]
 
 
 def test_victims_are_named_and_their_controllers_make_them_again():
@@ -119,13 +112,11 @@ def test_a_statefulsets_new_replica_gets_a_claim_of_its_own():
     assert places(answer.placed) == {"db-1": "b"}
 
 
-def test_a_manifest_of_a_running_workload_takes_the_place_of_its_pods():
-    answer = forecast(
-        [*TWO_ZONES, member("web", 0, "3", on="a")], apply=[deployment("web", 3, "4"), pod("p", requests={})]
-    )
+def test_a_manifest_rolls_a_workload_of_which_the_input_has_only_pods():
+    answer = forecast([*TWO_ZONES, member("web", 0, "3", on="a")], apply=[deployment("web", 1, "4")])
 
-    assert (len(answer.placed), len(answer.stranded)) == (3, 1)
-    assert answer.spread[0].after == {"a": 1, "b": 1}
+    assert (places(answer.placed), answer.pending) == ({"web-new-0": "b"}, [])
+    assert answer.spread[0].after == {"b": 1}
 
 
 @pytest.mark.parametrize(("running", "expected"), [(0, 1), (3, 3)])
@@ -142,17 +133,17 @@ def test_a_manifest_without_replicas_keeps_the_number_that_run(running, expected
 def test_how_many_more_fit_evicts_no_one(name):
     pods = member("web", 0, "1500m", on="a", priority=10), member("batch", 0, "2", on="b")
 
-    room = forecast([*TWO_ZONES, *pods], fit=name).room
+    fit = forecast([*TWO_ZONES, *pods], fit=name).room
 
-    assert (room.more, room.nodes, room.at_least, room.cause) == (2, 2, False, "Insufficient cpu")
+    assert (fit.more, fit.nodes, fit.at_least, fit.cause) == (2, 2, False, "Insufficient cpu")
 
 
 def test_a_count_that_stops_at_its_limit_says_so(monkeypatch):
-    monkeypatch.setattr(simulation, "MOST_COUNTED", 3)
+    monkeypatch.setattr(room, "MOST_COUNTED", 3)
 
-    room = forecast([*TWO_ZONES, member("web", 0, on="a")], fit="web").room
+    counted = forecast([*TWO_ZONES, member("web", 0, on="a")], fit="web").room
 
-    assert (room.more, room.at_least) == (3, True)
+    assert (counted.more, counted.at_least) == (3, True)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +164,7 @@ def test_a_question_that_cannot_be_answered_says_why(scenario, message):
         forecast([*TWO_ZONES, member("web", 0, on="a"), member("logs", 0, kind="DaemonSet", on="a")], **scenario)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(rehearsal, "MOST_OBJECTS"), (controllers, "MOST_NEW_PODS")])
+@pytest.mark.parametrize(("module", "limit"), [(simulation, "MOST_OBJECTS"), (tracking, "MOST_NEW_PODS")])
 def test_a_cluster_or_an_outage_past_the_limit_is_refused(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1)
 

@@ -163,7 +163,7 @@ def test_a_cluster_info_folder(tmp_path):
     (tmp_path / "._nodes.json").write_bytes(b"\0\5\x16\7")
     (tmp_path / "nodes.json").write_text(as_json(TYPED_LISTS[0]))
     (tmp_path / "default/events.json").write_text(as_json({"kind": "EventList", "items": [{"reason": "Pulled"}]}))
-    for kind in ("Pod", "Service"):
+    for kind in ("Namespace", "Pod", "Service"):
         (tmp_path / f"default/{kind.lower()}s.json").write_text(as_json(typed_list(kind)))
     assert by_key(read_dump([tmp_path]).objects) == EXPECTED
 

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler_core.advice.pace import unhurried
+from scheduler_core.simulation.pace import unhurried
 from scheduler_core.worker.questions import cpu_throttle
 
 

@@ -2,13 +2,11 @@
 
 import time
 from importlib.resources import files
-from random import Random
 from typing import Any
 
 from scheduler_core.engine.ports import Clock
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.policy.loading import read_policy
-from scheduler_core.sources.sandbox.demo.controllers import DemoControllers
 from scheduler_core.sources.sandbox.demo.fleet import Fleet
 from scheduler_core.sources.sandbox.demo.story import Story
 from scheduler_core.sources.sandbox.source import SandboxSource
@@ -23,9 +21,11 @@ _MANIFESTS = ("platform.yaml", "running.yaml", "stuck.yaml")
 
 def demo_source(clock: Clock = time.time) -> SandboxSource:
     dump = parse_dump((files(__name__).joinpath(name).read_bytes(), name) for name in _MANIFESTS)
-    source = SandboxSource(dump.objects, clock)
-    random = Random(0)
-    Story(source.world, Fleet(source.world, random), DemoControllers(source.world, dump.templates, random)).begin()
+    source = SandboxSource((), clock)
+    fleet = Fleet(source.kubernetes.server)
+    for obj in dump.objects:
+        source.kubernetes.server.create(obj)
+    Story(source.kubernetes, fleet).begin()
     return source
 
 

@@ -1,21 +1,19 @@
 """The demo's nodes, and the ways in which they fail."""
 
-from random import Random
 from typing import NamedTuple
-from uuid import uuid4
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.base import Condition, Labels, Meta
 from scheduler_core.objects.node import HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList
-from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint
-from scheduler_core.sources.sandbox.world import World
+from scheduler_core.objects.taints import UNREACHABLE, Taint
+from scheduler_core.simulation.api_server import ApiServer
+from scheduler_core.simulation.controllers.nodes import cordoned
 
 GPU = "nvidia.com/gpu"
 POOL = "pool"
 _REGION = "eu-west-1"
-_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes leaves out vowels, so that no suffix spells a word.
 
 
 class Pool(NamedTuple):
@@ -37,29 +35,23 @@ POOLS = {
 }
 
 
-def suffix(random: Random) -> str:
-    return "".join(random.choices(_LETTERS, k=5))
-
-
 class Fleet:
-    def __init__(self, world: World, random: Random) -> None:
-        self._world, self._random = world, random
+    def __init__(self, server: ApiServer) -> None:
+        self._server, self._world = server, server.world
         for name, pool in POOLS.items():
             for index in range(pool.size):
                 self.report_ready(self.join(name, _REGION + "abc"[index % 3]))
-        cordoned = self.in_pool("general")[-1]
-        world.put(replace(cordoned, spec=NodeSpec(unschedulable=True, taints=(CORDON,))))
+        self._world.put(cordoned(self.in_pool("general")[-1]))
 
     def in_pool(self, pool: str) -> list[Node]:
         return [node for node in self._world.all(Node) if node.labels[POOL] == pool and not node.spec.unschedulable]
 
     def join(self, pool: str, zone: str) -> Node:
         """A new node, whose kubelet has not reported yet."""
-        name = f"{pool}-{zone[-2:]}-{suffix(self._random)}"
+        name = self._server.generate_name(f"{pool}-{zone[-2:]}", Node)
         labels = {HOSTNAME: name, REGION: _REGION, ZONE: zone, POOL: pool, "kubernetes.io/arch": "amd64"}
-        meta = Meta(name=name, uid=str(uuid4()), labels=labels | POOLS[pool].labels, creation_timestamp=self._world.now)
-        self._world.put(node := Node(metadata=meta, spec=NodeSpec(taints=POOLS[pool].taints)))
-        return node
+        meta = Meta(name=name, labels=labels | POOLS[pool].labels)
+        return self._server.create(Node(metadata=meta, spec=NodeSpec(taints=POOLS[pool].taints)))
 
     def report_ready(self, node: Node) -> None:
         self._report(node, "True", "KubeletReady", "kubelet is posting ready status")

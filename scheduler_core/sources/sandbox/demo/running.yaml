@@ -64,6 +64,7 @@ kind: Job
 metadata: {namespace: shop, name: thumbnails}
 spec:
   parallelism: 24
+  backoffLimit: 2000000000 # Its pods on spot nodes are lost again and again.
   template:
     metadata: {labels: {app: thumbnails}}
     spec:
@@ -133,6 +134,7 @@ kind: Job
 metadata: {namespace: data, name: reindex}
 spec:
   parallelism: 4
+  backoffLimit: 2000000000 # One of its pods is preempted every minute.
   template:
     metadata: {labels: {app: reindex}}
     spec:

@@ -1,31 +1,33 @@
-"""What the API server fills into a pod's spec by itself, as far as it bears on scheduling."""
+"""What the API server fills into a pod's spec without consulting any other object."""
+
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.affinity import Affinity, PodAffinity, PodAffinityTerm
 from scheduler_core.objects.base import Labels
 from scheduler_core.objects.pod_parts import Container, PodSpec
-from scheduler_core.objects.quantity import CPU, MEMORY, ResourceList
+from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.requests import total_requests
 from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.taints import NOT_READY, UNREACHABLE, Toleration
 
 
-def with_requests_and_ports(spec: PodSpec, default_requests: ResourceList) -> PodSpec:
+def with_containers(spec: PodSpec, change: Callable[[Container], Container]) -> PodSpec:
+    containers, init_containers = (tuple(map(change, each)) for each in (spec.containers, spec.init_containers))
+    return replace(spec, containers=containers, init_containers=init_containers)
+
+
+def with_requests_and_ports(spec: PodSpec) -> PodSpec:
     """Limits stand in for missing requests, and on the host's network every port is a host port."""
 
     def complete(container: Container) -> Container:
         given, ports = container.resources, container.ports
         if spec.host_network:
             ports = tuple(replace(port, host_port=port.host_port or port.container_port) for port in ports)
-        requests = default_requests | given.limits | given.requests
-        return replace(container, ports=ports, resources=replace(given, requests=requests))
+        return replace(container, ports=ports, resources=replace(given, requests=given.limits | given.requests))
 
-    spec = replace(
-        spec,
-        containers=tuple(map(complete, spec.containers)),
-        init_containers=tuple(map(complete, spec.init_containers)),
-    )
+    spec = with_containers(spec, complete)
     if spec.resources and spec.resources.limits:
         # The containers' own total comes before the pod's limit.
         total = total_requests(replace(spec, resources=None, overhead={}), None, {})

@@ -2,13 +2,12 @@ import json
 
 import pytest
 
-from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import parse_dump
-from scheduler_core.files.rollout import applied
-from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
+from scheduler_core.objects.storage import PersistentVolumeClaim
 from scheduler_core.objects.taints import CORDON, NOT_READY
 from scheduler_core.objects.workloads import WorkloadRef, workload_of
+from scheduler_core.simulation.manifests import Manifests
 from tests.builders import manifest, node, owned_by, pod
 
 WEB = {"app": "web"}
@@ -20,23 +19,30 @@ def workload(kind, *, status=None, pod_spec=None, **spec):
 
 
 def read(*manifests):
-    return parse_dump([(json.dumps(manifests).encode(), "in.json")])
+    dump = parse_dump([(json.dumps(manifests).encode(), "in.json")])
+    return Manifests(dump.objects, dump.kinds, 0)
+
+
+def sampled(*given):
+    manifests = read(*given)
+    [template] = manifests.without_pods
+    return manifests.sample(template).pod, manifests
 
 
 @pytest.mark.parametrize(
     ("kind", "name"), [("Deployment", "web"), ("StatefulSet", "web-0"), ("DaemonSet", "web"), ("Job", "web")]
 )
 def test_a_template_gives_a_pod_that_knows_its_workload(kind, name):
-    [template] = read(workload(kind)).templates
-    [sample] = template.sample().pods
+    sample, _ = sampled(workload(kind))
     assert (sample.key, sample.requests["cpu"]) == (f"default/{name}", 100)
-    assert workload_of(sample) == template.ref == WorkloadRef(kind, "default", "web")
+    assert workload_of(sample) == WorkloadRef(kind, "default", "web")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
 def test_the_controller_comes_along_for_default_spreading(kind):
-    [sample], [controller] = read(workload(kind)).templates[0].sample()
-    assert (type(controller).__name__, controller.name) == (sample.controller.kind, sample.controller.name)
+    sample, manifests = sampled(workload(kind))
+    owner = sample.controller
+    [controller] = [obj for obj in manifests.objects() if (type(obj).__name__, obj.name) == (owner.kind, owner.name)]
     assert compile_selector(controller.spec.selector).matches(sample.labels)
 
 
@@ -60,21 +66,22 @@ def test_the_controller_comes_along_for_default_spreading(kind):
     ],
 )
 def test_only_a_workload_without_pods_is_judged_by_its_template(kind, others, judged):
-    assert bool(read(workload(kind), *others).templates) == judged
+    assert bool(read(workload(kind), *others).without_pods) == judged
 
 
 def test_a_finished_job_and_a_cron_job_between_runs_want_no_pod():
     cron = {"kind": "CronJob", "metadata": {"name": "c"}, "spec": {"jobTemplate": workload("Job")}}
     done = workload("Job", status={"conditions": [{"type": "Complete", "status": "True"}]})
-    assert [template.kind for template in read(cron, done).templates] == ["CronJob"]
-    assert not read(cron | {"metadata": {"name": "c", "uid": "1"}}).templates
+    assert [type(template).__name__ for template in read(cron, done).without_pods] == ["CronJob"]
+    assert not read(cron | {"metadata": {"name": "c", "uid": "1"}}).without_pods
 
 
 def test_each_stateful_replica_gets_its_claim_unless_it_exists():
     stateful = workload("StatefulSet", ordinals={"start": 1}, volumeClaimTemplates=[{"metadata": {"name": "data"}}])
-    made = read(stateful, manifest("PersistentVolumeClaim", "data-web-1")).templates[0].replicas(2)
-    assert [use.name for replica in made.pods for use in replica.claims] == ["data-web-1", "data-web-2"]
-    assert [obj.name for obj in made.needs] == ["web", "data-web-2"]
+    for existing in ([], [manifest("PersistentVolumeClaim", "data-web-1", meta={"uid": "old"})]):
+        sample, manifests = sampled(stateful, *existing)
+        [claim] = [obj for obj in manifests.objects() if type(obj) is PersistentVolumeClaim]
+        assert ([use.key for use in sample.claims], claim.uid == "old") == ([claim.key], bool(existing))
 
 
 def test_a_daemon_set_runs_on_each_node_that_it_selects_and_tolerates():
@@ -85,19 +92,7 @@ def test_a_daemon_set_runs_on_each_node_that_it_selects_and_tolerates():
         node("tainted", linux, taints=[{"key": NOT_READY.key, "effect": "NoSchedule"}]),
         node("windows"),
     ]
-    objects = applied(read(workload("DaemonSet", pod_spec={"nodeSelector": linux}), *nodes))
-    terms = [obj.spec.affinity.node_affinity.required.node_selector_terms for obj in objects if type(obj) is Pod]
+    sample, manifests = sampled(workload("DaemonSet", pod_spec={"nodeSelector": linux}), *nodes)
+    daemons = manifests.daemons(sample, [one["metadata"]["name"] for one in nodes])
+    terms = [daemon.spec.affinity.node_affinity.required.node_selector_terms for daemon in daemons]
     assert [str(term.match_fields[0]) for [term] in terms] == ["metadata.name=plain", "metadata.name=cordoned"]
-
-
-@pytest.mark.parametrize(
-    ("given", "count"),
-    [(workload("Deployment", replicas=3), 3), (workload("Job", parallelism=5, completions=2), 2)],
-)
-def test_applying_makes_every_replica(given, count):
-    assert len({obj.uid for obj in applied(read(given)) if type(obj) is Pod}) == count
-
-
-def test_too_many_replicas_are_refused():
-    with pytest.raises(BadInput, match="limit of 150,000 replicas"):
-        applied(read(workload("Deployment", replicas=2_000_000_000)))

@@ -6,23 +6,21 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from scheduler_core.engine.ports import Done, Event, Reply, Result, StatusUpdate, VolumeChoice, Wanted, always
-from scheduler_core.objects.base import Condition
-from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.pod_parts import PodStatus
-from scheduler_core.sources.sandbox import kubelet, volumes
-from scheduler_core.sources.sandbox.world import World
+from scheduler_core.objects.storage import ClaimReference
+from scheduler_core.simulation.api_server import PREEMPTED, ApiServer
 
 KEPT_EVENTS = 1000
 MOST_OPEN_BINDS = 256
-_PREEMPTED = "PreemptionByScheduler"
 
 
-class SandboxApi:
-    def __init__(self, world: World) -> None:
+class SchedulerApi:
+    def __init__(self, server: ApiServer) -> None:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
-        self._world = world
+        self.on_preempted: Callable[[Pod, Pod], None] = lambda victim, preemptor: None
+        self._server, self._world = server, server.world
         self._open_binds = 0
+        self._static_victims: set[str] = set()
 
     @property
     def can_bind(self) -> bool:
@@ -37,9 +35,10 @@ class SandboxApi:
             current = self._world.current(pod)
             if not (current and current.pending):
                 return Reply(Result.OBSOLETE)
-            status = self._with(current, Condition(type="PodScheduled", status="True"), nominated_node_name="")
-            kubelet.put_status(self._world, current.placed_on(node), status)
-            kubelet.start(self._world, current)
+            status = self._server.with_condition(
+                replace(current.status, nominated_node_name=""), "PodScheduled", "True"
+            )
+            self._world.put(replace(current, spec=replace(current.spec, node_name=node), status=status))
             return Reply(Result.DONE)
 
         self._open_binds += 1
@@ -50,9 +49,9 @@ class SandboxApi:
             current = self._world.current(pod)
             if not (current and current.pending and wanted()):
                 return Reply(Result.OBSOLETE)
-            condition = Condition(type="PodScheduled", status="False", reason=update.reason, message=update.message)
-            status = self._with(current, condition, nominated_node_name=update.nominated_node)
-            kubelet.put_status(self._world, current, status)
+            status = replace(current.status, nominated_node_name=update.nominated_node)
+            status = self._server.with_condition(status, "PodScheduled", "False", update.reason, update.message)
+            self._world.put(replace(current, status=status))
             return Reply(Result.DONE)
 
         self._soon(write, done)
@@ -61,8 +60,13 @@ class SandboxApi:
         def write() -> Reply:
             if not ((current := self._world.current(victim)) and wanted()):
                 return Reply(Result.OBSOLETE)
-            status = self._with(current, Condition(type="DisruptionTarget", status="True", reason=_PREEMPTED))
-            kubelet.stop(self._world, Pod(metadata=current.metadata, spec=current.spec, status=status))
+            if current.is_static:
+                # It keeps running when its mirror is deleted, so a real scheduler would preempt it for ever.
+                if current.key in self._static_victims:
+                    return Reply(Result.FAILED, "it is a static pod, which only its kubelet can stop")
+                self._static_victims.add(current.key)
+            self.on_preempted(current, preemptor)
+            self._server.delete(current, PREEMPTED)
             return Reply(Result.DONE)
 
         self._soon(write, done)
@@ -79,21 +83,20 @@ class SandboxApi:
     def emit(self, event: Event) -> None:
         self.events.append(event)
 
-    def _claim(self, choice: VolumeChoice, node_name: str) -> str:
-        world = self._world
-        claim, node = world.current(choice.claim), world.get(Node, node_name)
-        if not (claim and node):
-            return f"claim {choice.claim.key} or node {node_name} is gone"
+    def _claim(self, choice: VolumeChoice, node: str) -> str:
+        """Only marks the claim or the volume. The volume controller does the rest."""
+        if (claim := self._world.current(choice.claim)) is None:
+            return f"claim {choice.claim.key} is gone"
         if choice.volume is None:
-            volumes.provision(world, claim, node)
-        elif (volume := world.current(choice.volume)) and (not volume.spec.claim_ref or volume.is_promised_to(claim)):
-            volumes.bond(world, claim, volume)
-        else:
+            annotations = replace(claim.metadata.annotations, selected_node=node)
+            self._world.put(replace(claim, metadata=replace(claim.metadata, annotations=annotations)))
+            return ""
+        volume = self._world.current(choice.volume)
+        if volume is None or (volume.spec.claim_ref and not volume.is_promised_to(claim)):
             return f"volume {choice.volume.name} is gone or taken"
+        reference = ClaimReference(namespace=claim.namespace, name=claim.name, uid=claim.metadata.uid)
+        self._world.put(replace(volume, spec=replace(volume.spec, claim_ref=reference)))
         return ""
-
-    def _with(self, pod: Pod, condition: Condition, **fields: str) -> PodStatus:
-        return kubelet.with_condition(self._world, replace(pod.status, **fields), condition)
 
     def _soon(self, write: Callable[[], Reply], done: Done) -> None:
         self._world.later(0, lambda: done(write()))

@@ -11,17 +11,19 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.selectors import compile_selector
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.objects.taints import NOT_READY, Taint
-from tests.builders import GPU, decode, manifest, pod
+from scheduler_core.simulation.manifests import Manifests
+from tests.builders import GPU, manifest, pod
 
 GI = 1 << 30
 
 
-def read(*manifests, beside=()):
-    return parse_dump([(json.dumps(manifests).encode(), "in.json")], beside)
+def read(*manifests):
+    dump = parse_dump([(json.dumps(manifests).encode(), "in.json")])
+    return Manifests(dump.objects, dump.kinds, 0)
 
 
 def only(kind, *manifests):
-    [found] = [obj for obj in read(*manifests).objects if type(obj) is kind]
+    [found] = [obj for obj in read(*manifests).objects() if type(obj) is kind]
     return found
 
 
@@ -103,9 +105,9 @@ def test_another_pod_tells_what_a_missing_priority_class_is_worth():
         pod("old", priorityClassName="high", priority=5, meta={"uid": "1"}),
         pod("p", priorityClassName="high"),
     )
-    assert read(new).unknown == {("PriorityClass", "high")}
-    for dump in (read(new, running), read(new, beside=[decode(running)])):
-        assert ({found.priority for found in dump.pods}, dump.unknown) == ({5}, set())
+    assert read(new).unknown_classes == {("PriorityClass", "high")}
+    both = read(new, running)
+    assert ({found.priority for found in both.pods}, both.unknown_classes) == ({5}, set())
 
 
 def test_a_runtime_class_adds_its_overhead_selector_and_tolerations():
@@ -159,3 +161,66 @@ def test_an_ephemeral_volume_gets_its_claim():
     volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "fast"}}}}
     claim = only(PersistentVolumeClaim, pod("p", volumes=[volume]))
     assert (claim.key, claim.class_name, claim.controller.name) == ("default/p-scratch", "fast", "p")
+
+
+def refusal(*others, **spec):
+    manifests = read(*others, {"kind": "Job", "metadata": {"name": "j"}, "spec": {"template": pod("p", **spec)}})
+    return manifests.sample(manifests.without_pods[0]).refusal
+
+
+def limit_range(**limit):
+    return named("LimitRange", "rules", spec={"limits": [{"type": "Container"} | limit]})
+
+
+def quota(hard, **spec):
+    return named("ResourceQuota", "team", spec={"hard": hard, **spec})
+
+
+def sized(requests, limits):
+    return {"containers": [{"name": "main", "resources": {"requests": requests, "limits": limits}}]}
+
+
+RUNNING = pod("running", requests={"cpu": "2", GPU: 1}, on="a", meta={"uid": "1"})
+ONLY_HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}
+
+
+@pytest.mark.parametrize(
+    ("others", "spec", "words"),
+    [
+        (
+            [limit_range(min={"cpu": "1"})],
+            {},
+            "LimitRange rules: minimum cpu usage per Container is 1, but request is 100m",
+        ),
+        (
+            [limit_range(max={"cpu": "1"})],
+            sized({}, {"cpu": "2"}),
+            "maximum cpu usage per Container is 1, but limit is 2",
+        ),
+        ([limit_range(max={"cpu": "1"})], {}, ""),
+        ([limit_range(default={"cpu": "50m"})], {}, "requests 100m cpu, which is more than its limit of 50m"),
+        ([limit_range(type="Pod", max={"cpu": "1"})], {}, "per Pod is 1, but no limit is specified"),
+        ([limit_range(maxLimitRequestRatio={"cpu": "1.5"})], sized({"cpu": "1"}, {"cpu": "2"}), "provided ratio is 2"),
+        ([limit_range(maxLimitRequestRatio={"cpu": "2"})], sized({"cpu": "1"}, {"cpu": "2"}), ""),
+        ([quota({"cpu": "2"}), RUNNING], {}, "exceeded quota: team, requested: cpu=100m, used: cpu=2, limited: cpu=2"),
+        ([quota({"requests.cpu": "2100m"}), RUNNING], {}, ""),
+        ([quota({"pods": "1"}), RUNNING | {"status": {"phase": "Succeeded"}}], {}, ""),
+        ([quota({"count/pods": "1"}), RUNNING | {"status": {"phase": "Succeeded"}}], {}, "count/pods=1"),
+        ([quota({"pods": "5"}) | {"status": {"used": {"pods": "5"}}}], {}, "used: pods=5"),
+        ([quota({f"requests.{GPU}": "1"}), RUNNING], {"requests": {GPU: 1}}, f"requested: requests.{GPU}=1"),
+        ([quota({"limits.memory": "1Gi"})], {}, "must specify limits.memory for: main"),
+        ([quota({"pods": "0"}, scopes=["BestEffort"])], {}, ""),
+        ([quota({"pods": "0"}, scopes=["BestEffort"])], {"requests": {}}, "exceeded quota"),
+        ([quota({"pods": "0"}, scopeSelector=ONLY_HIGH), *CLASSES], {}, ""),
+        ([quota({"pods": "0"}, scopeSelector=ONLY_HIGH), *CLASSES], {"priorityClassName": "high"}, "exceeded quota"),
+        (CLASSES, {"priorityClassName": "hihg"}, "no PriorityClass with name hihg"),
+        ([], {"priorityClassName": "unlisted"}, ""),
+        ([named("RuntimeClass", "kata")], {"runtimeClassName": "gvisor"}, 'RuntimeClass "gvisor" not found'),
+        ([named("ServiceAccount", "default")], {"serviceAccountName": "ci"}, 'serviceaccount "ci" not found'),
+        ([], {"serviceAccountName": "unlisted"}, ""),
+    ],
+)
+def test_what_the_api_server_refuses(others, spec, words):
+    found = refusal(*others, **spec)
+    assert words in found
+    assert bool(found) == bool(words)

@@ -1,0 +1,100 @@
+"""Lets the cluster come to rest, makes the change, lets it come to rest again, and tells the difference."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from scheduler_core.advice.spread import spread_changes, spreads_of
+from scheduler_core.advice.what_if import problems
+from scheduler_core.advice.what_if.changes import Changes
+from scheduler_core.advice.what_if.digest import verdict
+from scheduler_core.advice.what_if.forecast import Forecast, Trouble
+from scheduler_core.advice.what_if.missing_kinds import missing_kinds
+from scheduler_core.advice.what_if.room import count_room
+from scheduler_core.advice.what_if.scenario import Scenario
+from scheduler_core.advice.what_if.tracking import PodTracker, TrackedPod
+from scheduler_core.advice.words import some
+from scheduler_core.files.dump import Dump
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef
+from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.pace import Pace, unhurried
+from scheduler_core.simulation.simulation import Simulation
+
+
+def simulate(
+    cluster: Dump, policy: Policy, scenario: Scenario, now: float, manifest: Dump | None = None, pace: Pace = unhurried
+) -> Forecast:
+    """Changes nothing in `cluster`."""
+    scenario.check(has_manifest=manifest is not None)
+    simulation = Simulation(cluster.objects, policy, now, pace, cluster.kinds)
+    waiting = [pod for pod in cluster.pods if pod.pending]
+    simulation.settle("Placing the pods that fit already")
+    placed_anyway = sum(bool(simulation.node_of(pod)) for pod in waiting)
+    spreads = spreads_of(simulation.cluster, pace)
+    not_created, stalled = problems.not_created(simulation), problems.stalled(simulation)
+    tracker, changes = PodTracker(simulation), Changes(simulation, cluster)
+    pending_before = Counter(map(_workload_or_pod, tracker.needing_nodes.values()))
+
+    changes.make(scenario, manifest)
+    simulation.settle("Placing pods")
+
+    nodes = [(tracked, simulation.node_of(tracked.pod)) for tracked in tracker.needing_nodes.values()]
+    unplaced = [tracked for tracked, node in nodes if not node]
+    reasons = simulation.why_pending(tracked.pod for tracked in unplaced)
+    forecast = Forecast(
+        placed=[tracked.outcome(node) for tracked, node in nodes if node],
+        pending=[tracked.outcome("", *why) for tracked, why in zip(unplaced, reasons, strict=True)],
+        lost=problems.lost(simulation, tracker),
+        preempted=tracker.preempted,
+        spread=spread_changes(spreads, spreads_of(simulation.cluster, pace)),
+        room=None,
+        notes=[*_notes(placed_anyway, changes, nodes), *changes.notes],
+        not_created=changes.refused
+        + problems.mark_existing(problems.not_created(simulation), not_created, changes.rolled),
+        stalled=problems.mark_existing(problems.stalled(simulation, changes.rolled), stalled, changes.rolled),
+        blocked=problems.blocked(simulation, changes, tracker),
+        skipped=changes.skipped,
+    )
+    counted: list[Pod] = []
+    if scenario.fit:  # Last, since it fills the cluster.
+        tracker.stop()
+        forecast.room, counted = count_room(simulation, scenario.fit, pace)
+    forecast.incomplete = missing_kinds(simulation, changes, tracker, counted)
+    forecast.adds = _troubles(forecast, more_pending=bool(Counter(map(_workload_or_pod, unplaced)) - pending_before))
+    forecast.verdict = verdict(forecast, asks_only_room=manifest is None and scenario == Scenario(fit=scenario.fit))
+    return forecast
+
+
+def _workload_or_pod(tracked: TrackedPod) -> WorkloadRef:
+    return tracked.workload or WorkloadRef.of(tracked.pod)
+
+
+def _troubles(forecast: Forecast, more_pending: bool) -> list[Trouble]:
+    """Those that the change adds. A rollout that swaps pending pods for as many others adds none of those."""
+    found = {
+        Trouble.BLOCKED: forecast.blocked,
+        Trouble.NOT_CREATED: not all(problem.existing for problem in forecast.not_created),
+        Trouble.STALLED: not all(problem.existing for problem in forecast.stalled),
+        Trouble.PENDING: more_pending,
+        Trouble.LOST: forecast.lost,
+        Trouble.PREEMPTED: forecast.preempted,
+        Trouble.SKIPPED: forecast.skipped,
+        Trouble.INCOMPLETE: forecast.incomplete,
+    }
+    return [trouble for trouble, present in found.items() if present]
+
+
+def _notes(placed_anyway: int, changes: Changes, nodes: list[tuple[TrackedPod, str]]) -> Iterator[str]:
+    if placed_anyway:
+        yield f"Of the pending pods, {placed_anyway:,} fit without the change, and were placed before it."
+    if (drain := changes.drain) is None:
+        return
+    held = {pod.uid for pod, _ in drain.blocked}
+    evicted = [pod for pod in drain.pods if pod.uid not in held and not pod.finished]
+    if with_data := [f"{pod.key} ({', '.join(pod.spec.empty_dirs)})" for pod in evicted if pod.spec.empty_dirs]:
+        yield f"The data in these emptyDir volumes is lost, so kubectl needs --delete-emptydir-data: {some(with_data)}."
+    if guarded := [f"{pod.key} ({guard})" for pod in evicted if (guard := pod.eviction_guard)]:
+        yield f"`kubectl drain` evicts these pods, but an autoscaler would leave their nodes alone: {some(guarded)}."
+    drained = {pod.spec.node_name for pod in drain.pods}
+    if back := [f"{one.pod.namespace}/{one.name} on {node}" for one, node in nodes if node in drained]:
+        yield f"These pods name a drained node or tolerate its cordon, and come back to it: {some(back)}."

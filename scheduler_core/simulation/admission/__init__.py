@@ -1,0 +1,1 @@
+"""What the API server fills into an object, and what makes it refuse one."""

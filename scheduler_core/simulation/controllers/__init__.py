@@ -1,0 +1,1 @@
+"""The controllers of kube-controller-manager, as far as they decide which pods exist."""

@@ -1,0 +1,137 @@
+"""Kubernetes and Berth's own engine together, in virtual time."""
+
+import dataclasses
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from math import inf
+from typing import NamedTuple
+
+from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.engine.queue.scheduling_queue import RETRY_REGARDLESS_SECONDS
+from scheduler_core.engine.scheduler import Scheduler
+from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.errors import BadInput
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.storage import PersistentVolumeClaim
+from scheduler_core.policy.policy import Policy, stock_profile
+from scheduler_core.simulation.kubelets import REJECTED
+from scheduler_core.simulation.kubernetes import Kubernetes
+from scheduler_core.simulation.pace import Pace, unhurried
+
+CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the answers in.
+MOST_OBJECTS = 250_000
+
+
+class WhyPending(NamedTuple):
+    cause: str
+    message: str
+
+
+def check_size(objects: Collection[Object]) -> None:
+    if len(objects) > MOST_OBJECTS:
+        raise BadInput(f"The cluster has {len(objects):,} objects, and the limit for a copy is {MOST_OBJECTS:,}.")
+
+
+def serving(policy: Policy, scheduler_names: Iterable[str]) -> Policy:
+    """The policy, with stock kube-scheduler standing in for each of these that is not its own."""
+    return dataclasses.replace(policy, profiles=dict.fromkeys(scheduler_names, stock_profile()) | policy.profiles)
+
+
+class Simulation(Kubernetes):
+    """Make changes with `apply`, `drain`, `controllers.scale`, `evictions.evict` or `world.put`, and then `settle`."""
+
+    def __init__(
+        self,
+        objects: Collection[Object],
+        policy: Policy,
+        now: float,
+        pace: Pace = unhurried,
+        listed: Collection[str] = (),
+        scheduler_only: bool = False,
+    ) -> None:
+        """Stock kube-scheduler places the pods of other schedulers.
+
+        With `scheduler_only`, no controller makes or replaces a pod, and only the policy's own profiles place any.
+        """
+        check_size(objects)
+        self.now, self._pace, self._stage, self._done = now, pace, "Copying the cluster", 0.0
+        super().__init__(objects, lambda: self.now, listed)
+        self._cycles, self._moved_at = 0, now
+        for kind in (Pod, Node, PersistentVolumeClaim):
+            self.world.watch(kind, self._note_change)
+        self.kubelets.catch_up()
+        self.scheduler = Scheduler(policy, self.scheduler_api, self.world.clock)
+        self.scheduler.keep_no_evidence()
+        self.cluster = self.scheduler.cluster
+        if not scheduler_only:
+            self._serve({pod.spec.scheduler_name for pod in self.world.all(Pod)})
+            self.world.watch(Pod, self._serve_new_pod)
+            self.start_controllers()
+        self.world.connect(self.scheduler, pace)
+        self.scheduler.lead()
+
+    def settle(self, stage: str = "Placing pods", until: float = inf) -> None:
+        """Runs until nothing can move any more, or until that virtual time."""
+        self._stage, self._done, self._moved_at = stage, 0.0, self.now
+        # A refused pod may be tried again this long after the change that woke it.
+        backoff = min(self.scheduler.policy.max_backoff, RETRY_REGARDLESS_SECONDS) + 1
+        self.world.advance()
+        first, expected = self._cycles, max(len(self.cluster.pending_pods()), 1)
+        while True:
+            while self.take_turn():
+                self._done = min((self._cycles - first) / expected, 1)
+            scheduler_due = self.now + 1 if self.now < self._moved_at + backoff else inf
+            if (due := min(scheduler_due, self.world.next_due)) == inf or self.now >= until:
+                return
+            self.now = min(due, until)
+
+    def take_turn(self) -> bool:
+        """Does a part of what is due at this instant, as the live loop does. Returns whether anything was."""
+        acted, first = self.world.advance(), self._cycles
+        while self._cycles - first < CYCLES_PER_TURN and self.scheduler.step():
+            self._cycles += 1
+            self._pace(self._stage, self._done)
+        return acted or self._cycles > first or self.world.next_due <= self.now
+
+    def node_of(self, pod: Pod) -> str:
+        """Where the pod is bound or reserved. A pod that its kubelet has rejected is nowhere."""
+        current = self.world.current(pod)
+        if current is None or current.status.reason == REJECTED:
+            return ""
+        return current.spec.node_name or self.cluster.reserved.get(pod.uid, "")
+
+    def why_pending(self, pods: Iterable[Pod]) -> Iterator[WhyPending]:
+        """Why each of these pods has no node now."""
+        known: dict[Hashable, WhyPending] = {}
+        for pod in (self.world.current(pod) or pod for pod in pods):
+            if pod.status.reason == REJECTED:
+                yield WhyPending("Rejected by its kubelet", pod.status.message)
+                continue
+            if (key := pod_signature(pod, self.cluster)) not in known:
+                self._pace("Explaining", 1)
+                known[key] = self._judge(pod)
+            yield known[key]
+
+    def _judge(self, pod: Pod) -> WhyPending:
+        if gates := pod.spec.scheduling_gates:
+            return WhyPending("Scheduling gates", f"Waiting for its gates: {', '.join(gate.name for gate in gates)}.")
+        if (profile := self.scheduler.policy.profiles.get(pod.spec.scheduler_name)) is None:
+            return WhyPending("No profile", f"The policy has no profile named {pod.spec.scheduler_name}.")
+        verdict = judge(pod, profile, self.cluster)
+        if verdict.fits:
+            return WhyPending("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")
+        return WhyPending(verdict.cause, verdict.message)
+
+    def _note_change(self, old: Object | None, new: Object | None) -> None:
+        self._pace(self._stage, self._done)
+        # The scheduler's message on a pod that still waits wakes nobody.
+        if not (isinstance(old, Pod) and isinstance(new, Pod) and old.pending and new.pending):
+            self._moved_at = self.now
+
+    def _serve_new_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.spec.scheduler_name not in self.scheduler.policy.profiles:
+            self._serve({new.spec.scheduler_name})
+
+    def _serve(self, scheduler_names: set[str]) -> None:
+        self.scheduler.set_policy(serving(self.scheduler.policy, sorted(scheduler_names)), None)

@@ -1,0 +1,167 @@
+"""The objects of a simulated cluster, their watchers, and timers."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from datetime import UTC, datetime
+from itertools import count
+from math import inf
+from typing import Any, Generic, TypeVar, cast
+
+from scheduler_core.engine.ports import Cache, Clock
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WORKLOAD_KINDS, Workload, WorkloadRef, controller_of
+from scheduler_core.simulation.pace import Pace, unhurried
+
+T = TypeVar("T", bound=Object)
+K = TypeVar("K", bound=Hashable)
+
+# Called with the object before and after a change. The first is None for a creation, and the second for a deletion.
+Watcher = Callable[[T | None, T | None], None]
+IndexKey = Callable[[Any], Hashable]
+
+
+def _namespace_of(obj: Object) -> str:
+    return obj.metadata.namespace
+
+
+def _node_of(pod: Pod) -> str:
+    return pod.spec.node_name
+
+
+class World:
+    """It checks nothing: `put` is a write to etcd. What should pass admission goes through `ApiServer`."""
+
+    def __init__(self, objects: Iterable[Object], clock: Clock) -> None:
+        self.clock = clock
+        self.on_timer_added: Callable[[], None] = lambda: None
+        self._objects: dict[type[Object], dict[str, Any]] = defaultdict(dict)
+        self._indexes: dict[type[Object], dict[IndexKey, dict[Hashable, dict[str, Any]]]] = defaultdict(dict)
+        self._watchers: dict[type[Object], list[Watcher[Any]]] = defaultdict(list)
+        self._cache: Cache | None = None
+        self._timers: list[tuple[float, int, Callable[[], object]]] = []
+        self._timer_numbers = count()
+        for obj in objects:
+            self._objects[type(obj)][obj.key] = obj
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.clock(), UTC)
+
+    def objects(self) -> list[Object]:
+        """Nodes come first and pods last, which is the order in which a scheduler's cache takes them best."""
+        kinds = sorted(self._objects, key=lambda kind: (kind is not Node, kind is Pod))
+        return [obj for kind in kinds for obj in self._objects[kind].values()]
+
+    def all(self, kind: type[T]) -> list[T]:
+        return list(self._objects[kind].values())
+
+    def get(self, kind: type[T], key: str) -> T | None:
+        return self._objects[kind].get(key)
+
+    def current(self, obj: T) -> T | None:
+        """The newest version of an object, unless it is gone or another has taken its name."""
+        found = self.get(type(obj), obj.key)
+        return found if found and found.uid == obj.uid else None
+
+    def workload(self, ref: WorkloadRef) -> Workload | None:
+        kind = WORKLOAD_KINDS.get(ref.kind)
+        return cast("Workload | None", self.get(kind, ref.key)) if kind else None
+
+    def owned_by(self, ref: WorkloadRef, kind: type[T]) -> list[T]:
+        return self.find(kind, controller_of, ref)
+
+    def in_namespace(self, namespace: str, kind: type[T]) -> list[T]:
+        return self.find(kind, _namespace_of, namespace)
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        return self.find(Pod, _node_of, node_name)
+
+    def find(self, kind: type[T], key_of: Callable[[T], Hashable], key: Hashable) -> list[T]:
+        """The objects for which `key_of` gives `key`. The first call builds an index, which is then kept current."""
+        if (index := self._indexes[kind].get(key_of)) is None:
+            index = self._indexes[kind][key_of] = defaultdict(dict)
+            for name, obj in self._objects[kind].items():
+                index[key_of(obj)][name] = obj
+        return list(index[key].values()) if key in index else []
+
+    def watch(self, kind: type[T], watcher: Watcher[T]) -> None:
+        """A watcher runs inside the write, so it only takes note, and leaves its own writes to `later`."""
+        self._watchers[kind].append(watcher)
+
+    def unwatch(self, kind: type[T], watcher: Watcher[T]) -> None:
+        self._watchers[kind].remove(watcher)
+
+    def connect(self, cache: Cache, pace: Pace = unhurried) -> None:
+        """Gives a scheduler every object, and from then on every change. Pods queue in order of arrival."""
+        objects = sorted(self.objects(), key=lambda obj: obj.created if type(obj) is Pod else -1)
+        for number, obj in enumerate(objects):
+            pace("Copying the cluster", number / len(objects))
+            cache.apply(obj)
+        self._cache = cache
+
+    def put(self, obj: Object) -> None:
+        stored, key = self._objects[type(obj)], obj.key
+        if (old := stored.get(key)) and old.uid != obj.uid:
+            self.delete(old)
+            old = None
+        stored[key] = obj
+        if self._cache is not None:
+            self._cache.apply(obj)
+        self._announce(type(obj), key, old, obj)
+
+    def delete(self, obj: Object) -> None:
+        if old := self.current(obj):
+            del self._objects[type(obj)][obj.key]
+            if self._cache is not None:
+                self._cache.remove(old)
+            self._announce(type(obj), obj.key, old, None)
+
+    def _announce(self, kind: type[Object], name: str, old: Object | None, new: Object | None) -> None:
+        for key_of, index in self._indexes[kind].items():
+            key = key_of(new) if new else None
+            if old and ((old_key := key_of(old)) != key or not new):
+                del index[old_key][name]
+                if not index[old_key]:
+                    del index[old_key]
+            if new:
+                index[key][name] = new
+        for watcher in self._watchers[kind]:
+            watcher(old, new)
+
+    def later(self, seconds: float, action: Callable[[], object]) -> None:
+        """Actions that are due at the same time run in the order in which they were added."""
+        heapq.heappush(self._timers, (self.clock() + seconds, next(self._timer_numbers), action))
+        self.on_timer_added()
+
+    @property
+    def next_due(self) -> float:
+        return self._timers[0][0] if self._timers else inf
+
+    def advance(self) -> bool:
+        """Does what is due, and says whether anything was."""
+        acted = False
+        while self.next_due <= self.clock():
+            heapq.heappop(self._timers)[2]()
+            acted = True
+        return acted
+
+
+class WorkQueue(Generic[K]):
+    """Keys that a controller must look at. A key that is added many times in one instant is looked at once."""
+
+    def __init__(self, world: World, sync: Callable[[K], object]) -> None:
+        self._world, self._sync = world, sync
+        self._keys: dict[K, None] = {}
+
+    def add(self, key: K) -> None:
+        if not self._keys:
+            self._world.later(0, self._run)
+        self._keys[key] = None
+
+    def _run(self) -> None:
+        keys, self._keys = self._keys, {}
+        for key in keys:
+            self._sync(key)
