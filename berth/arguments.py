@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -68,6 +69,12 @@ def port(text: str) -> int:
 def target_of(arguments: argparse.Namespace) -> Target | None:
     if arguments.context is not None and not arguments.kubeconfig:
         raise BadInput("--context needs --kubeconfig.")
+    if arguments.kubeconfig and not arguments.context and arguments.kubeconfig.is_file():  # A pipe reads only once.
+        from scheduler_core.sources.kube.kubeconfig import read_context
+
+        # Settled once, so that a later `kubectl config use-context` redirects neither Berth nor its fix commands.
+        with suppress(ValueError, OSError):  # Connecting reports what is wrong with the file.
+            arguments.context = read_context(arguments.kubeconfig, None).name
     if arguments.kubeconfig or arguments.in_cluster:
         return Target(arguments.kubeconfig, arguments.context, arguments.in_cluster)
     return None

@@ -8,7 +8,7 @@ from berth.arguments import Parser
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import Inquiry
 from berth.explain.output import tolerating_closed_pipe, write_json, write_lines
-from berth.explain.reading import add_input, live_events, policy_of, read_input
+from berth.explain.reading import add_input, kubectl_flags, live_events, policy_of, read_input
 from berth.explain.text import explain_in_text
 from berth.terminal import printable
 from scheduler_core.policy.loading import PRESETS
@@ -19,7 +19,9 @@ def main(argv: list[str]) -> int:
     policy = policy_of(options)
     gc.disable()  # Reading makes many objects and little garbage, so collections would only waste time.
     try:
-        inquiry = Inquiry(read_input(options), policy, options.pod, partial(live_events, options))
+        inquiry = Inquiry(
+            read_input(options), policy, options.pod, partial(live_events, options), kubectl_flags(options)
+        )
     finally:
         gc.freeze()
         gc.enable()

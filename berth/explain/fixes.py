@@ -14,7 +14,21 @@ def fixes_in_text(inquiry: Inquiry, subject: Subject) -> Iterator[str]:
     yield from advice.notes
     if advice.fixes:
         yield "Fixes, each tested on a copy, the least disruptive first"
+    # Five scripts would bury the answer, so only the first is shown unless the pod was asked for by name.
+    scripts = [fix for fix in advice.fixes if "\n" in fix.command]
+    withheld = [] if inquiry.wanted else scripts[1:]
     for number, fix in enumerate(advice.fixes, 1):
         yield f"  {number}. {fix.summary}. It then fits on {some(fix.nodes)}."
         yield f"     {fix.gives_up}"
-        yield f"     $ {fix.command}"
+        if fix in withheld:
+            yield f"     Add --pod {subject.pod.key} to see its command."
+        else:
+            yield from command_lines(fix.command, indent="     ")
+
+
+def command_lines(command: str, indent: str) -> Iterator[str]:
+    """A script of several lines gets no prompt sign, so that it can be copied whole."""
+    if "\n" in command:
+        yield from (indent + line for line in command.split("\n"))
+    elif command:
+        yield f"{indent}$ {command}"

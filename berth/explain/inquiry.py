@@ -45,6 +45,7 @@ class Inquiry:
         policy: Policy,
         wanted: str | None = None,
         live_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: [],
+        cluster_flags: tuple[str, ...] = (),
     ) -> None:
         self._live_events = live_events
         self.dump, self.policy, self.wanted = dump, policy, wanted
@@ -62,7 +63,7 @@ class Inquiry:
                 self.cluster.remove(subject.pod)
         subjects = [each for subject in subjects for each in self._for_each_node(subject)]
         self.subjects = sorted(subjects, key=lambda subject: subject.pod.key)
-        self._adviser = Adviser(self.cluster, policy)
+        self._adviser = Adviser(self.cluster, policy, cluster_flags=cluster_flags)
 
     def advise(self, subject: Subject) -> Advice:
         if subject.refusal:

@@ -59,6 +59,11 @@ def _read_cluster(target: Target, files: list[str]) -> Dump:
     return dump
 
 
+def kubectl_flags(options: argparse.Namespace) -> tuple[str, ...]:
+    target = target_of(options)
+    return target.kubectl_flags if target else ()
+
+
 def live_events(options: argparse.Namespace, pod: Pod) -> list[AutoscalerEvent]:
     if pod.metadata.uid and (target := target_of(options)):
         from scheduler_core.sources.kube.pod_events import read_autoscaler_events

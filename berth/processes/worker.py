@@ -40,7 +40,9 @@ def cluster_runtime(target: Target, given_policy: str | None, options: Options) 
 
     revision, file = settle_policy(given_policy, options)
     policy = checked_policy(revision, options)
-    options = replace(options, autoscaler_events=partial(read_autoscaler_events, target))
+    options = replace(
+        options, autoscaler_events=partial(read_autoscaler_events, target), kubectl_flags=target.kubectl_flags
+    )
     source = KubeSource(target, policy.client, policy.election, options.observe)
     return Runtime(source.identity, source, policy, revision.pk, options, file)
 

@@ -8,7 +8,7 @@ import time
 
 from berth.arguments import Parser
 from berth.explain.output import encode_for_terminal, tolerating_closed_pipe, write_lines
-from berth.explain.reading import add_input, policy_of, read_files, read_input
+from berth.explain.reading import add_input, kubectl_flags, policy_of, read_files, read_input
 from berth.simulate.text import backlog_in_text, forecast_in_text
 from scheduler_core.advice.backlog import Backlog, rank_changes
 from scheduler_core.advice.replica import Replica
@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
     answer: object
     failing: list[Trouble] = []
     if options.backlog:
-        lines = backlog_in_text(answer := _backlog(dump, policy))
+        lines = backlog_in_text(answer := _backlog(dump, policy, kubectl_flags(options)))
     else:
         manifest = read_files(options.apply, dump.objects, options.namespace) if options.apply else None
         answer = forecast = simulate(dump, policy, scenario, time.time(), manifest)
@@ -68,14 +68,14 @@ def main(argv: list[str]) -> int:
     return FAILED_GATE if failing else 0
 
 
-def _backlog(dump: Dump, policy: Policy) -> Backlog:
+def _backlog(dump: Dump, policy: Policy, cluster_flags: tuple[str, ...]) -> Backlog:
     now = time.time()
     kubernetes = Kubernetes(dump.objects, lambda: now, dump.kinds)
     kubernetes.start_controllers()
     kubernetes.world.advance()  # Workloads that have no pods yet make them.
     replica = Replica(policy)
     replica.follow(kubernetes.world.objects(), now, unhurried)
-    return rank_changes(replica.cluster, policy)
+    return rank_changes(replica.cluster, policy, cluster_flags=cluster_flags)
 
 
 def _parser() -> Parser:

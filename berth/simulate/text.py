@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from berth.explain.fixes import command_lines
 from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.what_if.digest import by_zone, grouped, headline, problem_lists
 from scheduler_core.advice.what_if.forecast import Forecast, PodOutcome
@@ -40,7 +41,8 @@ def backlog_in_text(backlog: Backlog) -> Iterator[str]:
         yield f"No change to the cluster that Berth may advise places any of {counted(backlog.refused, 'refused pod')}."
     for relief in backlog.changes:
         yield f"{relief.fix.summary}: places {relief.places:,} of {backlog.refused:,}"
-        yield from (f"  {relief.fix.gives_up}", f"  $ {relief.fix.command}")
+        yield f"  {relief.fix.gives_up}"
+        yield from command_lines(relief.fix.command, indent="  ")
 
 
 def _pending(title: str, pods: list[PodOutcome]) -> Iterator[str]:

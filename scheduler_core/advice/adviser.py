@@ -5,8 +5,9 @@ from collections.abc import Hashable
 import msgspec
 
 from scheduler_core.advice.fixes.edits import Edits
-from scheduler_core.advice.fixes.fix import Fix, describe
+from scheduler_core.advice.fixes.fix import Fix, FixWriter
 from scheduler_core.advice.fixes.notes import NO_FIX, NOT_EVALUATED, notes_on
+from scheduler_core.advice.fixes.owners import Owners
 from scheduler_core.advice.fixes.search import FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import take_away
@@ -31,30 +32,34 @@ class Advice(msgspec.Struct):
 
 
 class Adviser:
-    """It changes the cluster for its trials and changes it back, so the cluster must be the caller's own.
+    """Tries edits on the cluster and undoes them, so no other thread may use that cluster.
 
-    Make it before any verdict on that cluster, and make another once the cluster has changed.
+    Create the adviser before judging any pod there, and create another once the cluster has changed. `cluster_flags`
+    are the kubectl flags that name the cluster in commands.
     """
 
-    def __init__(self, cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> None:
+    def __init__(
+        self, cluster: Cluster, policy: Policy, pace: Pace = unhurried, cluster_flags: tuple[str, ...] = ()
+    ) -> None:
         self._cluster, self._policy, self._pace = cluster, policy, pace
         self._new_name = next(unused_names("new-node", cluster.nodes.row_of))
         # This leaves a spare row, so that no column grows under a verdict when a trial adds a node.
         cluster.apply(spare := Node(metadata=Meta(name=self._new_name)))
         take_away(cluster, spare)
-        self._targets = Targets(cluster)
+        self._targets, self._owners = Targets(cluster), Owners(cluster)
+        self.writer = FixWriter(cluster, self._owners, cluster_flags)
         self._known: dict[Hashable, tuple[list[Found], list[str]]] = {}
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
-        """Nothing for a pod that fits. With `template`, patches name the workload that the pod stands for."""
+        """A pod that fits gets no advice. With `template`, patches name the workload that the pod stands for."""
         key = pod_signature(pod, self._cluster)
         if key not in self._known:
             self._known[key] = self._work_out(pod)
         found, notes = self._known[key]
-        return Advice([describe(plan, nodes, self._cluster, pod, template) for plan, nodes in found], notes)
+        return Advice([self.writer.describe(plan, nodes, pod, template) for plan, nodes in found], notes)
 
     def cluster_changes(self, pod: Pod) -> list[Edits]:
-        """Those that would let the pod fit as it is."""
+        """Plans that change only nodes, and let the pod fit as it is."""
         failed = self._failures(pod)
         return self._search(pod).cluster_changes(failed, MOST_FIXES) if failed and _can_be_fixed(failed) else []
 
@@ -74,9 +79,10 @@ class Adviser:
         return None if feasible.any() else failed
 
     def _search(self, pod: Pod) -> FixSearch:
-        return FixSearch(pod, self._policy.profile_for(pod), self._cluster, self._targets, self._new_name, self._pace)
+        profile = self._policy.profile_for(pod)
+        return FixSearch(pod, profile, self._cluster, self._owners, self._targets, self._new_name, self._pace)
 
 
 def _can_be_fixed(failed: list[FailedFilter]) -> bool:
-    """Of the faults that rule out every node, only terms that contradict each other are the pod's to change."""
+    """Some rejections hold for any node. Of those, an edit can remove only node affinity terms that conflict."""
     return all(isinstance(failure.plugin, NodeAffinity) for failure in failed if failure.rejection.whole_pod)

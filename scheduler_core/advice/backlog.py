@@ -8,7 +8,7 @@ import msgspec
 
 from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.fixes.edits import Cost, Edits, cost_of, idea_of
-from scheduler_core.advice.fixes.fix import Fix, describe
+from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.fixes.trial import cluster_changed
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.pod_counts import Placement
@@ -34,9 +34,11 @@ class Backlog(msgspec.Struct):
     changes: list[RankedFix]
 
 
-def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Backlog:
+def rank_changes(
+    cluster: Cluster, policy: Policy, pace: Pace = unhurried, cluster_flags: tuple[str, ...] = ()
+) -> Backlog:
     """The cluster must be the caller's own. It is left as it was."""
-    adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0))
+    adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0), cluster_flags)
     kinds = _refused(cluster, policy, pace)
     votes: Counter[Edits] = Counter()
     for pods in sorted(kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
@@ -54,7 +56,7 @@ def rank_changes(cluster: Cluster, policy: Policy, pace: Pace = unhurried) -> Ba
         variations = served[plan if cost_of(plan) == Cost.UNCORDON else idea_of(plan)]
         if not variations.issuperset(nodes):
             variations.update(nodes)
-            reliefs.append(RankedFix(describe(plan, sorted(set(nodes.values())), cluster), len(nodes)))
+            reliefs.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
     return Backlog(len(queue), reliefs[:CHANGES_LISTED])
 
 

@@ -1,4 +1,4 @@
-"""What no fix may touch: marks that some controller owns, and that mean a node is broken, leaving or not yet up."""
+"""The taints and labels that no fix may touch, because a controller or the kubelet sets them."""
 
 import re
 
@@ -16,7 +16,7 @@ _LIFECYCLE = re.compile(
     r"|CriticalAddonsOnly|.*(not-?ready|uninitialized|startup).*",
     re.IGNORECASE,
 )
-# These report a fact about the machine, or its pool. Setting one by hand would only make it lie.
+# These labels report facts about the machine or its pool, which setting them by hand would not change.
 _REPORTED = re.compile(
     r"(?!node-role\.|node-restriction\.)(.*\.)?"
     r"(kubernetes\.io|k8s\.io|k8s\.aws|karpenter\.sh|amazonaws\.com|aws\.com|google\.com|gke\.io|azure\.com|nvidia\.com)/.*"
@@ -28,7 +28,7 @@ def is_managed_taint(taint: Taint) -> bool:
 
 
 def is_role_label(key: str) -> bool:
-    """Whether it would make a node a part of the control plane."""
+    """Whether the label marks a node as part of the control plane."""
     return bool(_CONTROL_PLANE.fullmatch(key))
 
 
@@ -41,7 +41,7 @@ def is_control_plane(node: Node) -> bool:
 
 
 def is_failing(node: Node) -> bool:
-    """Whether it is not ready, or is about to be taken away. No fix aims at such a node."""
+    """Whether the node is not ready, or is about to be removed. No fix aims at such a node."""
     return (
         readiness_taint(node) is not None
         or node.deleting

@@ -33,6 +33,7 @@ class Port(Model, gc=False):
     host_port: int = 0
     host_ip: str = msgspec.field(default="", name="hostIP")
     protocol: str = ""
+    name: str = ""
 
 
 class Container(Model, gc=False):

@@ -45,3 +45,7 @@ def snapshot() -> Snapshot:
 def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:
     """It may ask the API server, and raises BadInput if that fails."""
     return runtime.options.autoscaler_events(pod) if runtime else []
+
+
+def kubectl_flags() -> tuple[str, ...]:
+    return runtime.options.kubectl_flags if runtime else ()

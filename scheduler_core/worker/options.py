@@ -22,6 +22,7 @@ class Options:
     needs_election: bool = False  # It may have peers, of which only one may bind.
     pool: Labels = field(default_factory=lambda: settings.BERTH_NODE_POOL)  # Only nodes with these labels are used.
     autoscaler_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: []
+    kubectl_flags: tuple[str, ...] = ()  # They name the cluster in fix commands.
 
     def check(self, policy: Policy) -> None:
         """Refuses a valid policy that would set this worker against another scheduler."""

@@ -1,4 +1,4 @@
-"""The parts of which a fix is made."""
+"""Edits: the single changes to a pod or a node. A plan is a tuple of them, and becomes a fix once it works."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -16,7 +16,6 @@ class Cost(IntEnum):
     TYPO = 10
     UNCORDON = 20
     LOWER_REQUEST = 20  # Plus the percentage that is cut.
-    HOST_PORT = 35
     TOLERATE = 40
     RAISE_SKEW = 45
     ADD_LABEL = 50
@@ -26,11 +25,14 @@ class Cost(IntEnum):
     DROP_SELECTOR = 80
     UNTAINT = 85
     ADD_NODE = 105
+    # These can stop a workload from doing its job, so they rank after any sum of the others.
+    OTHER_ARCHITECTURE = 1000
+    HOST_PORT = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Edit:
-    slot: Hashable  # What it sets. A fix has at most one edit for each slot.
+    slot: Hashable  # Identifies the setting that it changes. A plan has at most one edit for each.
     cost: int
     summary: str
     gives_up: str = ""
@@ -43,7 +45,7 @@ class PodEdit(Edit):
 
 @dataclass(frozen=True, kw_only=True)
 class ReplicaEdit(Edit):
-    """The pod's own edit, as a rollout would bring it to a running replica whose old rule keeps the pod away."""
+    """An edit that a rollout must also bring to a running replica, whose anti-affinity keeps the pod away."""
 
     uid: str
     apply: Callable[[PodSpec], PodSpec] = field(compare=False)
@@ -53,7 +55,7 @@ class ReplicaEdit(Edit):
 class NodeEdit(Edit):
     node: str
     apply: Callable[[Node], Node] = field(compare=False)
-    kubectl: tuple[str, ...] = ()
+    kubectl: tuple[str, ...] = ()  # The verb and its operands.
     detail: str = ""  # How it reads on a node that is yet to be added: "with 8 cpu".
 
 
@@ -76,6 +78,6 @@ def extended(plan: Edits, more: Edits) -> Edits:
 
 
 def idea_of(plan: Edits) -> frozenset[Hashable]:
-    """What is the same in all variations of a plan, whichever node they change and however they tailor a new one."""
+    """The settings that a plan changes. Plans that differ only in the node, or in a new node's details, are equal."""
     details = (NodeEdit, ReplicaEdit) if any(isinstance(edit, NewNode) for edit in plan) else ReplicaEdit
     return frozenset(edit.slot for edit in plan if not isinstance(edit, details))

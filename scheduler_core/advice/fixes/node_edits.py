@@ -1,11 +1,10 @@
-"""What a fix may do to the cluster."""
+"""What a fix may do to nodes."""
 
 import math
 
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes.edits import Cost, NewNode, NodeEdit
-from scheduler_core.advice.fixes.kubectl import arguments
 from scheduler_core.objects.node import Node, NodeSpec
 from scheduler_core.objects.quantity import CPU, format_amount, is_bytes
 from scheduler_core.objects.taints import CORDON, Taint
@@ -23,7 +22,7 @@ def uncordon(name: str) -> NodeEdit:
         gives_up=f"Any pod may then land on {name}, so first find out why it was cordoned.",
         node=name,
         apply=apply,
-        kubectl=arguments("uncordon", name),
+        kubectl=("uncordon", name),
     )
 
 
@@ -38,7 +37,7 @@ def untaint(name: str, taint: Taint) -> NodeEdit:
         gives_up=f"{name} is no longer kept for pods that tolerate {taint.key}.",
         node=name,
         apply=apply,
-        kubectl=arguments("taint", "node", name, f"{taint.key}:{taint.effect}-"),
+        kubectl=("taint", "node", name, f"{taint.key}:{taint.effect}-"),
         detail=f"without the taint {taint}",
     )
 
@@ -62,7 +61,12 @@ def label(target: Node, key: str, value: str | None) -> NodeEdit:
         gives_up=gives_up,
         node=name,
         apply=apply,
-        kubectl=arguments("label", "node", name, f"{key}-" if value is None else f"{key}={value}", overwrite="true"),
+        kubectl=(
+            f"label{' --overwrite' if old is not None else ''}",
+            "node",
+            name,
+            f"{key}-" if value is None else f"{key}={value}",
+        ),
         detail=f"without the label {key}" if value is None else f"with {key}={value}",
     )
 
@@ -87,7 +91,7 @@ def add_node(name: str, model: str) -> NewNode:
         slot="add",
         cost=Cost.ADD_NODE,
         summary=f"add a node like {model}",
-        gives_up="It costs a machine, which your provider or autoscaler must add. The command shows the node to copy.",
+        gives_up="It costs a machine, which your provider or autoscaler must add.",
         node=name,
         model=model,
     )

@@ -1,4 +1,4 @@
-"""Advice in words, for what only waiting or a repair can mend."""
+"""Notes: advice in words, for causes that no edit removes, such as a missing claim or a node that is not ready."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,11 @@ MOST_NODES_NAMED = 3
 def notes_on(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> list[str]:
     if not cluster.nodes.count:
         return ["The cluster has no nodes. Wait for one to join."]
-    notes = [*_claims(pod, cluster, failed), *_unknown_to_nodes(pod, cluster, failed), *_unwell(pod, cluster, failed)]
+    notes = [
+        *_claims(pod, cluster, failed),
+        *_unknown_to_nodes(pod, cluster, failed),
+        *_recovering_nodes(pod, cluster, failed),
+    ]
     if node := cluster.nominated.get(pod.uid):
         notes.insert(0, f"Room is being made on {node}. Wait for the pods that were preempted there to end.")
     return list(dict.fromkeys(notes))
@@ -76,24 +80,24 @@ def _unknown_to_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) ->
                     )
 
 
-def _unwell(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
-    """Nodes that are ruled out only by a state that should pass."""
-    hopeful, short = cluster.nodes.present, cluster.nodes.at_rows(list(cluster.states.shortages))
+def _recovering_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
+    """Notes on nodes that refuse the pod only for a state that should pass by itself."""
+    otherwise_fit, short = cluster.nodes.present, cluster.nodes.at_rows(list(cluster.states.shortages))
     for plugin, _, nodes, _ in failed:
         if not isinstance(plugin, NodeHealth | TaintToleration | NodeUnschedulable):
-            hopeful = hopeful & ~(nodes & ~short if isinstance(plugin, NodeResourcesFit) else nodes)
-    hopeful = hopeful & ~cluster.nodes.taints.where(
+            otherwise_fit = otherwise_fit & ~(nodes & ~short if isinstance(plugin, NodeResourcesFit) else nodes)
+    otherwise_fit = otherwise_fit & ~cluster.nodes.taints.where(
         lambda taints: not all(map(is_managed_taint, untolerated(taints, pod.spec.tolerations, hard=True)))
     )
     named = 0
-    for row in np.flatnonzero(hopeful).tolist():
-        if note := _why_unwell(pod, cluster, row):
+    for row in np.flatnonzero(otherwise_fit).tolist():
+        if note := _what_it_waits_for(pod, cluster, row):
             yield note
             if (named := named + 1) == MOST_NODES_NAMED:
                 return
 
 
-def _why_unwell(pod: Pod, cluster: Cluster, row: int) -> str:
+def _what_it_waits_for(pod: Pod, cluster: Cluster, row: int) -> str:
     node, health = cluster.nodes[row], cluster.states.health[row]
     if is_control_plane(node):
         return ""

@@ -1,21 +1,44 @@
-"""A change as a patch: a JSON merge patch for programs, and a strategic one for kubectl."""
+"""The difference between two pod specs, as a patch."""
 
-from typing import Any
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.objects.affinity import PREFERRED, PodAffinity, PodAffinityTerm, SpreadConstraint
 from scheduler_core.objects.pod_parts import PodSpec
-from scheduler_core.objects.quantity import is_extended
-from scheduler_core.simulation.admission.defaults import with_default_tolerations
 
 Json = dict[str, Any]
+Rule = TypeVar("Rule", PodAffinityTerm, SpreadConstraint)
 
 _CONTAINER_LISTS = ("containers", "initContainers")
+# Kubernetes merges these lists by one field, though two items may share it, as 53/TCP and 53/UDP do.
+_MERGE_KEYS = {"ports": "containerPort", "topologySpreadConstraints": "topologyKey"}
+_REPLACE_THE_LIST = {"$patch": "replace"}
 
 
 def document(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def spec_path(kind: str) -> tuple[str, ...]:
+    """Where an object of this kind keeps its pod spec."""
+    if kind == "Pod":
+        return ("spec",)
+    return ("spec", "jobTemplate", "spec", "template", "spec") if kind == "CronJob" else ("spec", "template", "spec")
+
+
+def within(kind: str, spec_patch: Json) -> Json:
+    """A patch of a pod spec, as a patch of the object that holds the spec."""
+    for key in reversed(spec_path(kind)):
+        spec_patch = {key: spec_patch}
+    return spec_patch
+
+
+def as_jsonpath_prints(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def merge_patch(old: Json, new: Json) -> Json:
@@ -30,52 +53,114 @@ def merge_patch(old: Json, new: Json) -> Json:
     return patch
 
 
-def spec_patch(old: PodSpec, new: PodSpec) -> Json:
-    return merge_patch(_spec_document(old), _spec_document(new))
+def published_patch(old: PodSpec, new: PodSpec) -> Json:
+    """The `patch` of a fix's JSON: a strategic merge patch, which also works on a dump as a JSON merge patch.
 
-
-def strategic_patch(old: PodSpec, new: PodSpec, for_template: bool) -> Json:
-    """Names only what changes in a container, since Berth does not know the rest of it."""
-    if for_template:
-        injected = with_default_tolerations(())
-        old, new = (replace(s, tolerations=tuple(t for t in s.tolerations if t not in injected)) for s in (old, new))
-    before = _spec_document(old)
-    patch = merge_patch(before, _spec_document(new))
+    For that it lists every container. None has an image, so that the API server refuses the list as a JSON merge patch,
+    which would erase `env` and `command`.
+    """
+    before = document(old)
+    patch = merge_patch(before, document(new))
     for key in _CONTAINER_LISTS:
-        if key in patch:
-            patch[key] = [_container_patch(a, b) for a, b in zip(before[key], patch[key], strict=True) if a != b]
-    if rules := patch.get("topologySpreadConstraints"):
-        rules.append({"$patch": "replace"})  # Else they are merged by topologyKey, which two may share.
-    _unfold_label_keys(patch)
+        for container in patch.get(key, ()):
+            container.pop("image", None)
+            if _has_namesakes(container.get("ports", []), "containerPort"):
+                container["ports"].append(_REPLACE_THE_LIST)
+    key = "topologySpreadConstraints"
+    if patch.get(key) and _has_namesakes(before[key], "topologyKey"):
+        patch[key].append(_REPLACE_THE_LIST)
     return patch
 
 
-def _spec_document(spec: PodSpec) -> Json:
-    fields: Json = document(spec)
-    for container in (container for key in _CONTAINER_LISTS for container in fields.get(key, ())):
-        resources = container.get("resources", {})
-        # The API server insists that these have a limit equal to the request.
-        if limits := {k: v for k, v in resources.get("requests", {}).items() if is_extended(k) or "hugepages-" in k}:
-            resources["limits"] = limits
-    return fields
+class SpecPatch:
+    """A strategic merge patch that names only what changes, for a live spec that may differ from `old`.
+
+    It uses no list indexes, since admission shifts them. `expected` maps JSONPaths within the spec to what they must
+    print for the patch to be right. `live_items` is given the JSONPath of a list that only grows, and returns what
+    stands for the items that it has.
+    """
+
+    def __init__(self, old: PodSpec, new: PodSpec, live_items: Callable[[str], object]) -> None:
+        self._live_items = live_items
+        self.expected: dict[str, str] = {}
+        self.body = self._diff("", document(old), document(new))
+
+    def _diff(self, path: str, old: Json, new: Json) -> Json:
+        patch: Json = {}
+        for key in old | new:
+            before, after = old.get(key), new.get(key)
+            if before == after:
+                continue
+            at = path + "." + key.replace(".", "\\.")
+            if isinstance(before or after, dict):
+                # Field by field even where the map is emptied, since the live one may hold more.
+                patch[key] = self._diff(at, before or {}, after or {})
+                if after is None and key.startswith("required"):
+                    patch[key] = None  # A node selector with no terms is invalid.
+            elif isinstance(before or after, list):
+                patch[key] = self._diff_list(at, key, before or [], after or [])
+            else:
+                patch[key] = after
+                if path == ".nodeSelector" and before is not None:
+                    self.expected[at] = before
+        return patch
+
+    def _diff_list(self, path: str, key: str, old: list[Any], new: list[Any]) -> list[Any] | None:
+        if key in _CONTAINER_LISTS:
+            if len(old) > 1:  # One of them may be a sidecar that the template lacks.
+                names = (after["name"] for before, after in zip(old, new, strict=True) if before != after)
+                self.expected |= {f"{_item(path, 'name', name)}.name": name for name in names}
+            return self._diff_items(path, "name", old, new)
+        if merge_key := _MERGE_KEYS.get(key):
+            self.expected[f"{path}[*].{merge_key}"] = " ".join(str(item.get(merge_key)) for item in old)
+            if _has_namesakes(old, merge_key):
+                return [*new, _REPLACE_THE_LIST]
+            return self._diff_items(path, merge_key, old, new)
+        if key in ("tolerations", PREFERRED) and new[: len(old)] == old:
+            return [self._live_items(path), *new[len(old) :]]
+        self.expected[path] = as_jsonpath_prints(old) if old else ""
+        return new or None
+
+    def _diff_items(self, path: str, merge_key: str, old: list[Json], new: list[Json]) -> list[Json]:
+        return [
+            {merge_key: after.get(merge_key)} | self._diff(_item(path, merge_key, after.get(merge_key)), before, after)
+            for before, after in zip(old, new, strict=True)
+            if before != after
+        ]
 
 
-def _container_patch(old: Json, new: Json) -> Json:
-    patch = {"name": new.get("name", "")} | merge_patch(old, new)
-    if "ports" in patch:
-        patch["ports"] = [port for port in new["ports"] if port not in old["ports"]]
-    return patch
+def _item(path: str, field: str, value: object) -> str:
+    return f"{path}[?(@.{field}=={json.dumps(value)})]"
 
 
-def _unfold_label_keys(value: Any) -> None:
-    """The API server folded these into the pod's selectors. It will do so again, and refuses a key given twice."""
-    if isinstance(value, dict):
-        keys = [*value.get("matchLabelKeys", ()), *value.get("mismatchLabelKeys", ())] if "topologyKey" in value else []
-        if keys and (selector := value.get("labelSelector")):
-            selector["matchExpressions"] = [
-                one for one in selector.get("matchExpressions", ()) if one["key"] not in keys
-            ]
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            _unfold_label_keys(item)
+def _has_namesakes(items: list[Json], merge_key: str) -> bool:
+    return len({item.get(merge_key) for item in items}) < len(items)
+
+
+def as_submitted(rule: Rule) -> Rule:
+    """The rule without the requirements that the API server derives from its label keys when it creates a pod.
+
+    The server would derive them again, and it refuses a key that is given twice.
+    """
+    keys = rule.match_label_keys + (rule.mismatch_label_keys if isinstance(rule, PodAffinityTerm) else ())
+    if not (keys and (selector := rule.label_selector)):
+        return rule
+    own = tuple(each for each in selector.match_expressions if each.key not in keys)
+    return replace(rule, label_selector=replace(selector, match_expressions=own))
+
+
+def with_rules_as_submitted(spec: PodSpec) -> PodSpec:
+    def restored(rules: PodAffinity | None) -> PodAffinity | None:
+        return rules and PodAffinity(
+            required=tuple(map(as_submitted, rules.required)),
+            preferred=tuple(
+                replace(one, pod_affinity_term=as_submitted(one.pod_affinity_term)) for one in rules.preferred
+            ),
+        )
+
+    near, apart = restored(spec.affinity.pod_affinity), restored(spec.affinity.pod_anti_affinity)
+    return replace(
+        spec,
+        affinity=replace(spec.affinity, pod_affinity=near, pod_anti_affinity=apart),
+        topology_spread_constraints=tuple(map(as_submitted, spec.topology_spread_constraints)),
+    )

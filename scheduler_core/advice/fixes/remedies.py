@@ -1,4 +1,4 @@
-"""Guesses at what would reverse each rule that one node fails. A guess may do too much: the search trims it."""
+"""Proposes edits for each rule that one node fails. A proposal may do more than is needed, and the search trims it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ import numpy as np
 
 from scheduler_core.advice.fixes import node_edits, pod_edits
 from scheduler_core.advice.fixes.edits import Edit, Edits
+from scheduler_core.advice.fixes.owners import Owners
+from scheduler_core.advice.fixes.requests import lower_request
 from scheduler_core.advice.fixes.selectors import alternatives, labellings, selector_remedies
 from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
@@ -37,7 +39,7 @@ from scheduler_core.plugins.volume_topology import reachable_from
 Choice = list[Edits]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
 
 PORTS = range(1024, 1 << 16)
-MOST_REPLICAS = 5  # In one domain, where a rule that holds allows one.
+MOST_REPLICAS = 5  # Of one workload in one topology domain. Required anti-affinity normally leaves only one.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class RefusingNode:
 
     pod: Pod
     cluster: Cluster
+    owners: Owners
     row: int
     is_new: bool
 
@@ -74,7 +77,7 @@ class RefusingNode:
                 yield list(labellings(self.node, [present + absent], self.is_new))
             case NodeResourcesFit():
                 yield from self._resources(plugin)
-            case NodePorts():
+            case NodePorts() if not self.pod.spec.host_network:
                 yield [self._other_ports()]
             case PodTopologySpread():
                 rules = [rule for rule in self.pod.spec.topology_spread_constraints if rule.when_unsatisfiable == HARD]
@@ -105,19 +108,23 @@ class RefusingNode:
             if self.is_new:
                 needed = usage.requested(resource).item(self.row) + amount
                 yield [(node_edits.enlarge(self.node.name, resource, needed),)]
+            elif resource == PODS:
+                yield []
             else:
-                edit = None if resource == PODS else pod_edits.lower_request(self.pod, resource, free)
+                owner, limit_ranges = self.owners.of(self.pod), self.owners.limit_ranges(self.pod.namespace)
+                can_change = owner.has_container if owner else lambda name: True
+                edit = lower_request(self.pod, resource, free, limit_ranges, can_change)
                 yield [(edit,)] if edit else []
 
     def _other_ports(self) -> Edits:
         neighbours = self.cluster.placed.by_row[self.row].values()
         taken = {port.number for pod in (self.pod, *neighbours) for port in pod.shape.host_ports}
-        edits = []
-        for port in self.pod.shape.host_ports:
-            later = chain(range(port.number + 1, PORTS.stop), PORTS)
-            taken.add(number := next((number for number in later if number not in taken), port.number))
-            edits.append(pod_edits.move_port(port, number))
-        return tuple(edits)
+        moved: dict[int, int] = {}  # By number alone, so that 53/TCP and 53/UDP stay together.
+        for old in dict.fromkeys(port.number for port in self.pod.shape.host_ports):
+            later = chain(range(old + 1, PORTS.stop), PORTS)
+            moved[old] = next((number for number in later if number not in taken), old)
+            taken.add(moved[old])
+        return tuple(pod_edits.move_port(port, moved[port.number]) for port in self.pod.shape.host_ports)
 
     def _softer_affinity(self) -> Edits:
         affinity = self.pod.spec.affinity

@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from scheduler_core.advice.fixes import node_edits
 from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, cost_of, extended, idea_of
+from scheduler_core.advice.fixes.owners import Owners
+from scheduler_core.advice.fixes.platforms import on_other_systems, systems_of
 from scheduler_core.advice.fixes.remedies import Choice, RefusingNode
+from scheduler_core.advice.fixes.selectors import requirements_of
 from scheduler_core.advice.fixes.targets import Targets
 from scheduler_core.advice.fixes.trial import cluster_changed, edited_pod
 from scheduler_core.cluster.cluster import Cluster
@@ -31,19 +34,21 @@ class Found(NamedTuple):
 
 class FixSearch:
     def __init__(
-        self, pod: Pod, profile: Profile, cluster: Cluster, targets: Targets, new_name: str, pace: Pace
+        self, pod: Pod, profile: Profile, cluster: Cluster, owners: Owners, targets: Targets, new_name: str, pace: Pace
     ) -> None:
         self._pod, self._profile, self._cluster = pod, profile, cluster
         self._targets, self._new_name, self._pace = targets, new_name, pace
+        self._owners, self._systems = owners, systems_of(pod, requirements_of(pod), cluster.nodes)
         self._queue: list[tuple[int, int, str, Edits]] = []
         self._order = count()
         self._seen: set[tuple[str, Edits]] = set()
         self._outcomes: dict[Edits, list[str]] = {}
+        self._reach_other_systems: set[Edits] = set()
         self._trials = 0
         self._cluster_only = False
 
     def fixes(self, failed: list[FailedFilter], limit: int) -> list[Found]:
-        """No two are variations of one idea, such as to uncordon this node or that."""
+        """The cheapest plans. No two change the same settings, as uncordoning one node or another would."""
         found: dict[frozenset[Hashable], Found] = {}
 
         def is_fresh(plan: Edits) -> bool:
@@ -69,10 +74,12 @@ class FixSearch:
 
     def _candidates(self, failed: list[FailedFilter]) -> Iterator[tuple[str, Edits]]:
         pod, cluster = self._pod, self._cluster
-        for row in self._targets.to_repair(pod, failed, each=NODES_OF_A_KIND if self._cluster_only else 1):
-            self._expand(cluster.nodes.names[row], (), RefusingNode(pod, cluster, row, is_new=False).choices(failed))
+        unsuitable = on_other_systems(self._systems, cluster.nodes)
+        for row in self._targets.to_repair(pod, failed, NODES_OF_A_KIND if self._cluster_only else 1, unsuitable):
+            refusing = RefusingNode(pod, cluster, self._owners, row, is_new=False)
+            self._expand(cluster.nodes.names[row], (), refusing.choices(failed))
         if not is_daemon(pod):
-            for row in self._targets.to_copy(pod, failed, largest=self._cluster_only):
+            for row in self._targets.to_copy(pod, failed, self._cluster_only, unsuitable):
                 self._push(self._new_name, (node_edits.add_node(self._new_name, cluster.nodes.names[row]),))
         while self._queue and self._trials < MOST_TRIALS:
             yield heapq.heappop(self._queue)[2:]
@@ -92,16 +99,18 @@ class FixSearch:
             heapq.heappush(self._queue, (cost_of(plan), next(self._order), node, plan))
 
     def _try(self, node: str, plan: Edits) -> Found | None:
-        """If the node still refuses the pod, plans that go further are queued."""
+        """Returns the plan, trimmed, if it works. If the node still refuses the pod, queues plans with more edits."""
         cluster, pod = self._cluster, edited_pod(self._pod, plan)
         with cluster_changed(cluster, plan):
             failed = self._judge(pod, plan)
             if not self._helps(self._outcomes[plan]):
-                target = RefusingNode(pod, cluster, cluster.nodes.row_of[node], is_new=node == self._new_name)
+                target = RefusingNode(
+                    pod, cluster, self._owners, cluster.nodes.row_of[node], is_new=node == self._new_name
+                )
                 self._expand(node, plan, target.choices(failed))
                 return None
         fix = self._trimmed(plan)
-        return fix if self._helps(fix.nodes) else None
+        return fix if self._helps(fix.nodes) and fix.plan not in self._reach_other_systems else None
 
     def _trimmed(self, plan: Edits) -> Found:
         """Drops parts, the costliest first, until the pod needs every one that is left."""
@@ -125,8 +134,10 @@ class FixSearch:
         failed, feasible = run_filters(pod, self._profile, self._cluster)
         names = self._cluster.nodes.names
         self._outcomes[plan] = [names[row] for row in feasible.nonzero()[0].tolist()]
+        if (feasible & on_other_systems(self._systems, self._cluster.nodes)).any():
+            self._reach_other_systems.add(plan)
         return failed
 
     def _helps(self, nodes: list[str]) -> bool:
-        """A policy without NodeHealth may accept a broken node, which is no place to send anyone."""
-        return any(name == self._new_name or self._targets.sound[self._cluster.nodes.row_of[name]] for name in nodes)
+        """Whether a healthy node is among them. A policy without NodeHealth accepts broken nodes too."""
+        return any(name == self._new_name or self._targets.healthy[self._cluster.nodes.row_of[name]] for name in nodes)

@@ -1,4 +1,4 @@
-"""Ways to bring a pod's node selector and a node's labels together, from either side."""
+"""Edits that make a pod's selectors match a node: changes to the selectors, or to the node's labels."""
 
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
@@ -8,17 +8,20 @@ from msgspec.structs import replace
 
 from scheduler_core.advice.fixes import node_edits
 from scheduler_core.advice.fixes.edits import Cost, Edits, PodEdit
+from scheduler_core.advice.fixes.platforms import ARCH_LABELS, OS_LABELS, SYSTEM_LABELS
 from scheduler_core.advice.fixes.pod_edits import FULL_WEIGHT
 from scheduler_core.advice.managed import is_managed_label, is_role_label
 from scheduler_core.cluster.matching import matching_any_term
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.objects.affinity import NodeAffinity, PreferredNodeTerm
+from scheduler_core.objects.base import Labels
 from scheduler_core.objects.node import HOSTNAME, Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
-from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
+from scheduler_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
 
-TYPO_LIKENESS = 0.65
+TYPO_SIMILARITY = 0.65
+_ANY_ARCHITECTURE = " Its images must support the architecture of each node that it then fits."
 
 
 @lru_cache(maxsize=1 << 14)
@@ -27,10 +30,18 @@ def similarity(one: str, other: str) -> float:
 
 
 def requirements_of(pod: Pod) -> list[Requirement]:
-    """Of its nodeSelector, and of every term of its required node affinity."""
+    """The requirements of its nodeSelector and of every term of its required node affinity."""
     required = pod.spec.affinity.node_affinity.required
     terms = required.node_selector_terms if required else ()
     return [*Selector.of(pod.spec.node_selector).requirements, *(r for term in terms for r in term.match_expressions)]
+
+
+def accepts_labels(spec: PodSpec, labels: Labels) -> bool:
+    """Whether the spec's nodeSelector and required node affinity match a node with these labels."""
+    required = spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else [NodeSelectorTerm()]
+    in_a_term = any(Selector(term.match_expressions).matches(labels) for term in terms)
+    return in_a_term and Selector.of(spec.node_selector).matches(labels)
 
 
 def alternatives(selector: NodeSelector) -> list[tuple[Requirement, ...]]:
@@ -38,7 +49,7 @@ def alternatives(selector: NodeSelector) -> list[tuple[Requirement, ...]]:
 
 
 def labellings(node: Node, choices: Iterable[Iterable[Requirement]], is_new: bool) -> Iterator[Edits]:
-    """For each choice that labels could meet, the labels."""
+    """For each set of requirements that labels could meet, the edits that set those labels on the node."""
     for requirements in choices:
         wanted = [one for one in requirements if not one.accepts(node.labels.get(one.key))]
         fixed = (lambda key: key == HOSTNAME or is_role_label(key)) if is_new else is_managed_label
@@ -62,20 +73,21 @@ def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Ite
     node = nodes[row]
 
     def labels_for(choices: list[tuple[Requirement, ...]]) -> list[Edits]:
-        """What looks like a slip may be a pool that has no node now, but is not to be spread to the nodes there are."""
+        """A value that looks misspelt may name a pool with no node, so a new node may get it, but no existing one."""
         meant = (choice for choice in choices if is_new or not any(_looks_misspelt(one, nodes) for one in choice))
         return list(labellings(node, meant, is_new))
 
     for entry in Selector.of(pod.spec.node_selector).requirements:
         if not entry.accepts(node.labels.get(entry.key)):
-            correction = _correct(entry, node, nodes)
-            yield [*labels_for([(entry,)]), (correction or _drop(entry),)]
+            edit = _correct(entry, node, nodes) or _drop(entry)
+            yield labels_for([(entry,)]) + ([(edit,)] if edit else [])
     required = pod.spec.affinity.node_affinity.required
     if required is None or matching_any_term(nodes, required)[row]:
         return
     plans = labels_for(alternatives(required))
     if not pod.is_node_agent or not any(term.match_fields for term in required.node_selector_terms):
-        plans.append((_soften(required),))
+        if softened := _soften(required):
+            plans.append((softened,))
         for term in alternatives(required):
             edits = [_correct(one, node, nodes) for one in term if not one.accepts(node.labels.get(one.key))]
             if edits and all(edits):
@@ -87,28 +99,33 @@ def _looks_misspelt(wanted: Requirement, nodes: NodeTable) -> bool:
     label = nodes.label(wanted.key)
     if wanted.operator != "In" or label.among(wanted.values).any():
         return False
-    return bool(label.where(lambda value: any(similarity(one, value) >= TYPO_LIKENESS for one in wanted.values)).any())
+    return bool(
+        label.where(lambda value: any(similarity(one, value) >= TYPO_SIMILARITY for one in wanted.values)).any()
+    )
 
 
 def _correct(wrong: Requirement, node: Node, nodes: NodeTable) -> PodEdit | None:
-    """To the node's value or, where no node has the key at all, to a key of the node's that it may be a slip for."""
+    """Changes the value to the node's. If no node has the key, changes the key to a similar one of the node's."""
     if wrong.operator != "In" or not wrong.values:
         return None
     if (value := node.labels.get(wrong.key)) is not None:
-        slip = max(wrong.values, key=lambda wanted: similarity(wanted, value))
-        is_typo = similarity(slip, value) >= TYPO_LIKENESS and not nodes.label(wrong.key).among([slip]).any()
-        right = replace(wrong, values=tuple(value if one == slip else one for one in wrong.values))
+        typo = max(wrong.values, key=lambda wanted: similarity(wanted, value))
+        is_typo = similarity(typo, value) >= TYPO_SIMILARITY and not nodes.label(wrong.key).among([typo]).any()
+        right = replace(wrong, values=tuple(value if one == typo else one for one in wrong.values))
     else:
         keys = [key for key, held in node.labels.items() if held in wrong.values]
         key = max(keys, key=lambda key: similarity(key, wrong.key), default="")
-        if similarity(key, wrong.key) < TYPO_LIKENESS or nodes.label(wrong.key).given.any():
+        if similarity(key, wrong.key) < TYPO_SIMILARITY or nodes.label(wrong.key).given.any():
             return None
         is_typo, right = True, replace(wrong, key=key)
+    if wrong.key in SYSTEM_LABELS and not (is_typo and wrong.key in OS_LABELS):
+        return None
+    is_arch = wrong.key in ARCH_LABELS  # amd64 and arm64 are spelt alike, but neither is a typo.
     return PodEdit(
         slot=("selector", wrong.key),
-        cost=Cost.TYPO if is_typo else Cost.OTHER_VALUE,
+        cost=Cost.OTHER_ARCHITECTURE if is_arch else Cost.TYPO if is_typo else Cost.OTHER_VALUE,
         summary=f"change the selector {wrong} to {right}",
-        gives_up=f"The pod no longer asks for {wrong}.",
+        gives_up=f"The pod's images must support {value}." if is_arch else f"The pod no longer asks for {wrong}.",
         apply=lambda spec: _substituted(spec, wrong, right),
     )
 
@@ -126,26 +143,42 @@ def _substituted(spec: PodSpec, wrong: Requirement, right: Requirement) -> PodSp
     return _with_affinity(spec, replace(affinity, required=NodeSelector(terms)))
 
 
-def _drop(entry: Requirement) -> PodEdit:
+def _drop(entry: Requirement) -> PodEdit | None:
+    if entry.key in SYSTEM_LABELS:
+        return None
+    is_arch = entry.key in ARCH_LABELS
     return PodEdit(
         slot=("selector", entry.key),
-        cost=Cost.DROP_SELECTOR,
+        cost=Cost.OTHER_ARCHITECTURE if is_arch else Cost.DROP_SELECTOR,
         summary=f"remove {entry} from the nodeSelector",
-        gives_up=f"The pod may run on nodes without {entry}.",
+        gives_up=f"The pod may run on nodes without {entry}.{_ANY_ARCHITECTURE if is_arch else ''}",
         apply=lambda spec: replace(spec, node_selector=_without(spec, entry.key)),
     )
 
 
-def _soften(required: NodeSelector) -> PodEdit:
+def _soften(required: NodeSelector) -> PodEdit | None:
+    """Makes the required node affinity a preference, except for what it says of the operating system."""
     terms = [term for term in required.node_selector_terms if term.match_expressions or term.match_fields]
-    wishes = tuple(PreferredNodeTerm(FULL_WEIGHT, term) for term in terms)
+    on_system = [tuple(one for one in term.match_expressions if one.key in SYSTEM_LABELS) for term in terms]
+    kept = NodeSelector(tuple(map(NodeSelectorTerm, dict.fromkeys(on_system)))) if terms and all(on_system) else None
+    if kept == required:
+        return None
+    preferences = tuple(PreferredNodeTerm(FULL_WEIGHT, term) for term in terms)
+
+    def apply(spec: PodSpec) -> PodSpec:
+        if (own := spec.affinity.node_affinity).required != required:
+            return spec
+        return _with_affinity(spec, NodeAffinity(required=kept, preferred=own.preferred + preferences))
+
     wanted = " or ".join(str(Selector(term.match_expressions + term.match_fields)) for term in terms)
+    gives_up = f"The pod may run on nodes without {wanted}." if wanted else "The pod may run on any node."
+    is_arch = any(one.key in ARCH_LABELS for term in terms for one in term.match_expressions)
     return PodEdit(
         slot="node affinity",
-        cost=Cost.DROP_SELECTOR,
-        summary="make the required node affinity a preference",
-        gives_up=f"The pod may run on nodes without {wanted}." if wanted else "The pod may run on any node.",
-        apply=lambda spec: _with_affinity(spec, NodeAffinity(preferred=spec.affinity.node_affinity.preferred + wishes)),
+        cost=Cost.OTHER_ARCHITECTURE if is_arch else Cost.DROP_SELECTOR,
+        summary=f"make the required node affinity a preference{', except for the operating system' if kept else ''}",
+        gives_up=gives_up + (_ANY_ARCHITECTURE if is_arch else ""),
+        apply=apply,
     )
 
 

@@ -1,8 +1,8 @@
-"""Picks the few nodes worth working on. Of nodes that fail alike, the one that misses by least stands for all."""
+"""Picks the few nodes to seek fixes for: among nodes that fail the same rules, the one that comes closest."""
 
 import numpy as np
 
-from scheduler_core.advice.fixes.selectors import TYPO_LIKENESS, requirements_of, similarity
+from scheduler_core.advice.fixes.selectors import TYPO_SIMILARITY, requirements_of, similarity
 from scheduler_core.advice.managed import is_control_plane, is_failing, is_managed_taint
 from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.cluster import Cluster
@@ -19,15 +19,18 @@ MOST_MODELS = 6
 
 
 class Targets:
-    """Valid for as long as no node changes for good."""
+    """Valid until a node changes, other than within a trial."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         nodes = cluster.nodes.objects
-        self.sound: Mask = np.array([bool(node and not is_failing(node)) for node in nodes], bool)
-        self._workers: Mask = self.sound & np.array([bool(node and not is_control_plane(node)) for node in nodes], bool)
+        self.healthy: Mask = np.array([bool(node and not is_failing(node)) for node in nodes], bool)
+        self._workers: Mask = self.healthy & np.array(
+            [bool(node and not is_control_plane(node)) for node in nodes], bool
+        )
 
-    def to_repair(self, pod: Pod, failed: list[FailedFilter], each: int) -> list[int]:
+    def to_repair(self, pod: Pod, failed: list[FailedFilter], each: int, unsuitable: Mask) -> list[int]:
+        """Rows of existing nodes that edits might open to the pod, up to `each` for each set of failed rules."""
         barred = self._cluster.nodes.taints.where(
             lambda taints: any(
                 is_managed_taint(taint) and taint != CORDON
@@ -38,12 +41,11 @@ class Targets:
         for failure in failed:
             gap = failure.rejection.gap
             distance += failure.nodes * (1 + (gap() if gap else 0))
-        return self._nearest_of_each_kind(self.sound & ~barred, [failure.nodes for failure in failed], distance, each)[
-            :MOST_TARGETS
-        ]
+        among, masks = self.healthy & ~barred & ~unsuitable, [failure.nodes for failure in failed]
+        return self._nearest_of_each_kind(among, masks, distance, each)[:MOST_TARGETS]
 
-    def to_copy(self, pod: Pod, failed: list[FailedFilter], largest: bool) -> list[int]:
-        """A copy is empty and not cordoned, so what counts is what eviction would not mend. Then, its size."""
+    def to_copy(self, pod: Pod, failed: list[FailedFilter], largest: bool, unsuitable: Mask) -> list[int]:
+        """Rows of nodes to model a new one on. It will be empty, so only failures that outlast eviction count."""
         size = _tiebreak(self._cluster.usage.allocatable(CPU))
         distance, masks = self._label_distance(pod) + (-size if largest else size), []
         for failure in failed:
@@ -53,10 +55,13 @@ class Targets:
                 if failure.plugin.spans_nodes(pod, self._cluster):
                     masks.append(failure.nodes)
                     distance += failure.nodes / 2
-        return self._nearest_of_each_kind(self._workers, masks, distance, 1)[:MOST_MODELS]
+        suitable = self._workers & ~unsuitable
+        return self._nearest_of_each_kind(suitable if suitable.any() else self._workers, masks, distance, 1)[
+            :MOST_MODELS
+        ]
 
     def _label_distance(self, pod: Pod) -> Reals:
-        """Least where a node has the value that is spelt most like the one that the pod wants."""
+        """For each node, how far its labels are from the pod's selectors. A similar spelling counts as nearer."""
         nodes = self._cluster.nodes
         distance = np.zeros(len(nodes))
         for wanted in requirements_of(pod):
@@ -74,7 +79,7 @@ class Targets:
 
     def _keys_like(self, wanted: str) -> list[str]:
         keys = {key for node in self._cluster.nodes.objects if node for key in node.labels}
-        return closest(wanted, keys, TYPO_LIKENESS, limit=3)
+        return closest(wanted, keys, TYPO_SIMILARITY, limit=3)
 
     def _nearest_of_each_kind(self, among: Mask, masks: list[Mask], distance: Reals, each: int) -> list[int]:
         rows = np.flatnonzero(among)
@@ -91,5 +96,5 @@ class Targets:
 
 
 def _tiebreak(amounts: Column) -> Reals:
-    """In the same order, and too small to outweigh anything else."""
+    """The amounts, scaled down so far that they decide only between equal distances."""
     return amounts / (int(np.abs(amounts).max(initial=0)) + 1) / 1e6

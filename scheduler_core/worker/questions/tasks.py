@@ -114,7 +114,7 @@ def fixes(snapshot: live.Snapshot, share: CpuThrottle, uid: str) -> PodAdvice:
         pod = replica.cluster.pods.get(uid)
         if pod is None or not pod.pending:
             return PodAdvice(Advice())
-        advice = Adviser(replica.cluster, snapshot.policy, share).advise(pod)
+        advice = Adviser(replica.cluster, snapshot.policy, share, live.kubectl_flags()).advise(pod)
     try:
         return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)))
     except BadInput as error:
@@ -126,7 +126,7 @@ def backlog(snapshot: live.Snapshot, share: CpuThrottle) -> Backlog:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
     with share:
         replica.follow(snapshot.objects, time.time(), share)
-        return rank_changes(replica.cluster, snapshot.policy, share)
+        return rank_changes(replica.cluster, snapshot.policy, share, live.kubectl_flags())
 
 
 @answers(Question.Kind.WHAT_IF)

@@ -167,7 +167,7 @@ def test_replicas_are_folded_and_nodes_are_summed_up(text, kind, own):
     pods = [pod(f"web-{n}", requests={"cpu": 6}, meta=owned_by(kind, "web"), **own(n)) for n in range(300)]
     out = text([*nodes, *pods])
     assert out.startswith("default/web-0 (and 299 more like it) fits on none of 300 nodes.")
-    assert len(out.splitlines()) < 25
+    assert len(out.partition("Fixes, each tested")[0].splitlines()) < 20
 
 
 def test_many_unlike_pods_get_a_line_each_up_to_a_limit(text):
@@ -207,3 +207,13 @@ def test_it_says_what_the_input_lacks(explain, text, manifests, gap):
 
 def test_a_claim_that_is_missing_among_others_is_no_gap(text):
     assert "incomplete" not in text([*CLUSTER, MOUNTS, manifest("PersistentVolumeClaim", "other")])
+
+
+def test_only_the_first_script_is_shown_unless_the_pod_is_named(text):
+    manifests = [node("a", {"pool": "general"}), node("b", {"pool": "io"}, allocatable={"cpu": "8"})]
+    manifests.append(pod("p", requests={"cpu": "5"}, nodeSelector={"pool": "general"}))
+
+    overview, named_pod = text(manifests), text(manifests, "--pod=p")
+
+    assert (overview.count("stop() {"), overview.count("Add --pod default/p to see its command.")) == (1, 1)
+    assert named_pod.count("stop() {") == 2

@@ -5,7 +5,20 @@ from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from tests import storage_builders as storage
 from tests.advising import advised, member, summaries, taint
-from tests.builders import GPU, container, enabling, named, node, node_affinity, pod, pod_term, policy, spread
+from tests.builders import (
+    GPU,
+    container,
+    enabling,
+    manifest,
+    named,
+    node,
+    node_affinity,
+    pod,
+    pod_term,
+    policy,
+    requirement,
+    spread,
+)
 from tests.judging import judged
 from tests.patching import patched
 
@@ -75,12 +88,12 @@ def test_a_slip_in_a_selector_is_corrected_to_the_nearest_that_exists(selector, 
     assert not any("=genral" in fix.command for fix in advice.fixes)
 
 
-def test_a_host_port_moves_to_the_next_that_is_free():
+def test_a_host_port_moves_to_the_next_that_is_free_as_a_last_resort():
     next_door = pod("y", containers=[container(ports=[{"containerPort": 80, "hostPort": 81}])], on="a")
 
     found = summaries(pod("p", containers=PORT_80), node("a"), pod("x", containers=PORT_80, on="a"), next_door)
 
-    assert found[0] == "Change the host port 80/TCP to 82"
+    assert found == ["Add a node like a", "Change the host port 80/TCP to 82"]
 
 
 @pytest.mark.parametrize(("crowd", "expected"), [(1, "Raise maxSkew over"), (3, "Make the spread over")])
@@ -109,7 +122,8 @@ def test_replicas_that_each_want_a_zone_give_the_rule_up_together():
     [fix] = msgspec.to_builtins(advised(subject, *cluster).fixes)
 
     assert fix["summary"] == f"Make the anti-affinity to app=web over {ZONE} a preference, and roll that out to web-a"
-    assert fix["command"].count("kubectl") == fix["command"].count("kubectl patch deployment web") == 1
+    assert "kubectl patch deployment web" in fix["command"]
+    assert "restart, perhaps on other nodes: web-a, web-b." in fix["gives_up"]
     *others, changed = patched([*cluster, subject], fix["changes"])
     assert judged(changed, *others).fits == fix["nodes"] == ["a"]
 
@@ -222,3 +236,89 @@ def test_a_device_plugin_that_has_stopped_reporting_is_named():
 
 def test_a_node_that_is_not_ready_is_worth_waiting_for():
     assert advised(pod("p"), node("a", ready="False")).notes == ["a may take the pod once it is ready. Ready is False."]
+
+
+def test_no_port_is_changed_on_the_hosts_network():
+    listening = {"containers": PORT_80, "hostNetwork": True}
+
+    assert summaries(pod("p", **listening), node("a"), pod("x", on="a", **listening)) == ["Add a node like a"]
+
+
+OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"nodeSelector": {OS: "windows"}},
+        {"affinity": node_affinity({"matchExpressions": [requirement(OS, "In", "windows")]})},
+    ],
+)
+def test_a_windows_pod_is_not_sent_to_linux(spec):
+    assert summaries(pod("p", **spec), node("a", {OS: "linux"})) == [f"Add a node like a, with {OS}=windows"]
+
+
+@pytest.mark.parametrize("spec", [{}, {"os": {"name": "linux"}}, {"nodeSelector": {"pool": "web"}}])
+def test_a_linux_pod_is_not_sent_to_windows(spec):
+    full = node("a", {OS: "linux", "pool": "web"}, allocatable={"pods": "1"}), pod("x", on="a")
+    windows = node("win", {OS: "windows"}, taints=[taint("os", "windows")])
+
+    assert summaries(pod("p", **spec), *full, windows) == ["Add a node like a"]
+
+
+def test_a_softened_node_affinity_still_requires_the_operating_system():
+    term = {"matchExpressions": [requirement(OS, "In", "linux"), requirement(ZONE, "Exists")]}
+
+    fix = advised(pod("p", affinity=node_affinity(term)), node("a", {OS: "linux"}), node("w", {OS: "windows"})).fixes[0]
+
+    assert (fix.summary.endswith("except for the operating system"), fix.nodes) == (True, ["a"])
+
+
+def test_another_architecture_comes_last_and_says_what_the_image_needs():
+    new_node, other = advised(pod("p", nodeSelector={ARCH: "arm64"}), node("a", {ARCH: "amd64"})).fixes
+
+    assert (new_node.summary, new_node.command) == (f"Add a node like a, with {ARCH}=arm64", "")
+    assert "images must support amd64" in other.gives_up
+
+
+@pytest.mark.parametrize(
+    ("rule", "offered"),
+    [
+        ({"type": "Container", "min": {"cpu": "4"}}, True),
+        ({"type": "Container", "min": {"cpu": "4001m"}}, False),
+        ({"type": "Pod", "min": {"cpu": "4001m"}}, False),
+        ({"type": "Pod", "maxLimitRequestRatio": {"cpu": "1.25"}}, True),
+        ({"type": "Pod", "maxLimitRequestRatio": {"cpu": "1.2"}}, False),
+    ],
+)
+def test_no_request_is_cut_to_what_a_limit_range_refuses(rule, offered):
+    subject = pod("p", containers=[container(resources={"requests": {"cpu": "5"}, "limits": {"cpu": "5"}})])
+
+    found = summaries(subject, node("a"), manifest("LimitRange", "rules", spec={"limits": [rule]}))
+
+    assert ("Lower the cpu request from 5 to 4" in found) == offered
+
+
+@pytest.mark.parametrize(("memory_limit", "named"), [("1Gi", True), ("2Gi", False)])
+def test_the_loss_of_the_guaranteed_class_is_named(memory_limit, named):
+    resources = {"requests": {"cpu": "5", "memory": "1Gi"}, "limits": {"cpu": "5000m", "memory": memory_limit}}
+
+    fix = advised(pod("p", containers=[container(resources=resources)]), node("a")).fixes[0]
+
+    assert ("from Guaranteed to Burstable" in fix.gives_up) == named
+
+
+def test_a_well_known_sidecar_is_not_cut_where_the_template_is_unseen():
+    subject = member("web", 0, containers=[container({"cpu": "3"}, "istio-proxy"), container({"cpu": "3"})])
+
+    containers = advised(subject, node("a")).fixes[0].changes[0].patch["spec"]["containers"]
+
+    assert [one["resources"]["requests"]["cpu"] for one in containers] == ["3", "1"]
+
+
+def test_a_daemon_that_a_new_label_drives_off_its_node_is_named():
+    agent = member("agent", 0, kind="DaemonSet", on="a", nodeSelector={"disk": "hdd"})
+
+    fixes = advised(pod("p", nodeSelector={"disk": "nvme"}), node("a", {"disk": "hdd"}), agent).fixes
+
+    assert "default/agent-0 stops" in next(fix.gives_up for fix in fixes if fix.summary.startswith("Label a"))

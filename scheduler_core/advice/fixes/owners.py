@@ -1,0 +1,108 @@
+"""What the cluster shows of where a pod comes from. A dump may hold only pods, so the workload itself may be unseen."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.admission import LimitRange, ResourceQuota
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_parts import PodSpec
+from scheduler_core.objects.workloads import (
+    NO_TEMPLATE,
+    WORKLOAD_KINDS,
+    CronJob,
+    Job,
+    ReplicaSet,
+    Workload,
+    WorkloadRef,
+    workload_of,
+)
+
+# Where the template is unseen, a container with one of these names is taken to come from a webhook.
+_INJECTED_CONTAINERS = {
+    *("istio-proxy", "istio-init", "istio-validation", "linkerd-proxy", "linkerd-init", "linkerd-network-validator"),
+    *("consul-dataplane", "consul-connect-inject-init", "kuma-sidecar", "kuma-init", "daprd", "otc-container"),
+    *("vault-agent", "vault-agent-init", "gke-gcsfuse-sidecar"),
+}
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The workload that one edits to change a pod."""
+
+    ref: WorkloadRef
+    uid: str  # Empty if unknown.
+    is_built_in: bool  # Whether it is one of Kubernetes' own kinds, and not a custom resource of the same name.
+    workload: Workload | None
+    cron_job: CronJob | None  # Of a Job.
+    pods: list[Pod]  # Those that have neither finished nor been deleted, by name.
+
+    @property
+    def template(self) -> PodSpec | None:
+        return template_of(self.workload)
+
+    @cached_property
+    def running(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.spec.node_name]
+
+    def has_container(self, name: str) -> bool:
+        """Whether the template has it, so that a patch can change it."""
+        if template := self.template:
+            return any(container.name == name for container in (*template.containers, *template.init_containers))
+        return name not in _INJECTED_CONTAINERS
+
+
+def template_of(workload: Workload | None) -> PodSpec | None:
+    return workload.spec.template.spec if workload and workload.spec.template != NO_TEMPLATE else None
+
+
+class Owners:
+    """Valid until the cluster's pods or workloads change."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._pods: dict[WorkloadRef, list[Pod]] = {}
+
+    def of(self, pod: Pod) -> Owner | None:
+        if not ((controller := pod.controller) and (ref := workload_of(pod))):
+            return None
+        store, uid = self._cluster.store, controller.uid
+        if ref.kind != controller.kind:
+            replica_set = store[ReplicaSet].get(f"{pod.namespace}/{controller.name}")
+            uid = replica_set.controller.uid if replica_set and replica_set.controller else ""
+        kind = WORKLOAD_KINDS.get(ref.kind) if controller.api_version in ("", "v1", "apps/v1", "batch/v1") else None
+        workload: Workload | None = store[kind].get(ref.key) if kind else None
+        cron_job = None
+        if isinstance(workload, Job) and (parent := workload.controller) and parent.kind == "CronJob":
+            cron_job = store[CronJob].get(f"{pod.namespace}/{parent.name}")
+        uid = uid or (workload.metadata.uid if workload else "")
+        return Owner(ref, uid, kind is not None, workload, cron_job, self._pods_of(ref))
+
+    def limit_ranges(self, namespace: str) -> list[LimitRange]:
+        return [each for each in self._cluster.store[LimitRange].values() if each.namespace == namespace]
+
+    def quotas(self, namespace: str) -> list[ResourceQuota]:
+        return [each for each in self._cluster.store[ResourceQuota].values() if each.namespace == namespace]
+
+    def _pods_of(self, ref: WorkloadRef) -> list[Pod]:
+        if ref not in self._pods:
+            # The name of a pod's controller starts with its workload's, which rules out most pods cheaply.
+            candidates = (
+                pod
+                for name, pods in self._by_controller[ref.namespace].items()
+                if name.startswith(ref.name)
+                for pod in pods
+            )
+            alive = (pod for pod in candidates if workload_of(pod) == ref and not (pod.finished or pod.deleting))
+            self._pods[ref] = sorted(alive, key=lambda pod: pod.name)
+        return self._pods[ref]
+
+    @cached_property
+    def _by_controller(self) -> dict[str, dict[str, list[Pod]]]:
+        """By namespace, and then by the controller's name."""
+        pods: dict[str, dict[str, list[Pod]]] = defaultdict(lambda: defaultdict(list))
+        for pod in self._cluster.pods.values():
+            if controller := pod.controller:
+                pods[pod.namespace][controller.name].append(pod)
+        return pods
