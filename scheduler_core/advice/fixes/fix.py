@@ -56,6 +56,8 @@ class FixWriter:
             command = PodCommand(Steps(script, pod.namespace), pod, owner, edits, quotas, not template, follow)
             try:
                 gives_up += command.write()
+                if template and owner and not owner.uid:
+                    gives_up.append("Make this change in the manifest, or run the command once that is applied.")
             except NoCommand as reason:
                 gives_up.append(str(reason))
                 has_command = False

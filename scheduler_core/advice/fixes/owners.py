@@ -73,6 +73,8 @@ class Owners:
             uid = replica_set.controller.uid if replica_set and replica_set.controller else ""
         kind = WORKLOAD_KINDS.get(ref.kind) if controller.api_version in ("", "v1", "apps/v1", "batch/v1") else None
         workload: Workload | None = store[kind].get(ref.key) if kind else None
+        if workload and not workload.metadata.uid and pod.metadata.creation_timestamp:
+            workload = None  # It is a manifest, and this live pod was made from another template.
         cron_job = None
         if isinstance(workload, Job) and (parent := workload.controller) and parent.kind == "CronJob":
             cron_job = store[CronJob].get(f"{pod.namespace}/{parent.name}")

@@ -88,3 +88,12 @@ def test_a_manifest_is_not_patched_into_a_workload_that_runs_another_template():
     fix = Adviser(cluster, DEFAULT).advise(decode(member("web", "new", cpu="5")), template=True).fixes[0]
 
     assert (fix.command, fix.changes[0].kind) == ("", "Deployment")
+
+
+def test_a_manifest_is_not_taken_for_the_template_of_a_live_pod():
+    live = member("web", 0, cpu="5")
+    live["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+
+    fix = advised(live, node("a"), deployment("web", 1, "4")).fixes[0]
+
+    assert "kubectl patch deployment web" in fix.command
