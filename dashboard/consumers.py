@@ -18,7 +18,7 @@ from dashboard.pacing import pace
 from scheduler_core.models.changes import PAGES_GROUP
 
 MIN_GAP_SECONDS = 0.5
-# With no change at all, ages still grow, a worker can fall silent and a login can end.
+# Pages refresh even without a change, since ages grow, a heartbeat can stop and a login can end.
 MAX_GAP_SECONDS = 4.0
 LOGGED_OUT = 4401
 
@@ -56,7 +56,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self.close(LOGGED_OUT)
 
     async def _hint_while_logged_in(self) -> None:
-        # The first hint goes out unasked: it is how a page catches up with what it missed.
+        # The first hint is sent at once, so that a page that reconnects catches up with what it missed.
         while True:
             self._changed.clear()
             await self.send(text_data="slowed" if pace.in_a_burst else "changed")
@@ -75,7 +75,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         return is_allowed_host(host) and origin in own_origins
 
     async def _logged_in(self) -> bool:
-        # A session remembers what it first read, so only a new one can see a logout.
+        # A session object caches its data, so only a new one notices a logout.
         session = self.scope["session"]
         user = await get_user({"session": session.__class__(session.session_key)})
         return bool(user.is_authenticated and user.is_active)

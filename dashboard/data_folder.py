@@ -20,7 +20,7 @@ class DataFolder:
 
     @classmethod
     def current(cls, owner: Owner = DEMO) -> "DataFolder":
-        """The one that the user named, or else the owner's own."""
+        """The folder that BERTH_DATA_DIR names, or else the default folder of that cluster."""
         if given := os.environ.get("BERTH_DATA_DIR"):
             return cls(Path(given).expanduser().absolute())
         return cls(platformdirs.user_data_path("berth") / owner.folder_name)
@@ -50,6 +50,7 @@ class DataFolder:
             raise BadInput(f"Cannot use {self.path} as the data folder: {error.strerror}.") from None
 
     def claim(self, owner: Owner) -> None:
+        """Records which cluster the folder belongs to, and refuses any other."""
         file = self.path / "cluster.json"
         try:
             known = Owner(**json.loads(file.read_text())) if file.exists() else owner

@@ -34,8 +34,8 @@ async def _follow_counter() -> None:
     layer, seen = get_channel_layer(), None
     with ThreadPoolExecutor(1, "change-counter") as thread:  # One thread, and so one connection.
         while True:
-            if layer.groups.get(PAGES_GROUP):  # With no page open, no one would hear.
-                count, pace.in_a_burst = await asyncio.wrap_future(thread.submit(_look, seen))
+            if layer.groups.get(PAGES_GROUP):  # Poll the database only while a page is open.
+                count, pace.in_a_burst = await asyncio.wrap_future(thread.submit(_read_changes, seen))
                 if count != seen:
                     seen = count
                     await layer.group_send(PAGES_GROUP, CHANGED)
@@ -44,8 +44,8 @@ async def _follow_counter() -> None:
             await asyncio.sleep(POLL_SECONDS)
 
 
-def _look(seen: int | None) -> tuple[int | None, bool]:
-    """The count, and whether pods are in a burst. None begins without a change."""
+def _read_changes(seen: int | None) -> tuple[int | None, bool]:
+    """The change counter, and whether many pods are queued. A burst cannot begin unless the counter has moved."""
     try:
         count = ChangeCounter.read()
         return count, (count != seen or pace.in_a_burst) and Situation.read().in_a_burst

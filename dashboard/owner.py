@@ -17,7 +17,7 @@ class Owner(NamedTuple):
 
     source: str  # A Worker.Source.
     address: str = ""  # The API server's, or the dump's files.
-    uid: str | None = None  # It outlasts a change of address, but only a server that is up can tell it.
+    uid: str | None = None  # Of kube-system. It outlasts a change of address, but is None if it cannot be read.
 
     def __str__(self) -> str:
         return {"demo": "the demo", "dump": f"the dump {self.address}"}.get(
@@ -29,7 +29,7 @@ class Owner(NamedTuple):
         return f"{self.source}-{sha256(self.address.encode()).hexdigest()[:10]}" if self.address else self.source
 
     def take_over(self, known: "Owner", place: object, remedy: str) -> "Owner":
-        """Returns what to remember in place of `known`, which must be the same cluster."""
+        """Raises WrongOwner unless `known` is the same cluster. Returns the owner to store in its place."""
         if not self._is_same(known):
             other = "an earlier cluster at that address" if str(known) == str(self) else known
             raise WrongOwner(f"Cannot use {place} for {self}: it belongs to {other}.", remedy)

@@ -1,12 +1,15 @@
-"""Has open pages take turns during a burst of pods, where the web process shares a machine with the loop."""
+"""Spaces out the refreshes of open pages while many pods are queued.
+
+Under `berth up` the web process shares a machine with the scheduler, and would otherwise slow down its binds.
+"""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-TURN_SECONDS = 3.0  # A page costs about a thirtieth of this.
+TURN_SECONDS = 3.0  # Between two refreshes. Rendering a page takes about 0.1 s.
 LONGEST_WAIT = 30.0
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 
 
 class RefreshPacer:
@@ -19,12 +22,12 @@ class RefreshPacer:
         self._booked_until = turn + TURN_SECONDS
         return turn
 
-    async def wait_for_turn(self, reassure: Callable[[], Awaitable[None]]) -> None:
-        """Or for the burst's end. A page that heard nothing for so long would take its socket for dead."""
+    async def wait_for_turn(self, keep_alive: Callable[[], Awaitable[None]]) -> None:
+        """Returns early if the burst ends. Without `keep_alive`, the waiting page would take its socket for dead."""
         turn = self.book_turn(time.monotonic()) if self.in_a_burst else 0
         while self.in_a_burst and time.monotonic() < turn:
-            await reassure()
-            await asyncio.sleep(LOOK_SECONDS)
+            await keep_alive()
+            await asyncio.sleep(POLL_SECONDS)
 
 
 pace = RefreshPacer()

@@ -1,9 +1,11 @@
 """The routes. dashboard.probes answers /healthz and /readyz."""
 
 from django.contrib import admin
-from django.urls import include, path, register_converter
+from django.contrib.auth.views import LogoutView
+from django.urls import path, register_converter
 from django.urls.converters import StringConverter
 
+from dashboard.access.views import LoginView
 from dashboard.advice import views as advice
 from dashboard.api.root import api_urls
 from dashboard.views import decisions, errors, nodes, overview, pods, services, status_updates, tokens
@@ -31,7 +33,8 @@ urlpatterns = [
     path("tokens/", tokens.tokens, name="tokens"),
     path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
     path("api/v1/", api_urls()),
-    path("", include("dashboard.access.urls")),
+    path("login/", LoginView.as_view(), name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
 ]
 

@@ -13,7 +13,7 @@ REMEDY = (
 
 
 def check_owner(owner: Owner) -> Owner:
-    """Raises WrongOwner if the database is another cluster's, and else returns what it should remember."""
+    """Raises WrongOwner if the database is another cluster's, and otherwise returns the owner to store."""
     if not (row := OwnerRecord.objects.first()):
         return owner
     known = Owner("cluster", row.address, row.uid or None)

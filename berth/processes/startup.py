@@ -50,7 +50,7 @@ def unapplied_migrations() -> list[str]:
 
 
 def migrate() -> None:
-    """Also when there is nothing to apply, which mends a first run that was cut short before it made the groups."""
+    """Runs even with no migration to apply, since a first run that was cut short may not have made the groups."""
     import django.db
     from django.core.management import call_command
 

@@ -10,7 +10,7 @@ GRACE_SECONDS = 2
 
 
 def serve(listener: socket.socket) -> None:
-    """Until SIGTERM or SIGINT."""
+    """Serves the pages until SIGTERM or SIGINT."""
     from dashboard.asgi import application
 
     # WhiteNoise reads its files synchronously. They are small, and Django would say so for each.

@@ -13,7 +13,7 @@ def came_through_proxy(request: HttpRequest) -> bool:
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """The nearest hop that is no trusted proxy. A client can write whatever it likes before that one."""
+    """The last address in X-Forwarded-For that is not a trusted proxy. A client can forge any before that."""
     address = _peer(request)
     hops = request.headers.get("X-Forwarded-For", "").split(",")
     while hops and _is_proxy(address) and (earlier := _parse(hops.pop())):

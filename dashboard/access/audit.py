@@ -21,7 +21,7 @@ _request: ContextVar[HttpRequest | None] = ContextVar("request", default=None)
 
 
 def remember_request(get_response: Handler) -> Handler:
-    """Middleware. A model's signals do not say who caused them."""
+    """Middleware that keeps the request at hand, since a model's signals do not say who caused them."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         token = _request.set(request)

@@ -2,7 +2,7 @@ from django.contrib.admin.apps import SimpleAdminConfig
 
 
 class BerthAdminConfig(SimpleAdminConfig):
-    """Registers only Berth's own pages. Other apps' would let someone edit the groups or erase failed logins."""
+    """Registers only Berth's own pages. Those of other apps would let one edit the groups or erase failed logins."""
 
     default_site = "dashboard.admin.site.BerthSite"
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from dashboard.advice.questions import Asked, fixes_for, ranked_backlog
 from dashboard.api.schemas import Out
 from dashboard.queries.filters import Text
-from dashboard.queries.pod import pod_story
+from dashboard.queries.pod import pod_detail
 
 router = Router()
 
@@ -62,9 +62,9 @@ class BacklogOut(ProgressOut):
 @router.get("/pods/{namespace}/{name}/fixes/", response=FixesOut)
 def fixes(request: HttpRequest, namespace: Text, name: Text) -> dict[str, Any]:
     """Tested changes that would let a refused pod fit. Any other pod has none."""
-    if (story := pod_story(namespace, name)) is None:
+    if (details := pod_detail(namespace, name)) is None:
         raise HttpError(404, "Berth has no record of that pod.")
-    if (asked := fixes_for(story)) is None:
+    if (asked := fixes_for(details)) is None:
         return {}
     if (found := asked.answer) is None:
         return _progress(asked)

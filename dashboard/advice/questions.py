@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import msgspec
 from django.utils import timezone
 
-from dashboard.queries.pod import PodStory
+from dashboard.queries.pod import PodDetail
 from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.preview import Preview
 from scheduler_core.engine.reporting.reports import PodState
@@ -33,14 +33,14 @@ def read(question: Question, kind: type[T]) -> Asked[T]:
     return Asked(question, msgspec.json.decode(question.answer, type=kind) if question.answer else None)
 
 
-def fixes_for(story: PodStory) -> Asked[PodAdvice] | None:
+def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
     """None unless the pod is refused now."""
-    if not (story.pod and story.current and story.pod.state in REFUSED):
+    if not (details.pod and details.current and details.pod.state in REFUSED):
         return None
     since = timezone.now() - FIXES_FRESH_FOR
-    if story.decision:  # It is a new row only when the reasons have changed.
-        since = max(since, story.decision.at)
-    return read(ask(Question.Kind.FIXES, story.pod.uid, story.pod.uid, unless_since=since), PodAdvice)
+    if details.decision:  # It is a new row only when the reasons have changed.
+        since = max(since, details.decision.at)
+    return read(ask(Question.Kind.FIXES, details.pod.uid, details.pod.uid, unless_since=since), PodAdvice)
 
 
 def ranked_backlog() -> Asked[Backlog]:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from dashboard.advice.forms import WhatIfForm
 from dashboard.advice.questions import pair, ranked_backlog, read
-from dashboard.views.asking import unknown
+from dashboard.views.parameters import unknown
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.digest import grouped, headline, problem_lists, tone
 from scheduler_core.advice.what_if.forecast import Forecast

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from django.core.paginator import Page
 from django.http import HttpRequest
 from ninja import Query, Router
 from ninja.errors import HttpError
 
 from dashboard.api import schemas
-from dashboard.api.paging import CountedItems, Items, following, paged
+from dashboard.api.schemas import CountedItems, Items
 from dashboard.queries import filters
 from dashboard.queries.answers import why, why_not
 from dashboard.queries.decisions import list_decisions
@@ -15,7 +16,7 @@ from dashboard.queries.explanation import Explanation
 from dashboard.queries.filters import Text
 from dashboard.queries.ledger import list_ledger
 from dashboard.queries.nodes import history, list_nodes
-from dashboard.queries.pod import pod_story
+from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import group_pods, list_pods
 from dashboard.queries.services import list_services, placements_of, spread_of
 from scheduler_core.models import NodeRecord, ServiceRecord
@@ -27,36 +28,36 @@ ApiRecord = dict[str, Any]
 
 @router.get("/pods/", response=CountedItems[schemas.PodOut])
 def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
-    return paged(request, list_pods(asked))
+    return _paged(request, list_pods(asked))
 
 
 @router.get("/pod-groups/", response=CountedItems[schemas.PodGroupOut])
 def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     """Pods gathered by state, cause and owner."""
-    return paged(request, group_pods(asked))
+    return _paged(request, group_pods(asked))
 
 
 @router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)
-def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodQuestion]) -> ApiRecord:
+def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodDetailFilter]) -> ApiRecord:
     """Why the pod waits, or why it landed where it did."""
-    story = pod_story(namespace, name, asked.decision)
-    if story is None:
+    details = pod_detail(namespace, name, asked.decision)
+    if details is None:
         raise HttpError(404, "Berth has no record of that pod or decision.")
-    explanation = story.explanation
-    return why(story)._asdict() | {
+    explanation = details.explanation
+    return why(details)._asdict() | {
         "why_not": why_not(asked.node, explanation) if asked.node and explanation else None,
-        "pod": story.pod,
-        "decision": story.decision,
+        "pod": details.pod,
+        "decision": details.decision,
         "explanation": _explained(explanation) if explanation else None,
-        "unseen_kinds": story.unseen_kinds,
-        "timeline": story.timeline,
-        "status_updates": story.ledger,
+        "unseen_kinds": details.unseen_kinds,
+        "timeline": details.timeline,
+        "status_updates": details.ledger,
     }
 
 
 @router.get("/nodes/", response=CountedItems[schemas.NodeOut])
 def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> ApiRecord:
-    return paged(request, list_nodes(asked))
+    return _paged(request, list_nodes(asked))
 
 
 @router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
@@ -69,7 +70,7 @@ def node(request: HttpRequest, name: Text) -> ApiRecord:
 
 @router.get("/services/", response=CountedItems[schemas.ServiceOut])
 def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> ApiRecord:
-    return paged(request, list_services(asked))
+    return _paged(request, list_services(asked))
 
 
 @router.get("/services/{namespace}/{name}/", response=schemas.ServiceStoryOut)
@@ -84,12 +85,12 @@ def service(request: HttpRequest, namespace: Text, name: Text) -> ApiRecord:
 def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> ApiRecord:
     """Newest first."""
     found = list_decisions(asked)
-    return {"items": found.items, "next": following(request, "cursor", found.next)}
+    return {"items": found.items, "next": _next_address(request, "cursor", found.next)}
 
 
 @router.get("/status-updates/", response=CountedItems[schemas.LedgerOut])
 def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> ApiRecord:
-    return paged(request, list_ledger(asked))
+    return _paged(request, list_ledger(asked))
 
 
 def _explained(explanation: Explanation) -> ApiRecord:
@@ -97,8 +98,21 @@ def _explained(explanation: Explanation) -> ApiRecord:
     return {
         "nodes": evidence.nodes,
         "feasible": evidence.feasible,
-        "folds": explanation.folds,
+        "folds": explanation.node_groups,
         "misses": evidence.misses,
         "ranking": explanation.ranking,
         "preemption": evidence.preemption,
     }
+
+
+def _paged(request: HttpRequest, page: Page[Any]) -> dict[str, Any]:
+    number = page.next_page_number() if page.has_next() else None
+    return {"items": list(page), "count": page.paginator.count, "next": _next_address(request, "page", number)}
+
+
+def _next_address(request: HttpRequest, parameter: str, value: int | None) -> str | None:
+    if value is None:
+        return None
+    query = request.GET.copy()
+    query[parameter] = str(value)
+    return request.build_absolute_uri(f"{request.path}?{query.urlencode()}")

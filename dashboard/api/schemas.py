@@ -1,6 +1,7 @@
 """What the API answers. Scripts depend on these names: add fields, and never rename or remove one."""
 
 from datetime import datetime
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -199,3 +200,15 @@ class ServiceStoryOut(Out):
     revisions: list[ShareOut]
     unplaced: int
     placements: list[PlacementOut]
+
+
+T = TypeVar("T", bound=Out)
+
+
+class Items(Out, Generic[T]):
+    items: list[T]
+    next: str | None  # The address of the following page.
+
+
+class CountedItems(Items[T], Generic[T]):
+    count: int

@@ -37,14 +37,14 @@ class Activity:
 
 
 @dataclass
-class Hour:
+class LastHour:
     total: Activity
     minutes: list[Activity]
 
 
-def last_hour() -> Hour:
+def last_hour() -> LastHour:
     start = timezone.now().replace(second=0, microsecond=0) - (MINUTES - 1) * MINUTE
-    hour = Hour(Activity(start), [Activity(start + index * MINUTE) for index in range(MINUTES)])
+    hour = LastHour(Activity(start), [Activity(start + index * MINUTE) for index in range(MINUTES)])
     for bucket in Bucket.objects.filter(start__gte=start, start__lt=start + MINUTES * MINUTE).values("start", *_SUMMED):
         for activity in (hour.total, hour.minutes[(bucket["start"] - start) // MINUTE]):
             for field in _SUMMED:

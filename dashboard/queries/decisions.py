@@ -12,14 +12,14 @@ from scheduler_core.models import DecisionRecord
 from scheduler_core.models.decisions import DecisionQuerySet
 
 
-class History(NamedTuple):
+class DecisionPage(NamedTuple):
     items: list[DecisionRecord]
     next: int | None  # The cursor of the next older page.
 
 
-def list_decisions(asked: DecisionFilter) -> History:
+def list_decisions(asked: DecisionFilter) -> DecisionPage:
     rows = list(_matching(asked).without_evidence()[: asked.limit + 1])
-    return History(rows[: asked.limit], rows[-2].id if len(rows) > asked.limit else None)
+    return DecisionPage(rows[: asked.limit], rows[-2].id if len(rows) > asked.limit else None)
 
 
 def oldest_kept() -> datetime | None:
@@ -41,7 +41,8 @@ def _matching(asked: DecisionFilter) -> DecisionQuerySet:
         rows = rows.filter(id__gte=Subquery(ids.order_by("id")[:1]), id__lte=Subquery(ids.order_by("-id")[:1]))
     namespace, _, name = asked.pod.rpartition("/")
     rows = rows.filter(equal(namespace=namespace))
-    # Without statistics SQLite takes any index that applies. A cast hides all but that of the rarest value.
+    # Without statistics SQLite takes any index that applies. Casting the other columns leaves it only the index of
+    # the most selective one.
     rarest_first = {"name": name, "node": asked.node, "outcome": asked.outcome, "revision": asked.revision}
     wanted = [(column, value) for column, value in rarest_first.items() if value not in ("", None)]
     for column, value in wanted[1:]:

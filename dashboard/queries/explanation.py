@@ -15,7 +15,7 @@ class NodeVerdict(NamedTuple):
     failed: list[NodeReason]  # With details only for the nearest misses.
 
 
-class Fold(NamedTuple):
+class NodeGroup(NamedTuple):
     """Nodes that fail exactly the same rules, nearest first."""
 
     failed: list[NodeReason]  # The details are the first node's.
@@ -48,7 +48,7 @@ class Explanation:
 
     @cached_property
     def plugins(self) -> list[str]:
-        """Those that refused some node."""
+        """The plugins that refused some node."""
         return list(dict.fromkeys(refusal.plugin for refusal in self.evidence.refusals))
 
     @cached_property
@@ -56,16 +56,17 @@ class Explanation:
         return self.evidence.ranking.nodes(self.roster) if self.evidence.ranking else []
 
     @cached_property
-    def folds(self) -> list[Fold]:
+    def node_groups(self) -> list[NodeGroup]:
         """Every node once: those that fit, then the nearest misses, then by how many rules they fail."""
         first = [node.node for node in self.ranking] + list(self._misses)
         nearness = {name: place for place, name in enumerate(first)}
         alike: dict[bytes, list[str]] = {}
         for name, row in sorted(self._rows.items(), key=lambda item: (nearness.get(item[0], len(first)), item[0])):
             alike.setdefault(self._refused[row].tobytes(), []).append(name)
-        folds = [Fold(self._failed(names[0]), names) for names in alike.values()]
+        node_groups = [NodeGroup(self._failed(names[0]), names) for names in alike.values()]
         return sorted(
-            folds, key=lambda fold: (nearness.get(fold.nodes[0], len(first)), len(fold.failed), -len(fold.nodes))
+            node_groups,
+            key=lambda group: (nearness.get(group.nodes[0], len(first)), len(group.failed), -len(group.nodes)),
         )
 
     @property
@@ -105,7 +106,7 @@ class Explanation:
 
     @cached_property
     def _refused(self) -> Mask:
-        """Nodes by refusals."""
+        """A table with a row for each node and a column for each reason, true where the reason applies."""
         table = np.zeros((len(self.roster), len(self.evidence.refusals)), bool)
         for column, refusal in enumerate(self.evidence.refusals):
             table[:, column] = refusal.nodes(self.roster)

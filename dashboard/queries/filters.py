@@ -1,4 +1,4 @@
-"""What an address may ask for. A page and its route in the API take the same parameters."""
+"""The query parameters of each list. A page and its route in the API take the same parameters."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -68,7 +68,7 @@ class PodFilter(Searched):
     sort: Literal["state", "-state", "name", "-name", "age", "-age", "cause", "-cause", "pods", "-pods"] = "state"
 
 
-class PodQuestion(ListFilter):
+class PodDetailFilter(ListFilter):
     decision: DecisionId | None = Field(default=None, description="An earlier decision, in place of the last")
     node: Text = Field(default="", description="Asks why the pod did not go to this node")
 

@@ -1,7 +1,9 @@
 """Each pod's status writes."""
 
+from django.core.paginator import Page
+
 from dashboard.queries.filters import LedgerFilter
-from dashboard.queries.listing import Page, Sorts, equal, named, ordered, page_of
+from dashboard.queries.listing import Sorts, equal, named, ordered, page_of
 from scheduler_core.models import LedgerRecord
 
 _SORTS: Sorts = {

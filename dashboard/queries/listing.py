@@ -1,9 +1,9 @@
 """Searching, sorting and paging, alike for every list."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from django.core.paginator import EmptyPage, Page, Paginator
 from django.db.models import Case, Expression, F, Q, QuerySet, When
 
 from dashboard.queries.filters import Paged
@@ -14,35 +14,15 @@ QuerySetT = TypeVar("QuerySetT", bound=QuerySet[Any, Any])
 Sorts = Mapping[str, Sequence[str | Expression]]
 
 
-@dataclass
-class Page(Generic[T]):
-    items: list[T]
-    count: int
-    number: int
-    limit: int
-
-    @property
-    def first(self) -> int:
-        return (self.number - 1) * self.limit + 1
-
-    @property
-    def last(self) -> int:
-        return self.first + len(self.items) - 1
-
-    @property
-    def next(self) -> int | None:
-        return self.number + 1 if self.number * self.limit < self.count else None
-
-    @property
-    def previous(self) -> int:
-        """A live list can shrink under its reader, so this is the last page that still exists."""
-        return min(self.number - 1, -(-self.count // self.limit))
-
-
 def page_of(rows: QuerySet[Any, T], asked: Paged, count: int | None = None) -> Page[T]:
-    start = (asked.page - 1) * asked.limit
-    items = list(rows[start : start + asked.limit])
-    return Page(items, rows.count() if count is None else count, asked.page, asked.limit)
+    """Give `count` if it is known, to save a query. A page past the end is empty, since a live list can shrink."""
+    paginator = Paginator(rows, asked.limit)
+    if count is not None:
+        paginator.count = count
+    try:
+        return paginator.page(asked.page)
+    except EmptyPage:
+        return Page([], asked.page, paginator)
 
 
 def ordered(rows: QuerySetT, sort: str, sorts: Sorts, *ties: str) -> QuerySetT:
@@ -63,7 +43,7 @@ def named(text: str) -> Q:
 
 
 def equal(**wanted: object) -> Q:
-    """Leaves out what was not asked for."""
+    """A condition for each value that is not empty."""
     return Q(**{field: value for field, value in wanted.items() if value not in ("", None)})
 
 

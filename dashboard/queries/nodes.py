@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from django.core.paginator import Page
 from django.db.models import Count, Expression, FloatField, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Coalesce, NullIf
 
 from dashboard.queries.filters import MapFilter, NodeFilter
 from dashboard.queries.labels import LabelValue, selected
-from dashboard.queries.listing import Page, Sorts, ordered, page_of, rank
+from dashboard.queries.listing import Sorts, ordered, page_of, rank
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.models import NodeRecord, NodeTransition
 from scheduler_core.objects.node import HOSTNAME, ZONE
@@ -17,10 +18,10 @@ from scheduler_core.objects.quantity import CPU, MEMORY, PODS
 
 MAIN_RESOURCES = (CPU, MEMORY, PODS)
 HISTORY_LENGTH = 20
-MOST_AREAS = 48
+MOST_MAP_GROUPS = 48
 LABEL_SAMPLE = 100
 
-STATES_BY_GRAVITY = (
+STATES_BY_URGENCY = (
     NodeState.NOT_READY,
     NodeState.OUT_OF_SYNC,
     NodeState.UNINITIALIZED,
@@ -44,15 +45,15 @@ class ResourceUse(NamedTuple):
         return self.requested > self.allocatable
 
 
-class Cell(NamedTuple):
+class MapCell(NamedTuple):
     name: str
     state: str
     load: float | None  # The share requested of the resource that colours the map.
 
 
-class Area(NamedTuple):
+class MapGroup(NamedTuple):
     title: str
-    cells: list[Cell]
+    cells: list[MapCell]
 
     @property
     def ready(self) -> int:
@@ -73,7 +74,7 @@ class NodeCounts:
         return self.by_state.get(NodeState.READY, 0)
 
 
-def census(asked: NodeFilter | None = None) -> NodeCounts:
+def count_nodes(asked: NodeFilter | None = None) -> NodeCounts:
     counts: Counter[str] = Counter()
     dormant = 0
     rows = _in_any_state(asked or NodeFilter()).values_list("state", "dormant").annotate(count=Count("*"))
@@ -84,24 +85,24 @@ def census(asked: NodeFilter | None = None) -> NodeCounts:
 
 
 def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
-    sorts: Sorts = {"state": [rank(STATES_BY_GRAVITY)], "name": ["name"], "zone": ["zone"]}
+    sorts: Sorts = {"state": [rank(STATES_BY_URGENCY)], "name": ["name"], "zone": ["zone"]}
     loads = {resource: [_load(resource)] for resource in MAIN_RESOURCES}
     return page_of(ordered(_matching(asked), asked.sort, {**sorts, **loads}, "name"), asked)
 
 
-def node_map(asked: MapFilter) -> list[Area]:
+def node_map(asked: MapFilter) -> list[MapGroup]:
     load = Value(None, FloatField()) if asked.color == "state" else _load(asked.color)
-    # The usual map reads no JSON.
+    # The zone has a column of its own, which is quicker to read than the labels' JSON.
     group = NullIf("zone", Value(""), output_field=TextField()) if asked.group == ZONE else LabelValue(asked.group)
-    by_value: dict[str | None, list[Cell]] = {}
+    by_value: dict[str | None, list[MapCell]] = {}
     for value, *cell in _matching(asked).order_by("name").values_list(group, "name", "state", load):
-        by_value.setdefault(value, []).append(Cell(*cell))
+        by_value.setdefault(value, []).append(MapCell(*cell))
     unlabelled = by_value.pop(None, [])
     values = sorted(map(str, by_value), key=lambda value: -len(by_value[value]))
-    areas = [Area(value or "Empty value", by_value[value]) for value in sorted(values[:MOST_AREAS])]
-    if rest := values[MOST_AREAS:]:
-        areas.append(Area(f"{len(rest):,} other values", [cell for value in rest for cell in by_value[value]]))
-    return [*areas, Area("Without this label", unlabelled)] if unlabelled else areas
+    areas = [MapGroup(value or "Empty value", by_value[value]) for value in sorted(values[:MOST_MAP_GROUPS])]
+    if rest := values[MOST_MAP_GROUPS:]:
+        areas.append(MapGroup(f"{len(rest):,} other values", [cell for value in rest for cell in by_value[value]]))
+    return [*areas, MapGroup("Without this label", unlabelled)] if unlabelled else areas
 
 
 def label_keys() -> list[str]:

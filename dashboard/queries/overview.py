@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from dashboard.queries.activity import Hour, last_hour
-from dashboard.queries.nodes import NodeCounts, census
-from dashboard.queries.pods import Cause, causes
+from dashboard.queries.activity import LastHour, last_hour
+from dashboard.queries.nodes import NodeCounts, count_nodes
+from dashboard.queries.pods import CauseCount, causes
 from dashboard.queries.situation import Situation
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models.mirror import PENDING_STATES
@@ -14,13 +14,13 @@ from scheduler_core.models.mirror import PENDING_STATES
 @dataclass
 class Overview:
     situation: Situation
-    causes: list[Cause]
+    causes: list[CauseCount]
     nodes: NodeCounts
-    hour: Hour
+    hour: LastHour
 
     @classmethod
     def read(cls) -> "Overview":
-        return cls(Situation.read(), causes(), census(), last_hour())
+        return cls(Situation.read(), causes(), count_nodes(), last_hour())
 
     @property
     def pending(self) -> int:

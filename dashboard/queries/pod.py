@@ -1,4 +1,4 @@
-"""All that is known of one pod, which may be gone."""
+"""All that is stored about one pod, which may have been deleted since."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ TIMELINE_LENGTH = 10
 
 
 @dataclass
-class PodStory:
+class PodDetail:
     namespace: str
     name: str
     pod: PodRecord | None
@@ -35,7 +35,7 @@ class PodStory:
 
     @property
     def unseen_kinds(self) -> list[str]:
-        """What the verdict was reached without."""
+        """Kinds that Berth may not list, and that the decision therefore ignores."""
         worker = self.situation.worker
         return list(worker.forbidden_kinds) if worker and self.decision else []
 
@@ -47,7 +47,7 @@ class PodStory:
         return self.pod.state == PodState.OTHER_SCHEDULER or self.situation.observing
 
 
-def pod_story(namespace: str, name: str, decision_id: int | None = None) -> PodStory | None:
+def pod_detail(namespace: str, name: str, decision_id: int | None = None) -> PodDetail | None:
     pod = PodRecord.objects.filter(namespace=namespace, name=name).order_by("-created").first()
     decisions = DecisionRecord.objects.of_pod(namespace, name)
     timeline = list(decisions[:TIMELINE_LENGTH])
@@ -61,4 +61,4 @@ def pod_story(namespace: str, name: str, decision_id: int | None = None) -> PodS
     if pod is None and decision is None:
         return None
     ledger = LedgerRecord.objects.filter(uid=pod.uid).first() if pod else None
-    return PodStory(namespace, name, pod, timeline, decision, ledger, Situation.read())
+    return PodDetail(namespace, name, pod, timeline, decision, ledger, Situation.read())

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from django.core.paginator import Page
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 
 from dashboard.queries.explanation import Explanation
 from dashboard.queries.filters import ServiceFilter
-from dashboard.queries.listing import Page, Sorts, equal, named, ordered, page_of
+from dashboard.queries.listing import Sorts, equal, named, ordered, page_of
 from scheduler_core.engine.reporting.evidence import RankedNode
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, NodeRecord, PodRecord, ServiceRecord
@@ -20,7 +21,7 @@ _SORTS: Sorts = {"risk": ["largest_share", "skew"], "name": ["key"], "ready": ["
 
 
 @dataclass
-class Share:
+class PodBreakdown:
     """The pods of a Service in one zone, on one node or of one revision."""
 
     name: str
@@ -40,7 +41,7 @@ class ZoneLoss(NamedTuple):
     left: int
 
 
-class ServicePod(NamedTuple):
+class SpreadingScores(NamedTuple):
     decision: DecisionRecord
     scores: dict[str, int]  # Weighted scores by spreading plugin.
     runner_up: str
@@ -49,9 +50,9 @@ class ServicePod(NamedTuple):
 
 @dataclass
 class ServiceSpread:
-    zones: list[Share]
-    nodes: list[Share]  # The fullest first.
-    revisions: list[Share]
+    zones: list[PodBreakdown]
+    nodes: list[PodBreakdown]  # The fullest first.
+    revisions: list[PodBreakdown]
     unplaced: int
 
 
@@ -78,9 +79,9 @@ def zone_loss(service: ServiceRecord) -> ZoneLoss | None:
 
 
 def spread_of(service: ServiceRecord) -> ServiceSpread:
-    zones = {zone: Share(zone, 0, Counter()) for zone in service.ready_by_zone}
-    nodes: dict[str, Share] = {}
-    revisions: dict[str, Share] = {}
+    zones = {zone: PodBreakdown(zone, 0, Counter()) for zone in service.ready_by_zone}
+    nodes: dict[str, PodBreakdown] = {}
+    revisions: dict[str, PodBreakdown] = {}
     unplaced = 0
     zone_of_node = Subquery(NodeRecord.objects.filter(name=OuterRef("node")).values("zone"))
     rows = _pods(service).values_list("node", zone_of_node, "revision", "ready").annotate(count=Count("*"))
@@ -88,7 +89,7 @@ def spread_of(service: ServiceRecord) -> ServiceSpread:
         places = [(zones, zone or ""), (nodes, node)] if node else []
         unplaced += 0 if node else pods
         for shares, name in (*places, (revisions, revision)):
-            share = shares.setdefault(name, Share(name, 0, Counter()))
+            share = shares.setdefault(name, PodBreakdown(name, 0, Counter()))
             share.pods += pods
             if node:
                 share.ready_by_zone[zone or ""] += pods * ready
@@ -97,18 +98,20 @@ def spread_of(service: ServiceRecord) -> ServiceSpread:
     )
 
 
-def placements_of(service: ServiceRecord) -> list[ServicePod]:
-    """Of its newest pods."""
+def placements_of(service: ServiceRecord) -> list[SpreadingScores]:
+    """The spreading scores with which the Service's newest pods were placed."""
     newest = dict(_pods(service).exclude(node="").order_by("-created").values_list("uid", "name")[:PLACEMENTS])
     placements = []
-    # Sorting, or filtering by outcome, in SQL would tempt the planner away from the index of pods.
+    # Sorting, or filtering by outcome, in SQL would make the planner choose a slower index than decision_by_pod.
     decisions = DecisionRecord.objects.filter(namespace=service.namespace, name__in=newest.values()).order_by()
     for decision in sorted(decisions.filter(pod_uid__in=newest), key=lambda decision: -decision.id):
         if decision.outcome in (Outcome.BOUND, Outcome.RECONSTRUCTED):
             ranking = Explanation(decision.evidence, decision.roster).ranking
             chosen = next((node for node in ranking if node.node == decision.node), None)
             other = next((node for node in ranking if node is not chosen), None)
-            placements.append(ServicePod(decision, _spreading(chosen), other.node if other else "", _spreading(other)))
+            placements.append(
+                SpreadingScores(decision, _spreading(chosen), other.node if other else "", _spreading(other))
+            )
     return placements
 
 
@@ -117,7 +120,7 @@ def _pods(service: ServiceRecord) -> QuerySet[PodRecord]:
     return pods.exclude(state__in=(PodState.TERMINATING, PodState.FINISHED))
 
 
-def _fullest_first(shares: dict[str, Share]) -> list[Share]:
+def _fullest_first(shares: dict[str, PodBreakdown]) -> list[PodBreakdown]:
     return sorted(shares.values(), key=lambda share: (-share.ready, -share.pods, share.name))
 
 

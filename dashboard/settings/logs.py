@@ -26,7 +26,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def _name_the_setting(record: logging.LogRecord) -> bool:
-    """Django's own entry has a traceback, and names a setting that Berth's users cannot reach."""
+    """Rewrites Django's entry about a refused host, which has a traceback and names Django's setting, not Berth's."""
     record.msg = "Refused a request for the host %.200r. If that name is Berth's, add it to BERTH_ALLOWED_HOSTS."
     record.args = (vars(record)["request"].META.get("HTTP_HOST", ""),)
     record.exc_info = None

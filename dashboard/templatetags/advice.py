@@ -5,7 +5,7 @@ from django import template
 from django.db import OperationalError
 
 from dashboard.advice.questions import fixes_for, preview_of
-from dashboard.queries.pod import PodStory
+from dashboard.queries.pod import PodDetail
 from scheduler_core.advice.spread import SpreadChange
 from scheduler_core.advice.what_if.digest import by_zone, grouped
 from scheduler_core.advice.words import some
@@ -18,10 +18,10 @@ for wording in (by_zone, grouped, some):
 
 
 @register.simple_tag(name="fixes_for")
-def fixes_if_possible(story: PodStory) -> object:
+def fixes_if_possible(details: PodDetail) -> object:
     """Asking stores a question. On a full disk the pod's page must open all the same."""
     try:
-        return fixes_for(story)
+        return fixes_for(details)
     except OperationalError:
         return None
 

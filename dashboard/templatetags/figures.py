@@ -18,7 +18,7 @@ SERIES_COLOURS = 10
 NEARLY_FULL = 0.9
 
 
-class Part(NamedTuple):
+class BarPart(NamedTuple):
     label: str
     amount: float
     tone: str
@@ -42,7 +42,7 @@ CHARTS = {
 
 
 @register.simple_tag
-def stacked_bar(parts: Iterable[Part], whole: float) -> SafeString:
+def stacked_bar(parts: Iterable[BarPart], whole: float) -> SafeString:
     """It is hidden from screen readers, so its numbers must also stand beside it."""
     rectangles, start = [], 0.0
     for part in parts:
@@ -56,13 +56,13 @@ def stacked_bar(parts: Iterable[Part], whole: float) -> SafeString:
 
 @register.simple_tag
 def bar(amount: float, whole: float, shade: str = "info") -> SafeString:
-    return stacked_bar([Part("", amount, shade)], whole)
+    return stacked_bar([BarPart("", amount, shade)], whole)
 
 
 @register.simple_tag
 def state_bar(counts: dict[str, int]) -> SafeString:
     return stacked_bar(
-        [Part(label(state), count, tone(state)) for state, count in counts.items()], sum(counts.values())
+        [BarPart(label(state), count, tone(state)) for state, count in counts.items()], sum(counts.values())
     )
 
 
@@ -70,7 +70,7 @@ def state_bar(counts: dict[str, int]) -> SafeString:
 def zone_bar(ready_by_zone: dict[str, int], zones: list[str]) -> SafeString:
     """`zones` gives each its colour."""
     parts = [
-        Part(f"{zone or 'No zone'}: {ready_by_zone[zone]}", ready_by_zone[zone], series_tone(index))
+        BarPart(f"{zone or 'No zone'}: {ready_by_zone[zone]}", ready_by_zone[zone], series_tone(index))
         for index, zone in enumerate(zones)
         if zone in ready_by_zone
     ]
@@ -91,7 +91,7 @@ def series_tone(index: int) -> str:
 @register.simple_tag
 def score_bar(node: RankedNode, best: int) -> SafeString:
     parts = [
-        Part(f"{score.plugin}: {score.weighted}", score.weighted, series_tone(index))
+        BarPart(f"{score.plugin}: {score.weighted}", score.weighted, series_tone(index))
         for index, score in enumerate(node.scores)
     ]
     return stacked_bar(parts, best)

@@ -14,11 +14,11 @@ from dashboard.queries.situation import Situation
 
 register = template.Library()
 
-Context = dict[str, Any]
+TemplateContext = dict[str, Any]
 
 
 @register.inclusion_tag("parts/banners.html", takes_context=True)
-def banners(context: Context) -> Context:
+def banners(context: TemplateContext) -> TemplateContext:
     situation = context.get("situation") or Situation.read()
     return {
         "worker": situation.worker,
@@ -29,7 +29,7 @@ def banners(context: Context) -> Context:
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: Context, path: str, text: str) -> SafeString:
+def nav_link(context: TemplateContext, path: str, text: str) -> SafeString:
     here = context["request"].path
     return format_html('<a href="{}"{}>{}</a>', path, _current(here.split("/")[1] == path.strip("/"), "page"), text)
 
@@ -73,7 +73,9 @@ def lookup(mapping: dict[Any, Any], key: object) -> Any:
 
 
 @register.simple_tag(takes_context=True)
-def tab(context: Context, name: str, value: str, text: str, count: int | None = None, tone: str = "") -> SafeString:
+def tab(
+    context: TemplateContext, name: str, value: str, text: str, count: int | None = None, tone: str = ""
+) -> SafeString:
     shape = '<a id="{}" href="{}"{}{}>{}{}</a>'
     return format_html(
         shape,
@@ -87,7 +89,7 @@ def tab(context: Context, name: str, value: str, text: str, count: int | None = 
 
 
 @register.simple_tag(takes_context=True)
-def sort_link(context: Context, first: str, text: str) -> SafeString:
+def sort_link(context: TemplateContext, first: str, text: str) -> SafeString:
     """`first` is the order of the first click. The second reverses it."""
     reverse = first[1:] if first.startswith("-") else f"-{first}"
     address = _address(context, sort=reverse if context["asked"].sort == first else first)
@@ -95,7 +97,7 @@ def sort_link(context: Context, first: str, text: str) -> SafeString:
 
 
 @register.simple_tag(takes_context=True)
-def sort_head(context: Context, first: str, text: str, css: str = "") -> SafeString:
+def sort_head(context: TemplateContext, first: str, text: str, css: str = "") -> SafeString:
     sort = context["asked"].sort
     order = "descending" if sort.startswith("-") else "ascending"
     mark = format_html(' aria-sort="{}"', order) if sort.lstrip("-") == first.lstrip("-") else ""
@@ -103,13 +105,13 @@ def sort_head(context: Context, first: str, text: str, css: str = "") -> SafeStr
 
 
 @register.simple_tag(takes_context=True)
-def field(context: Context, name: str, label: str, hint: str = "", kind: str = "text") -> SafeString:
+def field(context: TemplateContext, name: str, label: str, hint: str = "", kind: str = "text") -> SafeString:
     shape = '<label><span>{}</span><input type="{}" name="{}" value="{}" placeholder="{}" autocapitalize="off"></label>'
     return format_html(shape, label, kind, name, context["request"].GET.get(name, ""), hint)
 
 
 @register.simple_tag(takes_context=True)
-def choice(context: Context, name: str, label: str, options: Iterable[str] | dict[str, str]) -> SafeString:
+def choice(context: TemplateContext, name: str, label: str, options: Iterable[str] | dict[str, str]) -> SafeString:
     chosen = context["request"].GET.get(name, "")
     texts = {"": "Any"} | (options if isinstance(options, dict) else {option: option for option in options})
     texts.setdefault(chosen, chosen)
@@ -119,8 +121,8 @@ def choice(context: Context, name: str, label: str, options: Iterable[str] | dic
 
 
 @register.simple_tag(takes_context=True)
-def keep(context: Context, *names: str) -> SafeString:
-    """Carries parameters that a form has no control for."""
+def keep(context: TemplateContext, *names: str) -> SafeString:
+    """Hidden inputs for query parameters that a filter form has no control for."""
     given = context["request"].GET
     kept = ((name, given[name]) for name in names if name in given)
     return format_html_join("", '<input type="hidden" name="{}" value="{}">', kept)
@@ -130,8 +132,8 @@ def _current(is_current: bool, kind: str = "true") -> str:
     return mark_safe(f' aria-current="{kind}"') if is_current else ""
 
 
-def _address(context: Context, **changes: str) -> str:
-    """This page with other parameters, from its first row."""
+def _address(context: TemplateContext, **changes: str) -> str:
+    """The current URL with these parameters changed, and back at page 1."""
     query: QueryDict = context["request"].GET.copy()
     for name, value in (changes | {"page": ""}).items():
         query.setlist(name, [value] if value else [])

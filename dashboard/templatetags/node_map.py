@@ -5,7 +5,7 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString, mark_safe
 
-from dashboard.queries.nodes import Area, Cell
+from dashboard.queries.nodes import MapCell, MapGroup
 from dashboard.templatetags.frame import node_url
 from dashboard.wording import tone
 from scheduler_core.cluster.health import NodeState
@@ -16,12 +16,12 @@ LOAD_STEPS = 5
 
 
 @register.simple_tag
-def cells(area: Area, color: str, dense: bool) -> SafeString:
+def cells(area: MapGroup, color: str, dense: bool) -> SafeString:
     """On a dense map only nodes in trouble are links, which keeps the page a fifth of the size."""
     return mark_safe("".join(_cell(cell, color, not dense or cell.state != NodeState.READY) for cell in area.cells))
 
 
-def _cell(cell: Cell, color: str, linked: bool) -> str:
+def _cell(cell: MapCell, color: str, linked: bool) -> str:
     if cell.load is None:
         shade, told = tone(cell.state) if color == "state" else "idle", cell.state
     else:

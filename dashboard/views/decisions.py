@@ -3,8 +3,8 @@ from django.shortcuts import render
 
 from dashboard.queries.decisions import list_decisions, oldest_kept
 from dashboard.queries.filters import DecisionFilter
-from dashboard.views.asking import read_filter
 from dashboard.views.export import FORMATS, export
+from dashboard.views.parameters import read_filter
 from dashboard.wording import label
 from scheduler_core.engine.reporting.reports import Outcome
 

@@ -51,10 +51,10 @@ async def _csv(batches: AsyncIterator[list[DecisionOut]]) -> AsyncIterator[str]:
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: object) -> object:
+def _as_text(cell: object) -> object:
     """A spreadsheet takes a cell that starts with an apostrophe as text."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell

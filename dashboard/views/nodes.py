@@ -2,9 +2,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from dashboard.queries.filters import MapFilter, Paged, PodFilter
-from dashboard.queries.nodes import MAIN_RESOURCES, census, history, label_keys, list_nodes, node_map, usage
+from dashboard.queries.nodes import MAIN_RESOURCES, count_nodes, history, label_keys, list_nodes, node_map, usage
 from dashboard.queries.pods import list_pods
-from dashboard.views.asking import read_filter, unknown
+from dashboard.views.parameters import read_filter, unknown
 from scheduler_core.models import NodeRecord
 
 DENSE_ABOVE = 600
@@ -14,11 +14,11 @@ def nodes(request: HttpRequest) -> HttpResponse:
     asked, context = read_filter(request, MapFilter)
     page = list_nodes(asked)
     context |= {
-        "census": census(asked),
+        "counts": count_nodes(asked),
         "page": page,
-        "rows": [(node, usage(node)[: len(MAIN_RESOURCES)]) for node in page.items],
+        "rows": [(node, usage(node)[: len(MAIN_RESOURCES)]) for node in page],
         "areas": node_map(asked),
-        "dense": page.count > DENSE_ABOVE,
+        "dense": page.paginator.count > DENSE_ABOVE,
         "label_keys": label_keys(),
     }
     return render(request, "pages/nodes.html", context)

@@ -16,7 +16,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "overview": state,
         "situation": state.situation,
         "causes": state.causes[:SHOWN],
-        "longest": list_pods(PodFilter(state="pending", sort="-age", limit=SHOWN), state.pending).items,
-        "troubled": [node for node in list_nodes(NodeFilter(limit=SHOWN)).items if node.state != NodeState.READY],
+        "longest": list_pods(PodFilter(state="pending", sort="-age", limit=SHOWN), state.pending),
+        "troubled": [node for node in list_nodes(NodeFilter(limit=SHOWN)) if node.state != NodeState.READY],
     }
     return render(request, "pages/overview.html", context)

@@ -5,25 +5,25 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from dashboard.queries.answers import why, why_not
-from dashboard.queries.explanation import Explanation, Fold
-from dashboard.queries.filters import PodFilter, PodQuestion
+from dashboard.queries.explanation import Explanation, NodeGroup
+from dashboard.queries.filters import PodDetailFilter, PodFilter
 from dashboard.queries.listing import distinct
-from dashboard.queries.pod import pod_story
+from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
-from dashboard.views.asking import read_filter, unknown
+from dashboard.views.parameters import read_filter, unknown
 from dashboard.wording import plain
 from scheduler_core.engine.reporting.evidence import NodeReason
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import PodRecord
 
-SHOWN_FOLDS = 40
+SHOWN_GROUPS = 40
 SHOWN_SCORES = 8
 MOST_SUGGESTIONS = 500
 
 
 class MatrixRow(NamedTuple):
     key: tuple[tuple[str, str], ...]
-    fold: Fold
+    group: NodeGroup
     cells: list[list[NodeReason]]  # By plugin.
 
 
@@ -48,13 +48,13 @@ def pods(request: HttpRequest) -> HttpResponse:
 
 
 def pod(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
-    asked, context = read_filter(request, PodQuestion)
-    story = pod_story(namespace, name, asked.decision)
-    if story is None:
+    asked, context = read_filter(request, PodDetailFilter)
+    details = pod_detail(namespace, name, asked.decision)
+    if details is None:
         return unknown(request, "pod" if asked.decision is None else "such decision about", f"{namespace}/{name}")
-    context |= {"story": story, "pod": story.pod, "decision": story.decision, "situation": story.situation}
-    context["answer"] = why(story)
-    if explanation := story.explanation:
+    context |= {"details": details, "pod": details.pod, "decision": details.decision, "situation": details.situation}
+    context["answer"] = why(details)
+    if explanation := details.explanation:
         context |= _evidence(explanation, asked.node)
     return render(request, "pages/pod.html", context)
 
@@ -70,7 +70,7 @@ def _evidence(explanation: Explanation, asked_node: str) -> dict[str, Any]:
         "explanation": explanation,
         "evidence": explanation.evidence,
         "matrix": list(_matrix(explanation)),
-        "unshown_nodes": sum(len(fold.nodes) for fold in explanation.folds[SHOWN_FOLDS:]),
+        "unshown_nodes": sum(len(group.nodes) for group in explanation.node_groups[SHOWN_GROUPS:]),
         "ranked": ranked,
         "scores_by_plugin": list(zip(*(node.scores for _, node in ranked), strict=True)),
         "best_score": max((node.total for _, node in ranked), default=0),
@@ -80,6 +80,6 @@ def _evidence(explanation: Explanation, asked_node: str) -> dict[str, Any]:
 
 
 def _matrix(explanation: Explanation) -> Iterator[MatrixRow]:
-    for fold in explanation.folds[:SHOWN_FOLDS]:
-        cells = [[one for one in fold.failed if one.plugin == plugin] for plugin in explanation.plugins]
-        yield MatrixRow(tuple(sorted((one.plugin, one.reason) for one in fold.failed)), fold, cells)
+    for group in explanation.node_groups[:SHOWN_GROUPS]:
+        cells = [[one for one in group.failed if one.plugin == plugin] for plugin in explanation.plugins]
+        yield MatrixRow(tuple(sorted((one.plugin, one.reason) for one in group.failed)), group, cells)

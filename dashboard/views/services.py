@@ -11,7 +11,7 @@ from dashboard.queries.services import (
     spread_of,
     zone_loss,
 )
-from dashboard.views.asking import read_filter, unknown
+from dashboard.views.parameters import read_filter, unknown
 from scheduler_core.models import ServiceRecord
 
 SHOWN_NODES = 12
@@ -23,10 +23,10 @@ def services(request: HttpRequest) -> HttpResponse:
     exposed, serving = count_exposed()
     context |= {
         "page": page,
-        "rows": [(service, zone_loss(service)) for service in page.items],
+        "rows": [(service, zone_loss(service)) for service in page],
         "exposed": exposed,
         "serving": serving,
-        "zones": sorted({zone for service in page.items for zone in service.ready_by_zone}),
+        "zones": sorted({zone for service in page for zone in service.ready_by_zone}),
         "namespaces": distinct(ServiceRecord.objects.all(), "namespace"),
     }
     return render(request, "pages/services.html", context)

@@ -6,7 +6,7 @@ from dashboard.queries.filters import LedgerFilter
 from dashboard.queries.ledger import count_held, list_ledger
 from dashboard.queries.listing import distinct
 from dashboard.queries.situation import Situation
-from dashboard.views.asking import read_filter
+from dashboard.views.parameters import read_filter
 from scheduler_core.models import LedgerRecord
 
 

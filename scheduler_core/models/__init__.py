@@ -4,14 +4,12 @@ from scheduler_core.models.audit import AuditEntry
 from scheduler_core.models.buckets import Bucket
 from scheduler_core.models.changes import ChangeCounter
 from scheduler_core.models.decisions import DecisionRecord, StoredRoster
-from scheduler_core.models.ledger import LedgerRecord
-from scheduler_core.models.mirror import NodeRecord, NodeTransition, PodRecord, ServiceRecord
-from scheduler_core.models.owner import OwnerRecord
+from scheduler_core.models.mirror import LedgerRecord, NodeRecord, NodeTransition, PodRecord, ServiceRecord
 from scheduler_core.models.policy import Controls, PolicyRevision
 from scheduler_core.models.questions import Question
 from scheduler_core.models.receipts import BatchReceipt
 from scheduler_core.models.tokens import ApiToken
-from scheduler_core.models.workers import Worker
+from scheduler_core.models.workers import OwnerRecord, Worker
 
 __all__ = [
     "ApiToken",

@@ -10,7 +10,7 @@ def bucket_start(seconds: float) -> int:
 
 
 class Bucket(models.Model):
-    """Ten seconds in which something happened. Quiet ones have no row."""
+    """The totals of ten seconds. A period in which nothing happened has no row."""
 
     start = models.DateTimeField(primary_key=True)
     attempts = models.IntegerField(default=0)

@@ -35,7 +35,7 @@ class ChangeCounter(models.Model):
 
 
 async def send_hint(group: str = PAGES_GROUP) -> str:
-    """Through Redis. Returns why it could not, if it could not."""
+    """Sends a hint through Redis. Returns the error's text, or nothing if it was sent."""
     from redis import RedisError
 
     try:
@@ -46,7 +46,7 @@ async def send_hint(group: str = PAGES_GROUP) -> str:
 
 
 def announce_change() -> None:
-    """For any process, after or inside the transaction that made the change. A broker that is down raises nothing."""
+    """Call this after or inside the transaction that made the change. It raises nothing if the broker is down."""
     if settings.REDIS_URL:
         transaction.on_commit(async_to_sync(send_hint))
     else:

@@ -1,14 +1,19 @@
 """Decisions, which stay readable after their pods and nodes are gone."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Self, TypeVar
 
+import msgspec
+import zstandard
 from django.db import models
 
 from scheduler_core.engine.reporting.evidence import Evidence, Roster
-from scheduler_core.models.packing import unpack
 
+T = TypeVar("T")
+
+FAST = -1  # Zstandard's levels below 1 skip entropy coding, which costs much and gains little here.
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -21,12 +26,28 @@ def moment_of(decision_id: int) -> datetime:
     return _EPOCH + decision_id * _MICROSECOND
 
 
+def pack_all(values: Sequence[object]) -> list[bytes]:
+    """MessagePack, compressed with Zstandard.
+
+    All are compressed in one call, since each call releases the GIL and then waits milliseconds to get it back.
+    """
+    if not values:
+        return []
+    encoded = [msgspec.msgpack.encode(value) for value in values]
+    frames = zstandard.ZstdCompressor(level=FAST).multi_compress_to_buffer(encoded)  # type: ignore[arg-type]
+    return [frames[index].tobytes() for index in range(len(encoded))]
+
+
+def unpack(packed: bytes | memoryview, kind: type[T]) -> T:
+    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
+
+
 class StoredRoster(models.Model):
     """The node names that the bitmasks of many decisions refer to."""
 
     digest = models.CharField(primary_key=True, max_length=24)
     packed_names = models.BinaryField()
-    used_at = models.DateTimeField()  # No earlier than the id of any decision that uses it.
+    used_at = models.DateTimeField()  # No decision that uses it is newer, so retention goes by this.
 
     def __str__(self) -> str:
         return self.digest
@@ -45,7 +66,7 @@ class DecisionQuerySet(models.QuerySet["DecisionRecord"]):
         return self.filter(id__lt=decision_id_at(moment))
 
     def of_pod(self, namespace: str, name: str) -> Self:
-        """Of every pod that has had this name. Filter by `pod_uid` for one of them."""
+        """The decisions about every pod that has had this name. Filter by `pod_uid` for one of them."""
         return self.filter(namespace=namespace, name=name)
 
     def without_evidence(self) -> Self:
@@ -58,16 +79,16 @@ class DecisionRecord(models.Model):
     # The first attempt's time in microseconds, so the key gives the order and ranges of time with no further index.
     id = models.BigAutoField(primary_key=True)
     last_at = models.DateTimeField()
-    attempts = models.IntegerField(default=1)  # That this row stands for.
+    attempts = models.IntegerField(default=1)  # How many attempts this row stands for.
     pod_uid = models.TextField()
     namespace = models.TextField()
     name = models.TextField()
-    outcome = models.TextField()  # An engine.reports.Outcome.
+    outcome = models.TextField()  # A value of Outcome.
     node = models.TextField(blank=True)  # Chosen, or nominated.
     profile = models.TextField()
     revision = models.IntegerField(null=True)  # The `pk` of a PolicyRevision.
-    seconds = models.FloatField(default=0)  # What the cycle took.
-    waited = models.FloatField(default=0)  # Since the scheduler first saw the pod.
+    seconds = models.FloatField(default=0)  # How long the scheduling cycle took.
+    waited = models.FloatField(default=0)  # Seconds since the scheduler first saw the pod.
     cause = models.TextField(blank=True)
     message = models.TextField(blank=True)
     roster_digest = models.CharField(max_length=24)

@@ -22,12 +22,12 @@ class PodRecord(models.Model):
     uid = models.TextField(primary_key=True)
     namespace = models.TextField()
     name = models.TextField()
-    state = models.TextField()  # An engine.reports.PodState.
+    state = models.TextField()  # A value of PodState.
     node = models.TextField(blank=True)  # Bound or reserved.
     ready = models.BooleanField(default=False)
     # Names with a space on each side. A table of links would double the cost of recording a bind.
     services = models.TextField(blank=True)
-    revision = models.TextField(blank=True)  # Of its controller's template.
+    revision = models.TextField(blank=True)  # The hash of its controller's pod template.
     owner = models.TextField(blank=True)  # Such as "ReplicaSet/web-5d4f".
     cause = models.TextField(blank=True)
     created = models.DateTimeField()
@@ -61,7 +61,7 @@ class NodeRecord(models.Model):
     """A Gone node has no labels, taints or allocatable. `requested["pods"]` counts a node's pods."""
 
     name = models.TextField(primary_key=True)
-    state = models.TextField()  # A cluster.health.NodeState.
+    state = models.TextField()  # A value of NodeState.
     why = models.TextField(blank=True)
     since = models.DateTimeField()
     idle_until = models.DateTimeField(null=True)  # When it is forgotten or becomes dormant.
@@ -97,7 +97,7 @@ class NodeTransition(models.Model):
 
 
 class ServiceRecord(models.Model):
-    """With its spread worked out, so that ranking every service reads no pod."""
+    """A Service with its spread over zones worked out, so that ranking every Service reads no pod."""
 
     key = models.TextField(primary_key=True)  # "namespace/name".
     namespace = models.TextField()
@@ -107,10 +107,31 @@ class ServiceRecord(models.Model):
     ready = models.IntegerField(default=0)
     ready_by_zone = models.JSONField(default=dict)  # Every zone of the cluster; "" for nodes without one.
     skew = models.IntegerField(default=0)  # Ready pods in the fullest zone, less those in the emptiest.
-    largest_share = models.FloatField(default=0)  # Of the ready pods: what losing the fullest zone would cost.
+    largest_share = models.FloatField(default=0)  # The share of the ready pods that the fullest zone holds.
 
     class Meta:
         default_permissions = []
 
     def __str__(self) -> str:
         return self.key
+
+
+class LedgerRecord(models.Model):
+    """What was written to a pod's status, and what was not. The row lasts as long as the pod."""
+
+    uid = models.TextField(primary_key=True)
+    namespace = models.TextField()
+    name = models.TextField()
+    written = models.IntegerField(default=0)
+    unchanged = models.IntegerField(default=0)
+    held_back = models.IntegerField(default=0)
+    written_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True)  # When `held_text` will be written.
+    written_text = models.TextField(blank=True)
+    held_text = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"

@@ -38,7 +38,7 @@ def import_policy(
 
 
 class PolicyFile:
-    """The file that is the authority, as one worker sees it."""
+    """One worker's view of BERTH_POLICY_FILE, which decides the active revision in place of the admin."""
 
     def __init__(self, path: str, check: Check = lambda policy: None) -> None:
         self.path = path
@@ -50,7 +50,7 @@ class PolicyFile:
         return self._adopt(self._read())
 
     def follow(self) -> None:
-        """Takes over a change. A broken file leaves the active revision, and its error shows in the admin.
+        """Activates the file if it has changed. A broken file changes nothing, and its error shows in the admin.
 
         Each worker acts only when its own copy changes. A ConfigMap reaches them at different times, and one that
         lags must not bring the old policy back.

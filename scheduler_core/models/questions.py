@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 KEPT_FOR = timedelta(days=1)
-# A task reports its progress every second, and one that waits is behind at most a few that have a time limit.
+# A running task reports every second. A waiting one has at most a few ahead of it, each with a time limit.
 SILENT_AFTER = timedelta(minutes=1)
 UNTAKEN_AFTER = timedelta(minutes=5)
 
@@ -23,7 +23,7 @@ class QuestionQuerySet(models.QuerySet["Question"]):
 
 
 class Question(models.Model):
-    """One that is asked again keeps its row, and its last answer until there is another."""
+    """A question that is asked again keeps its row, and shows its last answer until there is a new one."""
 
     class Kind(models.TextChoices):
         FIXES = "fixes"

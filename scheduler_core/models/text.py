@@ -1,4 +1,4 @@
-"""Free text from outside, which may hold NUL. PostgreSQL stores no row that does."""
+"""Makes text from the cluster storable: it may hold NUL, which PostgreSQL refuses."""
 
 
 def text(value: str) -> str:

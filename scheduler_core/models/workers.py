@@ -1,4 +1,4 @@
-"""Each worker's heartbeat."""
+"""Each worker's heartbeat, and the cluster that the workers of a database serve."""
 
 from datetime import timedelta
 from typing import Self
@@ -9,7 +9,7 @@ from django.utils import timezone
 from scheduler_core.engine.queue.scheduling_queue import Place
 
 SILENT_AFTER = timedelta(seconds=10)
-BURST = 200  # Pods that wait for nothing but their turn.
+BURST = 200  # With this many pods in the active queue, pages refresh less often.
 
 
 def is_burst(queue_lengths: dict[str, int]) -> bool:
@@ -21,7 +21,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
         return self.filter(stopped=False, seen_at__gte=timezone.now() - SILENT_AFTER)
 
     def warm(self) -> Self:
-        """Those whose cache holds the whole cluster."""
+        """Live workers whose cache holds the whole cluster."""
         return self.alive().filter(synced=True)
 
 
@@ -55,13 +55,13 @@ class Worker(models.Model):
     dropped_events = models.IntegerField(default=0)
 
     revision = models.IntegerField(null=True)
-    started_with_revision = models.IntegerField(null=True)  # Its client limits and its Lease are this one's.
+    started_with_revision = models.IntegerField(null=True)  # Sets its client limits and Lease until a restart.
     policy_error = models.TextField(blank=True)  # Why it does not run the active revision.
-    limiters = models.JSONField(default=list)  # Each an engine.reports.LimiterState.
+    limiters = models.JSONField(default=list)  # Each is a LimiterState.
     queue_lengths = models.JSONField(default=dict)
-    dropped_decisions = models.IntegerField(default=0)  # That could not be stored since it started.
+    dropped_decisions = models.IntegerField(default=0)  # Decisions not stored since the worker started.
     full_disk = models.TextField(blank=True, db_default="")  # Names the disk, while its records find no room there.
-    broker_problem = models.TextField(blank=True)  # Why its hints reach no browser.
+    broker_problem = models.TextField(blank=True)  # Why it cannot tell open pages of changes.
 
     objects = WorkerQuerySet.as_manager()
 
@@ -75,3 +75,18 @@ class Worker(models.Model):
     @property
     def alive(self) -> bool:
         return not self.stopped and timezone.now() - self.seen_at <= SILENT_AFTER
+
+
+class OwnerRecord(models.Model):
+    """The cluster whose records a shared database holds. The first `berth worker` writes the one row."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1)
+    address = models.TextField()  # The API server's, as the last worker to start knew it.
+    uid = models.TextField(blank=True)  # Of kube-system. Empty if no worker was allowed to read it.
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_owner")]
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.address

@@ -35,4 +35,4 @@ def text(response, element_id="live"):
 
 
 def names(response):
-    return [item.name for item in response.context["page"].items]
+    return [item.name for item in response.context["page"]]

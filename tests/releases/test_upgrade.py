@@ -16,7 +16,7 @@ from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.engine.reporting.evidence import Evidence
-from scheduler_core.models.packing import pack_all, unpack
+from scheduler_core.models.decisions import pack_all, unpack
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.worker.questions.answers import PodAdvice
 from tests.commands import run_berth

@@ -25,7 +25,7 @@ _SPELLED_OUT = {"sec": "seconds", "num": "number", "qps": "QPS"}
 
 
 class Setting(NamedTuple):
-    keys: FieldPath  # Where its value lies, below the struct.
+    keys: FieldPath  # The path from the struct to the field's value.
     field: forms.Field
 
 

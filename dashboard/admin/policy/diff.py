@@ -13,7 +13,7 @@ CONTEXT_LINES = 6
 _MISTAKABLE = re.compile(r"[-+.\d][-+.\da-fox_]*|[yn]", re.IGNORECASE)
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     kind: Literal["same", "removed", "added", "gap"]
     text: str = ""
 
@@ -33,19 +33,19 @@ def to_yaml(value: Any) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=120)
 
 
-def diff(old: Document, new: Document) -> list[Line]:
+def diff(old: Document, new: Document) -> list[DiffLine]:
     """Empty if the two are the same, whatever the order of their keys."""
     before, after = to_yaml(_ordered_like(old, new)).splitlines(), to_yaml(new).splitlines()
-    lines: list[Line] = []
+    lines: list[DiffLine] = []
     for hunk in SequenceMatcher(None, before, after, autojunk=False).get_grouped_opcodes(CONTEXT_LINES):
         if hunk[0][1] > 0:
-            lines.append(Line("gap"))
+            lines.append(DiffLine("gap"))
         for operation, old_start, old_end, new_start, new_end in hunk:
             if operation == "equal":
-                lines += [Line("same", text) for text in before[old_start:old_end]]
+                lines += [DiffLine("same", text) for text in before[old_start:old_end]]
             else:
-                lines += [Line("removed", text) for text in before[old_start:old_end]]
-                lines += [Line("added", text) for text in after[new_start:new_end]]
+                lines += [DiffLine("removed", text) for text in before[old_start:old_end]]
+                lines += [DiffLine("added", text) for text in after[new_start:new_end]]
     return lines
 
 

@@ -42,13 +42,13 @@ def enabled(profile: Document) -> dict[str, Weights]:
 
 
 def switch(profile: Document, plugin: str, on: set[str], off: set[str]) -> None:
-    """Turns a plugin on and off at extension points. It goes through multiPoint where that says the same."""
+    """Turns a plugin on and off at extension points. It uses multiPoint where that has the same effect."""
 
     def running() -> set[str]:
         return {point for point, names in enabled(profile).items() if plugin in names}
 
-    def settle(point: str, wanted: bool) -> None:
-        """Takes back an entry that stands in the way, and adds one only if that is not enough."""
+    def set_at(point: str, wanted: bool) -> None:
+        """Removes an entry that says the opposite, and adds one only if the plugin is then still not as wanted."""
         fitting, opposing = ("enabled", "disabled") if wanted else ("disabled", "enabled")
         _set_entry(profile, ["plugins", point, opposing], plugin, None)
         if (bool(running()) if point == MULTI_POINT else point in running()) != wanted:
@@ -59,12 +59,12 @@ def switch(profile: Document, plugin: str, on: set[str], off: set[str]) -> None:
     if not after:
         for point in points:
             _set_entry(profile, ["plugins", point, "enabled"], plugin, None)
-        settle(MULTI_POINT, False)
+        set_at(MULTI_POINT, False)
     elif not before and after == set(points):
-        settle(MULTI_POINT, True)
+        set_at(MULTI_POINT, True)
     for point in points:
         if (point in running()) != (point in after):
-            settle(point, point in after)
+            set_at(point, point in after)
 
 
 def set_weight(profile: Document, plugin: str, weight: int) -> None:

@@ -16,7 +16,7 @@ SPARE_ROWS = 2
 
 
 def edited(field: forms.Field, before: Any, after: Any) -> bool:
-    """Compares with what `before` becomes on its way through the page, so that an untouched field changes nothing."""
+    """Renders and parses `before` first, so that a field that nobody touched never counts as edited."""
     return bool(field.to_python(field.prepare_value(before)) != after)
 
 

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from dashboard.admin.policy.drafts import DraftForm
 from dashboard.admin.policy.general import BACKOFF, CLIENT, ELECTION, general_settings
 from dashboard.admin.policy.review import check_runnable
-from dashboard.admin.policy.sections import ProfileSection, Values, value, was_edited
+from dashboard.admin.policy.sections import ProfileSection, SettingFields, value, was_edited
 from scheduler_core.models.policy import Document
 from scheduler_core.policy.loading import PolicyError, parse_policy
 
@@ -29,7 +29,7 @@ class PolicyForm(DraftForm):
         ]
         self.spare = ProfileSection(self, SPARE, self._configs[0], "", spare=True)
         self.backoff, self.client, self.election = (
-            Values(self, "all", general_settings(described), base) for described in (BACKOFF, CLIENT, ELECTION)
+            SettingFields(self, "all", general_settings(described), base) for described in (BACKOFF, CLIENT, ELECTION)
         )
 
     @property

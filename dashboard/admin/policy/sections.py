@@ -36,7 +36,7 @@ def was_edited(field: forms.BoundField) -> bool:
     return field.name not in field.form.cleaned_data or edited(field.field, field.initial, value(field))
 
 
-class Values:
+class SettingFields:
     """Fields that each stand for one value in a mapping."""
 
     def __init__(self, form: forms.Form, prefix: str, settings: Iterable[Setting], values: Document) -> None:
@@ -91,11 +91,11 @@ class PluginRow:
             number = forms.IntegerField(required=False, min_value=1, max_value=1_000_000)
             number.widget.attrs |= {"aria-label": f"{self.name} weight", "placeholder": self._default_weight}
             self.weight = add_field(form, f"{prefix}-weight", number, enabled["score"].get(self.name))
-        self.args = Values(form, f"{prefix}-args", settings_of(plugin.Args), edits.arguments(profile, self.name))
+        self.args = SettingFields(form, f"{prefix}-args", settings_of(plugin.Args), edits.arguments(profile, self.name))
 
     @property
     def unfolded(self) -> bool:
-        """Berth's own plugins hold the settings that admins come for."""
+        """Whether its settings are shown at first: if any is set, or if it is one of Berth's own and is on."""
         return self.args.in_use or (self.name not in STOCK and any(switch.field.value() for switch in self.switches))
 
     @property

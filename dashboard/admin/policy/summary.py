@@ -10,13 +10,13 @@ from scheduler_core.policy.loading import Policy
 from scheduler_core.policy.profile import Profile
 
 
-class Summary(NamedTuple):
+class ProfileSummary(NamedTuple):
     name: str
     rows: list[tuple[str, list[str]]]
 
 
-def summarise(policy: Policy | None) -> list[Summary]:
-    return [Summary(name, _rows(profile)) for name, profile in policy.profiles.items()] if policy else []
+def summarise(policy: Policy | None) -> list[ProfileSummary]:
+    return [ProfileSummary(name, _rows(profile)) for name, profile in policy.profiles.items()] if policy else []
 
 
 def _rows(profile: Profile) -> list[tuple[str, list[str]]]:

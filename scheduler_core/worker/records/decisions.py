@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scheduler_core.engine.reporting.evidence import Roster
 from scheduler_core.engine.reporting.reports import Decision, Outcome
-from scheduler_core.models.packing import pack_all
+from scheduler_core.models.decisions import pack_all
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss
 from scheduler_core.worker.records.refusals import UNENCODABLE

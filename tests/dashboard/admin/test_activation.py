@@ -158,5 +158,5 @@ def test_a_revision_says_that_the_pool_holds_and_cannot_disable_its_filter(admin
     settings.BERTH_NODE_POOL = {"pool": "berth"}
     assert "still use only the nodes with pool=berth" in warnings_of(admin, draft())[0]
     unfiltered = draft(policy({"plugins": {"filter": {"disabled": [{"name": "NodeAffinity"}]}}}))
-    assert "NodeAffinity filter must stay enabled" in activate(admin, unfiltered, replaces=active).text
+    assert "NodeAffinity filter must stay enabled" in activate(admin, unfiltered).text
     assert active_revision() == active

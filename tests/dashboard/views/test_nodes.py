@@ -1,4 +1,4 @@
-from dashboard.queries.nodes import MOST_AREAS
+from dashboard.queries.nodes import MOST_MAP_GROUPS
 from tests.builders import GPU, node, pod
 from tests.dashboard.reading import names, text
 from tests.stage import Stage
@@ -26,9 +26,9 @@ def test_the_map_goes_by_zone_or_any_label(shop, get):
 
 
 def test_a_label_with_many_values_still_maps_every_node(get):
-    Stage(*(node(f"n{index}") for index in range(MOST_AREAS + 5)))
+    Stage(*(node(f"n{index}") for index in range(MOST_MAP_GROUPS + 5)))
     mapped = areas(get("/nodes/?group=kubernetes.io/hostname"))
-    assert len(mapped) == MOST_AREAS + 1
+    assert len(mapped) == MOST_MAP_GROUPS + 1
     assert len(mapped["5 other values"]) == 5
 
 

@@ -17,8 +17,8 @@ def test_a_refusal_names_the_nearest_node_with_numbers(shop, get):
 
 def test_the_matrix_folds_like_nodes_and_has_every_failed_rule(shop, get):
     rows = get("/pods/default/huge/").context["matrix"]
-    assert rows[0].fold.nodes[0] == "b1"
-    assert {frozenset(row.fold.nodes): {failure.plugin for failure in row.fold.failed} for row in rows} == {
+    assert rows[0].group.nodes[0] == "b1"
+    assert {frozenset(row.group.nodes): {failure.plugin for failure in row.group.failed} for row in rows} == {
         frozenset({"a1", "a2", "a3", "b1"}): {"NodeResourcesFit"},
         frozenset({"gpu"}): {"NodeResourcesFit", "TaintToleration"},
         frozenset({"broken"}): {"NodeResourcesFit", "NodeHealth"},

@@ -12,7 +12,7 @@ from tests.stage import Stage
 def test_waiting_pods_are_grouped_and_told_apart(shop, get):
     page = get("/pods/")
     assert text(page, "answer") == "6 of 12 pods are waiting, 4 of them because no node fits."
-    assert [(group.pods, group.owner, group.state, group.cause) for group in page.context["page"].items] == [
+    assert [(group.pods, group.owner, group.state, group.cause) for group in page.context["page"]] == [
         (3, "ReplicaSet/batch", "unschedulable", "node(s) didn't match Pod's node affinity/selector"),
         (1, "", "unschedulable", "Insufficient cpu"),
         (1, "", "gated", "example.com/quota"),
@@ -23,10 +23,10 @@ def test_waiting_pods_are_grouped_and_told_apart(shop, get):
 def test_five_hundred_replicas_are_one_row_that_leads_to_them_all(get):
     Stage(*(replica("batch", index) for index in range(500)), replica("other", 0))
     page = get("/pods/?limit=1")
-    assert [group.pods for group in page.context["page"].items] == [500]
+    assert [group.pods for group in page.context["page"]] == [500]
     assert "1–1 of 2" in text(page, "pager")
     (link,) = re.findall(r'href="([^"]+)"><b>All 500', page.content.decode())
-    assert get(f"/pods/{unescape(link)}").context["page"].count == 500
+    assert get(f"/pods/{unescape(link)}").context["page"].paginator.count == 500
 
 
 def test_a_pod_that_never_started_shows_the_kubelets_reason(get):

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from dashboard.queries.filters import ListFilter
 
-Asked = TypeVar("Asked", bound=ListFilter)
+FilterT = TypeVar("FilterT", bound=ListFilter)
 
 
-def read_filter(request: HttpRequest, kind: type[Asked]) -> tuple[Asked, dict[str, Any]]:
+def read_filter(request: HttpRequest, kind: type[FilterT]) -> tuple[FilterT, dict[str, Any]]:
     """Also gives the page's context. A bad parameter is left out and named in a banner; the others still apply."""
     given = request.GET.dict()
     try:
