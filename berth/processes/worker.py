@@ -11,6 +11,7 @@ from typing import NoReturn
 from django.conf import settings
 
 from berth.cli import complain
+from berth.processes.shared_database import wait_for_conflicting_workers
 from scheduler_core.errors import BadInput
 from scheduler_core.models.policy import Document, PolicyRevision
 from scheduler_core.models.policy_files import PolicyFile, import_policy
@@ -39,6 +40,7 @@ def cluster_runtime(target: Target, given_policy: str | None, options: Options) 
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
 
     revision, file = settle_policy(given_policy, options)
+    revision = wait_for_conflicting_workers(revision, options.observe)
     policy = checked_policy(revision, options)
     options = replace(
         options, autoscaler_events=partial(read_autoscaler_events, target), kubectl_flags=target.kubectl_flags

@@ -1,4 +1,4 @@
-"""A database belongs to the cluster of its first worker."""
+"""A database belongs to the cluster of its first worker, and has one worker at a time that writes to it."""
 
 import pytest
 
@@ -88,3 +88,27 @@ def test_the_database_does_not_forget_a_cluster_whose_workers_run(deployment):
     assert done.returncode == 2
     assert "Stop them" in done.stderr
     assert deployment.query(OWNER)
+
+
+def test_a_worker_with_another_lease_waits_until_the_old_ones_have_stopped(deployment, control_plane):
+    old = leader(deployment)
+    old.wait_until(lambda: deployment.query("SELECT name FROM scheduler_core_worker"))
+
+    new = deployment.worker(f"--policy={deployment.policy_file(leaderElection={'resourceName': 'renamed'})}")
+    new.wait_until(lambda: "They use another Lease" in new.output)
+
+    assert not control_plane.lease_holder("renamed")
+    old.stop()
+    new.wait_until(lambda: control_plane.lease_holder("renamed"))
+
+
+def test_a_second_observer_waits_for_the_first(deployment):
+    first = deployment.worker("--observe")
+    first.wait_until(lambda: deployment.query("SELECT name FROM scheduler_core_worker"))
+
+    second = deployment.worker("--observe")
+    second.wait_until(lambda: "Two observers" in second.output)
+
+    assert len(deployment.query("SELECT name FROM scheduler_core_worker")) == 1
+    first.stop()
+    second.wait_until(lambda: second.status("/readyz") == 200)

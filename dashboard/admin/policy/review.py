@@ -95,8 +95,8 @@ def _stranded_pods(before: Policy, after: Policy) -> Iterator[str]:
 def _restart_warnings(before: Policy, after: Policy) -> Iterator[str]:
     if changed := _needing_restart(before, after):
         yield f"The change to {changed} takes effect only when a worker restarts."
-    if _lease(before) != _lease(after):
-        yield "It names another Lease. Stop every worker before you start one, or two will bind at once."
+    if lease_of(before) != lease_of(after):
+        yield "It names another Lease. Stop every worker to switch, since new ones wait for those with the old Lease."
 
 
 def _needing_restart(before: Policy, after: Policy) -> str:
@@ -110,9 +110,9 @@ def _read_at_start(policy: Policy) -> dict[str, object]:
     timing = election.lease_seconds, election.renew_seconds, election.retry_seconds
     return {
         "clientConnection": (policy.client.qps, policy.client.burst),
-        "leaderElection": (election.leader_elect, _lease(policy), timing),
+        "leaderElection": (election.leader_elect, lease_of(policy), timing),
     }
 
 
-def _lease(policy: Policy) -> tuple[str, str]:
+def lease_of(policy: Policy) -> tuple[str, str]:
     return policy.election.resource_namespace, policy.election.resource_name
