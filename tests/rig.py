@@ -35,8 +35,13 @@ class ScriptedApi:
     def evict(self, victim, preemptor, done, wanted):
         self._add(Call("evict", victim.name, preemptor.name, done, wanted))
 
-    def claim_volumes(self, choices, node, done):
-        self._add(Call("claim", node, {claim.name: volume and volume.name for claim, volume in choices}, done))
+    def update(self, writes, done):
+        """The value is the node for which a claim is marked, or the claim to which a volume is promised."""
+        edited = writes[0].after
+        claim_ref = getattr(edited.spec, "claim_ref", None)
+        self._add(
+            Call("update", edited.name, claim_ref.name if claim_ref else getattr(edited, "selected_node", None), done)
+        )
 
     def emit(self, event):
         self.events.append(event)

@@ -10,8 +10,9 @@ from scheduler_core.advice.words import counted, some
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.matching import meeting
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
-from scheduler_core.engine.scheduling.narrowing import NarrowingStep, Topic
+from scheduler_core.engine.scheduling.narrowing import NarrowingStep
 from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.results import Topic
 from scheduler_core.objects.selectors import Selector
 
 # Describes the nodes that pass each narrowing step, in the singular and the plural.

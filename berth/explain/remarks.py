@@ -6,12 +6,10 @@ import numpy as np
 
 from berth.explain.inquiry import AlikePods, Inquiry
 from scheduler_core.advice.words import clipped, some
-from scheduler_core.engine.scheduling.preemption.budgets import Budgets
-from scheduler_core.engine.scheduling.preemption.search import Search
+from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.objects.workloads import CronJob, Job, size_of
-from scheduler_core.plugins.stages import DefaultPreemption
 
 
 def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[str]:
@@ -39,14 +37,10 @@ def _replicas_with_room(verdict: Verdict) -> int:
 
 
 def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
-    profile = inquiry.policy.profile_for(verdict.pod)
-    plugin = profile.at("postFilter", DefaultPreemption)
-    if plugin is None:
-        return
-    if plan := Search(verdict, inquiry.policy, plugin.args, Budgets(inquiry.cluster)).best_plan():
-        victims = some([f"{victim.key} (priority {victim.priority})" for victim in plan.victims])
-        broken = sorted({budget for victim in plan.record.victims for budget in victim.broken_budgets})
-        words = f"Preemption would make room on {plan.record.node} by evicting {victims}"
+    if record := foretell_preemption(verdict.pod, inquiry.policy, inquiry.cluster):
+        victims = some([f"{victim.namespace}/{victim.name} (priority {victim.priority})" for victim in record.victims])
+        broken = sorted({budget for victim in record.victims for budget in victim.broken_budgets})
+        words = f"Preemption would make room on {record.node} by evicting {victims}"
         words += f", against the disruption budget {some(broken)}" if broken else ""
         yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
 

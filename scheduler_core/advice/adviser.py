@@ -10,7 +10,6 @@ from scheduler_core.advice.fixes.notes import NO_FIX, NOT_EVALUATED, notes_on
 from scheduler_core.advice.fixes.owners import Owners
 from scheduler_core.advice.fixes.search import FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
-from scheduler_core.advice.fixes.trial import take_away
 from scheduler_core.advice.machines import unused_names
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.signature import pod_signature
@@ -44,8 +43,8 @@ class Adviser:
         self._cluster, self._policy, self._pace = cluster, policy, pace
         self._new_name = next(unused_names("new-node", cluster.nodes.row_of))
         # This leaves a spare row, so that no column grows under a verdict when a trial adds a node.
-        cluster.apply(spare := Node(metadata=Meta(name=self._new_name)))
-        take_away(cluster, spare)
+        with cluster.transaction():
+            cluster.apply(Node(metadata=Meta(name=self._new_name)))
         self._targets, self._owners = Targets(cluster), Owners(cluster)
         self.writer = FixWriter(cluster, self._owners, cluster_flags)
         self._known: dict[Hashable, tuple[list[Found], list[str]]] = {}

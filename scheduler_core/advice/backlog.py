@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from contextlib import ExitStack
 
 import msgspec
 
@@ -11,11 +10,9 @@ from scheduler_core.advice.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.fixes.trial import cluster_changed
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.cluster.signature import pod_signature
-from scheduler_core.engine.scheduling.cycle import judge, run_filters
+from scheduler_core.engine.scheduling.cycle import judge, reserve, run_filters
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.pace import Pace, unhurried
 
@@ -79,7 +76,7 @@ def _place_all(
     """By UID, the node of each pod that finds one. Each takes its room before the next is judged."""
     nodes = {}
     refused_kinds = set()
-    with ExitStack() as undo:
+    with cluster.transaction():
         for pod, kind in queue:
             if kind in refused_kinds:
                 continue
@@ -89,8 +86,5 @@ def _place_all(
                 refused_kinds.add(kind)
                 continue
             nodes[pod.uid] = cluster.nodes.names[row]
-            if pod.spec.volumes and (volumes := profile.at("preBind", VolumeBinding)):
-                cluster.volume_holds.hold(pod.uid, nodes[pod.uid], volumes.choose(pod, cluster, row))
-                undo.callback(cluster.volume_holds.release, pod.uid)
-            undo.enter_context(cluster.placed.trial([Placement(pod, row)]))
+            reserve(pod, row, profile, cluster)
     return nodes

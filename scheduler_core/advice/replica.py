@@ -9,7 +9,7 @@ from scheduler_core.simulation.pace import Pace
 class Replica:
     def __init__(self, policy: Policy) -> None:
         self.policy, self.cluster = policy, Cluster()
-        self.cluster.states.is_ignored = policy.ignores
+        policy.configure(self.cluster)
         self._held: dict[int, Object] = {}  # By identity: a cache replaces an object that changes, and never edits it.
 
     def follow(self, objects: list[Object], now: float, pace: Pace) -> None:

@@ -1,26 +1,103 @@
-"""What can change in a cluster that might let a refused pod fit. A heartbeat is none of these."""
+"""What has changed in a cluster, and the triggers by which a refused pod names the changes that could help it."""
 
-from enum import Flag, auto
-from functools import cache
+from collections.abc import Hashable
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from scheduler_core.cluster.health import readiness_taint
+from scheduler_core.cluster.measures import Measure
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+
+KEPT_CHANGES = 8192
 
 
-class Change(Flag):
-    NONE = 0
+class ChangeKind(StrEnum):
+    """A node's heartbeat is none of these."""
+
     NODE_ADDED = auto()
     NODE_REMOVED = auto()
     NODE_LABELS = auto()
     NODE_SPEC = auto()  # Taints and cordons.
     NODE_RESOURCES = auto()
     NODE_HEALTH = auto()
-    POD_ADDED = auto()  # To a node. A pod that changes there counts as removed and added.
-    POD_REMOVED = auto()
-    GROUPS = auto()  # Namespaces, Services and controllers.
-    STORAGE = auto()
-
-    def __or__(self, other: "Change") -> "Change":
-        """A bind takes a dozen of these, and Flag's own is several times slower."""
-        return _with_value(self._value_ | other._value_)
+    POD_ADDED = auto()  # To a node. A pod that changes on its node counts as removed and added.
+    POD_REMOVED = auto()  # From a node, or from the room that a nomination kept for it there.
+    OBJECT = auto()  # Any other object was added, changed or deleted.
 
 
-_with_value = cache(Change)
-ANY_CHANGE = ~Change.NONE
+class PodChange(NamedTuple):
+    """A trigger: a pod that `measure` counts is added to a node, or removed from one."""
+
+    kind: ChangeKind
+    measure: Measure
+
+
+class ObjectChange(NamedTuple):
+    """A trigger: this one object is added, changed or deleted."""
+
+    kind: type[Object]
+    key: str
+
+
+class ChangeOnNode(NamedTuple):
+    """A trigger: this node changes, or the pods on it do."""
+
+    row: int
+
+
+# A ChangeKind stands for every change of that kind, and a class of objects for every change to such an object.
+Trigger = ChangeKind | type[Object] | PodChange | ObjectChange | ChangeOnNode
+
+
+class Change(NamedTuple):
+    kind: ChangeKind
+    row: int = -1  # The node, or the pod's node.
+    pod: Pod | None = None
+    of: ObjectChange | None = None
+
+    def topics(self) -> tuple[Hashable, ...]:
+        """The triggers that this change sets off, apart from any PodChange."""
+        return (self.of, self.of.kind) if self.of else (self.kind, ChangeOnNode(self.row))
+
+    def sets_off(self, trigger: Trigger) -> bool:
+        if isinstance(trigger, PodChange):
+            return trigger.kind is self.kind and self.pod is not None and trigger.measure.of(self.pod) != 0
+        return trigger in self.topics()
+
+
+def node_changes(old: Node | None, new: Node | None) -> list[ChangeKind]:
+    if old is None or new is None:
+        return [ChangeKind.NODE_ADDED] if new else [ChangeKind.NODE_REMOVED] if old else []
+    differences = (
+        (ChangeKind.NODE_LABELS, old.labels != new.labels),
+        (ChangeKind.NODE_SPEC, old.spec != new.spec),
+        (ChangeKind.NODE_RESOURCES, old.status.allocatable != new.status.allocatable),
+        (ChangeKind.NODE_HEALTH, readiness_taint(old) != readiness_taint(new)),
+    )
+    return [kind for kind, differs in differences if differs]
+
+
+class ChangeLog:
+    """The latest changes, by which work that was interrupted learns what happened meanwhile."""
+
+    def __init__(self) -> None:
+        self.version = 0  # How many changes there have been.
+        self._latest: list[Change] = []
+
+    def append(self, change: Change) -> None:
+        self.version += 1
+        self._latest.append(change)
+        if len(self._latest) > 2 * KEPT_CHANGES:
+            del self._latest[:KEPT_CHANGES]
+
+    def since(self, version: int, limit: int = 2 * KEPT_CHANGES) -> list[Change] | None:
+        """Oldest first. None if the log no longer goes back that far, so that anything may have changed."""
+        start = len(self._latest) - (self.version - version)
+        return self._latest[start : start + limit] if start >= 0 else None
+
+    def rewind(self, version: int) -> None:
+        """Drops the changes of a transaction that was undone, since they must wake no pod."""
+        del self._latest[max(len(self._latest) - (self.version - version), 0) :]
+        self.version = version

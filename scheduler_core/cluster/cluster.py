@@ -1,25 +1,51 @@
 """The cluster as the scheduler knows it: what the source has told, plus its own reservations and nominations."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.cluster.changes import Change
-from scheduler_core.cluster.groups import Controller, Groups
-from scheduler_core.cluster.images import Images
+from scheduler_core.cluster.changes import Change, ChangeKind, ChangeLog, ObjectChange, node_changes
+from scheduler_core.cluster.counts import PodIndex
+from scheduler_core.cluster.groups import Groups, can_matter
 from scheduler_core.cluster.nodes import NodeTable
-from scheduler_core.cluster.placements import Placements, counts_alike
+from scheduler_core.cluster.nominator import Nominator
+from scheduler_core.cluster.pods_on_nodes import PodsOnNodes, counts_alike
 from scheduler_core.cluster.states import NodeStates
-from scheduler_core.cluster.store import Store
-from scheduler_core.cluster.volume_holds import VolumeHolds
+from scheduler_core.cluster.store import Store, Write
+from scheduler_core.cluster.transaction import Transaction, UndoLog
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.groups import Namespace, PodDisruptionBudget, Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 
 
+class ClusterIndex:
+    """Something that follows from a cluster's objects, kept current so that no cycle has to work it out.
+
+    A cluster builds each index on first use. It undoes a transaction by telling its indexes of the opposite changes.
+    """
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self.cluster = cluster
+
+    def pod_changed(self, pod: Pod, row: int, sign: int) -> None:
+        """A pod was put on a node, with a `sign` of 1, or taken off it."""
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        """Not called for a heartbeat."""
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        """For every kind but nodes and pods."""
+
+
+T = TypeVar("T", bound=ClusterIndex)
+Index = type[ClusterIndex] | type[PodIndex[Any]]
+
+
 class Cluster:
-    """Each method that alters it returns the kind of change, by which refused pods are woken."""
+    """Every change goes through `_set_pod`, `_set_node` or `_set_object`, which log it and can undo it."""
 
     def __init__(self) -> None:
         self.now = 0.0  # Set by whoever has a clock.
@@ -27,15 +53,18 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.store = Store()
         self.groups = Groups(self.store)
-        self.images = Images(self.nodes)
-        self.placed = Placements(self.nodes, self.store)
+        self.placed = PodsOnNodes(self.nodes)  # Bound or reserved.
+        self.nominator = Nominator(self.nodes)
         self.usage = self.placed.usage
         self.states = NodeStates(self.nodes, self.usage)
-        self.reserved: dict[str, str] = {}  # Node names by pod UID.
+        self.reserved: dict[str, str] = {}  # Node names by pod UID, as is `nominated`.
         self.nominated: dict[str, str] = {}
-        self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
-        self.volume_holds = VolumeHolds()
+        self.assumed: dict[str, tuple[Write, ...]] = {}  # By pod UID, the edits that its bind still has to write.
+        self.changes = ChangeLog()
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
+        self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
+        self._indexes: dict[type[ClusterIndex], Any] = {}
+        self._undo = UndoLog(self.changes)
 
     @classmethod
     def of(cls, objects: Iterable[Object], now: float = 0.0) -> "Cluster":
@@ -46,8 +75,8 @@ class Cluster:
             cluster.apply(obj)
         return cluster
 
-    def objects(self) -> list[Object]:
-        """Enough to build a copy, in which reserved pods are bound and nominations are in the pods' status."""
+    def snapshot(self) -> list[Object]:
+        """Enough to build a copy, nodes first. Reservations, nominations and assumed edits show as if written."""
         pods = self.pods | {uid: self.pods[uid].placed_on(node) for uid, node in self.reserved.items()}
         for uid in self._nominated_here - self.reserved.keys():
             pod, node = pods[uid], self.nominated.get(uid, "")
@@ -63,117 +92,219 @@ class Cluster:
     def pending_pods(self) -> list[Pod]:
         return [pod for pod in self.pods.values() if pod.pending]
 
-    def apply(self, obj: Object) -> Change:
-        if isinstance(obj, Pod):
-            return self._apply_pod(obj)
-        return self._set_node(obj.name, obj) if isinstance(obj, Node) else self._set_other(obj, exists=True)
+    def index(self, kind: type[T]) -> T:
+        index: T | None = self._indexes.get(kind)
+        if index is None:
+            index = self._indexes[kind] = kind(self)
+            for row, node in enumerate(self.nodes.objects):
+                if node:
+                    index.node_changed(row, None, node)
+            for obj in self.store.objects():
+                index.object_changed(None, obj)
+            for pod, row in self.placed.by_uid.values():
+                index.pod_changed(pod, row, 1)
+        return index
 
-    def remove(self, obj: Object) -> Change:
-        if isinstance(obj, Pod):
-            self.pods.pop(obj.uid, None)
-            return self._settle(obj.uid) | self._place(obj, "")
-        if isinstance(obj, Node):
-            return self._set_node(obj.name, None) if obj.name in self.nodes.row_of else Change.NONE
-        return self._set_other(obj, exists=False)
+    def build_index(self, kind: Index) -> None:
+        if issubclass(kind, PodIndex):
+            self.placed.index(kind)
+        else:
+            self.index(kind)
 
-    def reserve(self, pod: Pod, node: str) -> Change:
+    def transaction(self) -> AbstractContextManager[Transaction]:
+        """Every change made in the `with` block is undone at its end, unless it is kept. Transactions nest."""
+        return self._undo.transaction()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._undo.recording
+
+    def apply(self, obj: Object) -> None:
+        """An object was added or changed."""
+        if isinstance(obj, Pod):
+            self._apply_pod(obj)
+        elif isinstance(obj, Node):
+            self._set_node(obj.name, obj)
+        else:
+            self._set_object(type(obj), obj.key, obj)
+
+    def remove(self, obj: Object) -> None:
+        if isinstance(obj, Pod):
+            self._drop_assumed(obj.uid)
+            self._set_pod(obj.uid, None)
+        elif not isinstance(obj, Node):
+            self._set_object(type(obj), obj.key, None)
+        elif obj.name in self.nodes.row_of:
+            self._set_node(obj.name, None)
+
+    def set_unavailable(self, kind: type[Object], why: str) -> None:
+        if self.store.unavailable.pop(kind, "") != why:
+            self.changes.append(Change(ChangeKind.OBJECT, of=ObjectChange(kind, "")))
+        if why:
+            self.store.unavailable[kind] = why
+
+    def reserve(self, pod: Pod, node: str) -> None:
         """Holds the room until the watch shows the pod bound, or `unreserve` is called."""
-        self.reserved[pod.uid] = node
-        return self.nominate(pod, "") | self._place(pod, node)
+        self._set_pod(pod.uid, pod, reserved=node, nominated_here=True)
 
-    def unreserve(self, uid: str) -> Change:
-        if uid not in self.reserved:
-            return Change.NONE
-        return self._settle(uid) | self._place(self.pods[uid], "")
+    def unreserve(self, uid: str) -> None:
+        if uid in self.reserved:
+            self._drop_assumed(uid)
+            self._set_pod(uid, self.pods[uid])
 
-    def nominate(self, pod: Pod, node: str) -> Change:
-        """An empty name withdraws the nomination."""
-        self._nominated_here.add(pod.uid)
-        return self._set_nomination(pod, node)
+    def assume(self, pod: Pod, edited: Object) -> None:
+        """Shows an object as the reserved pod's bind will write it, so that no other pod takes the same volume.
+
+        The edit stays until the watch brings a newer version, or the pod gives up its node with the edit unwritten.
+        """
+        kind, key = type(edited), edited.key
+        self._set_assumed(pod.uid, (*self.assumed.get(pod.uid, ()), Write(self.store[kind][key], edited)))
+        self._set_object(kind, key, edited)
+
+    def confirm_assumed(self, uid: str) -> None:
+        """The pod's edits are written, so they stay whatever becomes of the pod."""
+        self._set_assumed(uid, ())
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        """Keeps room on the node against pods of no higher priority. An empty name withdraws the nomination."""
+        self._set_pod(pod.uid, pod, nominated=node, nominated_here=True)
 
     def trust_nominations_in_status(self) -> None:
         """For when another scheduler may be the one to write them."""
-        while self._nominated_here:
-            pod = self.pods[self._nominated_here.pop()]
-            self._set_nomination(pod, "" if pod.uid in self.reserved else pod.status.nominated_node_name)
-
-    def _set_nomination(self, pod: Pod, node: str) -> Change:
-        before = self.nominated.pop(pod.uid, "")
-        if node:
-            self.nominated[pod.uid] = node
-        return Change.POD_REMOVED if before and before != node else Change.NONE
+        for uid in list(self._nominated_here):
+            pod, reserved = self.pods[uid], self.reserved.get(uid, "")
+            self._set_pod(uid, pod, reserved, "" if reserved else pod.status.nominated_node_name)
 
     def forget_node(self, row: int) -> None:
+        """Frees the row of a Gone node that holds no pod and no nomination."""
         self.changed_nodes.add(self.nodes.names[row])
         self.states.forget(row)
         self.nodes.forget(row)
 
-    def review_node(self, row: int) -> Change:
-        self.changed_nodes.add(self.nodes.names[row])
-        changed = self.states.review(row, bool(self.placed.by_row[row]), self.now)
-        return Change.NODE_HEALTH if changed else Change.NONE
+    def review_node(self, row: int) -> None:
+        if self._undo.undoing:
+            return  # The state is put back as it was, since a review would restart its clock.
+        name = self.nodes.names[row]
+        if self._undo.recording:
+            self._undo.record(self.states.restorer(row))
+            if name not in self.changed_nodes:
+                self._undo.record(partial(self.changed_nodes.discard, name))
+        self.changed_nodes.add(name)
+        if self.states.review(row, bool(self.placed.by_row[row]), self.now):
+            self.changes.append(Change(ChangeKind.NODE_HEALTH, row))
 
-    def _apply_pod(self, pod: Pod) -> Change:
+    def _apply_pod(self, pod: Pod) -> None:
         uid = pod.uid
-        old, self.pods[uid] = self.pods.get(uid), pod
         if not pod.pending:
-            return self._settle(uid) | self._place(pod, "" if pod.finished else pod.spec.node_name)
-        if uid in self.reserved:
-            return self._place(pod, self.reserved[uid])
-        change = self._place(pod, "")
-        if old and uid in self.nominated and not counts_alike(old, pod):
-            change |= Change.POD_REMOVED
-        if uid not in self._nominated_here:
-            change |= self._set_nomination(pod, pod.status.nominated_node_name)
-        return change
+            self._drop_assumed(uid)
+            self._set_pod(uid, pod)
+        elif uid in self._nominated_here or uid in self.reserved:
+            self._set_pod(
+                uid, pod, self.reserved.get(uid, ""), self.nominated.get(uid, ""), uid in self._nominated_here
+            )
+        else:
+            self._set_pod(uid, pod, nominated=pod.status.nominated_node_name)
 
-    def _settle(self, uid: str) -> Change:
-        """Ends whatever Berth held for the pod while it was pending."""
-        self.reserved.pop(uid, None)
-        self._nominated_here.discard(uid)
-        change = Change.POD_REMOVED if self.nominated.pop(uid, "") else Change.NONE
-        return change | Change.STORAGE if self.volume_holds.release(uid) else change
+    def _set_pod(
+        self, uid: str, pod: Pod | None, reserved: str = "", nominated: str = "", nominated_here: bool = False
+    ) -> None:
+        old = self.pods.get(uid), self.reserved.pop(uid, ""), self.nominated.pop(uid, ""), uid in self._nominated_here
+        if pod is None:
+            self.pods.pop(uid, None)
+        else:
+            self.pods[uid] = pod
+        if reserved:
+            self.reserved[uid] = reserved
+        if nominated:
+            self.nominated[uid] = nominated
+        (self._nominated_here.add if nominated_here else self._nominated_here.discard)(uid)
+        if nominated or old[2]:
+            self._count_nominated(uid, pod, nominated)
+        self._count_placed(uid, pod, reserved or ("" if pod is None or pod.finished else pod.spec.node_name))
+        if self._undo.recording:
+            self._undo.record(partial(self._set_pod, uid, *old))
 
-    def _place(self, pod: Pod, node: str) -> Change:
+    def _count_nominated(self, uid: str, pod: Pod | None, node: str) -> None:
+        row = self.nodes.row_of.get(node)
+        if uid in self.nominator.by_uid:
+            old = self.nominator.remove(uid)
+            if pod is None or old.row != row or not counts_alike(old.pod, pod):
+                self.changes.append(Change(ChangeKind.POD_REMOVED, old.row, old.pod))
+        if pod is not None and row is not None and self.nodes.present[row]:
+            self.nominator.add(pod, row)
+
+    def _count_placed(self, uid: str, pod: Pod | None, node: str) -> None:
         """Counts the pod on this node and no other, or on none."""
         row = self._row(node) if node else None
-        change = Change.NONE
-        if old := self.placed.by_uid.get(pod.uid):
-            if old.row == row and counts_alike(old.pod, pod):
+        if old := self.placed.by_uid.get(uid):
+            if pod is not None and old.row == row and counts_alike(old.pod, pod):
                 self.placed.swap(pod, old.row)
-                return change
-            self.placed.remove(pod.uid)
-            change = Change.POD_REMOVED if old.row == row else Change.POD_REMOVED | self.review_node(old.row)
-        if row is not None:
+                return
+            self.placed.remove(uid)
+            self._note_placement(*old, -1)
+            if old.row != row:
+                self.review_node(old.row)
+        if pod is not None and row is not None:
             self.placed.add(pod, row)
-            change |= Change.POD_ADDED | self.review_node(row)
-        return change
+            self._note_placement(pod, row, 1)
+            self.review_node(row)
+
+    def _note_placement(self, pod: Pod, row: int, sign: int) -> None:
+        for index in self._indexes.values():
+            index.pod_changed(pod, row, sign)
+        self.changes.append(Change(ChangeKind.POD_ADDED if sign > 0 else ChangeKind.POD_REMOVED, row, pod))
 
     def _row(self, name: str) -> int:
         if (row := self.nodes.row_of.get(name)) is None:
             size = len(self.nodes)
             row = self.nodes.add_row(name)
             if len(self.nodes) != size:
-                self.usage.grow(len(self.nodes))
-                self.placed.pod_counts.grow()
-            self.placed.attachments.node_changed(name)
+                self.placed.grow()
+                self.nominator.grow()
+            if self._undo.recording:
+                self._undo.record(partial(self.nodes.forget, row))
         return row
 
-    def _set_node(self, name: str, node: Node | None) -> Change:
+    def _set_node(self, name: str, node: Node | None) -> None:
         row = self._row(name)
         old = self.nodes.objects[row]
-        change = self.nodes.set(row, node)
-        if old and node and not change and old.status == node.status:
-            return change
-        self.images.update(row, old, node)
-        self.usage.set_allocatable(row, node.allocatable if node else {})
-        return change | self.review_node(row)
+        changes = node_changes(old, node)
+        self.nodes.set(row, node, changed=bool(changes))
+        if changes or (old and node and old.status != node.status):
+            self.usage.set_allocatable(row, node.allocatable if node else {})
+            for index in self._indexes.values():
+                index.node_changed(row, old, node)
+            for kind in changes:
+                self.changes.append(Change(kind, row))
+            self.review_node(row)
+        if (old is None or node is None) and self.nominated:  # Only a node that exists keeps room.
+            for uid in [uid for uid, nominated in self.nominated.items() if nominated == name]:
+                self._count_nominated(uid, self.pods[uid], name)
+        if self._undo.recording:
+            self._undo.record(partial(self._set_node, name, old))
 
-    def _set_other(self, obj: Object, exists: bool) -> Change:
-        old = self.store.set(obj, exists)
-        if isinstance(obj, PodDisruptionBudget) or obj.optional:
-            return Change.NONE
-        if isinstance(obj, Namespace | Service | Controller):
-            return Change.GROUPS if self.groups.update(obj, old, exists) else Change.NONE
-        self.placed.attachments.update(obj, exists)
-        return Change.STORAGE
+    def _set_object(self, kind: type[Object], key: str, obj: Object | None) -> None:
+        old = self.store.set(kind, key, obj)
+        if old is obj:
+            return
+        self.groups.update(old, obj)
+        for index in self._indexes.values():
+            index.object_changed(old, obj)
+        if can_matter(old, obj):
+            self.changes.append(Change(ChangeKind.OBJECT, of=ObjectChange(kind, key)))
+        if self._undo.recording:
+            self._undo.record(partial(self._set_object, kind, key, old))
+
+    def _drop_assumed(self, uid: str) -> None:
+        if uid in self.assumed:
+            for before, after in reversed(self.assumed[uid]):
+                if self.store[type(after)].get(after.key) is after:  # Else the watch has brought a newer version.
+                    self._set_object(type(after), after.key, before)
+            self._set_assumed(uid, ())
+
+    def _set_assumed(self, uid: str, writes: tuple[Write, ...]) -> None:
+        old = self.assumed.pop(uid, ())
+        if writes:
+            self.assumed[uid] = writes
+        if self._undo.recording:
+            self._undo.record(partial(self._set_assumed, uid, old))

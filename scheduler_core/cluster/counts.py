@@ -1,6 +1,6 @@
-"""How many of something each node holds, for any number of somethings."""
+"""How many of each key every node holds, where a key is a host port, an image, a claim or the like."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column
 from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.objects.pod import Pod
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -51,3 +52,15 @@ class Counts(Generic[Key]):
                 del self._sparse[key]
         if (column := self._dense.values.get(key)) is not None and row < len(column):
             column[row] = count
+
+
+class PodIndex(Counts[Key]):
+    """How many pods on each node hold each key, such as a host port. A subclass says which keys a pod holds."""
+
+    @staticmethod
+    def keys_of(pod: Pod) -> Iterable[Key]:
+        raise NotImplementedError
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        for key in self.keys_of(pod):
+            self.add(key, row, sign)

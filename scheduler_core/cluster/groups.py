@@ -27,22 +27,25 @@ def members_of(service: Service) -> Selector:
     return Selector.of(service.spec.selector) & in_namespaces(service.namespace)
 
 
+def can_matter(old: Object | None, new: Object | None) -> bool:
+    """Whether a change to an object can alter a verdict. A ReplicaSet's status, which changes often, cannot."""
+    if isinstance(old, Service | Controller) and isinstance(new, Service | Controller):
+        return old.spec.selector != new.spec.selector
+    if isinstance(old, Namespace) and isinstance(new, Namespace):
+        return old.labels != new.labels
+    return True
+
+
 class Groups:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._service_keys: SelectorIndex[str] = SelectorIndex()
 
-    def update(self, obj: Object, old: Object | None, exists: bool) -> bool:
-        """Returns whether the change can matter to a pod. A ReplicaSet's status, which changes often, cannot."""
-        if isinstance(obj, Service):
-            self._service_keys.discard(obj.key)
-            if exists and obj.spec.selector:
-                self._service_keys.add(obj.key, members_of(obj))
-        if old is None or not exists:
-            return True
-        if isinstance(obj, Service | Controller) and isinstance(old, Service | Controller):
-            return obj.spec.selector != old.spec.selector
-        return obj.labels != old.labels
+    def update(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, Service):
+            self._service_keys.discard(old.key)
+        if isinstance(new, Service) and new.spec.selector:
+            self._service_keys.add(new.key, members_of(new))
 
     def services_of(self, pod: Pod) -> list[Service]:
         if not self._service_keys:

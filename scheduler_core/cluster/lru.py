@@ -11,7 +11,7 @@ class LruCache:
     """Keeps the values most recently asked for, so that one-off pods cannot fill memory."""
 
     def __init__(self, limit: int, on_drop: Callable[[Any], None] | None = None) -> None:
-        self.values: OrderedDict[Hashable, Any] = OrderedDict()
+        self.values: OrderedDict[Any, Any] = OrderedDict()
         self._limit = limit
         self._on_drop = on_drop
 
@@ -21,10 +21,13 @@ class LruCache:
             value = self.values[key]
             self.values.move_to_end(key)
         except KeyError:
-            value = self.values[key] = make()
-            if len(self.values) > self._limit:
-                self._drop_oldest()
+            self.put(key, value := make())
         return value
+
+    def put(self, key: Hashable, value: Any) -> None:
+        self.values[key] = value
+        if len(self.values) > self._limit:
+            self._drop_oldest()
 
     def clear(self) -> None:
         while self.values:

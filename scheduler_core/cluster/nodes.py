@@ -1,16 +1,17 @@
 """Nodes by row, and what follows from their labels and specs alone."""
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask, grown
 from scheduler_core.cluster.categorical import CategoricalColumn
-from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.health import readiness_taint
 from scheduler_core.cluster.lru import LruCache
+from scheduler_core.cluster.slices import Sliced
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.taints import Taint
 
@@ -32,7 +33,8 @@ class NodeTable:
         self.count = 0
         self._free_rows: list[int] = []
         self._roster: tuple[str, ...] | None = None
-        self._coded = LruCache(64)
+        self._nodes_with_label: Counter[str] = Counter()
+        self._columns = LruCache(256)
         self._memo = LruCache(512)
 
     def __len__(self) -> int:
@@ -51,6 +53,7 @@ class NodeTable:
 
     @property
     def roster(self) -> tuple[str, ...]:
+        """The names of the nodes by row, with "" where a row holds none. Stored decisions refer to nodes by it."""
         if self._roster is None:
             self._roster = tuple(node.name if node else "" for node in self.objects)
         return self._roster
@@ -75,7 +78,16 @@ class NodeTable:
         return self._memo.get(key, compute)
 
     def label(self, key: str) -> CategoricalColumn[str]:
+        if key not in self._nodes_with_label:  # All such keys share a column, since pods can name any number of them.
+            return self._column("no label", lambda node: None)
         return self._column(("label", key), lambda node: node.labels.get(key))
+
+    def prepare_labels(self, keys: Iterable[str]) -> Sliced[None]:
+        """Builds in slices the columns that `label` would otherwise build at once."""
+        for key in keys:
+            if key in self._nodes_with_label and ("label", key) not in self._columns.values:
+                self.label(key)
+                yield len(self) // 2
 
     @property
     def taints(self) -> CategoricalColumn[tuple[Taint, ...]]:
@@ -86,7 +98,7 @@ class NodeTable:
         return self._column("readiness", readiness_taint)
 
     def _column(self, key: Hashable, read: Callable[[Node], Any]) -> CategoricalColumn[Any]:
-        return self._coded.get(key, lambda: CategoricalColumn(read, self.objects))
+        return self._columns.get(key, lambda: CategoricalColumn(read, self.objects))
 
     def add_row(self, name: str) -> int:
         if not self._free_rows:
@@ -107,37 +119,26 @@ class NodeTable:
         self.objects += [None] * GROWTH
         self.present, self.cordoned = grown(self.present, size), grown(self.cordoned, size)
         self._roster = None
-        self._coded.clear()
+        self._columns.clear()
         self._memo.clear()
 
-    def set(self, row: int, node: Node | None) -> Change:
+    def set(self, row: int, node: Node | None, changed: bool) -> None:
+        """`changed` is false where `node_changes` finds none, as for a heartbeat."""
         old, self.objects[row] = self.objects[row], node
-        change = _difference(old, node)
-        if not change:
-            return change
+        if not changed:
+            return
         if old is None or node is None:
             self.count += 1 if node else -1
             self._roster = None
         self.present[row] = node is not None
         self.cordoned[row] = node is not None and node.spec.unschedulable
-        for column in self._coded.values.values():
+        for key in old.labels if old else ():
+            self._nodes_with_label[key] -= 1
+            if not self._nodes_with_label[key]:
+                del self._nodes_with_label[key]
+        self._nodes_with_label.update(node.labels.keys() if node else ())
+        for column in self._columns.values.values():
             column.set(row, node)
-        if any(len(column.values) > 2 * len(self) for column in self._coded.values.values()):
-            self._coded.clear()  # Nodes that came and went have left their values behind.
+        if any(len(column.values) > 2 * len(self) for column in self._columns.values.values()):
+            self._columns.clear()  # Nodes that came and went have left their values behind.
         self._memo.clear()
-        return change
-
-
-def _difference(old: Node | None, new: Node | None) -> Change:
-    if old is None or new is None:
-        return Change.NODE_ADDED if new else Change.NODE_REMOVED if old else Change.NONE
-    change = Change.NONE
-    if old.labels != new.labels:
-        change |= Change.NODE_LABELS
-    if old.spec != new.spec:
-        change |= Change.NODE_SPEC
-    if old.status.allocatable != new.status.allocatable:
-        change |= Change.NODE_RESOURCES
-    if readiness_taint(old) != readiness_taint(new):
-        change |= Change.NODE_HEALTH
-    return change

@@ -16,6 +16,7 @@ NOT_TERMINATING = Selector((Requirement(TERMINATING, "DoesNotExist"),))
 
 
 def selector_labels(pod: Pod) -> Labels:
+    """The pod's labels, with its namespace and whether it is terminating as two more."""
     meta = pod.metadata
     known = {**meta.labels, NAMESPACE: meta.namespace}
     if meta.deletion_timestamp:
@@ -45,9 +46,19 @@ class SelectorIndex(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._filed_under)
 
+    @property
+    def most_tried(self) -> int:
+        """The most selectors that `matching` may have to try for one pod, which has one value for each label key."""
+        largest: dict[str | None, int] = {}
+        for label, bucket in self._buckets.items():
+            key = label[0] if label else None
+            largest[key] = max(largest.get(key, 0), len(bucket))
+        return sum(largest.values())
+
     def add(self, item: T, selector: Selector) -> None:
         self.discard(item)
-        labels = rarest_labels(selector, lambda label: len(self._buckets.get(label, ())))
+        # Nearly all selectors name a namespace, and every pod there would have to try those filed under it.
+        labels = rarest_labels(selector, lambda label: len(self._buckets.get(label, ())) + 8 * (label[0] == NAMESPACE))
         self._filed_under[item] = [None] if labels is None else labels
         for label in self._filed_under[item]:
             self._buckets.setdefault(label, {})[item] = selector

@@ -1,7 +1,7 @@
 """Each node's state over time: since when it holds, what the node is short of, and how long it has been idle."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler_core.cluster.health import Health, NodeState, diagnose
 from scheduler_core.cluster.nodes import NodeTable
@@ -44,6 +44,20 @@ class NodeStates:
         else:
             self.idle_since.setdefault(row, now)
         return short != (before.resources if before else [])
+
+    def restorer(self, row: int) -> Callable[[], None]:
+        """A function that puts the row's state back as it is now."""
+        tables: tuple[dict[int, Any], ...] = self.health, self.shortages, self.idle_since
+        saved = [table.get(row) for table in tables]
+
+        def restore() -> None:
+            for table, value in zip(tables, saved, strict=True):
+                if value is None:
+                    table.pop(row, None)
+                else:
+                    table[row] = value
+
+        return restore
 
     def forget(self, row: int) -> None:
         del self.health[row], self.idle_since[row]

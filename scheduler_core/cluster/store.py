@@ -1,27 +1,34 @@
-"""Objects other than nodes and pods, by kind and key."""
+"""Objects other than nodes and pods, by kind and key, and the versions of them that Berth is about to write."""
 
 from collections import defaultdict
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from scheduler_core.objects.base import Object
 
 T = TypeVar("T", bound=Object)
 
 
+class Write(NamedTuple):
+    """An edit to an object. The API server refuses it if the object is no longer `before`."""
+
+    before: Object
+    after: Object
+
+
 class Store:
     def __init__(self) -> None:
         self._by_kind: dict[type[Object], dict[str, Any]] = defaultdict(dict)
-        self.unavailable: dict[type[Object], str] = {}  # Why each kind that cannot be read cannot be.
+        self.unavailable: dict[type[Object], str] = {}  # For each kind that Berth cannot read, the reason.
 
     def __getitem__(self, kind: type[T]) -> dict[str, T]:
         return self._by_kind[kind]
 
-    def set(self, obj: Object, exists: bool) -> Object | None:
+    def set(self, kind: type[Object], key: str, obj: Object | None) -> Object | None:
         """Returns what was there before."""
-        objects = self[type(obj)]
-        old = objects.pop(obj.key, None)
-        if exists:
-            objects[obj.key] = obj
+        objects = self[kind]
+        old = objects.pop(key, None) if obj is None else objects.get(key)
+        if obj is not None:
+            objects[key] = obj
         return old
 
     def objects(self) -> list[Object]:

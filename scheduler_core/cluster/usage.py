@@ -1,10 +1,8 @@
 """What each node offers, and what its pods request."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,13 +23,12 @@ class _Derived:
 
 
 class Usage:
-    def __init__(self) -> None:
-        self._zeros: Column = np.zeros(0, np.int64)
+    def __init__(self, size: int) -> None:
+        self._zeros: Column = np.zeros(size, np.int64)
         self._allocatable: dict[str, Column] = defaultdict(self._new_column)
         self._requested: dict[str, Column] = defaultdict(self._new_column)
         self._free: dict[str, Column] = defaultdict(self._new_column)
         self._scored: dict[str, Column] = defaultdict(self._new_column)
-        self._by_priority: dict[tuple[str, int], Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
         self._changed_at: dict[int, int] = {}  # The log's length just after each row's latest change.
         self._derived = LruCache(512)
@@ -50,7 +47,7 @@ class Usage:
         return self._scored.get(resource, self.requested(resource))
 
     def free(self, resource: str) -> Column:
-        """Below zero on a node that is out of sync. Live: do not modify it."""
+        """Below zero on a node that is out of sync. The column is live, so do not modify it."""
         return self._free.get(resource, self._zeros)
 
     def requested_on(self, row: int) -> Amounts:
@@ -58,6 +55,9 @@ class Usage:
 
     def overdrawn(self, row: int) -> list[str]:
         return [resource for resource, column in self._free.items() if column.item(row) < 0]
+
+    def overdrawn_rows(self) -> set[int]:
+        return {row for column in self._free.values() for row in (column < 0).nonzero()[0].tolist()}
 
     def derive(self, key: Hashable, compute: Callable[[Selection], Column], rows: Rows) -> Column | int:
         """A function of each node's own amounts, at these rows. It is cached, and worked out again where they changed.
@@ -68,7 +68,7 @@ class Usage:
         if len(rows) != 1:
             self._catch_up(derived, compute)
             return derived.values.take(rows)
-        # A DaemonSet's pods each ask about one node, and none about the node that the one before it changed.
+        # Each pod of a DaemonSet asks about its own node, which the previous pod's bind did not change.
         if self._changed_at.get(row := rows.item(), 0) > derived.log_position:
             self._catch_up(derived, compute)
         return int(derived.values.item(row))
@@ -79,25 +79,13 @@ class Usage:
         if behind > len(self._zeros) // 8:
             derived.values = compute(slice(None))
         elif behind == 1:
-            # As from one replica to the next. NumPy is several times quicker with a scalar than with an array of one.
+            # The usual case in a burst. NumPy is several times quicker with a scalar than with an array of one.
             row = self._changed_rows[-1]
             derived.values[row] = compute(row)
         elif behind:
             rows = np.array(self._changed_rows[derived.log_position :])
             derived.values[rows] = compute(rows)
         derived.log_position = position
-
-    @contextmanager
-    def without_priorities_below(self, priority: int) -> Iterator[None]:
-        """For a moment, `free` leaves those pods out."""
-        actual, self._free = self._free, dict(self._free)
-        for (resource, level), column in self._by_priority.items():
-            if level < priority:
-                self._free[resource] = self._free[resource] + column
-        try:
-            yield
-        finally:
-            self._free = actual
 
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
         for resource in self._allocatable.keys() | amounts.keys():
@@ -109,7 +97,6 @@ class Usage:
         for resource, amount in shape.requests.items():
             self._requested[resource][row] += sign * amount
             self._free[resource][row] -= sign * amount
-            self._by_priority[resource, shape.spec.priority][row] += sign * amount
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
         self._log(row)
@@ -127,7 +114,6 @@ class Usage:
 
     def grow(self, size: int) -> None:
         self._zeros = grown(self._zeros, size)
-        tables: list[dict[Any, Column]] = [self._allocatable, self._requested, self._free, self._scored]
-        for columns in (*tables, self._by_priority):
+        for columns in (self._allocatable, self._requested, self._free, self._scored):
             columns.update({key: grown(column, size) for key, column in columns.items()})
         self._forget_derived()

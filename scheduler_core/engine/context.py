@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Clock
-from scheduler_core.engine.queue.scheduling_queue import QueuedPod, SchedulingQueue
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.queue.scheduling_queue import SchedulingQueue
+from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.evidence import Evidence
+from scheduler_core.engine.reporting.gathering import gather, no_evidence
 from scheduler_core.engine.reporting.journal import Journal
 from scheduler_core.engine.reporting.reports import Decision, Outcome, PodState
-from scheduler_core.plugins.node_health import NodeHealth
+from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.policy.policy import Policy
 
 
@@ -19,31 +21,23 @@ class Context:
     revision: int | None
     clock: Clock
     cluster: Cluster = field(default_factory=Cluster)
-    queue: SchedulingQueue = field(default_factory=SchedulingQueue)
+    queue: SchedulingQueue = field(init=False)
     journal: Journal = field(default_factory=Journal)
     leading: bool = False
     keeps_evidence: bool = True
-    changes: Change = Change.NONE  # Since parked pods were last woken.
+
+    def __post_init__(self) -> None:
+        self.queue = SchedulingQueue(self.cluster, self.policy.queue_sort)
 
     def tick(self) -> float:
         self.cluster.now = now = self.clock()
         return now
 
-    def changed(self, change: Change) -> None:
-        self.changes |= change
-
-    def wake_parked(self) -> None:
-        if self.changes:
-            self.queue.wake(self.changes)
-            self.changes = Change.NONE
-
-    @property
-    def forget_after(self) -> int:
-        settings = [plugin.args for plugin in self.policy.filters(NodeHealth)] or [NodeHealth.Args()]
-        return max(args.forget_after_sec for args in settings)
+    def evidence(self, verdict: Verdict) -> Evidence:
+        return gather(verdict) if self.keeps_evidence else no_evidence(verdict.cluster)
 
     def decision(self, entry: QueuedPod, outcome: Outcome, evidence: Evidence) -> Decision:
-        """For the cycle that began at the last tick."""
+        """For the step that began at the last tick."""
         began = self.cluster.now
         return Decision(
             pod=entry.pod,
@@ -69,12 +63,12 @@ class Context:
         entry.state, entry.cause, entry.message = state, cause, message
         self.journal.pod_changed(entry.pod.uid)
 
-    def retry(self, entry: QueuedPod, on: Change | None = None) -> None:
-        """After its backoff and, if `on` is given, one of those changes."""
-        doublings = min(entry.attempts - 1, 30)
+    def retry(self, entry: QueuedPod, until: WakeCondition | None = None) -> None:
+        """Tries the pod again after its backoff and, if `until` is given, not before that condition is met."""
+        doublings = min(max(entry.attempts - 1, 0), 30)
         entry.backoff_until = self.cluster.now + min(self.policy.initial_backoff << doublings, self.policy.max_backoff)
-        if on is None:
+        if until is None:
+            self.queue.take(entry)
             self.queue.back_off(entry)
         else:
-            self.wake_parked()  # What has changed so far, this pod has seen.
-            self.queue.park(entry, on, self.cluster.now)
+            self.queue.park(entry, until._replace(at=max(until.at, entry.backoff_until)))

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
-from scheduler_core.engine.queue.scheduling_queue import QueuedPod
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.scheduling.plan import Unit
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 
@@ -15,11 +17,14 @@ class Mode(Protocol):
     def ready(self) -> bool:
         """Whether it can take a pod just now."""
 
+    def ready_for(self, namespace: str) -> bool:
+        """False while a namespace's binds hang, so that they delay no other namespace."""
+
     @property
     def next_due(self) -> float: ...
 
-    def attempt(self, entry: QueuedPod) -> None:
-        """Judges the pod, and sees to it that it is bound or goes back in the queue."""
+    def attempt(self, unit: Unit) -> Sliced[None]:
+        """Judges the unit, and sees that each member is bound or goes back in the queue. It acts only at its end."""
 
     def fail(self, entry: QueuedPod, error: Exception) -> None:
         """`attempt` raised."""

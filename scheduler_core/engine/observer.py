@@ -1,22 +1,29 @@
-"""The role of a scheduler that only watches: it explains every scheduler's pending pods, and reserves nothing."""
+"""The mode of a scheduler that only watches: it explains every scheduler's pending pods, and reserves nothing."""
 
 from math import inf
 
-from scheduler_core.cluster.changes import ANY_CHANGE
+from scheduler_core.cluster.changes import ChangeKind
+from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.queue.scheduling_queue import QueuedPod
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.gathering import gather, no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
-from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.cycle import judge, prepare
+from scheduler_core.engine.scheduling.plan import Unit
+from scheduler_core.engine.scheduling.retry import wake_condition
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 
 # A pod that fits is worth remark only once its scheduler has had time to place it.
-PATIENCE_SECONDS = 10
+GRACE_SECONDS = 10
 
 WOULD_FIT = "Would fit, and still waits"
 UNSERVED = "No scheduler seems to serve its schedulerName"
+
+ANY_CHANGE = WakeCondition(frozenset((*ChangeKind, *KINDS)))
 
 
 class Observer:
@@ -30,10 +37,18 @@ class Observer:
     def takes(self, pod: Pod) -> bool:
         return True
 
-    def attempt(self, entry: QueuedPod) -> None:
+    def ready_for(self, namespace: str) -> bool:
+        return True
+
+    def attempt(self, unit: Unit) -> Sliced[None]:
+        for entry in unit.members:
+            yield from prepare(entry.pod, unit.profile, self._context.cluster)
+            self._explain(entry)
+
+    def _explain(self, entry: QueuedPod) -> None:
         context, pod = self._context, entry.pod
         verdict = self._judge(pod)
-        due = min(pod.created, entry.first_seen) + PATIENCE_SECONDS
+        due = min(pod.created, entry.first_seen) + GRACE_SECONDS
         if verdict.fits and context.cluster.now < due:
             self._look_again(entry, due)
             context.show(entry, PodState.QUEUED)
@@ -50,7 +65,7 @@ class Observer:
         if unserved and context.cluster.now < due:
             self._look_again(entry, due)
         else:
-            context.retry(entry, ANY_CHANGE if verdict.fits else verdict.retry_on)
+            context.retry(entry, ANY_CHANGE if verdict.fits else wake_condition(verdict))
 
     def _look_again(self, entry: QueuedPod, at: float) -> None:
         entry.backoff_until = at
@@ -70,13 +85,15 @@ class Observer:
             name not in self._schedulers_at_work
         ):
             self._schedulers_at_work.add(name)
-            self._context.changed(ANY_CHANGE)
+            self._context.queue.wake_all()
         if obj.spec.node_name and (entry := self._context.queue.waiting.get(obj.uid)):
             self._reconstruct(entry, obj.spec.node_name)
 
     def _reconstruct(self, entry: QueuedPod, node: str) -> None:
         """Ranks the node that another scheduler chose, in the cluster as it was just before."""
-        context = self._context
+        context, profile = self._context, self._context.policy.profile_for(entry.pod)
+        if next(prepare(entry.pod, profile, context.cluster), None) is not None:
+            return  # The cache is about to move on, so there is no time for long work.
         verdict, row = self._judge(entry.pod), context.cluster.nodes.row_of.get(node)
         message = f"{entry.pod.spec.scheduler_name} chose {node}, which "
         if row is not None and verdict.feasible[row]:

@@ -1,27 +1,22 @@
-"""The role of a scheduler that binds."""
+"""The mode of a scheduler that binds: it makes each unit's plan, and carries the plan out."""
 
-from math import inf
-
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.binding.binder import Binder
+from scheduler_core.engine.binding.evictor import Evictor
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, StatusUpdate
-from scheduler_core.engine.queue.scheduling_queue import QueuedPod
-from scheduler_core.engine.reporting.evidence import Evidence
-from scheduler_core.engine.reporting.gathering import gather, no_evidence
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.reporting.gathering import no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
-from scheduler_core.engine.scheduling.cycle import judge
-from scheduler_core.engine.scheduling.preemption.evictor import Evictor
-from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.engine.scheduling.plan import Plan, Refusal, Unit
+from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
+from scheduler_core.engine.scheduling.preemption.search import PodsByPriority
+from scheduler_core.engine.scheduling.schedule_pod import schedule_pod
 from scheduler_core.engine.status.limiter import StatusLimiter
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volume_binding import VolumeBinding
 from scheduler_core.policy.profile import Profile
-
-VOLUME_CHECK_SECONDS = 1
 
 
 class Placer:
@@ -29,48 +24,49 @@ class Placer:
         self._context, self._api = context, api
         self._limiter = StatusLimiter(api, context.cluster, context.journal)
         self._binder = Binder(context, api, self._limiter)
-        self._evictor = Evictor(context, api, self._fail)
-        self._paused = False
-        self._volume_check_at = -inf
+        self._history = EvictionHistory(context.cluster)
+        self._evictor = Evictor(context, api, self._history, self._fail)
+        context.cluster.build_index(PodsByPriority)
 
     def takes(self, pod: Pod) -> bool:
         return pod.spec.scheduler_name in self._context.policy.profiles
 
     @property
     def ready(self) -> bool:
-        return not self._paused and self._api.can_bind
+        return not self._binder.paused and self._api.can_bind
+
+    def ready_for(self, namespace: str) -> bool:
+        return self._api.can_bind_in(namespace)
 
     @property
     def next_due(self) -> float:
-        return min(self._limiter.next_due, self._volume_check_at)
+        return min(self._limiter.next_due, self._binder.next_due)
 
-    def attempt(self, entry: QueuedPod) -> None:
-        profile = self._context.policy.profile_for(entry.pod)
-        verdict = judge(entry.pod, profile, self._context.cluster)
-        if verdict.chosen_row is None:
-            self._refuse(entry, verdict, profile)
-            return
-        volumes = profile.at("preBind", VolumeBinding) if entry.pod.spec.volumes else None
-        choices = volumes.choose(entry.pod, verdict.cluster, verdict.chosen_row) if volumes else []
-        decision = self._context.decision(entry, Outcome.BOUND, self._evidence(verdict))
-        decision.node = verdict.cluster.nodes.names[verdict.chosen_row]
-        self._binder.place(entry, decision, choices, volumes.args.bind_timeout_seconds if volumes else 0)
+    def attempt(self, unit: Unit) -> Sliced[None]:
+        (entry,) = unit.members
+        plan = yield from schedule_pod(entry, unit.profile, self._context, self._history)
+        self._carry_out(plan, unit.profile)
 
-    def _refuse(self, entry: QueuedPod, verdict: Verdict, profile: Profile) -> None:
-        context, pod = self._context, entry.pod
-        # Preemption moves pods about for its trials, so the verdict is read first.
-        evidence, message, cause, retry_on = self._evidence(verdict), verdict.message, verdict.cause, verdict.retry_on
-        remark, evidence.preemption = self._evictor.make_room(verdict, profile)
-        nominated = context.cluster.nominated.get(pod.uid, "")
-        decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, evidence)
-        decision.node, decision.cause, decision.message = nominated, cause, f"{message} {remark}".rstrip()
+    def _carry_out(self, plan: Plan, profile: Profile) -> None:
+        for entry, row, evidence in plan.assignments:
+            decision = self._context.decision(entry, Outcome.BOUND, evidence)
+            decision.node = self._context.cluster.nodes.names[row]
+            self._binder.place(entry, row, decision, profile)
+        for refusal in plan.refusals:
+            self._refuse(refusal, profile)
+
+    def _refuse(self, refusal: Refusal, profile: Profile) -> None:
+        context, entry, nominated = self._context, refusal.entry, refusal.nominated
+        context.cluster.nominate(entry.pod, nominated)
+        if refusal.victims:
+            self._evictor.evict(refusal.victims, entry.pod, nominated)
+        decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, refusal.evidence)
+        decision.node, decision.cause, decision.message = nominated, refusal.cause, refusal.message
         context.record(entry, decision, PodState.WAITING_FOR_VICTIMS if nominated else PodState.UNSCHEDULABLE)
-        self._limiter.offer(pod, StatusUpdate("Unschedulable", decision.message, nominated), profile, entry.routine)
-        # A nominated pod must also learn that its node has become unusable, or it would hold the room in vain.
-        context.retry(entry, ~Change.POD_ADDED if nominated else retry_on)
-
-    def _evidence(self, verdict: Verdict) -> Evidence:
-        return gather(verdict) if self._context.keeps_evidence else no_evidence(verdict.cluster)
+        self._limiter.offer(
+            entry.pod, StatusUpdate("Unschedulable", refusal.message, nominated), profile, entry.routine
+        )
+        context.retry(entry, refusal.until)
 
     def fail(self, entry: QueuedPod, error: Exception) -> None:
         self._fail(entry, "Scheduler error", repr(error))
@@ -80,28 +76,30 @@ class Placer:
         self._binder.fail(entry, decision, cause, error)
 
     def notice(self, obj: Object) -> None:
-        if isinstance(obj, PodDisruptionBudget):
-            self._evictor.budgets.update(obj)
-        elif isinstance(obj, PersistentVolumeClaim | PersistentVolume):
-            self._volume_check_at = -inf
+        if isinstance(obj, Pod):
+            self._evictor.notice(obj)
+        elif isinstance(obj, PodDisruptionBudget):
+            self._history.budgets.update(obj)
+        else:
+            self._binder.notice(obj)
 
     def release(self, uid: str, deleted: bool) -> None:
         self._limiter.close(uid)
+        self._binder.release(uid)
         cluster = self._context.cluster
         if deleted:
             self._evictor.forget(uid)
         elif uid in cluster.nominated:  # Its profile is gone, and no one else will end its nomination.
-            self._context.changed(cluster.nominate(cluster.pods[uid], ""))
+            cluster.nominate(cluster.pods[uid], "")
 
     def pause(self, binding: bool, preemption: bool) -> None:
-        self._paused, self._evictor.paused = binding, preemption
+        self._binder.paused, self._history.paused = binding, preemption
 
     def run_timers(self) -> None:
         self._limiter.release_due()
-        if (now := self._context.cluster.now) >= self._volume_check_at:
-            self._volume_check_at = now + VOLUME_CHECK_SECONDS
-            self._binder.check_volumes(may_bind=not self._paused)
+        self._binder.run_timers()
 
     def stop(self) -> None:
         self._limiter.close_all()
-        self._binder.abandon_volume_waits()
+        self._binder.stop()
+        self._evictor.stop()

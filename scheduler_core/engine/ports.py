@@ -1,10 +1,10 @@
 """What the engine and a source of a cluster ask of each other. All calls are made on the loop's thread."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
-from scheduler_core.cluster.volume_holds import VolumeChoice as VolumeChoice
+from scheduler_core.cluster.store import Write as Write
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 
@@ -54,7 +54,7 @@ class Api(Protocol):
         """False while the queue of binds is full. The engine starts no cycle until a bind is done."""
 
     def can_bind_in(self, namespace: str) -> bool:
-        """False while this namespace has its share of open binds. Pods of other namespaces are to go first then."""
+        """False while this namespace's binds hang, as on a webhook. Pods of other namespaces are to go first then."""
 
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         """A bind that timed out or got a 5xx may have worked, so `done` waits until the source has found out."""
@@ -65,8 +65,8 @@ class Api(Protocol):
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
         """Sets the victim's `DisruptionTarget` condition, then deletes it."""
 
-    def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
-        """Promises each chosen volume to its claim, and marks each other claim with the node."""
+    def update(self, writes: Sequence[Write], done: Done) -> None:
+        """Makes each edit in turn, and stops at the first that fails, as one does whose object has changed since."""
 
     def emit(self, event: Event) -> None: ...
 

@@ -1,31 +1,38 @@
 """The scheduler: a state machine that is told of changes and asked to take a step. It never waits."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from scheduler_core.cluster.changes import ANY_CHANGE
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.slices import SLICE
+from scheduler_core.engine.attempts import Attempts
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.housekeeping import age_nodes
 from scheduler_core.engine.modes import Mode
 from scheduler_core.engine.observer import Observer
 from scheduler_core.engine.placer import Placer
 from scheduler_core.engine.ports import Api, Clock
-from scheduler_core.engine.queue.scheduling_queue import Place, QueuedPod
+from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
+from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.relist import relist
 from scheduler_core.engine.reporting.reporter import Reporter
 from scheduler_core.engine.reporting.reports import PodState, Report
+from scheduler_core.engine.scheduling.plan import Unit
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.stages import SchedulingGates
 from scheduler_core.policy.policy import Policy
 
 log = logging.getLogger(__name__)
 
 HOUSEKEEPING_SECONDS = 1
 OPEN_BINDS_SECONDS = 0.1  # A bind's end wakes no sleeping loop, which therefore looks again this often.
+# Long work goes first while it has credit, which keeps pods in strict order of priority in all but a busy, large
+# cluster. Each ordinary cycle earns it about as much as a cycle costs, so then the two share the loop evenly.
+MOST_CREDIT = 10 * SLICE
+CREDIT_FOR_A_CYCLE = 250
+REQUEUE_WORK = 10
 
 
 class Scheduler:
@@ -35,9 +42,12 @@ class Scheduler:
         self, policy: Policy, api: Api, clock: Clock, revision: int | None = None, observe: bool = False
     ) -> None:
         self._context = Context(policy, revision, clock)
-        self._role: Mode = Observer(self._context) if observe else Placer(self._context, api)
+        self._mode: Mode = Observer(self._context) if observe else Placer(self._context, api)
+        self._attempts = Attempts(self._context, self._mode)
         self._reporter = Reporter(self._context)
         self._housekept_at = self._context.tick()
+        self._to_requeue: deque[str] = deque()  # UIDs of pods that a new policy or a new leader has yet to look at.
+        self._credit = MOST_CREDIT
         self.cluster: Cluster = self._context.cluster
         self.on_work: Callable[[], None] = lambda: None  # Tells a sleeping loop that a step may find something to do.
         self.set_policy(policy, revision)
@@ -56,20 +66,24 @@ class Scheduler:
 
     def apply(self, obj: Object) -> None:
         self._context.tick()
-        self._role.notice(obj)
+        version = self.cluster.changes.version
         if isinstance(obj, Service):
             self._reporter.note_service(obj.key, obj)
-        self._context.changed(change := self.cluster.apply(obj))
+        try:
+            self._mode.notice(obj)
+        except Exception:  # It runs plugins, and the cache must take the object whatever they do.
+            log.exception("A plugin failed on the news of %s", obj.key)
+        self.cluster.apply(obj)
         if isinstance(obj, Pod) and (self.leading or obj.uid in self._context.queue.waiting):
             self._track(obj)
-        if change or not isinstance(obj, Node):  # Most of what nodes say is a heartbeat.
+        if version != self.cluster.changes.version or not isinstance(obj, Node):  # Nodes mostly send heartbeats.
             self.on_work()
 
     def remove(self, obj: Object) -> None:
         self._context.tick()
         if isinstance(obj, Service):
             self._reporter.note_service(obj.key, None)
-        self._context.changed(self.cluster.remove(obj))
+        self.cluster.remove(obj)
         if isinstance(obj, Pod):
             self._release(obj.uid, deleted=True)
         self.on_work()
@@ -78,12 +92,8 @@ class Scheduler:
         return relist(self, self.cluster.all_of(kind), objects)
 
     def set_unavailable(self, kind: type[Object], why: str) -> None:
-        unavailable = self.cluster.store.unavailable
-        if unavailable.pop(kind, "") != why:
-            self._context.changed(ANY_CHANGE)
-            self.on_work()
-        if why:
-            unavailable[kind] = why
+        self.cluster.set_unavailable(kind, why)
+        self.on_work()
 
     def lead(self) -> None:
         if not self.leading:
@@ -93,7 +103,9 @@ class Scheduler:
 
     def stand_by(self) -> None:
         self._context.leading = False
-        self._role.stop()
+        self._attempts.call_off_all()
+        self._to_requeue.clear()
+        self._mode.stop()
         self.cluster.trust_nominations_in_status()
         for uid, entry in list(self._context.queue.waiting.items()):
             # A bind that is under way keeps its entry and its room until its outcome is known.
@@ -102,48 +114,47 @@ class Scheduler:
 
     def set_policy(self, policy: Policy, revision: int | None) -> None:
         self._context.policy, self._context.revision = policy, revision
-        self.cluster.states.is_ignored = policy.ignores
-        for row in self.cluster.nodes.row_of.values():
-            self.cluster.review_node(row)
+        self._context.queue.sorter = policy.queue_sort
+        policy.configure(self.cluster)
+        self._attempts.call_off_all()
         if self.leading:
             self._requeue_all()
 
     def pause(self, binding: bool, preemption: bool) -> None:
-        self._role.pause(binding, preemption)
-        self._context.changed(ANY_CHANGE)
+        self._mode.pause(binding, preemption)
+        self._attempts.call_off_all()
+        self._context.queue.wake_all()
         self.on_work()
 
     def keep_no_evidence(self) -> None:
-        """For a rehearsal, whose decisions no one reads. Evidence is a large part of what a refusal costs."""
+        """For a simulation, whose decisions no one reads. Evidence is a large part of what a refusal costs."""
         self._context.keeps_evidence = False
 
     def step(self) -> bool:
-        """Does what is due, and tries at most one pod. Returns whether it tried one."""
-        context = self._context
+        """Does what is due, and then at most one pod's cycle and a slice of long work. Returns False if it is idle."""
+        context, queue, mode = self._context, self._context.queue, self._mode
         now = context.tick()
         if now >= self._housekept_at + HOUSEKEEPING_SECONDS:
-            age_nodes(context, self._housekept_at)
-            context.queue.sweep()
+            self._age_nodes()
+            queue.sweep()
             self._housekept_at = now
         if not self.leading:
             return False
-        self._role.run_timers()
-        context.wake_parked()
-        if not self._role.ready or (entry := context.queue.pop(now)) is None:
-            return False
-        if not self._role.takes(entry.pod):  # Its profile was removed while it was being bound.
-            self._release(entry.pod.uid, deleted=False)
+        mode.run_timers()
+        if self._credit > 0 and self._do_long_work():
             return True
-        entry.attempts += 1
-        try:
-            self._role.attempt(entry)
-        except Exception as error:
-            log.exception("Could not schedule %s", entry.pod.key)
-            self._role.fail(entry, error)
-        return True
+        if mode.ready and (entry := queue.pop(mode.ready_for)):
+            self._credit = min(self._credit + CREDIT_FOR_A_CYCLE, MOST_CREDIT)
+            self._attempt(entry)
+            return True
+        if self._to_requeue or queue.is_behind or (mode.ready and (self._attempts or queue.has_ready_pods)):
+            self._credit = max(self._credit, 1)
+            return True
+        self._credit = MOST_CREDIT
+        return mode.next_due <= now
 
     def work_for(self, seconds: float) -> bool:
-        """Takes steps until that time has passed. Returns False if it ran out of pods before."""
+        """Takes steps until that time has passed. Returns False if it became idle before."""
         start = self._context.clock()
         while self.step():
             if not 0 <= self._context.clock() - start < seconds:
@@ -151,11 +162,11 @@ class Scheduler:
         return False
 
     def idle_seconds(self) -> float:
-        """After a step that tried no pod: how long until another might, if nothing is applied meanwhile."""
+        """After an idle step: how long until another might not be, if nothing is applied meanwhile."""
         context, due = self._context, self._housekept_at + HOUSEKEEPING_SECONDS
         if self.leading:
-            due = min(due, self._role.next_due, context.queue.next_due if self._role.ready else due)
-        binding = context.queue.lengths[Place.TAKEN] or not self._role.ready
+            due = min(due, self._mode.next_due, context.queue.next_due)
+        binding = context.queue.lengths[Place.TAKEN] or not self._mode.ready
         return min(max(due - context.clock(), 0), OPEN_BINDS_SECONDS if binding else HOUSEKEEPING_SECONDS)
 
     def report(self) -> Report:
@@ -163,42 +174,81 @@ class Scheduler:
         return self._reporter.report()
 
     def snapshot(self) -> list[Object]:
-        return self.cluster.objects()
+        return self.cluster.snapshot()
+
+    def _do_long_work(self) -> bool:
+        """Returns whether that has used up the step."""
+        work = 0
+        while self._to_requeue and work < SLICE:
+            work += REQUEUE_WORK
+            if (pod := self.cluster.pods.get(self._to_requeue.popleft())) and pod.pending:
+                self._track(pod, retry=True)
+        if work < SLICE:
+            work += self._context.queue.catch_up()
+        used_up = work >= SLICE
+        if not used_up and self._attempts and self._mode.ready:
+            work, used_up = work + self._attempts.resume() + CREDIT_FOR_A_CYCLE, True
+        self._credit -= work
+        return used_up
+
+    def _attempt(self, entry: QueuedPod) -> None:
+        if not self._mode.takes(entry.pod):  # Its profile was removed while it was being bound.
+            self._release(entry.pod.uid, deleted=False)
+        elif entry.state is not PodState.GATED or self._passes_gates(entry):
+            unit = Unit([entry], self.policy.profile_for(entry.pod))
+            self._credit -= self._attempts.start(unit, may_run_long=self._credit > 0)
+
+    def _age_nodes(self) -> None:
+        """Forgets Gone nodes that have been idle for long, and reports other such nodes as dormant."""
+        cluster, forget_after = self.cluster, self.policy.forget_nodes_after
+        for row, idle_since in list(cluster.states.idle_since.items()):
+            if (until := idle_since + forget_after) > cluster.now:
+                continue
+            if not cluster.nodes.present[row]:
+                cluster.forget_node(row)
+            elif until > self._housekept_at:
+                cluster.changed_nodes.add(cluster.nodes.names[row])
 
     def _requeue_all(self) -> None:
-        self._context.tick()
-        for pod in self.cluster.pending_pods():
-            self._track(pod, retry=True)
+        self._to_requeue = deque(uid for uid, pod in self.cluster.pods.items() if not pod.spec.node_name)
         self.on_work()
 
     def _track(self, pod: Pod, retry: bool = False) -> None:
         context, uid = self._context, pod.uid
         context.journal.pod_changed(uid)
         entry = context.queue.waiting.get(uid)
-        if not pod.pending or not (self._role.takes(pod) or uid in self.cluster.reserved):
+        if not pod.pending or not (self._mode.takes(pod) or uid in self.cluster.reserved):
             if entry:
                 self._release(uid, deleted=False)
-        elif entry is None:
-            self._enqueue(context.queue.add(pod, self.cluster.now))
-        else:
-            edited = pod.labels != entry.pod.labels or pod.spec != entry.pod.spec
-            entry.pod = pod
-            if (edited or retry) and entry.place is not Place.TAKEN:
-                self._enqueue(entry)
-
-    def _enqueue(self, entry: QueuedPod) -> None:
-        context, gates = self._context, entry.pod.spec.scheduling_gates
-        if gates and context.policy.profile_for(entry.pod).at("preEnqueue", SchedulingGates):
-            context.queue.gate(entry)
-            names = ", ".join(gate.name for gate in gates)
-            context.show(entry, PodState.GATED, names, f"Waiting for its scheduling gates: {names}.")
             return
+        if entry is None:
+            entry = context.queue.add(pod)
+        else:
+            old, entry.pod = entry.pod, pod
+            edited = (pod.labels, pod.spec, pod.metadata.annotations) != (
+                old.labels,
+                old.spec,
+                old.metadata.annotations,
+            )
+            if not (edited or retry) or (entry.place is Place.TAKEN and not entry.in_attempt):
+                return
+        if self._passes_gates(entry):
+            context.queue.activate(entry)
+
+    def _passes_gates(self, entry: QueuedPod) -> bool:
+        """Runs PreEnqueue. A pod that does not pass is left gated."""
+        context = self._context
+        for plugin in context.policy.profile_for(entry.pod).pre_enqueues:
+            if gate := plugin.pre_enqueue(entry.pod, self.cluster):
+                context.queue.gate(entry, WakeCondition(frozenset(plugin.reads)))
+                context.show(entry, PodState.GATED, *gate)
+                return False
         if entry.state is PodState.GATED:
             context.show(entry, PodState.QUEUED)
-        context.queue.activate(entry)
+        return True
 
     def _release(self, uid: str, deleted: bool) -> None:
         self._context.queue.discard(uid)
-        self._role.release(uid, deleted)
+        self._mode.release(uid, deleted)
         if self.leading:
             self._context.journal.pod_changed(uid)

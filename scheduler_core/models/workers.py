@@ -6,7 +6,7 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
-from scheduler_core.engine.queue.scheduling_queue import Place
+from scheduler_core.engine.queue.queued_pod import Place
 
 SILENT_AFTER = timedelta(seconds=10)
 BURST = 200  # With this many pods in the active queue, pages refresh less often.

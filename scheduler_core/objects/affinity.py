@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler_core.objects.base import Model, Value
 from scheduler_core.objects.choices import one_of
-from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -23,6 +23,14 @@ class PreferredNodeTerm(Value, frozen=True):
 class NodeAffinity(Value, frozen=True):
     required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
     preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=PREFERRED)
+
+    @property
+    def terms(self) -> list[NodeSelectorTerm]:
+        return [*(self.required.node_selector_terms if self.required else ()), *(s.preference for s in self.preferred)]
+
+    @property
+    def label_requirements(self) -> list[Requirement]:
+        return [requirement for term in self.terms for requirement in term.match_expressions]
 
 
 class PodAffinityTerm(Model, gc=False):

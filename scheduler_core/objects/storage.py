@@ -17,6 +17,7 @@ class StorageAnnotations(Annotations, frozen=True):
     """Adds the annotations through which the scheduler and the volume controller talk."""
 
     bind_completed: str | None = annotation("pv.kubernetes.io/bind-completed")
+    bound_by_controller: str | None = annotation(BOUND_BY_CONTROLLER)
     selected_node: str | None = annotation(SELECTED_NODE)
     storage_class: str | None = annotation("volume.beta.kubernetes.io/storage-class")
     migrated_plugins: str = msgspec.field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
@@ -71,6 +72,11 @@ class PersistentVolumeClaim(Object):
     status: Phase = msgspec.field(default_factory=Phase)
 
     @property
+    def selected_node(self) -> str | None:
+        """The node for which the claim's volume is being provisioned."""
+        return self.metadata.annotations.selected_node
+
+    @property
     def bound(self) -> bool:
         return bool(self.spec.volume_name) and self.metadata.annotations.bind_completed is not None
 
@@ -84,6 +90,8 @@ class PersistentVolumeClaim(Object):
 
 
 class ClaimReference(Model, gc=False):
+    api_version: str = ""
+    kind: str = ""
     namespace: str = ""
     name: str = ""
     uid: str = ""

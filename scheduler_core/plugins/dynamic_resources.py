@@ -1,16 +1,17 @@
 from collections.abc import Iterator
 
-from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import Filter, Rejection, Settings, reject_pod
 
 
 class DynamicResources(Filter):
     """Refuses a pod with resourceClaims, which Berth cannot evaluate. No policy can switch this off."""
 
     points = ("preEnqueue", "postFilter", "reserve", "preBind")
-    retry_on = Change.NONE
+    retry_on = ()
 
     class Args(Settings):
         filter_timeout: str | None = None

@@ -1,19 +1,47 @@
 import numpy as np
 
 from scheduler_core.cluster.arrays import Rows
-from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.cluster import Cluster, ClusterIndex
+from scheduler_core.cluster.counts import Counts
+from scheduler_core.framework.hooks import Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import MAX_SCORE, Scorer, Scores
 
 NEGLIGIBLE_BYTES = 23 << 20
 AMPLE_BYTES_PER_CONTAINER = 1000 << 20
 
 
-class ImageLocality(Scorer):
+class Images(ClusterIndex):
+    """Which nodes hold which container images."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.holders: Counts[str] = Counts(cluster.nodes)
+        self._sizes: dict[str, int] = {}
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        before, after = _sizes(old), _sizes(new)
+        for sign, images in ((-1, before.items() - after.items()), (1, after.items() - before.items())):
+            for name, _ in images:
+                self.holders.add(name, row, sign)
+                self._sizes.pop(name, None)
+
+    def size(self, name: str) -> int:
+        """Nodes can disagree. kube-scheduler believes the first that it lists, which is the first by name."""
+        if name not in self._sizes:
+            nodes = self.cluster.nodes
+            self._sizes[name] = _sizes(nodes[min(self.holders.by_row(name), key=nodes.names.__getitem__)])[name]
+        return self._sizes[name]
+
+
+class ImageLocality(Score):
     """Prefers nodes that already hold the pod's images. A rare image counts for less, lest pods pile up beside it."""
 
+    indexes = (Images,)
+
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
-        images, containers = cluster.images, pod.spec.init_containers + pod.spec.containers
+        images, containers = cluster.index(Images), pod.spec.init_containers + pod.spec.containers
         held = [name for container in containers if (name := _with_tag(container.image)) in images.holders]
         if not held:
             return Scores(0, 0)
@@ -24,6 +52,10 @@ class ImageLocality(Scorer):
         ample = AMPLE_BYTES_PER_CONTAINER * len(containers)
         scores = MAX_SCORE * (saved.clip(NEGLIGIBLE_BYTES, ample) - NEGLIGIBLE_BYTES) // (ample - NEGLIGIBLE_BYTES)
         return Scores(scores, scores)
+
+
+def _sizes(node: Node | None) -> dict[str, int]:
+    return {name: image.size_bytes for image in node.status.images for name in image.names or ()} if node else {}
 
 
 def _with_tag(image: str) -> str:

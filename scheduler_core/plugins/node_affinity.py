@@ -5,21 +5,28 @@ import msgspec
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import NAME_FIELD, matching_any_term, matching_term, wanted_by
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import Filter, Score
+from scheduler_core.framework.results import Rejection, Scores, Topic, reject_pod, share_of_best
 from scheduler_core.objects import affinity
 from scheduler_core.objects.base import Labels
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
-from scheduler_core.plugins.base import Filter, Rejection, Scorer, Scores, Settings, reject_pod, share_of_best
+
+FEW_LABELS = 8  # The first use of a label reads it from every node.
 
 
-class NodeAffinity(Filter, Scorer):
+class NodeAffinity(Filter, Score):
     """Holds a pod to its nodeSelector and required node affinity, and scores its preferred node affinity."""
 
-    retry_on = Change.NODE_LABELS
+    retry_on = (ChangeKind.NODE_LABELS,)
+    topic = Topic.SELECTED
 
     class Args(Settings):
         added_affinity: Annotated[
@@ -27,14 +34,18 @@ class NodeAffinity(Filter, Scorer):
         ] = affinity.NodeAffinity()
 
         def __post_init__(self) -> None:
-            required = self.added_affinity.required
-            preferences = (soft.preference for soft in self.added_affinity.preferred)
-            for term in (*(required.node_selector_terms if required else ()), *preferences):
+            for term in self.added_affinity.terms:
                 for requirement in term.match_expressions + term.match_fields:
                     if problem := requirement.problem():
                         raise ValueError(f"addedAffinity: {problem}")
 
     args: Args
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
+        requirements = pod.spec.affinity.node_affinity.label_requirements
+        if len(requirements) + len(pod.spec.node_selector) <= FEW_LABELS:
+            return None
+        return cluster.nodes.prepare_labels([*pod.spec.node_selector, *(each.key for each in requirements)])
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         names = _named_nodes(pod.spec.affinity.node_affinity.required)
@@ -44,7 +55,7 @@ class NodeAffinity(Filter, Scorer):
         elif names is not None:
             yield reject_pod(cluster, "pod affinity terms conflict", "each term's matchFields name two different nodes")
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         nodes, added = cluster.nodes, self.args.added_affinity.required
         if added is not None:
             yield Rejection(

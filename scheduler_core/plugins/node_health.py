@@ -1,19 +1,24 @@
 from collections.abc import Iterator
+from math import inf
 from typing import Annotated
 
 import msgspec
 
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.arguments import Count, Settings
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection, Topic
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import Filter, Rejection, Settings
-from scheduler_core.plugins.fields import Count
 
 
 class NodeHealth(Filter):
     """Keeps pods off nodes that are not ready, even before their taint arrives, and off nodes that are out of sync."""
 
-    retry_on = Change.NODE_HEALTH
+    retry_on = (ChangeKind.NODE_HEALTH,)
+    is_root_cause = True  # A node that is down is tainted for being down.
+    topic = Topic.ADMITTING
 
     class Args(Settings):
         forget_after_sec: Annotated[
@@ -26,7 +31,7 @@ class NodeHealth(Filter):
 
     args: Args
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         nodes, states = cluster.nodes, cluster.states
         unready = nodes.memo(
             ("unready", pod.spec.tolerations),
@@ -35,10 +40,15 @@ class NodeHealth(Filter):
         yield Rejection(unready, "node(s) were not ready", lambda row: states.health[row].why)
 
         if states.shortages:
-            barred = nodes.none()
+            barred, until = nodes.none(), inf
             # A node's own agents are let in at once: one of them may be the device plugin that repairs it.
             grace = 0 if pod.is_node_agent else self.args.out_of_sync_grace_sec
             for row, shortage in states.shortages.items():
                 needs_it = not pod.requests.keys().isdisjoint(shortage.resources)
-                barred[row] = needs_it or cluster.now < shortage.since + grace
-            yield Rejection(barred, "node(s) were out of sync", lambda row: states.shortages[row].description)
+                in_grace = cluster.now < shortage.since + grace
+                barred[row] = needs_it or in_grace
+                if in_grace and not needs_it:
+                    until = min(until, shortage.since + grace)
+            yield Rejection(
+                barred, "node(s) were out of sync", lambda row: states.shortages[row].description, until=until
+            )

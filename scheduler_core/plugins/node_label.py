@@ -5,21 +5,24 @@ import msgspec
 import numpy as np
 
 from scheduler_core.cluster.arrays import Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.arguments import LabelKey, Settings
+from scheduler_core.framework.hooks import Filter, Score
+from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement
-from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
-from scheduler_core.plugins.fields import LabelKey
 
 LabelKeys = tuple[LabelKey, ...]
 
 
-class NodeLabel(Filter, Scorer):
+class NodeLabel(Filter, Score):
     """Requires or prefers that nodes have, or lack, certain labels, whatever their values."""
 
-    retry_on = Change.NODE_LABELS
+    retry_on = (ChangeKind.NODE_LABELS,)
+    topic = Topic.SELECTED
 
     class Args(Settings):
         present_labels: Annotated[LabelKeys, msgspec.Meta(description="Labels that a node must have.")] = ()
@@ -38,7 +41,7 @@ class NodeLabel(Filter, Scorer):
 
     args: Args
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for requirement in _requirements(self.args.present_labels, self.args.absent_labels):
             yield _unmet(requirement, cluster)
 

@@ -1,33 +1,62 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
-from scheduler_core.cluster.arrays import Mask
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.counts import PodIndex
+from scheduler_core.cluster.measures import Holding
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.shape import ANY_ADDRESS, HostPort
-from scheduler_core.plugins.base import Filter, Rejection
+
+SOME_ADDRESS = ""  # Every port is also filed under this, for pods that want the port on all addresses.
+MOST_PORTS_NAMED = 3
+
+
+class HostPorts(PodIndex[HostPort]):
+    @staticmethod
+    def keys_of(pod: Pod) -> list[HostPort]:
+        return [key for port in pod.shape.host_ports for key in (port, port._replace(address=SOME_ADDRESS))]
 
 
 class NodePorts(Filter):
     """Keeps a pod off nodes where one of its host ports is taken."""
 
-    retry_on = Change.POD_REMOVED
+    retry_on = (ChangeKind.POD_REMOVED,)
+    indexes = (HostPorts,)
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        for port in pod.shape.host_ports:
-            yield _clash(port, cluster)
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
+        if not (ports := pod.shape.host_ports):
+            return
+        clashes = _clashes_with(ports)
+
+        def detail(row: int) -> str:
+            holders = {key: other.key for other in infos.pods_on(row) for key in HostPorts.keys_of(other)}
+            taken = [
+                f"port {port.number}/{port.protocol} is taken by {holders[key]}"
+                for port in ports
+                for key in _keys_that_clash(port)
+                if key in holders
+            ]
+            return "; ".join(taken[:MOST_PORTS_NAMED])
+
+        yield Rejection(
+            infos.count(clashes).on_node > 0,
+            "node(s) didn't have free ports for the requested pod ports",
+            detail,
+            eviction_helps=True,
+            retry_on=(PodChange(ChangeKind.POD_REMOVED, clashes),),
+        )
 
 
-def _clash(port: HostPort, cluster: Cluster) -> Rejection:
-    placed = cluster.placed
+@lru_cache(maxsize=256)
+def _clashes_with(ports: tuple[HostPort, ...]) -> Holding:
+    return Holding.any_of(HostPorts, (key for port in ports for key in _keys_that_clash(port)))
 
-    def detail(row: int) -> str:
-        holders = (pod.key for pod in placed.by_row[row].values() if any(map(port.overlaps, pod.shape.host_ports)))
-        return f"port {port.number}/{port.protocol} is taken by {min(holders, default='a nominated pod')}"
 
-    taken: Mask
+def _keys_that_clash(port: HostPort) -> tuple[HostPort, ...]:
     if port.address == ANY_ADDRESS:
-        taken = placed.ports_on_any_address.column((port.protocol, port.number)) > 0
-    else:
-        taken = placed.ports.column(port) + placed.ports.column(port._replace(address=ANY_ADDRESS)) > 0
-    return Rejection(taken, "node(s) didn't have free ports for the requested pod ports", detail, eviction_helps=True)
+        return (port._replace(address=SOME_ADDRESS),)
+    return port, port._replace(address=ANY_ADDRESS)

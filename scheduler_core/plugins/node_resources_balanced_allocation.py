@@ -6,12 +6,14 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, Rows
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.usage import Selection, Usage
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import MAX_SCORE, Scorer, Scores, Settings
 from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
 
 
-class NodeResourcesBalancedAllocation(Scorer):
+class NodeResourcesBalancedAllocation(Score):
     """Prefers nodes whose resources would be about equally used. Skips a pod that requests none of them."""
 
     class Args(Settings):

@@ -7,13 +7,15 @@ import msgspec
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.usage import Selection, Usage
+from scheduler_core.framework.arguments import Percent, Settings
+from scheduler_core.framework.hooks import Filter, Score
+from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS, format_amount, is_extended
-from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
-from scheduler_core.plugins.fields import Percent
 from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
 
 
@@ -47,10 +49,10 @@ class ScoringStrategy(Settings):
             raise ValueError("type RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
 
 
-class NodeResourcesFit(Filter, Scorer):
+class NodeResourcesFit(Filter, Score):
     """Keeps a pod off nodes without room for its requests, and scores how full it would leave each node."""
 
-    retry_on = Change.NODE_RESOURCES | Change.POD_REMOVED
+    retry_on = (ChangeKind.NODE_RESOURCES, ChangeKind.POD_REMOVED)
     counts_every_reason = True
 
     class Args(Settings):
@@ -70,10 +72,10 @@ class NodeResourcesFit(Filter, Scorer):
             resource in self.args.ignored_resources or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
             if not self.ignores(resource):
-                yield _lack(cluster.usage, resource, amount)
+                yield _lack(resource, amount, cluster.usage.allocatable(resource), infos.free(resource))
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         usage, wanted = cluster.usage, demand(self.args.scoring_strategy.resources, pod.shape.scored_when_new)
@@ -113,9 +115,7 @@ def shortage_reason(resource: str) -> str:
     return "Too many pods" if resource == PODS else f"Insufficient {resource}"
 
 
-def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
-    allocatable, free = usage.allocatable(resource), usage.free(resource)
-
+def _lack(resource: str, amount: int, allocatable: Column, free: Column) -> Rejection:
     def detail(row: int) -> str:
         if resource == PODS:
             return f"holds {allocatable[row] - free[row]} of {allocatable[row]} pods"
@@ -127,6 +127,7 @@ def _lack(usage: Usage, resource: str, amount: int) -> Rejection:
         detail,
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
         gap=lambda: 1 - np.maximum(free, 0) * (1 / amount),
+        lacks=resource,
     )
 
 

@@ -1,18 +1,21 @@
 from collections.abc import Iterator
 
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection, Topic
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.taints import CORDON
-from scheduler_core.plugins.base import Filter, Rejection
 
 
 class NodeUnschedulable(Filter):
     """Keeps pods off cordoned nodes, unless they tolerate the cordon."""
 
-    retry_on = Change.NODE_SPEC
+    retry_on = (ChangeKind.NODE_SPEC,)
+    topic = Topic.ADMITTING
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if not pod.tolerates(CORDON):
             yield Rejection(
                 cluster.nodes.cordoned, "node(s) were unschedulable", lambda row: "it is marked unschedulable"

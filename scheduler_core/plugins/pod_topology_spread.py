@@ -6,20 +6,29 @@ import msgspec
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Mask, Reals, Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.groups import live_pods
 from scheduler_core.cluster.matching import meeting_all, tainted_against, wanted_by
+from scheduler_core.cluster.measures import Matching
+from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import Filter, Score
+from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.affinity import SpreadConstraint
+from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.selectors import Requirement, Selector, compile_selector
-from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, Settings
+from scheduler_core.objects.quantity import LARGEST
+from scheduler_core.objects.selectors import NOTHING, Requirement, Selector, compile_selector
+from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 MISMATCH = "node(s) didn't match pod topology spread constraints"
 
+FEW_CONSTRAINTS = 4  # The first counts for more than this are made in slices.
 SYSTEM_DEFAULTS = (
     SpreadConstraint(max_skew=3, topology_key=HOSTNAME, when_unsatisfiable="ScheduleAnyway"),
     SpreadConstraint(max_skew=5, topology_key=ZONE, when_unsatisfiable="ScheduleAnyway"),
@@ -35,23 +44,23 @@ class CompiledConstraint(NamedTuple):
         mask = labelled & wanted_by(nodes, pod) if self.rule.node_affinity_policy == "Honor" else labelled
         return mask & ~tainted_against(nodes, pod.spec.tolerations) if self.rule.node_taints_policy == "Honor" else mask
 
-    def pods_by_node(self, pod: Pod, cluster: Cluster) -> Column:
-        if not self.selector.requirements:
-            return np.zeros(len(cluster.nodes), np.int64)  # An empty selector matches the pod and counts no other.
-        return cluster.placed.pod_counts.count(live_pods(pod.namespace, self.selector))
+    def peers(self, pod: Pod) -> Matching:
+        """An empty selector matches the pod itself, and counts no other."""
+        return Matching(live_pods(pod.namespace, self.selector) if self.selector.requirements else NOTHING)
 
 
-class PodTopologySpread(Filter, Scorer):
+class PodTopologySpread(Filter, Score):
     """Spreads pods by their topologySpreadConstraints, or else the pods of a Service or controller by default."""
 
     retry_on = (
-        Change.NODE_REMOVED
-        | Change.NODE_LABELS
-        | Change.NODE_SPEC
-        | Change.POD_ADDED
-        | Change.POD_REMOVED
-        | Change.GROUPS
+        ChangeKind.NODE_REMOVED,
+        ChangeKind.NODE_LABELS,
+        ChangeKind.NODE_SPEC,
+        ChangeKind.POD_ADDED,
+        ChangeKind.POD_REMOVED,
     )
+    spans_nodes = True
+    reads = (Service, ReplicationController, ReplicaSet, StatefulSet)
 
     class Args(Settings):
         defaulting_type: Annotated[
@@ -88,14 +97,20 @@ class PodTopologySpread(Filter, Scorer):
             return []
         return [CompiledConstraint(rule, selector) for rule in rules]
 
-    def spans_nodes(self, pod: Pod, cluster: Cluster) -> bool:
-        return bool(self._spreads(pod, cluster, HARD))
+    def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
+        return self._count_many(pod, cluster) if len(pod.spec.topology_spread_constraints) > FEW_CONSTRAINTS else None
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def _count_many(self, pod: Pod, cluster: Cluster) -> Sliced[None]:
+        spreads = self._spreads(pod, cluster, HARD) + self._spreads(pod, cluster, SOFT)
+        yield from cluster.nodes.prepare_labels(spread.rule.topology_key for spread in spreads)
+        for spread in spreads:
+            yield from NodeInfos(cluster, pod).prepare(spread.peers(pod))
+
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if spreads := self._spreads(pod, cluster, HARD):
             labelled = _with_every_key(cluster.nodes, spreads)
             for spread in spreads:
-                yield from _violations(spread, pod, cluster, labelled)
+                yield from _violations(spread, pod, cluster, infos, labelled)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         spreads, nodes = self._spreads(pod, cluster, SOFT), cluster.nodes
@@ -125,33 +140,53 @@ def _with_every_key(nodes: NodeTable, spreads: list[CompiledConstraint]) -> Mask
     return meeting_all(nodes, (Requirement(spread.rule.topology_key, "Exists") for spread in spreads))
 
 
-def _violations(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask) -> Iterator[Rejection]:
-    rule, key = spread.rule, spread.rule.topology_key
+def _violations(
+    spread: CompiledConstraint, pod: Pod, cluster: Cluster, infos: NodeInfos, labelled: Mask
+) -> Iterator[Rejection]:
+    rule, key, peers = spread.rule, spread.rule.topology_key, spread.peers(pod)
     topology, eligible = cluster.nodes.label(key), spread.eligible(pod, cluster.nodes, labelled)
-    yield Rejection(~topology.given, f"{MISMATCH} (missing required label)", lambda row: f"the node has no {key} label")
+    # Default constraints select pods by their Services and controller.
+    selecting = () if pod.spec.topology_spread_constraints else PodTopologySpread.reads
+    yield Rejection(
+        ~topology.given,
+        f"{MISMATCH} (missing required label)",
+        lambda row: f"the node has no {key} label",
+        retry_on=(ChangeKind.NODE_LABELS, *selecting),
+    )
 
-    by_domain = topology.sum_by_value(spread.pods_by_node(pod, cluster) * eligible)
+    placed, change = infos.count(peers)
+    by_domain = topology.sum_by_value(placed * eligible)
     domains = np.zeros(len(by_domain), bool)
     domains[topology.codes[eligible]] = True
     found, required = np.count_nonzero(domains), rule.min_domains or 1
-    emptiest = int(by_domain[domains].min()) if found >= required else 0
-    with_pod = by_domain + spread.selector.matches(pod.labels)
-    too_full = with_pod - emptiest > rule.max_skew
-    too_full[0] = False
+    here = by_domain[topology.codes]
+    emptiest: Column | int = int(by_domain[domains].min()) if found >= required else 0
+    if change is not None and np.count_nonzero(change):
+        changed = here + change * eligible
+        if found >= required:
+            # A node's own changes can lower the minimum to its domain's count, or raise it up to the second lowest.
+            second = int(np.partition(by_domain[domains], 1)[1]) if found > 1 else LARGEST
+            others = np.where(eligible & (here == emptiest), second, emptiest)
+            emptiest = np.where(eligible, np.minimum(others, changed), emptiest)
+        here = changed
+    with_pod = here + spread.selector.matches(pod.labels)
 
     def detail(row: int) -> str:
-        floor = f"the emptiest holds {emptiest}" if found >= required else f"{found} of {required} minDomains exist"
+        least = emptiest if isinstance(emptiest, int) else emptiest[row]
+        floor = f"the emptiest holds {least}" if found >= required else f"{found} of {required} minDomains exist"
         return (
-            f"{key}={topology.at(row)} would hold {with_pod[topology.codes[row]]} pods of {spread.selector} "
+            f"{key}={topology.at(row)} would hold {with_pod[row]} pods of {spread.selector} "
             f"while {floor}, and maxSkew is {rule.max_skew}"
         )
 
-    yield Rejection(too_full[topology.codes], MISMATCH, detail, eviction_helps=True)
+    moves = (PodChange(ChangeKind.POD_ADDED, peers), PodChange(ChangeKind.POD_REMOVED, peers))
+    too_full = (with_pod - emptiest > rule.max_skew) & topology.given
+    yield Rejection(too_full, MISMATCH, detail, eviction_helps=True, retry_on=(*moves, *selecting))
 
 
 def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask, rows: Rows) -> Reals:
     """Each matching pod in a node's domain weighs more, the more domains there are to choose from."""
-    topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.pods_by_node(pod, cluster)
+    topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.peers(pod).by_node(cluster.placed)
     codes, allowance = topology.codes[rows], spread.rule.max_skew - 1
     if spread.rule.topology_key == HOSTNAME:
         return (counts[rows] * math.log(len(rows) + 2) + allowance) * (codes > 0)

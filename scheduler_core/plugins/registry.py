@@ -1,9 +1,10 @@
 """Every plugin that a policy can name."""
 
-from scheduler_core.plugins.base import Plugin
+from scheduler_core.framework.hooks import Plugin
+from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.image_locality import ImageLocality
-from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
+from scheduler_core.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler_core.plugins.node_affinity import NodeAffinity
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_label import NodeLabel
@@ -12,23 +13,22 @@ from scheduler_core.plugins.node_ports import NodePorts
 from scheduler_core.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
-from scheduler_core.plugins.node_volume_limits import NodeVolumeLimits
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
+from scheduler_core.plugins.scheduling_gates import SchedulingGates
 from scheduler_core.plugins.service_affinity import ServiceAffinity
 from scheduler_core.plugins.service_anti_affinity import ServiceAntiAffinity
 from scheduler_core.plugins.service_spreading import ServiceSpreading
 from scheduler_core.plugins.stages import (
     DefaultBinder,
-    DefaultPreemption,
     PrioritySort,
-    SchedulingGates,
     StatusRateLimit,
 )
 from scheduler_core.plugins.taint_toleration import TaintToleration
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
-from scheduler_core.plugins.volume_binding import VolumeBinding
-from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
-from scheduler_core.plugins.volume_zone import VolumeZone
+from scheduler_core.plugins.volumes.node_volume_limits import NodeVolumeLimits
+from scheduler_core.plugins.volumes.volume_binding import VolumeBinding
+from scheduler_core.plugins.volumes.volume_restrictions import VolumeRestrictions
+from scheduler_core.plugins.volumes.volume_zone import VolumeZone
 
 # kube-scheduler 1.34's defaults, with their weights. The order decides which reason a pod's message counts.
 _STOCK: dict[type[Plugin], int] = {

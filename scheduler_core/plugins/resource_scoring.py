@@ -4,9 +4,8 @@ from typing import Annotated
 
 import msgspec
 
+from scheduler_core.framework.arguments import Percent, Settings
 from scheduler_core.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts
-from scheduler_core.plugins.base import Settings
-from scheduler_core.plugins.fields import Percent
 
 
 class WeightedResource(Settings):

@@ -4,13 +4,14 @@ import msgspec
 
 from scheduler_core.cluster.arrays import Rows
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.arguments import LabelKey, MatchLabelKeys, Settings
+from scheduler_core.framework.hooks import Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import MAX_SCORE, Scorer, Scores, Settings
-from scheduler_core.plugins.fields import LabelKey, MatchLabelKeys
 from scheduler_core.plugins.peers import peers_of
 
 
-class ServiceAntiAffinity(Scorer):
+class ServiceAntiAffinity(Score):
     """Prefers the value of a node label, such as the zone, that has the fewest other pods of the pod's Services."""
 
     class Args(Settings):

@@ -1,12 +1,13 @@
 from scheduler_core.cluster.arrays import Rows
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.arguments import MatchLabelKeys, Settings
+from scheduler_core.framework.hooks import Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import MAX_SCORE, Scorer, Scores, Settings
-from scheduler_core.plugins.fields import MatchLabelKeys
 from scheduler_core.plugins.peers import peers_of
 
 
-class ServiceSpreading(Scorer):
+class ServiceSpreading(Score):
     """Prefers nodes with the fewest other pods of the pod's Services."""
 
     class Args(Settings):

@@ -4,41 +4,12 @@ from typing import Annotated
 
 import msgspec
 
-from scheduler_core.plugins.base import Plugin, Settings
-from scheduler_core.plugins.fields import Count, Percent
+from scheduler_core.framework.arguments import Count, Settings
+from scheduler_core.framework.hooks import Plugin, QueueSort
 
 
-class SchedulingGates(Plugin):
-    """Leaves a pod alone until its scheduling gates are removed."""
-
-    points = ("preEnqueue",)
-
-
-class PrioritySort(Plugin):
+class PrioritySort(QueueSort):
     """Tries pods in order of priority, and then of arrival."""
-
-    points = ("queueSort",)
-
-
-class DefaultPreemption(Plugin):
-    """Evicts the fewest and least important pods of lower priority, where that makes room for one that fits nowhere."""
-
-    points = ("postFilter", "preEnqueue")
-
-    class Args(Settings):
-        min_candidate_nodes_percentage: Annotated[
-            Percent, msgspec.Meta(description="Compare at least this share of the nodes where eviction could help.")
-        ] = 10
-        min_candidate_nodes_absolute: Annotated[
-            Count, msgspec.Meta(description="Compare at least this many of them.")
-        ] = 100
-        own_pods_only: Annotated[bool, msgspec.Meta(description="Never evict another scheduler's pods.")] = False
-
-        def __post_init__(self) -> None:
-            if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
-                raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
-
-    args: Args
 
 
 class StatusRateLimit(Plugin):

@@ -1,19 +1,22 @@
 from collections.abc import Iterator
 
 from scheduler_core.cluster.arrays import Column, Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import tainted_against, untolerated
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.hooks import Filter, Score
+from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic, share_of_best
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import MAX_SCORE, Filter, Rejection, Scorer, Scores, share_of_best
 
 
-class TaintToleration(Filter, Scorer):
+class TaintToleration(Filter, Score):
     """Keeps pods off nodes whose taints they do not tolerate, and prefers the fewest PreferNoSchedule taints."""
 
-    retry_on = Change.NODE_SPEC
+    retry_on = (ChangeKind.NODE_SPEC,)
+    topic = Topic.ADMITTING
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         nodes, tolerations = cluster.nodes, pod.spec.tolerations
 
         def detail(row: int) -> str:

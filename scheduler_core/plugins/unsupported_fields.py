@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from scheduler_core.cluster.changes import Change
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.base import Filter, Rejection, reject_pod
 
 
 class UnsupportedFields(Filter):
     """Refuses a pod with scheduling fields that Berth cannot judge. No policy can switch this off."""
 
-    retry_on = Change.NONE
+    retry_on = ()
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if fields := pod.shape.unsupported:

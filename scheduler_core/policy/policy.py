@@ -1,12 +1,15 @@
 """A whole policy, once it is known to be valid."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.hooks import Plugin, QueueSort
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
-from scheduler_core.plugins.base import Plugin
+from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.profile import Profile, build_profile
@@ -34,9 +37,39 @@ class Policy:
         """Another scheduler's pod is judged as stock kube-scheduler would judge it."""
         return self.profiles.get(pod.spec.scheduler_name) or stock_profile()
 
-    def owns(self, pod: Pod) -> bool:
-        """Not where the stock profile stands in for the pod's own scheduler, as it does in a what-if."""
-        return self.profile_for(pod) is not stock_profile()
+    @cached_property
+    def own_schedulers(self) -> frozenset[str]:
+        """Not the names for which the stock profile only stands in, as it does in a forecast."""
+        return frozenset(name for name, profile in self.profiles.items() if profile is not stock_profile())
+
+    def shares_cluster_for(self, pod: Pod) -> bool:
+        """Whether Berth places the pod itself, beside a default scheduler that it does not replace."""
+        return pod.spec.scheduler_name in self.own_schedulers and DEFAULT_SCHEDULER not in self.own_schedulers
+
+    @property
+    def queue_sort(self) -> QueueSort:
+        """All profiles share one queue."""
+        return next(iter(self.profiles.values())).queue_sort
+
+    @cached_property
+    def read_before_bind(self) -> frozenset[type[Object]]:
+        """The kinds whose changes can end a pod's wait in PreBind."""
+        return frozenset(kind for each in self.profiles.values() for plugin in each.pre_binds for kind in plugin.reads)
+
+    @cached_property
+    def forget_nodes_after(self) -> int:
+        """Seconds for which a node may be idle and not Ready before the pages put it away."""
+        return max(args.forget_after_sec for args in [p.args for p in self.filters(NodeHealth)] or [NodeHealth.Args()])
+
+    def configure(self, cluster: Cluster) -> None:
+        """Builds the indexes that the plugins need, and judges anew which nodes are out of sync."""
+        for profile in (stock_profile(), *self.profiles.values()):
+            for plugin in profile.plugins.values():
+                for index in plugin.indexes:
+                    cluster.build_index(index)
+        cluster.states.is_ignored = self.ignores
+        for row in cluster.usage.overdrawn_rows():
+            cluster.review_node(row)
 
     def filters(self, kind: type[T]) -> list[T]:
         """That plugin of each profile in which it filters."""

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from scheduler_core.framework.hooks import Filter, Plugin, PostFilter, PreBind, PreEnqueue, QueueSort, Reserve, Score
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
-from scheduler_core.plugins.base import Filter, Plugin, Scorer
 from scheduler_core.plugins.dynamic_resources import DynamicResources
-from scheduler_core.plugins.registry import PLUGINS
+from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.policy.enablement import Weights, check_known, enabled_by_point, unknown_disabled
 from scheduler_core.policy.errors import PolicyError
@@ -21,14 +22,26 @@ class Profile:
     name: str
     plugins: dict[str, Plugin]  # Those enabled at any point.
     enabled: dict[str, Weights]  # By extension point.
+    pre_enqueues: list[PreEnqueue]
+    queue_sort: QueueSort
+    preparing: list[Plugin]
     pre_filters: list[Filter]
     filters: list[Filter]
-    scorers: list[tuple[Scorer, int]]
+    post_filters: list[PostFilter]
+    scorers: list[tuple[Score, int]]
+    reserves: list[Reserve]
+    pre_binds: list[PreBind]
+    status_limit: StatusRateLimit.Args
 
     def at(self, point: str, kind: type[T]) -> T | None:
         """The plugin, if it is enabled at that extension point."""
         plugin = self.plugins.get(kind.name)
         return plugin if isinstance(plugin, kind) and kind.name in self.enabled[point] else None
+
+
+def is_stock(plugin: Plugin) -> bool:
+    """Whether kube-scheduler has the plugin too."""
+    return plugin.name in STOCK
 
 
 def build_profile(config: ProfileConfig, path: str) -> Profile:
@@ -40,16 +53,24 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
     for name in dict.fromkeys(name for names in enabled.values() for name in names):
         plugins[name] = PLUGINS[name](args[name] if name in args else _default_arguments(name, f"{path}.pluginConfig"))
 
-    def filters_at(point: str) -> list[Filter]:
-        return [plugin for name in enabled[point] if isinstance(plugin := plugins[name], Filter)]
+    def at(point: str, hook: type[T]) -> list[T]:
+        return [plugin for name in enabled[point] if isinstance(plugin := plugins[name], hook)]
 
+    limits = [plugin.args for plugin in at("postFilter", StatusRateLimit)]
     return Profile(
         name=config.scheduler_name or DEFAULT_SCHEDULER,
         plugins=plugins,
         enabled=enabled,
-        pre_filters=[plugin for plugin in filters_at("preFilter") if type(plugin).pre_filter is not Filter.pre_filter],
-        filters=filters_at("filter"),
-        scorers=[(p, weight) for name, weight in enabled["score"].items() if isinstance(p := plugins[name], Scorer)],
+        pre_enqueues=at("preEnqueue", PreEnqueue),
+        queue_sort=at("queueSort", QueueSort)[-1],
+        preparing=[plugin for plugin in plugins.values() if type(plugin).prepare is not Plugin.prepare],
+        pre_filters=[plugin for plugin in at("preFilter", Filter) if type(plugin).pre_filter is not Filter.pre_filter],
+        filters=at("filter", Filter),
+        post_filters=at("postFilter", PostFilter),
+        scorers=[(plugin, enabled["score"][plugin.name]) for plugin in at("score", Score)],
+        reserves=at("reserve", Reserve),
+        pre_binds=at("preBind", PreBind),
+        status_limit=limits[0] if limits else StatusRateLimit.Args(enable=False),
     )
 
 

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 import durationpy
 import msgspec
 
+from scheduler_core.framework.arguments import Count, Percent, Settings
 from scheduler_core.objects.affinity import Positive
-from scheduler_core.plugins.base import Settings
-from scheduler_core.plugins.fields import Count, Percent
 
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 

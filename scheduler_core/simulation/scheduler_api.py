@@ -1,13 +1,12 @@
 """The scheduler's writes, with the checks that an API server makes."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from scheduler_core.engine.ports import Done, Event, Reply, Result, StatusUpdate, VolumeChoice, Wanted, always
+from scheduler_core.engine.ports import Done, Event, Reply, Result, StatusUpdate, Wanted, Write, always
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.storage import ClaimReference
 from scheduler_core.simulation.api_server import PREEMPTED, ApiServer
 
 KEPT_EVENTS = 1000
@@ -71,32 +70,18 @@ class SchedulerApi:
 
         self._soon(write, done)
 
-    def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
+    def update(self, writes: Sequence[Write], done: Done) -> None:
         def write() -> Reply:
-            for choice in choices:
-                if problem := self._claim(choice, node):
-                    return Reply(Result.FAILED, problem)
+            for before, after in writes:
+                if self._world.current(before) != before:
+                    return Reply(Result.FAILED, f"{before.key} has changed")
+                self._world.put(after)
             return Reply(Result.DONE)
 
         self._soon(write, done)
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
-
-    def _claim(self, choice: VolumeChoice, node: str) -> str:
-        """Only marks the claim or the volume. The volume controller does the rest."""
-        if (claim := self._world.current(choice.claim)) is None:
-            return f"claim {choice.claim.key} is gone"
-        if choice.volume is None:
-            annotations = replace(claim.metadata.annotations, selected_node=node)
-            self._world.put(replace(claim, metadata=replace(claim.metadata, annotations=annotations)))
-            return ""
-        volume = self._world.current(choice.volume)
-        if volume is None or (volume.spec.claim_ref and not volume.is_promised_to(claim)):
-            return f"volume {choice.volume.name} is gone or taken"
-        reference = ClaimReference(namespace=claim.namespace, name=claim.name, uid=claim.metadata.uid)
-        self._world.put(replace(volume, spec=replace(volume.spec, claim_ref=reference)))
-        return ""
 
     def _soon(self, write: Callable[[], Reply], done: Done) -> None:
         self._world.later(0, lambda: done(write()))

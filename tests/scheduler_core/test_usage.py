@@ -8,16 +8,10 @@ from tests.builders import decode, pod
 NODES = 40
 
 
-def usage_of_size(nodes):
-    usage = Usage()
-    usage.grow(nodes)
-    return usage
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_a_derived_value_is_current_whichever_rows_were_asked_for_before(seed, monkeypatch):
     monkeypatch.setattr("scheduler_core.cluster.usage.LONGEST_LOG", 50)
-    dice, usage, shape = np.random.default_rng(seed), usage_of_size(NODES), decode(pod("p", requests={CPU: "1"})).shape
+    dice, usage, shape = np.random.default_rng(seed), Usage(NODES), decode(pod("p", requests={CPU: "1"})).shape
     for _ in range(400):
         row, factor = int(dice.integers(NODES)), int(dice.integers(1, 3))
         match dice.integers(4):
@@ -32,7 +26,7 @@ def test_a_derived_value_is_current_whichever_rows_were_asked_for_before(seed, m
 
 
 def test_asking_about_one_node_works_out_nothing_for_another_that_changed():
-    usage, computed = usage_of_size(NODES), []
+    usage, computed = Usage(NODES), []
 
     def compute(at):
         computed.append(at)

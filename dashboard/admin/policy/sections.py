@@ -11,8 +11,8 @@ from django import forms
 from dashboard.admin.policy import edits
 from dashboard.admin.policy.derive import Setting, settings_of
 from dashboard.admin.policy.fields import edited
+from scheduler_core.framework.hooks import Filter, Plugin, Score
 from scheduler_core.models.policy import Document
-from scheduler_core.plugins.base import Filter, Plugin, Scorer
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.plugins.stages import DefaultBinder, PrioritySort
@@ -77,9 +77,7 @@ class PluginRow:
         self.plugin, self.name = plugin, plugin.name
         self.help = " ".join(inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0].replace("`", "").split())
         prefix = f"{prefix}-{self.name}"
-        roles = {
-            role: kind.points for role, kind in (("filter", Filter), ("score", Scorer)) if issubclass(plugin, kind)
-        }
+        roles = {role: kind.points for role, kind in (("filter", Filter), ("score", Score)) if issubclass(plugin, kind)}
         self.switches = []
         for role, points in (roles or {"on": plugin.points}).items():
             box = forms.BooleanField(required=False, label=role.title())

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler_core.plugins.base import Filter, Scorer
+from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.plugins.registry import STOCK
 from scheduler_core.policy.loading import Policy
 from scheduler_core.policy.profile import Profile
@@ -24,7 +24,7 @@ def _rows(profile: Profile) -> list[tuple[str, list[str]]]:
     rows = {
         "Filters": [plugin.name for plugin in profile.filters],
         "Scores": [f"{plugin.name} ×{weight}" for plugin, weight in scorers],
-        "Stages": [name for name, plugin in profile.plugins.items() if not isinstance(plugin, Filter | Scorer)],
+        "Stages": [name for name, plugin in profile.plugins.items() if not isinstance(plugin, Filter | Score)],
     }
     for name, plugin in profile.plugins.items():
         if name not in STOCK:

@@ -19,9 +19,9 @@ from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
 from scheduler_core.plugins.taint_toleration import TaintToleration
-from scheduler_core.plugins.volume_binding import VolumeBinding
-from scheduler_core.plugins.volume_restrictions import IN_USE
-from scheduler_core.plugins.volume_zone import VolumeZone
+from scheduler_core.plugins.volumes.volume_binding import VolumeBinding
+from scheduler_core.plugins.volumes.volume_restrictions import IN_USE
+from scheduler_core.plugins.volumes.volume_zone import VolumeZone
 
 NOT_EVALUATED = "Not evaluated: the pod has resourceClaims, and Berth has no dynamic resource allocation."
 NO_FIX = "No change that Berth may advise lets it fit, not even a new node. Its volumes or other pods must move."

@@ -15,6 +15,7 @@ from scheduler_core.advice.managed import is_control_plane, is_managed_taint
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, untolerated
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.framework.hooks import Filter
 from scheduler_core.objects.affinity import PodAffinityTerm
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -23,9 +24,7 @@ from scheduler_core.objects.selectors import Requirement, compile_selector
 from scheduler_core.objects.storage import PersistentVolume, StorageClass
 from scheduler_core.objects.taints import CORDON
 from scheduler_core.objects.workloads import workload_of
-from scheduler_core.plugins.base import Filter
-from scheduler_core.plugins.claims import claims_of, waits_for_consumer
-from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
+from scheduler_core.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler_core.plugins.node_affinity import NodeAffinity
 from scheduler_core.plugins.node_label import NodeLabel
 from scheduler_core.plugins.node_ports import NodePorts
@@ -33,8 +32,9 @@ from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
 from scheduler_core.plugins.pod_topology_spread import HARD, PodTopologySpread
 from scheduler_core.plugins.taint_toleration import TaintToleration
-from scheduler_core.plugins.volume_binding import VolumeBinding
-from scheduler_core.plugins.volume_topology import reachable_from
+from scheduler_core.plugins.volumes.claims import claims_of, waits_for_consumer
+from scheduler_core.plugins.volumes.topology import reachable_from
+from scheduler_core.plugins.volumes.volume_binding import VolumeBinding
 
 Choice = list[Edits]  # Any one of these may clear an obstacle. It is empty if nothing may be advised.
 

@@ -52,7 +52,7 @@ class Targets:
             if not isinstance(failure.plugin, NodeUnschedulable):
                 masks.append(failure.beyond_eviction)
                 distance += masks[-1]
-                if failure.plugin.spans_nodes(pod, self._cluster):
+                if failure.plugin.spans_nodes:
                     masks.append(failure.nodes)
                     distance += failure.nodes / 2
         suitable = self._workers & ~unsuitable

@@ -1,14 +1,13 @@
 """Makes a plan's changes on the cluster, and takes them back. A copy for each trial would take far too long."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
 from scheduler_core.advice.machines import daemon_for, node_like
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.objects.affinity import Affinity
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -45,32 +44,20 @@ def edited_nodes(cluster: Cluster, plan: Edits) -> list[Node]:
 
 @contextmanager
 def cluster_changed(cluster: Cluster, plan: Edits) -> Iterator[None]:
-    with ExitStack() as undo:
-        for node in edited_nodes(cluster, plan):
-            if old := cluster.nodes.get(node.name):
-                undo.callback(cluster.apply, old)
-            else:
-                undo.callback(take_away, cluster, node)
-            cluster.apply(node)
-        for pod in edited_replicas(cluster, plan):
-            undo.callback(cluster.apply, cluster.pods[pod.uid])
-            cluster.apply(pod)
+    with cluster.transaction():
+        for obj in (*edited_nodes(cluster, plan), *edited_replicas(cluster, plan)):
+            cluster.apply(obj)
         for edit in plan:
-            if isinstance(edit, NewNode):
-                undo.enter_context(cluster.placed.trial(_daemons(cluster, edit)))
+            for daemon in _daemons(cluster, edit) if isinstance(edit, NewNode) else ():
+                cluster.apply(daemon)
         yield
 
 
-def take_away(cluster: Cluster, node: Node) -> None:
-    cluster.remove(node)
-    cluster.forget_node(cluster.nodes.row_of[node.name])
-
-
-def _daemons(cluster: Cluster, new: NewNode) -> list[Placement]:
-    """They take their room on a new node. Without labels they do no more, so no fix depends on their being there."""
-    rows, placements = cluster.nodes.row_of, []
-    for pod in filter(is_daemon, cluster.placed.by_row[rows[new.model]].values()):
+def _daemons(cluster: Cluster, new: NewNode) -> list[Pod]:
+    """The DaemonSet pods that a new node would get. They have no labels, so that no fix relies on their company."""
+    daemons = []
+    for pod in filter(is_daemon, cluster.placed.by_row[cluster.nodes.row_of[new.model]].values()):
         copy = daemon_for(pod, new.node)
         bare = Pod(metadata=replace(copy.metadata, labels={}), spec=replace(copy.spec, affinity=Affinity()))
-        placements.append(Placement(bare, rows[new.node]))
-    return placements
+        daemons.append(bare.placed_on(new.node))
+    return daemons

@@ -1,1 +1,1 @@
-"""The binding cycle: from a chosen node to a bound pod."""
+"""Carrying out a plan: reserving and binding its pods, and evicting its victims."""

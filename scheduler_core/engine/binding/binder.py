@@ -1,55 +1,82 @@
-"""From a chosen node to a bind: reserves the room, waits for volumes, and gives the room back on failure."""
+"""From a chosen node to a bound pod: Reserve, the writes that plugins assumed, PreBind and the bind, or Unreserve."""
 
+from collections import deque
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 
-from scheduler_core.cluster.volume_holds import VolumeChoice
+from scheduler_core.cluster.store import Write
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, Event, Reply, Result, StatusUpdate
-from scheduler_core.engine.queue.scheduling_queue import QueuedPod
+from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.reports import Decision, Outcome, PodState
+from scheduler_core.engine.scheduling.cycle import reserve
 from scheduler_core.engine.status.limiter import StatusLimiter
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volume_topology import reachable_from
+from scheduler_core.framework.hooks import PreBind
+from scheduler_core.framework.results import PreBindStatus
+from scheduler_core.objects.base import Object
+from scheduler_core.policy.profile import Profile
+
+CHECK_SECONDS = 1
+CHECKS_IN_A_STEP = 50
 
 
 @dataclass(slots=True, eq=False)
-class _VolumeWait:
+class _Binding:
     entry: QueuedPod
     decision: Decision
-    choices: list[VolumeChoice]
-    deadline: float
-    claimed: bool = False
+    profile: Profile
+    written: tuple[Write, ...] = ()
+    writing: bool = False
 
 
 class Binder:
     def __init__(self, context: Context, api: Api, limiter: StatusLimiter) -> None:
         self._context, self._api, self._limiter = context, api, limiter
-        self._volume_waits: dict[str, _VolumeWait] = {}
+        self.paused = False
+        self._waiting: dict[str, _Binding] = {}  # By pod UID, those that wait for their writes or for PreBind.
+        self._to_check: deque[_Binding] = deque()
+        self._check_at = inf
 
-    def place(self, entry: QueuedPod, decision: Decision, choices: list[VolumeChoice], volume_timeout: float) -> None:
-        context, pod, node = self._context, entry.pod, decision.node
-        context.changed(context.cluster.reserve(pod, node))
+    @property
+    def next_due(self) -> float:
+        return -inf if self._to_check else self._check_at
+
+    def place(self, entry: QueuedPod, row: int, decision: Decision, profile: Profile) -> None:
+        cluster, pod, binding = self._context.cluster, entry.pod, _Binding(entry, decision, profile)
+        reserve(pod, row, profile, cluster)
         self._limiter.withdraw(pod.uid)
-        if not choices:
-            self._bind(entry, decision)
-            return
-        context.cluster.volume_holds.hold(pod.uid, node, choices)
-        wait = self._volume_waits[pod.uid] = _VolumeWait(entry, decision, choices, decision.at + volume_timeout)
-        claims = ", ".join(choice.claim.name for choice in choices)
-        context.show(entry, PodState.WAITING_FOR_VOLUMES, "Waiting for volumes", f"Waiting on {node} for {claims}.")
-        self._api.claim_volumes(choices, node, partial(self._claimed, wait))
+        if writes := cluster.assumed.get(pod.uid):
+            binding.writing = True
+            self._api.update(writes, partial(self._wrote, binding, writes))
+        self._check(binding)
 
-    def check_volumes(self, may_bind: bool) -> None:
-        for uid, wait in list(self._volume_waits.items()):
-            if not self._context.queue.holds(wait.entry):
-                del self._volume_waits[uid]
-            elif wait.claimed:
-                self._check(wait, may_bind)
+    def notice(self, obj: Object) -> None:
+        if self._waiting and type(obj) in self._context.policy.read_before_bind:
+            self._check_at = -inf
 
-    def abandon_volume_waits(self) -> None:
-        while self._volume_waits:
-            self._context.cluster.unreserve(self._volume_waits.popitem()[0])
+    def run_timers(self) -> None:
+        now = self._context.cluster.now
+        if now >= self._check_at and not self._to_check:
+            self._to_check.extend(self._waiting.values())
+            self._check_at = now + CHECK_SECONDS if self._waiting else inf
+        for _ in range(min(len(self._to_check), CHECKS_IN_A_STEP)):
+            binding = self._to_check.popleft()
+            if self._is_waiting(binding):
+                try:
+                    self._check(binding)
+                except Exception as error:
+                    self._abort(binding, "Scheduler error", repr(error))
+
+    def release(self, uid: str) -> None:
+        """The pod waits for this scheduler no longer."""
+        if (binding := self._waiting.pop(uid, None)) and uid not in self._context.cluster.placed.by_uid:
+            self._unreserve_plugins(binding)
+
+    def stop(self) -> None:
+        """What was written stays, for the next leader to take up."""
+        while self._waiting:
+            self._context.cluster.unreserve(self._waiting.popitem()[0])
 
     def fail(self, entry: QueuedPod, decision: Decision, cause: str, error: str) -> None:
         """Also for a cycle that raised an error."""
@@ -60,71 +87,85 @@ class Binder:
             update = StatusUpdate("SchedulerError", decision.message, context.cluster.nominated.get(pod.uid, ""))
             self._limiter.offer(pod, update, profile)
 
+    def _check(self, binding: _Binding) -> None:
+        """Binds the pod if nothing is left to wait for."""
+        entry, decision, cluster = binding.entry, binding.decision, self._context.cluster
+        if cluster.nodes.get(decision.node) is None:
+            self._abort(binding, "Binding failed", f"node {decision.node} was deleted")
+            return
+        plugin, status = self._first_not_ready(binding)
+        if plugin is None and not (binding.writing or self.paused):
+            self._waiting.pop(entry.pod.uid, None)
+            self._context.show(entry, PodState.BINDING)
+            self._api.bind(entry.pod, decision.node, partial(self._bound, binding))
+        elif plugin and status.error and not binding.writing:
+            self._abort(binding, plugin.failure, status.error)
+        elif plugin and cluster.now >= decision.at + plugin.timeout and self._is_waiting(binding):
+            self._abort(binding, plugin.failure, f"{status.waiting_for} did not become ready in time")
+        else:
+            self._waiting[entry.pod.uid] = binding
+            self._check_at = min(self._check_at, cluster.now + CHECK_SECONDS)
+            if plugin and status.waiting_for:
+                message = f"Waiting on {decision.node} for {status.waiting_for}."
+                if (entry.state, entry.message) != (PodState.WAITING_FOR_VOLUMES, message):
+                    self._context.show(entry, PodState.WAITING_FOR_VOLUMES, f"Waiting for {plugin.subject}", message)
+
+    def _first_not_ready(self, binding: _Binding) -> tuple[PreBind | None, PreBindStatus]:
+        for plugin in binding.profile.pre_binds:
+            status = plugin.pre_bind(binding.entry.pod, binding.decision.node, self._context.cluster)
+            if status.error or status.waiting_for:
+                return plugin, status
+        return None, PreBindStatus()
+
+    def _is_waiting(self, binding: _Binding) -> bool:
+        return self._waiting.get(binding.entry.pod.uid) is binding
+
+    def _wrote(self, binding: _Binding, writes: tuple[Write, ...], reply: Reply) -> None:
+        self._context.tick()
+        binding.writing = False
+        if reply.result is Result.DONE:
+            binding.written = writes
+        if not self._is_waiting(binding):
+            self._unreserve_plugins(binding)
+        elif reply.result is Result.DONE:
+            self._context.cluster.confirm_assumed(binding.entry.pod.uid)
+            self._to_check.append(binding)
+        else:
+            plugin, _ = self._first_not_ready(binding)
+            error = reply.error or f"{writes[0].after.key} has changed"
+            self._abort(binding, plugin.failure if plugin else "Binding failed", error)
+
+    def _bound(self, binding: _Binding, reply: Reply) -> None:
+        entry, decision = binding.entry, binding.decision
+        if reply.result is Result.DONE:
+            self._context.journal.decided(decision)
+            note = f"Successfully assigned {entry.pod.key} to {decision.node}"
+            self._api.emit(Event(entry.pod, "Scheduled", note, decision.profile))
+            return
+        self._context.tick()
+        if reply.result is Result.FAILED and self._context.leading:
+            self._abort(binding, "Binding rejected", reply.error)
+        elif self._give_up(entry):
+            self._context.show(entry, PodState.QUEUED)
+
+    def _abort(self, binding: _Binding, cause: str, error: str) -> None:
+        self._waiting.pop(binding.entry.pod.uid, None)
+        self.fail(binding.entry, binding.decision, cause, error)
+        self._unreserve_plugins(binding)
+
+    def _unreserve_plugins(self, binding: _Binding) -> None:
+        cluster, written, binding.written = self._context.cluster, binding.written, ()
+        if not written or not self._context.leading:
+            return
+        for plugin in reversed(binding.profile.reserves):
+            for edited in plugin.unreserve(binding.entry.pod, written, cluster):
+                self._api.update((Write(cluster.store[type(edited)][edited.key], edited),), lambda reply: None)
+
     def _give_up(self, entry: QueuedPod) -> bool:
         """Returns whether the pod still waits."""
         context = self._context
-        context.changed(context.cluster.unreserve(entry.pod.uid))
+        context.cluster.unreserve(entry.pod.uid)
         context.journal.pod_changed(entry.pod.uid)
         if waiting := context.queue.holds(entry):
             context.retry(entry)
         return waiting
-
-    def _bind(self, entry: QueuedPod, decision: Decision) -> None:
-        self._context.show(entry, PodState.BINDING)
-        self._api.bind(entry.pod, decision.node, partial(self._bound, entry, decision))
-
-    def _bound(self, entry: QueuedPod, decision: Decision, reply: Reply) -> None:
-        pod = entry.pod
-        if reply.result is Result.DONE:
-            self._context.journal.decided(decision)
-            note = f"Successfully assigned {pod.key} to {decision.node}"
-            self._api.emit(Event(pod, "Scheduled", note, decision.profile))
-            return
-        self._context.tick()
-        if reply.result is Result.FAILED and self._context.leading:
-            self.fail(entry, decision, "Binding rejected", reply.error)
-        elif self._give_up(entry):
-            self._context.show(entry, PodState.QUEUED)
-
-    def _claimed(self, wait: _VolumeWait, reply: Reply) -> None:
-        if self._volume_waits.get(wait.entry.pod.uid) is wait:
-            self._context.tick()
-            wait.claimed = True
-            if reply.result is not Result.DONE:
-                self._volumes_failed(wait, reply.error or "a claim or volume has changed")
-
-    def _check(self, wait: _VolumeWait, may_bind: bool) -> None:
-        store = self._context.cluster.store
-        claims = (store[PersistentVolumeClaim][choice.claim.key] for choice in wait.choices)
-        if problem := next(filter(None, (self._problem(choice, wait.decision.node) for choice in wait.choices)), ""):
-            self._volumes_failed(wait, problem)
-        elif not all(claim.bound and claim.spec.volume_name in store[PersistentVolume] for claim in claims):
-            if self._context.cluster.now >= wait.deadline:
-                self._volumes_failed(wait, "its claims were not bound in time")
-        elif may_bind:
-            del self._volume_waits[wait.entry.pod.uid]
-            self._bind(wait.entry, wait.decision)
-
-    def _problem(self, choice: VolumeChoice, node: str) -> str:
-        cluster, (chosen, volume) = self._context.cluster, choice
-        claim, volumes = cluster.store[PersistentVolumeClaim].get(chosen.key), cluster.store[PersistentVolume]
-        if cluster.nodes.get(node) is None:
-            return f"node {node} was deleted"
-        if claim is None or claim.uid != chosen.uid:
-            return f"claim {chosen.name} was deleted"
-        if claim.bound:
-            bound = volumes.get(claim.spec.volume_name)
-            if bound and not reachable_from(cluster, bound)[cluster.nodes.row_of[node]]:
-                return f"volume {bound.name} cannot be reached from {node}"
-        elif volume is not None:
-            current = volumes.get(volume.name)
-            if current is None or (current.spec.claim_ref and not current.is_promised_to(claim)):
-                return f"volume {volume.name} is no longer available"
-        elif claim is not chosen and claim.metadata.annotations.selected_node != node:
-            # The version after the chosen one is the one that Berth marked. A provisioner that gives up unmarks it.
-            return f"provisioning failed for claim {claim.name}"
-        return ""
-
-    def _volumes_failed(self, wait: _VolumeWait, error: str) -> None:
-        del self._volume_waits[wait.entry.pod.uid]
-        self.fail(wait.entry, wait.decision, "Volume binding failed", error)

@@ -1,132 +1,199 @@
-"""The pods that wait: ready to be tried, backing off, or parked until something changes that could help them."""
+"""The pods that wait: ready to be tried, backing off, gated, or parked until a change that could help them."""
 
 import heapq
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from enum import StrEnum
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import count
 from math import inf
 
-from scheduler_core.cluster.changes import Change
-from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.cluster.changes import ChangeKind
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.slices import SLICE
+from scheduler_core.engine.queue.freed_room import FreedRoom
+from scheduler_core.engine.queue.queued_pod import ActivePods, Place, QueuedPod
+from scheduler_core.engine.queue.wake_condition import Listeners, WakeCondition
+from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.objects.pod import Pod
 
 RETRY_REGARDLESS_SECONDS = 300
-
-
-class Place(StrEnum):
-    ACTIVE = "active"
-    BACKOFF = "backoff"
-    PARKED = "unschedulable"
-    GATED = "gated"
-    TAKEN = "taken"  # By a cycle or a bind.
-
-
-@dataclass(slots=True, eq=False)
-class QueuedPod:
-    pod: Pod
-    first_seen: float
-    state: PodState = PodState.QUEUED
-    cause: str = ""
-    message: str = ""
-    attempts: int = 0
-    routine: bool = False  # Whether only the passing of time brought on its latest attempt.
-    last_reasons: object = None  # What its previous decision came to, by which a repeat is known.
-    backoff_until: float = 0.0
-    place: Place = Place.TAKEN
-    retry_on: Change = Change.NONE
-    ticket: int = -1  # A heap's entry counts only while it holds the pod's current ticket.
+MOVE_WORK = 6  # To move one pod from place to place.
+CHANGES_AT_ONCE = 64
 
 
 class SchedulingQueue:
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster, sorter: QueueSort) -> None:
         self.waiting: dict[str, QueuedPod] = {}
         self.lengths: Counter[Place] = Counter()
-        self._tickets = count()
-        self._active: list[tuple[bool, int, int, QueuedPod]] = []
-        self._timers: list[tuple[float, int, QueuedPod]] = []
-        self._parked: dict[Change, dict[QueuedPod, None]] = defaultdict(dict)
+        self.sorter = sorter
+        self._cluster = cluster
+        self._tickets = count(1)
+        self._active = ActivePods(self._next_line)
+        self._routine = ActivePods(self._next_line)  # Retries with nothing changed, which will most likely fail again.
+        self._timers: list[tuple[float, int, bool, QueuedPod]] = []  # When, the ticket, and whether it is routine.
+        self._round = 0  # Pods that become ready together share a round, and so go in order of arrival.
+        self._listeners: Listeners[QueuedPod] = Listeners()
+        self._freed_room = FreedRoom(cluster, self._next_line)
+        self._seen_version = cluster.changes.version
+        self._to_wake: deque[Iterator[tuple[QueuedPod, int]]] = deque()  # With the ticket at which each was woken.
 
-    def add(self, pod: Pod, now: float) -> QueuedPod:
-        entry = self.waiting[pod.uid] = QueuedPod(pod, now)
+    def add(self, pod: Pod) -> QueuedPod:
+        entry = self.waiting[pod.uid] = QueuedPod(pod, self._cluster.now, next(self._tickets))
         self.lengths[entry.place] += 1
         return entry
 
-    def discard(self, uid: str) -> QueuedPod | None:
+    def discard(self, uid: str) -> None:
         if entry := self.waiting.pop(uid, None):
-            self._move(entry, Place.TAKEN)
+            self.take(entry)
+            self.attempt_ended(entry)
             self.lengths[Place.TAKEN] -= 1
-        return entry
 
     def holds(self, entry: QueuedPod) -> bool:
         return self.waiting.get(entry.pod.uid) is entry
 
-    def activate(self, entry: QueuedPod, routine: bool = False) -> None:
-        """A routine retry, with nothing changed, will most likely fail again, so all other pods go before it."""
-        retry_on = entry.retry_on
+    def activate(self, entry: QueuedPod, round_number: int | None = None) -> None:
         self._move(entry, Place.ACTIVE)
-        if routine:
-            self._listen(entry, retry_on)  # A real change still earns it its proper place.
-        heapq.heappush(self._active, (routine, -entry.pod.priority, entry.ticket, entry))
+        entry.line = self.sorter.line_of(entry.pod, self._cluster)
+        self._active.push(entry, entry.ticket if round_number is None else round_number)
 
-    def gate(self, entry: QueuedPod) -> None:
+    def take(self, entry: QueuedPod) -> None:
+        self._move(entry, Place.TAKEN)
+
+    def attempt_ended(self, entry: QueuedPod) -> None:
+        entry.in_attempt = False
+        self._freed_room.attempt_ended(entry)
+
+    def gate(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.GATED)
+        self._listen(entry, until)
+        self.attempt_ended(entry)
 
     def back_off(self, entry: QueuedPod) -> None:
-        self._move(entry, Place.BACKOFF)
-        heapq.heappush(self._timers, (entry.backoff_until, entry.ticket, entry))
+        """The pod still gets the offers of freed room that it waits for, since those need no backoff."""
+        self._move(entry, Place.BACKOFF, keeps_need=True)
+        heapq.heappush(self._timers, (entry.backoff_until, entry.ticket, False, entry))
 
-    def park(self, entry: QueuedPod, retry_on: Change, now: float) -> None:
+    def park(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.PARKED)
-        self._listen(entry, retry_on)
-        heapq.heappush(self._timers, (now + RETRY_REGARDLESS_SECONDS, entry.ticket, entry))
+        self._listen(entry, until)
+        regardless = self._cluster.now + RETRY_REGARDLESS_SECONDS
+        heapq.heappush(self._timers, (min(until.at, regardless), entry.ticket, until.at > regardless, entry))
 
-    def wake(self, change: Change) -> None:
-        for retry_on in [retry_on for retry_on in self._parked if retry_on & change]:
-            for entry in list(self._parked[retry_on]):
-                self.back_off(entry)
+    def wake_all(self) -> None:
+        self._wake(list(self.waiting.values()))
 
-    def pop(self, now: float) -> QueuedPod | None:
-        if self._timers and self._timers[0][0] <= now:
-            self._activate_due(now)
-        while self._active:
-            routine, _, ticket, entry = heapq.heappop(self._active)
-            if ticket == entry.ticket:
-                entry.routine = routine
-                self._move(entry, Place.TAKEN)
-                return entry
-        return None
+    def pop(self, may_go: Callable[[str], bool]) -> QueuedPod | None:
+        """`may_go` says whether a namespace's pods can be tried just now."""
+        if entry := self._active.pop(may_go):
+            entry.routine = False
+        elif not self._active and (entry := self._routine.pop(may_go)):
+            entry.routine = True
+        if entry:
+            self.take(entry)
+        return entry
 
-    def _activate_due(self, now: float) -> None:
-        """Oldest first. How often each was tried before decides nothing, so that a what-if foretells who wins."""
-        due = []
-        while self._timers and self._timers[0][0] <= now:
-            _, ticket, entry = heapq.heappop(self._timers)
-            if ticket == entry.ticket:
-                due.append(entry)
-        for entry in sorted(due, key=lambda entry: (entry.pod.created, entry.pod.key)):
-            self.activate(entry, routine=entry.place is Place.PARKED)
+    @property
+    def has_ready_pods(self) -> bool:
+        return bool(self._active or self._routine)
 
     @property
     def next_due(self) -> float:
         return self._timers[0][0] if self._timers else inf
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether `catch_up` has anything to do."""
+        return (
+            self._seen_version != self._cluster.changes.version
+            or bool(self._to_wake)
+            or self._freed_room.has_offers_due
+            or self.next_due <= self._cluster.now
+        )
+
+    def catch_up(self) -> int:
+        """Wakes the pods that the latest changes or the clock concern, for about a slice. Returns the work done."""
+        work = self._follow_changes()
+        while self._to_wake and work < SLICE:
+            work += MOVE_WORK
+            if (woken := next(self._to_wake[0], None)) is None:
+                self._to_wake.popleft()
+            elif woken[0].triggers and woken[0].ticket < woken[1]:  # Else the pod was tried after the change.
+                self.back_off(woken[0])
+        while self._freed_room.has_offers_due and work < SLICE:
+            work += self._freed_room.work_for_an_offer
+            if taker := self._freed_room.next_taker():
+                self.activate(taker, round_number=0)  # It has waited longer than any pod that is ready.
+        while self.next_due <= self._cluster.now and work < SLICE:
+            work += MOVE_WORK
+            self._end_timer()
+        if work < SLICE:
+            self._round = 0
+        return work
+
     def sweep(self) -> None:
-        """Drops void entries, which would otherwise hold on to their pods for minutes, or for all of a pause."""
-        if len(self._timers) + len(self._active) > 2 * len(self.waiting):
-            self._timers = sorted(timer for timer in self._timers if timer[1] == timer[2].ticket)
-            self._active = sorted(turn for turn in self._active if turn[2] == turn[3].ticket)
+        """Drops void items, which would otherwise hold on to their pods for minutes, or for all of a pause."""
+        if len(self._timers) > 2 * len(self.waiting):
+            self._timers = [timer for timer in self._timers if timer[1] == timer[3].ticket]
+            heapq.heapify(self._timers)
+        for pods in (self._active, self._routine):
+            if len(pods) > 2 * len(self.waiting):
+                pods.sweep()
 
-    def _listen(self, entry: QueuedPod, retry_on: Change) -> None:
-        entry.retry_on = retry_on
-        self._parked[retry_on][entry] = None
+    def _follow_changes(self) -> int:
+        log, work = self._cluster.changes, 0
+        while self._seen_version != log.version and work < SLICE:
+            changes = log.since(self._seen_version, CHANGES_AT_ONCE)
+            if changes is None or not (self._listeners or self._freed_room.has_waiters):
+                self._seen_version = log.version
+                if changes is None:
+                    self.wake_all()
+                break
+            for change in changes:
+                self._seen_version += 1
+                work += self._listeners.work_for(change)
+                for listeners in self._listeners.take(change):
+                    self._wake(listeners)
+                if change.kind is ChangeKind.POD_REMOVED and change.pod and self._freed_room.has_waiters:
+                    self._freed_room.offer(change.row, change.pod, next(self._tickets))
+                if work >= SLICE:
+                    break
+        return work
 
-    def _move(self, entry: QueuedPod, place: Place) -> None:
-        if entry.retry_on is not Change.NONE:
-            del self._parked[entry.retry_on][entry]
-            if not self._parked[entry.retry_on]:
-                del self._parked[entry.retry_on]
-            entry.retry_on = Change.NONE
+    def _wake(self, entries: Iterable[QueuedPod]) -> None:
+        ticket = next(self._tickets)
+        self._to_wake.append((entry, ticket) for entry in entries)
+
+    def _end_timer(self) -> None:
+        _, ticket, routine, entry = heapq.heappop(self._timers)
+        if ticket != entry.ticket:
+            return
+        self._round = self._round or next(self._tickets)
+        if routine:
+            # The pod keeps its ticket and its triggers, so that a real change still earns it its proper place.
+            self._set_place(entry, Place.ACTIVE)
+            self._routine.push(entry, self._round)
+        else:
+            self.activate(entry, self._round)
+
+    def _next_line(self, heads: Mapping[Hashable, Pod]) -> Hashable:
+        return self.sorter.next_line(heads, self._cluster)
+
+    def _listen(self, entry: QueuedPod, until: WakeCondition) -> None:
+        self._follow_changes()  # The pod has seen these, such as the end of its own nomination.
+        entry.ticket, entry.triggers = next(self._tickets), until.triggers
+        self._listeners.add(entry, until.triggers)
+        if until.room:
+            self._freed_room.add(entry, until.room)
+
+    def _move(self, entry: QueuedPod, place: Place, keeps_need: bool = False) -> None:
+        if entry.triggers:
+            self._listeners.discard(entry, entry.triggers)
+            entry.triggers = frozenset()
+        if not keeps_need:
+            self._freed_room.discard(entry)
+        self._set_place(entry, place)
+        entry.ticket, entry.in_attempt = next(self._tickets), False
+
+    def _set_place(self, entry: QueuedPod, place: Place) -> None:
         self.lengths[entry.place] -= 1
         self.lengths[place] += 1
-        entry.place, entry.ticket = place, next(self._tickets)
+        entry.place = place

@@ -6,7 +6,7 @@ from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.evidence import KEPT_MISSES, KEPT_SCORES, Evidence, Miss, Ranking, StoredRejection
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.plugins.registry import STOCK
+from scheduler_core.policy.profile import is_stock
 
 
 def gather(verdict: Verdict) -> Evidence:
@@ -40,7 +40,7 @@ def _refusals(verdict: Verdict) -> list[StoredRejection]:
 def _stock_rules_accept(verdict: Verdict) -> bool:
     accepted = verdict.cluster.nodes.present
     for failure in verdict.failed:
-        if failure.plugin.name in STOCK:
+        if is_stock(failure.plugin):
             accepted = accepted & ~failure.nodes
     return bool(np.count_nonzero(accepted))
 
@@ -69,7 +69,7 @@ def _chosen_first(verdict: Verdict, chosen_row: int) -> Rows:
 
 
 def _best_positions(verdict: Verdict) -> Rows:
-    """The one that matters least is last."""
+    """The lowest score is last, so the chosen node can replace it."""
     if len(verdict.best) >= KEPT_SCORES:
         return verdict.best[:KEPT_SCORES]
     totals = verdict.totals

@@ -8,7 +8,7 @@ from scheduler_core.cluster.groups import members_of
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.cluster.selector_index import selector_labels
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.queue.scheduling_queue import Place
+from scheduler_core.engine.queue.queued_pod import Place
 from scheduler_core.engine.reporting.reports import NodeReport, PodReport, PodState, Report, Totals
 from scheduler_core.engine.status.limiter import limiter_state
 from scheduler_core.objects.groups import Service
@@ -46,7 +46,7 @@ class Reporter:
                 journal.pod_changed(pod.uid)
 
     def report(self) -> Report:
-        """A former leader still reports the decisions that it made, and leaves the mirror to its successor."""
+        """A former leader still reports its decisions, but no pods or nodes: the new leader reports those."""
         context = self._context
         cluster, journal = context.cluster, context.journal
         report = Report(at=cluster.now, fresh_start=self._fresh_start, totals=journal.totals)
@@ -89,7 +89,7 @@ class Reporter:
     def _node(self, name: str, row: int) -> NodeReport:
         cluster = self._context.cluster
         health, idle_since = cluster.states.health[row], cluster.states.idle_since.get(row)
-        until = None if idle_since is None else idle_since + self._context.forget_after
+        until = None if idle_since is None else idle_since + self._context.policy.forget_nodes_after
         dormant = until is not None and until <= cluster.now and health.state != NodeState.GONE
         return NodeReport(name, cluster.nodes.objects[row], health, cluster.usage.requested_on(row), until, dormant)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.engine.reporting.evidence import NodeReason
-from scheduler_core.plugins.base import Filter, Rejection
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection
 
 
 class FailedFilter(NamedTuple):

@@ -5,13 +5,13 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask, Reals, lowest
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 
-WORST_MISS = 2  # Of one rule.
+WORST_MISS = 2  # The most by which a node can miss one rule.
 
 
 def nearest_rows(failed: list[FailedFilter], refused: Mask, meant_for: Mask, limit: int) -> list[int]:
-    """Those that the pod is meant for, then those that fail the fewest rules, and those by the least.
+    """The nodes that the pod is meant for come first, then those that fail the fewest rules, then by how little.
 
-    Each way of failing has a place before any has two.
+    One node is shown for each set of failed rules first.
     """
     distance = _distances(failed, refused, meant_for)
     if np.count_nonzero(refused) <= limit:

@@ -1,19 +1,27 @@
 """What one cycle found, and the ways to read it. Nothing is put into words until someone asks."""
 
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Mask, Rows
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import PodChange
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.measures import Requested
+from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.engine.reporting.evidence import NodeReason
-from scheduler_core.engine.scheduling.failed_filters import FailedFilter, histogram, one_for_each_reason, reason_counts
+from scheduler_core.engine.scheduling.failed_filters import (
+    FailedFilter,
+    first_failures,
+    histogram,
+    one_for_each_reason,
+    reason_counts,
+)
 from scheduler_core.engine.scheduling.narrowing import Narrowing, narrow
 from scheduler_core.engine.scheduling.nearest_misses import nearest_rows
+from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 
 NO_NODES = "no nodes available to schedule pods"
@@ -30,6 +38,7 @@ class Scored(NamedTuple):
 class Verdict:
     pod: Pod
     cluster: Cluster
+    infos: NodeInfos
     failed: list[FailedFilter]
     feasible: Mask
     rows: Rows  # The feasible ones. Scores and totals are in this order.
@@ -56,7 +65,7 @@ class Verdict:
         nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
         if nominated is not None and self.feasible[nominated]:
             return nominated  # Pods were evicted to make this room.
-        # As even as kube-scheduler's dice, and the same every time, so that a what-if foretells the real thing.
+        # A hash spreads ties as evenly as kube-scheduler's random choice, and lets a forecast make the same choice.
         return int(self.rows[self.best[zlib.crc32(self.pod.key.encode()) % len(self.best)]])
 
     @property
@@ -99,8 +108,17 @@ class Verdict:
         found = []
         for plugin, rejection, nodes, _ in self.failed:
             if nodes[row]:
-                found.append(NodeReason(plugin.name, rejection.reason, rejection.detail(row)))
+                found.append(NodeReason(plugin.name, rejection.reason, self._detail(rejection, row)))
         return one_for_each_reason(found) if len(found) > 1 else found
+
+    def _detail(self, rejection: Rejection, row: int) -> str:
+        """Names the nominated pods that the rule counted on the node, since no list of the node's pods shows them."""
+        if self.infos.nominated is None or not (nominees := self.infos.nominated_to(row)):
+            return rejection.detail(row)
+        measures = [trigger.measure for trigger in rejection.retry_on if isinstance(trigger, PodChange)]
+        measures += [Requested(rejection.lacks)] if rejection.lacks else []
+        counted = [pod.key for pod in nominees if any(measure.of(pod) for measure in measures)]
+        return rejection.detail(row) + (f", with room held for {', '.join(counted[:3])}" if counted else "")
 
     def nearest_misses(self, limit: int) -> list[int]:
         refused = self.cluster.nodes.present & ~self.feasible
@@ -120,24 +138,17 @@ class Verdict:
     def hopeless(self) -> Mask:
         """The nodes where no eviction could make the pod fit."""
         if self._hopeless is None:
-            self._hopeless = self._beyond_eviction(self.failed)
+            self._hopeless = self.cluster.nodes.none()
+            for failure in self.failed:
+                self._hopeless |= failure.beyond_eviction
         return self._hopeless
 
-    def _beyond_eviction(self, failed: Iterable[FailedFilter]) -> Mask:
-        nodes = self.cluster.nodes.none()
-        for failure in failed:
-            nodes |= failure.beyond_eviction
-        return nodes
-
     @property
-    def retry_on(self) -> Change:
-        """The changes after which the pod might fit."""
-        changes = Change.NODE_ADDED
-        for failure in self.failed:
-            changes |= failure.plugin.retry_on
-        local = [failure for failure in self.failed if not failure.plugin.spans_nodes(self.pod, self.cluster)]
-        barred = self.hopeless if len(local) == len(self.failed) else self._beyond_eviction(local)
-        if np.count_nonzero(barred) == self.cluster.nodes.count:
-            # Pods come and go all day, and none of them can matter to this one.
-            return changes & ~(Change.POD_ADDED | Change.POD_REMOVED)
-        return changes | Change.POD_REMOVED if self.cluster.nominated else changes
+    def unresolvable(self) -> Mask:
+        """The hopeless nodes that kube-scheduler knows to be so, since it sees only each node's first failure."""
+        if len(self.failed) == 1:
+            return self.hopeless
+        nodes = self.cluster.nodes.none()
+        for failure, first in first_failures(self.failed):
+            nodes |= first & failure.beyond_eviction
+        return nodes

@@ -11,7 +11,6 @@ from scheduler_core.engine.ports import Api, Event, Reply, Result, StatusUpdate
 from scheduler_core.engine.reporting.journal import Journal
 from scheduler_core.engine.reporting.reports import LedgerEntry, LimiterState
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.policy.profile import Profile
 
 log = logging.getLogger(__name__)
@@ -37,8 +36,7 @@ class _Account:
 
 
 def limiter_state(profile: Profile, cluster: Cluster) -> LimiterState:
-    plugin = profile.at("postFilter", StatusRateLimit)
-    args, pods = plugin.args if plugin else StatusRateLimit.Args(enable=False), len(cluster.pods)
+    args, pods = profile.status_limit, len(cluster.pods)
     engaged = args.enable and pods > args.min_pod_num
     return LimiterState(profile.name, args.enable, engaged, pods, args.min_pod_num, args.min_interval_sec)
 

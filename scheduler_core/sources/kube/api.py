@@ -1,15 +1,16 @@
 """The engine's writes, sorted into queues so that binds go first."""
 
 import asyncio
+from collections.abc import Sequence
 from functools import partial
 
-from scheduler_core.engine.ports import Done, Event, StatusUpdate, VolumeChoice, Wanted, always
+from scheduler_core.engine.ports import Done, Event, StatusUpdate, Wanted, Write, always
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube import pod_writes, volume_writes
+from scheduler_core.sources.kube import object_writes, pod_writes
 from scheduler_core.sources.kube.events import Events, event_max_delay
 from scheduler_core.sources.kube.write_queue import GiveWay, RateLimitedClient, WriteQueue
 
-OPEN_BINDS = 192  # In one namespace.
+OPEN_BINDS = 192  # Not counting those of stalled namespaces.
 OPEN_BINDS_WITH_STALLED = 10_000
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
@@ -42,12 +43,12 @@ class KubeApi:
     @property
     def can_bind(self) -> bool:
         binds = self.binds
-        return binds.moving < 2 * self._most_binds and binds.open < OPEN_BINDS_WITH_STALLED and not self.closing
+        return binds.moving < self._most_binds and binds.open < OPEN_BINDS_WITH_STALLED and not self.closing
 
     def can_bind_in(self, namespace: str) -> bool:
-        # A bind that waits behind stalled ones would only keep its room from other pods.
-        most = min(self.binds.senders, self._most_binds) if self.binds.is_stalled(namespace) else self._most_binds
-        return self.binds.open_in(namespace) < most
+        # Only a stall lets pods of other namespaces overtake, whatever their priority. A bind that waited behind
+        # stalled ones would only keep its room from other pods.
+        return not self.binds.is_stalled(namespace) or self.binds.open_in(namespace) < self.binds.senders
 
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         self.binds.put(pod.namespace, partial(pod_writes.bind, pod, node), done)
@@ -59,8 +60,8 @@ class KubeApi:
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
         self._preparations.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
 
-    def claim_volumes(self, choices: list[VolumeChoice], node: str, done: Done) -> None:
-        self._preparations.put(choices[0].claim.namespace, partial(volume_writes.claim_volumes, choices, node), done)
+    def update(self, writes: Sequence[Write], done: Done) -> None:
+        self._preparations.put(writes[0].before.namespace, partial(object_writes.update, writes), done)
 
     def emit(self, event: Event) -> None:
         self.events.emit(event)

@@ -6,9 +6,10 @@ import pytest
 from django.http import QueryDict
 
 from dashboard.admin.policy.form import PolicyForm
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import Score
 from scheduler_core.models import PolicyRevision, Worker
 from scheduler_core.objects.affinity import PREFERRED
-from scheduler_core.plugins.base import Scorer, Settings
 from scheduler_core.plugins.registry import PLUGINS
 from scheduler_core.policy.loading import PRESETS, parse_policy, read_policy
 from tests.builders import enabling, policy
@@ -157,7 +158,7 @@ def test_workers_with_peers_need_an_election(admin):
 
 
 def test_a_new_plugin_gets_its_form_with_no_code_in_the_admin(admin, monkeypatch):
-    class Cheapest(Scorer):
+    class Cheapest(Score):
         """Prefers cheap nodes."""
 
         class Args(Settings):

@@ -2,13 +2,13 @@
 
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 
-sound_reject = NodeResourcesFit.filter
+sound_filter = NodeResourcesFit.filter
 
 
-def faulty_reject(plugin, pod, cluster):
+def faulty_filter(plugin, pod, cluster, infos):
     if "faulty" in pod.labels:
         raise ZeroDivisionError("a bug in a rule")
-    return sound_reject(plugin, pod, cluster)
+    return sound_filter(plugin, pod, cluster, infos)
 
 
-NodeResourcesFit.filter = faulty_reject
+NodeResourcesFit.filter = faulty_filter

@@ -92,7 +92,7 @@ def test_the_queue_of_binds_is_bounded_and_the_rate_limited(control_plane, proxy
     leader = start_source(qps=0.001, burst=2).wait_to_lead()
     replies = [leader.start_write("bind", each, "a") for each in pods]
     assert [reply.result(PATIENCE).result for reply in replies[:2]] == [Result.DONE] * 2
-    wait_for(lambda: not leader.source.api.can_bind_in("default"))
+    wait_for(lambda: not leader.source.api.can_bind)
     leader.stop()
     assert replies[2].result().result is Result.FAILED
     assert proxy.count(BIND) == 2

@@ -1,7 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
-from scheduler_core.engine.ports import Result, StatusUpdate, VolumeChoice
+from scheduler_core.engine.ports import Result, StatusUpdate, Write
 from scheduler_core.objects.storage import SELECTED_NODE
+from scheduler_core.plugins.volumes.volume_binding import annotated, promised
 from tests.builders import decode, pod
 from tests.live.source.harness import as_pod
 from tests.storage_builders import claim, volume
@@ -64,9 +66,15 @@ def test_a_volume_is_promised_to_one_claim_only(control_plane, leader):
     first, second, fresh, disk = control_plane.create_all(
         [claim("first"), claim("second"), claim("fresh"), volume("disk")]
     )
-    choices = [VolumeChoice(decode(first), decode(disk)), VolumeChoice(decode(fresh), None)]
-    assert leader.write("claim_volumes", choices, "a").result is Result.DONE
-    assert leader.write("claim_volumes", [VolumeChoice(decode(second), decode(disk))], "a").result is Result.FAILED
+
+    def promise(claim):
+        free = decode(disk)
+        return Write(free, promised(free, decode(claim)))
+
+    unmarked = decode(fresh)
+    mark = Write(unmarked, replace(unmarked, metadata=annotated(unmarked.metadata, selected_node="a")))
+    assert leader.write("update", [promise(first), mark]).result is Result.DONE
+    assert leader.write("update", [promise(second)]).result is Result.FAILED
 
     assert control_plane.get(disk)["spec"]["claimRef"]["uid"] == first["metadata"]["uid"]
     assert control_plane.get(fresh)["metadata"]["annotations"] == {SELECTED_NODE: "a"}

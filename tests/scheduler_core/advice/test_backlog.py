@@ -8,9 +8,9 @@ from tests.builders import decode, node, pod, pod_term
 
 def ranked(*manifests):
     cluster = Cluster.of(map(decode, manifests))
-    before = cluster.objects(), dict(cluster.placed.by_uid)
+    before = cluster.snapshot(), dict(cluster.placed.by_uid)
     backlog = rank_changes(cluster, DEFAULT)
-    assert (cluster.objects(), cluster.placed.by_uid, cluster.volume_holds.claim_of_volume) == (*before, {})
+    assert (cluster.snapshot(), cluster.placed.by_uid, cluster.assumed) == (*before, {})
     return backlog.refused, [(relief.fix.summary, relief.places) for relief in backlog.changes]
 
 

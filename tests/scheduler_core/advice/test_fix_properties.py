@@ -31,7 +31,7 @@ def verdicts(cluster, policy):
 def test_every_fix_works_needs_all_its_changes_and_leaves_the_cluster_as_it_was(seed):
     manifests, policy = RandomCluster(seed).manifests(), POLICIES[seed % len(POLICIES)]
     cluster = Cluster.of(dump_of(manifests).objects)
-    before, objects = verdicts(cluster, policy), cluster.objects()
+    before, objects = verdicts(cluster, policy), cluster.snapshot()
     adviser = Adviser(cluster, policy)
 
     for pod in cluster.pending_pods():
@@ -42,7 +42,7 @@ def test_every_fix_works_needs_all_its_changes_and_leaves_the_cluster_as_it_was(
             for fewer in filter(None, combinations(fix["changes"], len(fix["changes"]) - 1)):
                 assert not fitting(patched(manifests, fewer), pod.uid, policy), fix
 
-    assert (verdicts(cluster, policy), cluster.objects()) == (before, objects)
+    assert (verdicts(cluster, policy), cluster.snapshot()) == (before, objects)
 
 
 def test_nine_in_ten_refused_pods_get_a_fix():

@@ -24,8 +24,8 @@ def test_a_replica_that_follows_snapshots_judges_as_the_original_does(seed):
         live.apply(decode(source.node(source.dice.choice(NODE_NAMES))))
         live.apply(decode(source.pod()))
         live.reserve(source.dice.choice(live.pending_pods()), source.dice.choice(NODE_NAMES))
-        live.remove(source.dice.choice(live.objects()))
+        live.remove(source.dice.choice(live.snapshot()))
 
-        replica.follow(objects := live.objects(), 0, unhurried)
+        replica.follow(objects := live.snapshot(), 0, unhurried)
 
         assert verdicts(replica.cluster) == verdicts(Cluster.of(objects))

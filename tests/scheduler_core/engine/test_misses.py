@@ -3,7 +3,7 @@ import pytest
 
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.nearest_misses import nearest_rows
-from scheduler_core.plugins.base import Rejection
+from scheduler_core.framework.results import Rejection
 
 NODES = 60
 

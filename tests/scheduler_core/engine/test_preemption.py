@@ -118,7 +118,7 @@ def test_no_second_set_is_evicted_while_the_first_terminates_and_the_room_is_hel
     rig.wait(400)
     assert (victims(rig), rig.pods["p"].state) == (["one", "two"], PodState.WAITING_FOR_VICTIMS)
     details = {miss.node: miss.failed[0].detail for miss in rig.tries("small")[-1].evidence.misses}
-    assert details["a"] == "the room is held for default/p"
+    assert details["a"] == "needs 100m, 0 of 4 free, with room held for default/p"
     rig.delete("two")
     rig.wait(10)
     assert rig.called("bind") == [("p", "a")]
@@ -171,6 +171,7 @@ def test_a_late_echo_of_an_older_nomination_changes_nothing():
 def test_a_nomination_ends_with_its_profile():
     rig = Rig(node("a"), running("low", "a", 4), urgent(4))
     rig.scheduler.set_policy(parse_policy(policy({"schedulerName": "other"})), 2)
+    rig.run()
     assert rig.cluster.nominated == Cluster.of(rig.scheduler.snapshot()).nominated == {}
 
 

@@ -6,10 +6,11 @@ import pytest
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Result
-from scheduler_core.engine.queue.scheduling_queue import Place
+from scheduler_core.engine.queue.queued_pod import Place
 from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.objects.node import REGION, ZONE
 from scheduler_core.objects.selectors import compile_selector
+from scheduler_core.plugins.volumes.attachments import Attachments
 from tests.builders import enabling, policy
 from tests.judging import Judged
 from tests.random_cluster import APPS, CLAIMS, NODE_NAMES, RandomCluster
@@ -104,7 +105,7 @@ def assert_hard_rules_hold(rig, pod, name):
                 together = node.labels.get(term.topology_key, 0) == host.labels.get(term.topology_key, 1)
                 applies = term.namespace_selector is None and owner.namespace == target.namespace
                 assert not (together and applies and compile_selector(term.label_selector).matches(target.labels))
-    assert name in Judged(verdict_on(Cluster.of(cluster.objects()), rig, pod)).fits
+    assert name in Judged(verdict_on(Cluster.of(cluster.snapshot()), rig, pod)).fits
 
 
 def test_no_run_of_events_overcommits_a_node_or_breaks_a_hard_rule():
@@ -157,14 +158,8 @@ def test_nothing_is_left_behind_once_everything_is_deleted(seed):
         rig.delete(name, kind)
     rig.wait(30)
     placed = rig.cluster.placed
-    placed.attachments.refresh()
-    assert not (rig.cluster.objects() or rig.cluster.nodes.row_of or rig.cluster.reserved or rig.cluster.nominated)
+    attachments = rig.cluster.index(Attachments).current()
+    assert not (rig.cluster.snapshot() or rig.cluster.nodes.row_of or rig.cluster.reserved or rig.cluster.nominated)
     assert not (placed.by_uid or rig.nodes or any(rig.report.queue_lengths.values()))
-    for counts in (
-        placed.ports,
-        placed.priorities,
-        placed.claim_users,
-        placed.terms.counts,
-        placed.attachments.in_use,
-    ):
+    for counts in (*placed._indexes.values(), attachments.in_use):
         assert not list(counts)

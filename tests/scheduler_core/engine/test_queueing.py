@@ -103,7 +103,7 @@ def test_what_a_list_lacks_was_deleted():
 
 
 def test_an_error_in_a_rule_stops_only_that_pod(monkeypatch):
-    monkeypatch.setattr(NodePorts, "filter", lambda self, pod, cluster: [][0] if pod.name == "odd" else [])
+    monkeypatch.setattr(NodePorts, "filter", lambda self, pod, cluster, infos: [][0] if pod.name == "odd" else [])
     rig = Rig(node("a"), pod("odd"), pod("fine"))
     assert (rig.node_of("fine"), rig.pods["odd"].state) == ("a", PodState.ERROR)
     assert "IndexError" in rig.statuses("odd")[0].message

@@ -3,7 +3,7 @@ import pytest
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.objects.node import ZONE
-from scheduler_core.objects.storage import SELECTED_NODE
+from scheduler_core.objects.storage import SELECTED_NODE, PersistentVolumeClaim
 from tests.builders import node, pod
 from tests.rig import Rig
 from tests.storage_builders import claim, late_class, mounts, volume
@@ -26,18 +26,18 @@ def provisioned(zone):
 def test_a_pod_that_waits_for_its_volume_holds_up_no_other():
     rig = waiting()
     rig.put(pod("meanwhile"))
-    assert (rig.called("claim"), rig.pods["p"].state) == ([("a", {"p": None})], PodState.WAITING_FOR_VOLUMES)
+    assert (rig.called("update"), rig.pods["p"].state) == ([("p", "a")], PodState.WAITING_FOR_VOLUMES)
     rig.put(*provisioned("a"))
     assert rig.called("bind") == [("meanwhile", "a"), ("p", "a")]
 
 
 def test_two_pods_never_get_one_volume_and_each_gets_the_smallest_that_will_do():
     spares = (volume(name, storage_class="late", size=size) for name, size in (("large", "9Gi"), ("small", "2Gi")))
-    rig = Rig(node("a"), LOCAL, *spares, *user("p"), *user("q"), *user("r"), slow=["claim"])
-    assert rig.called("claim") == [("a", {"p": "small"}), ("a", {"q": "large"})]
+    rig = Rig(node("a"), LOCAL, *spares, *user("p"), *user("q"), *user("r"), slow=["update"])
+    assert rig.called("update") == [("small", "p"), ("large", "q")]
     rig.delete("p")
     rig.wait(2)
-    assert rig.called("claim")[2:] == [("a", {"r": "small"})]
+    assert rig.called("update")[2:] == [("small", "r")]
 
 
 def give_up_provisioning(rig):
@@ -48,25 +48,25 @@ def give_up_provisioning(rig):
 @pytest.mark.parametrize(
     ("mishap", "error"),
     [
-        (lambda rig: rig.wait(600), "its claims were not bound in time"),
+        (lambda rig: rig.wait(600), "p did not become ready in time"),
         (lambda rig: rig.delete("p", "PersistentVolumeClaim"), "claim p was deleted"),
         (lambda rig: rig.delete("a", "Node"), "node a was deleted"),
         (lambda rig: rig.put(*provisioned("elsewhere")), "volume disk cannot be reached from a"),
-        (give_up_provisioning, "provisioning failed for claim p"),
+        (give_up_provisioning, "provisioning failed for claim p, or its volume was taken"),
     ],
 )
 def test_a_wait_that_cannot_end_well_is_given_up(mishap, error):
-    rig = waiting()
+    rig, cause = waiting(), "Binding failed" if "node" in error else "Volume binding failed"
     mishap(rig)
     rig.wait(1)
-    assert rig.statuses("p")[0] == ("SchedulerError", f"Volume binding failed: {error}", "")
+    assert rig.statuses("p")[0] == ("SchedulerError", f"{cause}: {error}", "")
     assert rig.called("bind") == []
 
 
 def test_a_refused_claim_frees_the_room():
-    rig = waiting(slow=["claim"])
-    rig.answer("claim", Result.FAILED, "conflict")
-    assert (rig.cluster.reserved, rig.cluster.volume_holds.node_of_claim) == ({}, {})
+    rig = waiting(slow=["update"])
+    rig.answer("update", Result.FAILED, "conflict")
+    assert (rig.cluster.reserved, rig.cluster.store[PersistentVolumeClaim]["default/p"].selected_node) == ({}, None)
 
 
 def test_no_bind_follows_a_volume_during_a_pause():

@@ -1,28 +1,35 @@
 """How many more evictions each disruption budget allows."""
 
-from typing import NamedTuple
+from collections import Counter
 
-from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.cluster import Cluster, ClusterIndex
+from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.selectors import Selector, compile_selector
+from scheduler_core.objects.selectors import compile_selector
 
 # If a budget's status has not followed an eviction by now, a replacement has made up for it.
 STATUS_LAG_SECONDS = 60
 
 
-class Budget(NamedTuple):
-    source: PodDisruptionBudget
-    selector: Selector
-    allowed: int
+class BudgetsBySelector(ClusterIndex):
+    """As in kube-scheduler, an empty selector covers nothing here, and nothing covers a pod without labels."""
 
-    def covers(self, pod: Pod) -> bool:
-        # As in kube-scheduler, an empty selector covers nothing here, and nothing covers a pod without labels.
-        return (
-            bool(self.selector.requirements and pod.labels)
-            and self.selector.matches(pod.labels)
-            and pod.name not in self.source.status.disrupted_pods
-        )
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._keys: SelectorIndex[str] = SelectorIndex()
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, PodDisruptionBudget):
+            self._keys.discard(old.key)
+        if isinstance(new, PodDisruptionBudget) and (selector := compile_selector(new.spec.selector)).requirements:
+            self._keys.add(new.key, selector & in_namespaces(new.namespace))
+
+    def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
+        keys = sorted(self._keys.matching(selector_labels(pod))) if pod.labels else ()
+        budgets = (self.cluster.store[PodDisruptionBudget][key] for key in keys)
+        return [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
 
 
 class Budgets:
@@ -30,47 +37,44 @@ class Budgets:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._ceilings: dict[str, tuple[int, float]] = {}
+        self._index = cluster.index(BudgetsBySelector)
+        self._ceilings: dict[str, tuple[int, float]] = {}  # By the budget's UID, with the time until which it holds.
 
-    def by_namespace(self) -> dict[str, list[Budget]]:
-        self._ceilings = {uid: ceiling for uid, ceiling in self._ceilings.items() if ceiling[1] > self._cluster.now}
-        budgets: dict[str, list[Budget]] = {}
-        for source in self._cluster.store[PodDisruptionBudget].values():
-            allowed = source.status.disruptions_allowed
-            if source.uid in self._ceilings:
-                allowed = min(allowed, self._ceilings[source.uid][0])
-            budget = Budget(source, compile_selector(source.spec.selector), allowed)
-            budgets.setdefault(source.namespace, []).append(budget)
-        return budgets
+    @property
+    def work_for_a_pod(self) -> int:
+        return 6 if self._cluster.store[PodDisruptionBudget] else 0
+
+    def overspent(self, pods: list[Pod]) -> dict[str, list[str]]:
+        """By pod UID, the budgets that would be broken if the pods were evicted in this order."""
+        broken: dict[str, list[str]] = {}
+        if self._cluster.store[PodDisruptionBudget]:
+            spent: Counter[str] = Counter()
+            for pod in pods:
+                for budget in self._index.covering(pod):
+                    spent[budget.key] += 1
+                    if spent[budget.key] > self._allowed(budget):
+                        broken.setdefault(pod.uid, []).append(budget.key)
+        return broken
 
     def charge(self, victims: list[Pod]) -> None:
-        for namespace, budgets in self.by_namespace().items():
-            for budget in budgets:
-                if spent := sum(victim.namespace == namespace and budget.covers(victim) for victim in victims):
-                    ceiling = max(budget.allowed - spent, 0)
-                    self._ceilings[budget.source.uid] = ceiling, self._cluster.now + STATUS_LAG_SECONDS
+        now = self._cluster.now
+        self._ceilings = {uid: ceiling for uid, ceiling in self._ceilings.items() if ceiling[1] > now}
+        for victim in victims:
+            for budget in self._index.covering(victim):
+                self._ceilings[budget.uid] = max(self._allowed(budget) - 1, 0), now + STATUS_LAG_SECONDS
 
     def refund(self, victim: Pod) -> None:
-        """It was not evicted after all."""
-        for budget in self.by_namespace().get(victim.namespace, ()):
-            if budget.covers(victim) and budget.source.uid in self._ceilings:
-                ceiling, until = self._ceilings[budget.source.uid]
-                self._ceilings[budget.source.uid] = ceiling + 1, until
+        """The victim was not evicted after all."""
+        for budget in self._index.covering(victim):
+            if budget.uid in self._ceilings:
+                ceiling, until = self._ceilings[budget.uid]
+                self._ceilings[budget.uid] = ceiling + 1, until
 
-    def update(self, source: PodDisruptionBudget) -> None:
-        if source.uid in self._ceilings and source.status.disruptions_allowed <= self._ceilings[source.uid][0]:
-            del self._ceilings[source.uid]  # It has caught up.
+    def update(self, budget: PodDisruptionBudget) -> None:
+        if budget.uid in self._ceilings and budget.status.disruptions_allowed <= self._ceilings[budget.uid][0]:
+            del self._ceilings[budget.uid]  # The status has caught up.
 
-
-def overspent(pods: list[Pod], budgets: dict[str, list[Budget]]) -> dict[str, list[str]]:
-    """By pod UID, the budgets that would be broken if the pods were evicted in this order."""
-    spent: dict[str, int] = {}
-    broken: dict[str, list[str]] = {}
-    for pod in pods:
-        for budget in budgets.get(pod.namespace, ()):
-            if budget.covers(pod):
-                key = budget.source.key
-                spent[key] = spent.get(key, 0) + 1
-                if spent[key] > budget.allowed:
-                    broken.setdefault(pod.uid, []).append(key)
-    return broken
+    def _allowed(self, budget: PodDisruptionBudget) -> int:
+        ceiling, until = self._ceilings.get(budget.uid, (0, 0.0))
+        allowed = budget.status.disruptions_allowed
+        return min(allowed, ceiling) if until > self._cluster.now else allowed

@@ -1,48 +1,35 @@
 """Finds the node where evicting the fewest and least important pods makes room. It evicts nothing itself."""
 
 import zlib
-from collections import Counter
-from collections.abc import Callable, Container, Iterator
-from itertools import zip_longest
+from collections import Counter, deque
+from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.changes import Change, ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.counts import PodIndex
+from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced
 from scheduler_core.engine.reporting.evidence import Preemption, Victim
-from scheduler_core.engine.scheduling.cycle import independent_batches, run_filters
-from scheduler_core.engine.scheduling.failed_filters import FailedFilter, histogram, reason_counts
-from scheduler_core.engine.scheduling.preemption.budgets import Budget, Budgets, overspent
+from scheduler_core.engine.scheduling.cycle import run_filters
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter, first_failures, histogram
+from scheduler_core.engine.scheduling.preemption.dry_run import DryRun, started
+from scheduler_core.engine.scheduling.preemption.history import EvictionHistory, FailedSearch
+from scheduler_core.engine.scheduling.retry import triggers_of
 from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.preemption import Candidate, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
-from scheduler_core.plugins.stages import DefaultPreemption
-from scheduler_core.policy.policy import Policy
+from scheduler_core.objects.quantity import PODS
+from scheduler_core.policy.profile import Profile
 
-# kube-scheduler searches on until it finds a node where no budget is broken. That can take seconds, on the one thread.
-MOST_CANDIDATES = 1000
-
-
-class Candidate(NamedTuple):
-    row: int
-    victims: list[Pod]  # The most important first.
-    broken_budgets: dict[str, list[str]]
-
-
-class Plan(NamedTuple):
-    victims: list[Pod]
-    record: Preemption
-
-
-def _started(pod: Pod) -> float:
-    return pod.status.start_time.timestamp() if pod.status.start_time else inf
-
-
-def _importance(pod: Pod) -> tuple[int, float, str]:
-    return -pod.priority, _started(pod), pod.key
-
+MOST_PODS_IN_A_DRY_RUN = 10_000
+FEWEST_NODES_IN_A_DRY_RUN = 50
+MOST_REPEATS = 3  # Of one node's dry run, where the node keeps changing under it.
+MOST_CHECK_WORK = 5 * SLICE  # A failed search that would cost more than this to check is made anew.
+TRIAL_WORK = 50  # To take one pod out of the cache and put it back.
 
 # kube-scheduler's tie-breaks in order. The lowest value wins.
 CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
@@ -51,127 +38,193 @@ CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
     # Each priority is shifted above zero, or a second victim of negative priority would make a node look better.
     ("it needs the fewest and least important victims", lambda node: sum(v.priority + (1 << 31) for v in node.victims)),
     ("it needs the fewest victims", lambda node: len(node.victims)),
-    ("its most important victim started last", lambda node: -_started(node.victims[0])),
+    ("its most important victim started last", lambda node: -started(node.victims[0])),
 ]
 
 
-class Search:
-    def __init__(
-        self,
-        verdict: Verdict,
-        policy: Policy,
-        args: DefaultPreemption.Args,
-        budgets: Budgets,
-        spared: Container[str] = (),
-    ) -> None:
-        self._pod, self._cluster, self._profile = verdict.pod, verdict.cluster, policy.profile_for(verdict.pod)
-        self._policy, self._args, self._budgets, self._spared = policy, args, budgets, spared
-        self._worth_trying = verdict.cluster.nodes.present & ~verdict.hopeless
-        self._without_victims = int(np.count_nonzero(self._worth_trying))
-        self._still_failing: Counter[str] = Counter()
+class PodsByPriority(PodIndex[tuple[int, str]]):
+    """By priority and scheduler, which tells without a look at any pod where there are none to evict."""
 
-    def best_plan(self) -> Plan | None:
-        candidates = self._candidates()
-        if not candidates:
-            return None
-        best, why = candidates, "it is the only node where eviction helps"
-        for criterion, measure in CRITERIA:
-            if len(best) > 1:
-                least = min(map(measure, best))
-                best, why = [candidate for candidate in best if measure(candidate) == least], criterion
-        row, victims, broken = best[0]
+    @staticmethod
+    def keys_of(pod: Pod) -> tuple[tuple[int, str]]:
+        return ((pod.spec.priority, pod.spec.scheduler_name),)
+
+
+class VictimSearch:
+    def __init__(self, verdict: Verdict, profile: Profile, rule: VictimRule, history: EvictionHistory) -> None:
+        cluster = self._cluster = verdict.cluster
+        self._pod, self._profile, self._rule, self._history = verdict.pod, profile, rule, history
+        self._spared = history.spared()
+        self._began = cluster.changes.version
+        self._total = cluster.nodes.count
+        worth_trying = cluster.nodes.present & ~verdict.unresolvable
+        self._worth_trying = int(np.count_nonzero(worth_trying))
+        self._with_victims = worth_trying & self._nodes_with_victims() if self._worth_trying else worth_trying
+        self._verdict = verdict
+        self._found: dict[int, tuple[Candidate, int]] = {}  # By row, with the version of the cluster that it holds for.
+        self._reasons: dict[int, list[str]] = {}  # By row, why eviction would not be enough.
+        self._failed: list[FailedFilter] = []
+        self._runs: Counter[int] = Counter()
+        self._in_doubt = False  # Whether some node changed too often to be judged.
+
+    def run(
+        self, min_percentage: int, min_nodes: int, judge_again: Callable[[], Sliced[Verdict]]
+    ) -> Sliced[SearchResult]:
+        """`judge_again` gives the pod's verdict in the cluster as it is then."""
+        if not np.count_nonzero(self._with_victims):
+            return SearchResult(None, self._why_not())
+        signature = pod_signature(self._pod, self._cluster), self._profile, self._rule, frozenset(self._spared)
+        key = signature, self._total, self._worth_trying, np.packbits(self._with_victims).tobytes()
+        known: FailedSearch | None = self._history.failed_searches.values.get(key)
+        if known and self._still_fails(known, exactly=True):
+            known.version = self._cluster.changes.version
+            return known.result
+
+        yield 0  # Ordinary pods may go first.
+        yield from self._find_candidates(max(self._worth_trying * min_percentage // 100, min_nodes, 1))
+        if result := (yield from self._best_that_holds(judge_again)):
+            return result
+        failed = [*self._verdict.failed, *self._failed]
+        lacks_room = any(failure.rejection.lacks for failure in self._failed)
+        retry_at = min(self._spared.values(), default=inf)
+        result = SearchResult(None, self._why_not(), 0, tuple(triggers_of(self._failed)), retry_at)
+        failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
+        if self._in_doubt or not self._still_fails(failure, exactly=False):
+            return result._replace(retry_at=self._cluster.now)
+        self._history.failed_searches.put(key, failure)
+        return result
+
+    def _nodes_with_victims(self) -> Mask:
+        mask, index = self._cluster.nodes.none(), self._cluster.placed.index(PodsByPriority)
+        for key in index:
+            if self._rule.admits(*key):
+                if len(rows := index.by_row(key)) < COLUMN_WORK:
+                    mask[list(rows)] = True
+                else:
+                    mask |= index.column(key) > 0
+        return mask
+
+    def _may_evict(self, pod: Pod) -> bool:
+        spec = pod.spec
+        return self._rule.admits(spec.priority, spec.scheduler_name) and not (self._spared and pod.uid in self._spared)
+
+    def _evictable_on(self, row: int) -> list[Pod]:
+        return list(filter(self._may_evict, self._cluster.placed.by_row[row].values()))
+
+    def _find_candidates(self, enough: int) -> Sliced[None]:
+        """Like kube-scheduler, it starts anywhere, and stops once it has enough of which one breaks no budget."""
+        rows = deque(self._with_victims.nonzero()[0].tolist())
+        rows.rotate(-(zlib.crc32(self._pod.key.encode()) % len(rows)))
+        tried = 0
+        while rows and (len(self._found) < enough or all(each.broken_budgets for each, _ in self._found.values())):
+            # Where few nodes turn out to be candidates, each dry run takes more nodes than the last.
+            wanted = max(enough - len(self._found), FEWEST_NODES_IN_A_DRY_RUN, tried - len(self._found))
+            batch, pods, pods_on = list[int](), 0, self._cluster.usage.requested(PODS)
+            while rows and len(batch) < wanted and pods < MOST_PODS_IN_A_DRY_RUN:
+                batch.append(rows.popleft())
+                pods += pods_on.item(batch[-1])
+            tried += len(batch)
+            yield from self._dry_run(batch)
+
+    def _dry_run(self, rows: list[int]) -> Sliced[None]:
+        """Repeats it for the nodes that change meanwhile."""
+        cluster, measures = self._cluster, self._verdict.infos.measures
+        dry_run = DryRun(self._pod, self._profile, cluster, measures, self._evictable_on, self._history.budgets)
+        while rows:
+            version = cluster.changes.version
+            candidates, failed = yield from dry_run.run(rows)
+            for row in rows:
+                self._found.pop(row, None)
+                self._reasons.pop(row, None)
+            self._runs.update(rows)
+            position = {row: index for index, row in enumerate(rows)}  # Of equal candidates, the first wins.
+            candidates.sort(key=lambda candidate: position[candidate.row])
+            self._found |= {candidate.row: (candidate, version) for candidate in candidates}
+            self._note(failed)
+            yield len(rows)
+            changed = self._changed_since(version, rows)
+            rows = [row for row in changed if self._runs[row] <= MOST_REPEATS]
+            self._in_doubt |= len(rows) < len(changed)
+
+    def _note(self, failed: list[FailedFilter]) -> None:
+        self._failed += failed
+        for failure, nodes in first_failures(failed):
+            for row in nodes.nonzero()[0].tolist():
+                reasons = self._reasons.setdefault(row, [])
+                if failure.rejection.reason not in reasons:
+                    reasons.append(failure.rejection.reason)
+
+    def _changed_since(self, version: int, rows: list[int]) -> list[int]:
+        if (changes := self._cluster.changes.since(version)) is None:
+            return rows
+        changed = {change.row for change in changes}
+        return [row for row in rows if row in changed] if changed else []
+
+    def _best_that_holds(self, judge_again: Callable[[], Sliced[Verdict]]) -> Sliced[SearchResult | None]:
+        """There is no yield between the last check of a candidate and the return."""
+        while self._found:
+            yield 2 * len(self._found)
+            if (yield from judge_again()).fits:
+                self._in_doubt = True  # Room has come free, so this search says nothing about the next pod's.
+                return None
+            best, why = _choose([candidate for candidate, _ in self._found.values()])
+            if self._changed_since(self._found[best.row][1], [best.row]) and self._runs[best.row] <= MOST_REPEATS:
+                yield from self._dry_run([best.row])
+            elif self._makes_room(best):
+                return SearchResult(best, why, len(self._found))
+            else:
+                del self._found[best.row]
+                yield TRIAL_WORK * len(best.victims) + COLUMN_WORK
+        return None
+
+    def _makes_room(self, candidate: Candidate) -> bool:
+        """Tries the evictions on the cache itself, so that nobody is evicted on the word of an outdated count."""
+        cluster = self._cluster
+        if not all(victim.uid in cluster.placed.by_row[candidate.row] for victim in candidate.victims):
+            self._in_doubt = True
+            return False
+        with cluster.transaction():
+            for victim in candidate.victims:
+                cluster.remove(victim)
+            failed, fits = run_filters(self._pod, self._profile, cluster, among=cluster.nodes.at_rows([candidate.row]))
+        self._note(failed)
+        return bool(fits[candidate.row])
+
+    def _still_fails(self, failure: FailedSearch, exactly: bool) -> bool:
+        """Whether nothing that the search depends on has changed. With `exactly`, nor has its message."""
+
+        def matters(change: Change) -> bool:
+            if change.pod is not None and not self._may_evict(change.pod):
+                frees_room = failure.lacks_room and change.kind is ChangeKind.POD_REMOVED
+                if frees_room or exactly:
+                    return True
+            return any(map(change.sets_off, failure.triggers))
+
+        changes = self._cluster.changes.since(failure.version)
+        work = sum(each.measure.work if isinstance(each, PodChange) else 1 for each in failure.triggers)
+        return changes is not None and len(changes) * work <= MOST_CHECK_WORK and not any(map(matters, changes))
+
+    def _why_not(self) -> str:
+        counts = Counter(reason for reasons in self._reasons.values() for reason in reasons)
+        counts["Preemption is not helpful for scheduling"] = self._total - self._worth_trying
+        counts["No preemption victims found for incoming pod"] = self._worth_trying - len(self._reasons)
+        return f"0/{self._total} nodes are available: {histogram(counts)}."
+
+
+def _choose(candidates: list[Candidate]) -> tuple[Candidate, str]:
+    """The best candidate, and what sets it above the others."""
+    best, why = candidates, "it is the only node where eviction helps"
+    for criterion, measure in CRITERIA:
         if len(best) > 1:
-            why = f"it is one of {len(best)} equally good nodes"
-        named = [Victim(pod.namespace, pod.name, pod.uid, pod.priority, broken.get(pod.uid, [])) for pod in victims]
-        return Plan(victims, Preemption(self._cluster.nodes.names[row], named, len(candidates), why))
-
-    def why_not(self) -> str:
-        """Once `best_plan` has found none."""
-        total, counts = self._cluster.nodes.count, dict(self._still_failing)
-        counts["Preemption is not helpful for scheduling"] = total - int(np.count_nonzero(self._worth_trying))
-        counts["No preemption victims found for incoming pod"] = self._without_victims
-        return f"0/{total} nodes are available: {histogram(counts)}."
-
-    def _candidates(self) -> list[Candidate]:
-        """Like kube-scheduler, it stops once it has enough of which one breaks no budget."""
-        rows = self._promising_rows()
-        if not rows:
-            return []
-        share = int(np.count_nonzero(self._worth_trying)) * self._args.min_candidate_nodes_percentage // 100
-        enough = max(share, self._args.min_candidate_nodes_absolute, 1)
-        start = zlib.crc32(self._pod.key.encode()) % len(rows)
-        rows, budgets = rows[start:] + rows[:start], self._budgets.by_namespace()
-        found: list[Candidate] = []
-        for offset in range(0, len(rows), enough):
-            for batch in independent_batches(self._pod, self._profile, self._cluster, rows[offset : offset + enough]):
-                found += self._dry_run(batch, budgets)
-            keeps_budgets = not all(candidate.broken_budgets for candidate in found)
-            if len(found) >= (enough if keeps_budgets else max(enough, MOST_CANDIDATES)):
-                break
-        return found
-
-    def _promising_rows(self) -> list[int]:
-        """Leaves out, without moving any pod, the nodes that would lack resources even with every lesser pod gone."""
-        pod, cluster = self._pod, self._cluster
-        rows = self._worth_trying & _with_pods_below(pod.priority, cluster)
-        if np.count_nonzero(rows) and (fit := self._profile.at("filter", NodeResourcesFit)):
-            with cluster.usage.without_priorities_below(pod.priority):
-                failed = [
-                    FailedFilter(fit, rejection, rejection.nodes & rows) for rejection in fit.filter(pod, cluster)
-                ]
-            too_small = np.logical_or.reduce([failure.nodes for failure in failed])
-            self._still_failing.update(reason_counts(failed))
-            self._without_victims -= int(np.count_nonzero(too_small))
-            rows &= ~too_small
-        promising: list[int] = rows.nonzero()[0].tolist()
-        return promising
-
-    def _dry_run(self, rows: list[int], budgets: dict[str, list[Budget]]) -> Iterator[Candidate]:
-        """Takes every lesser pod off these nodes, then puts back, in step, each one that leaves room."""
-        placed = self._cluster.placed
-        lesser = {row: sorted(filter(self._is_lesser, placed.by_row[row].values()), key=_importance) for row in rows}
-        victims: dict[int, list[Pod]] = {}
-        try:
-            for pod in (pod for pods in lesser.values() for pod in pods):
-                placed.remove(pod.uid)
-            failed, fits = self._filter([row for row in rows if lesser[row]])
-            self._still_failing.update(reason_counts(failed))
-            self._without_victims -= sum(map(bool, lesser.values()))
-            turns = [_reprieve_order(row, pods, budgets) for row, pods in lesser.items() if fits[row]]
-            for turn in zip_longest(*turns):
-                returning = dict(filter(None, turn))
-                for row, pod in returning.items():
-                    placed.add(pod, row)
-                _, fits = self._filter(list(returning))
-                for row, pod in returning.items():
-                    if not fits[row]:
-                        victims.setdefault(row, []).append(placed.remove(pod.uid).pod)
-        finally:
-            for row, pods in lesser.items():
-                for pod in pods:
-                    if pod.uid not in placed.by_uid:
-                        placed.add(pod, row)
-        for row, pods in victims.items():
-            broken = overspent(lesser[row], budgets)
-            yield Candidate(row, sorted(pods, key=_importance), {p.uid: broken[p.uid] for p in pods if p.uid in broken})
-
-    def _is_lesser(self, other: Pod) -> bool:
-        foreign = self._args.own_pods_only and not self._policy.owns(other)
-        return other.priority < self._pod.priority and not foreign and other.uid not in self._spared
-
-    def _filter(self, rows: list[int]) -> tuple[list[FailedFilter], Mask]:
-        return run_filters(self._pod, self._profile, self._cluster, self._cluster.nodes.at_rows(rows))
+            values = list(map(measure, best))
+            least = min(values)
+            best, why = [candidate for candidate, value in zip(best, values, strict=True) if value == least], criterion
+    return best[0], f"it is one of {len(best)} equally good nodes" if len(best) > 1 else why
 
 
-def _reprieve_order(row: int, pods: list[Pod], budgets: dict[str, list[Budget]]) -> list[tuple[int, Pod]]:
-    """Pods that a budget protects get the first chance to stay."""
-    protected = overspent(pods, budgets)
-    return [(row, pod) for pod in sorted(pods, key=lambda pod: pod.uid not in protected)]
-
-
-def _with_pods_below(priority: int, cluster: Cluster) -> Mask:
-    mask, priorities = cluster.nodes.none(), cluster.placed.priorities
-    for level in priorities:
-        if level < priority:
-            mask |= priorities.column(level) > 0
-    return mask
+def record_of(search: SearchResult, cluster: Cluster) -> Preemption | None:
+    if search.best is None:
+        return None
+    row, victims, broken = search.best
+    named = [Victim(pod.namespace, pod.name, pod.uid, pod.priority, broken.get(pod.uid, [])) for pod in victims]
+    return Preemption(cluster.nodes.names[row], named, search.candidates, search.why)

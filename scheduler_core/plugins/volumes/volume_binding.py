@@ -3,29 +3,45 @@ from itertools import chain
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler_core.cluster.arrays import Mask
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind, ObjectChange
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.volume_holds import VolumeChoice
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.arguments import Count, Settings
+from scheduler_core.framework.hooks import Filter, PreBind, Reserve
+from scheduler_core.framework.results import PreBindStatus, Rejection, Topic, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.quantity import STORAGE, format_amount
-from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.base import Filter, Rejection, Settings, reject_pod
-from scheduler_core.plugins.claims import claims_of, missing_claim, waits_for_consumer
-from scheduler_core.plugins.fields import Count
+from scheduler_core.objects.storage import (
+    ClaimReference,
+    CSIDriver,
+    CSINode,
+    CSIStorageCapacity,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    StorageMeta,
+)
 from scheduler_core.plugins.node_affinity import describe_mismatch
-from scheduler_core.plugins.volume_matching import Supply, find_supplies, selected_node
-from scheduler_core.plugins.volume_topology import reachable_from
+from scheduler_core.plugins.volumes.attachments import Attachments
+from scheduler_core.plugins.volumes.claims import claims_of, missing_claim, waits_for_consumer
+from scheduler_core.plugins.volumes.matching import Supply, VolumesByClaim, find_supplies
+from scheduler_core.plugins.volumes.topology import reachable_from
 
 NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 
 
-class VolumeBinding(Filter):
+class VolumeBinding(Filter, Reserve, PreBind):
     """Keeps a pod on nodes that can reach its volumes, or where volumes can be found or made for its claims."""
 
-    points = ("reserve", "preBind", "preScore", "score")  # kube-scheduler's score here is an alpha feature, and off.
-    retry_on = Change.NODE_LABELS | Change.STORAGE
+    points = ("preScore", "score")  # kube-scheduler's score here is an alpha feature, and off.
+    retry_on = (ChangeKind.NODE_LABELS,)
+    reads = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
+    indexes = (VolumesByClaim, Attachments)
+    subject, failure = "volumes", "Volume binding failed"
+    topic = Topic.IN_REACH
     counts_every_reason = True
 
     class Args(Settings):
@@ -40,22 +56,72 @@ class VolumeBinding(Filter):
             yield from missing_claim(use, cluster)
             claim = cluster.store[PersistentVolumeClaim].get(use.key)
             if claim and (fault := _fault(pod, use, claim)):
-                yield reject_pod(cluster, fault)
+                yield reject_pod(cluster, fault, retry_on=(ObjectChange(PersistentVolumeClaim, use.key),))
         for _, claim in claims_of(pod, cluster):
             if not claim.bound and not waits_for_consumer(claim, cluster):
                 detail = f"claim {claim.key} has no volume yet, and does not wait for its first consumer"
-                yield reject_pod(cluster, "pod has unbound immediate PersistentVolumeClaims", detail)
+                triggers = ObjectChange(PersistentVolumeClaim, claim.key), StorageClass
+                yield reject_pod(cluster, "pod has unbound immediate PersistentVolumeClaims", detail, triggers)
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if not (claims := [claim for _, claim in claims_of(pod, cluster)]):
             return
         supplies = _supplies(pod, cluster)
         yield from _first_for_each_node(_out_of_reach(claim, cluster) for claim in claims if claim.bound)
         yield from _first_for_each_node(chain(_selected_elsewhere(supplies, cluster), *map(_unsupplied, supplies)))
 
-    def choose(self, pod: Pod, cluster: Cluster, row: int) -> list[VolumeChoice]:
-        """For the claims that wait for the pod, on a node that fits."""
-        return [supply.choice(row) for supply in _supplies(pod, cluster)]
+    def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
+        """Promises a volume to each claim that waits for the pod, or marks the claim for the node's provisioner."""
+        node = cluster.nodes.names[row]
+        for supply in _supplies(pod, cluster) if pod.spec.volumes else ():
+            claim, volume = supply.claim, supply.volume_on(row)
+            if volume is None and claim.selected_node != node:
+                cluster.assume(pod, replace(claim, metadata=annotated(claim.metadata, selected_node=node)))
+            elif volume is not None and not volume.is_promised_to(claim):
+                cluster.assume(pod, promised(volume, claim))
+
+    @property
+    def timeout(self) -> float:
+        return self.args.bind_timeout_seconds
+
+    def pre_bind(self, pod: Pod, node: str, cluster: Cluster) -> PreBindStatus:
+        """Waits until the volume controller has bound every claim."""
+        unbound = []
+        for use in dict.fromkeys(pod.claims):
+            if (claim := cluster.store[PersistentVolumeClaim].get(use.key)) is None:
+                return PreBindStatus(error=f"claim {use.name} was deleted")
+            volume = cluster.store[PersistentVolume].get(claim.spec.volume_name) if claim.bound else None
+            if volume is None:
+                unbound.append(claim.name)
+            if problem := _binding_problem(claim, volume, node, cluster):
+                return PreBindStatus(error=problem)
+        return PreBindStatus(waiting_for=", ".join(unbound))
+
+
+def annotated(meta: StorageMeta, **annotations: str) -> StorageMeta:
+    return replace(meta, annotations=replace(meta.annotations, **annotations))
+
+
+def promised(volume: PersistentVolume, claim: PersistentVolumeClaim) -> PersistentVolume:
+    reference = ClaimReference(
+        api_version="v1",
+        kind="PersistentVolumeClaim",
+        namespace=claim.namespace,
+        name=claim.name,
+        uid=claim.metadata.uid,
+    )
+    meta = annotated(volume.metadata, bound_by_controller="yes")
+    return replace(volume, metadata=meta, spec=replace(volume.spec, claim_ref=reference))
+
+
+def _binding_problem(claim: PersistentVolumeClaim, volume: PersistentVolume | None, node: str, cluster: Cluster) -> str:
+    if volume is not None:
+        reachable = reachable_from(cluster, volume)[cluster.nodes.row_of[node]]
+        return "" if reachable else f"volume {volume.name} cannot be reached from {node}"
+    if claim.spec.volume_name or claim.selected_node == node or cluster.index(VolumesByClaim).promised_to(claim):
+        return ""
+    # A provisioner that gives up takes the node's name off the claim.
+    return f"provisioning failed for claim {claim.name}, or its volume was taken"
 
 
 def _fault(pod: Pod, use: ClaimUse, claim: PersistentVolumeClaim) -> str:
@@ -99,7 +165,7 @@ def _selected_elsewhere(supplies: list[Supply], cluster: Cluster) -> list[Reject
         detail = f"claim {claim.key} is being provisioned for {node}"
         return Rejection(~cluster.nodes.named((node,)), NO_VOLUME, lambda row: detail)
 
-    selected = ((supply.claim, selected_node(supply.claim, cluster)) for supply in supplies)
+    selected = ((supply.claim, supply.claim.selected_node) for supply in supplies)
     return [rejection(claim, node) for claim, node in selected if node is not None]
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from scheduler_core.cluster.changes import ObjectChange
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
-from scheduler_core.plugins.base import Rejection, reject_pod
 
 
 def claims_of(pod: Pod, cluster: Cluster) -> list[tuple[ClaimUse, PersistentVolumeClaim]]:
-    """Those that exist."""
+    """The pod's claims that exist."""
     if not pod.spec.volumes:
         return []
     claims = cluster.store[PersistentVolumeClaim]
@@ -23,7 +24,7 @@ def missing_claim(use: ClaimUse, cluster: Cluster) -> Iterator[Rejection]:
         reason = f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{use.name}"'
     else:
         reason = f'persistentvolumeclaim "{use.name}" not found'
-    yield reject_pod(cluster, reason, f"there is no claim {use.key}")
+    yield reject_pod(cluster, reason, f"there is no claim {use.key}", (ObjectChange(PersistentVolumeClaim, use.key),))
 
 
 def waits_for_consumer(claim: PersistentVolumeClaim, cluster: Cluster) -> bool:

@@ -1,14 +1,15 @@
 """Finds, for every node at once, a volume for each claim that waits for its first consumer."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask, Rows
-from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.cluster.matching import meeting_all
 from scheduler_core.cluster.nodes import NodeTable
-from scheduler_core.cluster.volume_holds import VolumeChoice
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.selectors import EVERYTHING, NodeSelector, Requirement, compile_selector
 from scheduler_core.objects.storage import (
     CSIDriver,
@@ -17,7 +18,7 @@ from scheduler_core.objects.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from scheduler_core.plugins.volume_topology import reachable_from
+from scheduler_core.plugins.volumes.topology import reachable_from
 
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
@@ -31,22 +32,46 @@ class Supply(NamedTuple):
     unavailable: Mask
     no_capacity: Mask
 
-    def choice(self, row: int) -> VolumeChoice:
+    def volume_on(self, row: int) -> PersistentVolume | None:
+        """None where a volume is to be provisioned."""
         pick = int(self.picks[row])
-        return VolumeChoice(self.claim, self.volumes[pick] if pick >= 0 else None)
+        return self.volumes[pick] if pick >= 0 else None
 
 
-def selected_node(claim: PersistentVolumeClaim, cluster: Cluster) -> str | None:
-    """The node for which its volume is being provisioned already."""
-    return cluster.volume_holds.node_of_claim.get(claim.uid, claim.metadata.annotations.selected_node)
+class VolumesByClaim(ClusterIndex):
+    """The volumes by the key of the claim that each is promised to. The free ones are under "", by class."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._volumes: dict[tuple[str, str], dict[str, PersistentVolume]] = {}
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old, PersistentVolume):
+            del self._volumes[self._key(old)][old.name]
+            if not self._volumes[self._key(old)]:
+                del self._volumes[self._key(old)]
+        if isinstance(new, PersistentVolume):
+            self._volumes.setdefault(self._key(new), {})[new.name] = new
+
+    @staticmethod
+    def _key(volume: PersistentVolume) -> tuple[str, str]:
+        ref = volume.spec.claim_ref
+        return f"{ref.namespace}/{ref.name}" if ref else "", volume.class_name
+
+    def promised_to(self, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
+        named = self._volumes.get((claim.key, claim.class_name), {}).values()
+        return [volume for volume in named if volume.is_promised_to(claim)]
+
+    def free(self, class_name: str) -> Iterable[PersistentVolume]:
+        return self._volumes.get(("", class_name), {}).values()
 
 
 def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list[Supply]:
     """Small claims choose first, and each takes the smallest volume that will do."""
     nodes, supplies = cluster.nodes, []
     taken: dict[str, list[Rows]] = {}
-    for claim in sorted(claims, key=lambda claim: (selected_node(claim, cluster) is None, claim.size)):
-        volumes = _candidates(claim, cluster) if selected_node(claim, cluster) is None else []
+    for claim in sorted(claims, key=lambda claim: (claim.selected_node is None, claim.size)):
+        volumes = _candidates(claim, cluster) if claim.selected_node is None else []
         picks = np.full(len(nodes), -1, np.intp)
         for index, volume in enumerate(volumes):
             rows = _rows_in_reach(cluster, volume)
@@ -76,30 +101,27 @@ def _rows_in_reach(cluster: Cluster, volume: PersistentVolume) -> Rows:
 
 def _candidates(claim: PersistentVolumeClaim, cluster: Cluster) -> list[PersistentVolume]:
     """The volume that is promised to the claim if there is one, or else the free ones from small to large."""
-    wanted, held, free = claim.spec, cluster.volume_holds.claim_of_volume, []
+    wanted, size, volumes = claim.spec, claim.size, cluster.index(VolumesByClaim)
     selector = compile_selector(wanted.selector) if wanted.selector else EVERYTHING
-    class_name, size = claim.class_name, claim.size
-    for volume in cluster.store[PersistentVolume].values():
-        offered = volume.spec
-        promised = volume.is_promised_to(claim) if offered.claim_ref else held.get(volume.name) == claim.uid
-        if not promised and (offered.claim_ref or volume.name in held):
-            continue
-        if (
-            volume.class_name != class_name
-            or volume.size < size
-            or volume.deleting
-            or offered.volume_mode != wanted.volume_mode
-            or (offered.volume_attributes_class_name or "") != (wanted.volume_attributes_class_name or "")
-        ):
-            continue
-        if promised:
-            return [volume]
-        if (
-            volume.status.phase == "Available"
-            and selector.matches(volume.labels)
-            and set(wanted.access_modes) <= set(offered.access_modes)
-        ):
-            free.append(volume)
+
+    def will_do(volume: PersistentVolume) -> bool:
+        return (
+            volume.size >= size
+            and not volume.deleting
+            and volume.spec.volume_mode == wanted.volume_mode
+            and (volume.spec.volume_attributes_class_name or "") == (wanted.volume_attributes_class_name or "")
+        )
+
+    if promised := list(filter(will_do, volumes.promised_to(claim))):
+        return promised[:1]
+    free = (
+        volume
+        for volume in volumes.free(claim.class_name)
+        if volume.status.phase == "Available"
+        and will_do(volume)
+        and selector.matches(volume.labels)
+        and set(wanted.access_modes) <= set(volume.spec.access_modes)
+    )
     return sorted(free, key=lambda volume: (volume.size, volume.name))
 
 

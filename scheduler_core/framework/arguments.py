@@ -1,8 +1,13 @@
-"""Types that plugins' arguments share."""
+"""The base of plugins' arguments, and the types that they share."""
 
 from typing import Annotated
 
 import msgspec
+
+
+class Settings(msgspec.Struct, rename="camel", kw_only=True):
+    """A part of a policy."""
+
 
 LabelKey = Annotated[
     str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?\Z")

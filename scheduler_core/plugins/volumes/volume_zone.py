@@ -1,14 +1,16 @@
 from collections.abc import Iterator
 
-from scheduler_core.cluster.changes import Change
+from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.framework.hooks import Filter
+from scheduler_core.framework.results import Rejection, Topic, reject_pod
 from scheduler_core.objects.node import OLD_REGION, OLD_ZONE, REGION, ZONE
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.storage import PersistentVolume
-from scheduler_core.plugins.base import Filter, Rejection, reject_pod
-from scheduler_core.plugins.claims import claims_of
-from scheduler_core.plugins.volume_topology import zones_in_label
+from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.plugins.volumes.claims import claims_of
+from scheduler_core.plugins.volumes.topology import zones_in_label
 
 # A volume with an old label is content with a node that has only the new one.
 SUCCESSORS = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}
@@ -17,14 +19,16 @@ SUCCESSORS = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}
 class VolumeZone(Filter):
     """Keeps a pod in the zones and regions with which its volumes are labelled."""
 
-    retry_on = Change.NODE_LABELS | Change.STORAGE
+    retry_on = (ChangeKind.NODE_LABELS,)
+    reads = (PersistentVolume, PersistentVolumeClaim)
+    topic = Topic.IN_REACH
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
             if name not in cluster.store[PersistentVolume]:
                 yield reject_pod(cluster, f'persistentvolume "{name}" not found', "a claim of the pod is bound to it")
 
-    def filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
             if volume := cluster.store[PersistentVolume].get(name):
                 for key in SUCCESSORS:

@@ -7,6 +7,7 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.objects.node import OLD_REGION, OLD_ZONE, REGION, ZONE
 from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.storage import PersistentVolume
+from scheduler_core.plugins.volumes.attachments import Attachments
 
 Terms = list[tuple[Requirement, ...]]
 
@@ -27,8 +28,7 @@ def reachable_from(cluster: Cluster, volume: PersistentVolume) -> Mask:
     mask = _meeting_any(cluster.nodes, terms)
     in_tree = volume.spec.in_tree_attachment
     if in_tree and (zone_key := DRIVER_ZONE_KEYS.get(in_tree.in_tree_plugin)):
-        cluster.placed.attachments.refresh()
-        migrated = cluster.placed.attachments.migrated.column(in_tree.in_tree_plugin) > 0
+        migrated = cluster.index(Attachments).current().migrated.column(in_tree.in_tree_plugin) > 0
         mask[migrated] = _meeting_any(cluster.nodes, _as_the_driver_sees(terms, volume, zone_key))[migrated]
     return mask
 

@@ -1,0 +1,27 @@
+"""Long work, written as a generator so that the scheduling loop can do other things in between.
+
+Work is counted and never timed, so the same cluster gives the same decisions on any machine.
+"""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Yields how much work it has done since it last yielded, and returns its result. The cluster may change at each yield,
+# so no transaction may be open there.
+Sliced = Generator[int, None, T]
+
+# One unit of work is a look at one pod or one selector, about a microsecond. A slice ends once it has done this much.
+SLICE = 4000
+COLUMN_WORK = 30  # For a few NumPy operations over all nodes.
+
+
+def finish(work: Sliced[T]) -> T:
+    """Does all the work at once, for a caller that has the cluster to itself."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as end:
+        result: T = end.value
+        return result

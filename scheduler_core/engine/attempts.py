@@ -1,0 +1,107 @@
+"""Runs attempts a slice at a time, so that no pod can keep the loop from the others.
+
+Most attempts end within their first slice. The others, such as a search for victims among thousands of nodes, go on in
+later steps, the highest priority first.
+"""
+
+import heapq
+import logging
+from collections import deque
+from dataclasses import dataclass
+
+from scheduler_core.cluster.slices import SLICE, Sliced
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.modes import Mode
+from scheduler_core.engine.queue.queued_pod import Place
+from scheduler_core.engine.scheduling.plan import Unit
+
+log = logging.getLogger(__name__)
+
+# One attempt runs at a time, so that each sees the outcome of those before it. Only one that has done this much work
+# is overtaken by the next.
+VERY_LONG = 25 * SLICE
+MOST_AT_ONCE = 8
+
+
+@dataclass(slots=True, eq=False)
+class _Attempt:
+    unit: Unit
+    tickets: list[int]  # The members' own. A member that has another was deleted, edited or sent back to the queue.
+    steps: Sliced[None]
+    work: int = 0
+
+    @property
+    def is_wanted(self) -> bool:
+        return all(entry.ticket == ticket for entry, ticket in zip(self.unit.members, self.tickets, strict=True))
+
+
+class Attempts:
+    def __init__(self, context: Context, mode: Mode) -> None:
+        self._context, self._mode = context, mode
+        self._running: deque[_Attempt] = deque()
+        self._deferred: list[tuple[int, int, _Attempt]] = []  # Not begun, so that they hold no memory.
+
+    def __bool__(self) -> bool:
+        return bool(self._running or self._deferred)
+
+    def start(self, unit: Unit, may_run_long: bool) -> int:
+        """Returns the work done beyond an ordinary cycle."""
+        for entry in unit.members:
+            entry.attempts += 1
+            entry.in_attempt = True
+        attempt = _Attempt(unit, [entry.ticket for entry in unit.members], self._mode.attempt(unit))
+        may_run_long = may_run_long and not self
+        if self._run(attempt, SLICE if may_run_long else 0):
+            return attempt.work
+        if may_run_long:
+            self._running.append(attempt)
+        else:
+            attempt.steps = self._mode.attempt(unit)
+            heapq.heappush(self._deferred, (-unit.members[0].pod.priority, attempt.tickets[0], attempt))
+        return attempt.work
+
+    def resume(self) -> int:
+        """Does a slice of one long attempt, and returns the work done."""
+        running = self._running
+        if self._deferred and len(running) < MOST_AT_ONCE and all(each.work >= VERY_LONG for each in running):
+            running.appendleft(heapq.heappop(self._deferred)[2])
+        attempt = running.popleft()
+        before = attempt.work
+        if not attempt.is_wanted:
+            self._call_off(attempt)
+        elif not self._run(attempt, SLICE):
+            running.append(attempt)
+        return attempt.work - before
+
+    def call_off_all(self) -> None:
+        """What they relied on has changed, such as the policy."""
+        for attempt in (*self._running, *(attempt for _, _, attempt in self._deferred)):
+            self._call_off(attempt)
+        self._running.clear()
+        self._deferred.clear()
+
+    def _run(self, attempt: _Attempt, budget: int) -> bool:
+        """Returns whether the attempt has ended."""
+        end = attempt.work + budget
+        try:
+            for work in attempt.steps:
+                attempt.work += work
+                if attempt.work >= end:
+                    assert not self._context.cluster.in_transaction, "a transaction is open across a yield"
+                    return False
+        except Exception as error:
+            attempt.steps.close()
+            log.exception("Could not schedule %s", attempt.unit.members[0].pod.key)
+            for entry, ticket in zip(attempt.unit.members, attempt.tickets, strict=True):
+                if entry.ticket == ticket and entry.in_attempt:
+                    self._mode.fail(entry, error)
+        for entry in attempt.unit.members:
+            self._context.queue.attempt_ended(entry)
+        return True
+
+    def _call_off(self, attempt: _Attempt) -> None:
+        attempt.steps.close()
+        for entry, ticket in zip(attempt.unit.members, attempt.tickets, strict=True):
+            if entry.ticket == ticket and entry.place is Place.TAKEN:
+                entry.attempts -= 1
+                self._context.queue.activate(entry)

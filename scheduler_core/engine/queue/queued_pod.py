@@ -1,0 +1,109 @@
+"""A pod that waits for this scheduler, and the lines in which such pods stand when they are ready to be tried."""
+
+import heapq
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from scheduler_core.cluster.changes import Trigger
+from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.objects.pod import Pod
+
+MOST_SET_ASIDE = 500  # In one call of `pop`.
+
+
+class Place(StrEnum):
+    """The first four have the names of kube-scheduler's queues."""
+
+    ACTIVE = "active"
+    BACKOFF = "backoff"
+    PARKED = "unschedulable"
+    GATED = "gated"
+    TAKEN = "taken"  # By an attempt or a bind.
+
+
+@dataclass(slots=True, eq=False)
+class QueuedPod:
+    pod: Pod
+    first_seen: float
+    arrival: int  # Its number in the order in which pods joined the queue.
+    state: PodState = PodState.QUEUED
+    cause: str = ""
+    message: str = ""
+    attempts: int = 0
+    routine: bool = False  # Whether only the passing of time brought on its latest attempt.
+    last_reasons: object = None  # What its previous decision came to, by which a repeat is known.
+    backoff_until: float = 0.0
+    place: Place = Place.TAKEN
+    in_attempt: bool = False  # Of a taken pod: whether it is still being judged, and not yet being bound.
+    line: Hashable = None
+    triggers: frozenset[Trigger] = frozenset()
+    ticket: int = -1  # Each move gives a new one. An item in a heap is void unless it holds the current ticket.
+
+
+Turn = tuple[int, int, int, int, QueuedPod]  # The negated priority, the round, the arrival and the ticket.
+NextLine = Callable[[Mapping[Hashable, Pod]], Hashable]
+
+
+def _is_void(turn: Turn) -> bool:
+    return turn[3] != turn[4].ticket
+
+
+class ActivePods:
+    """Each line is in order of priority, then of the round in which its pods became ready, and then of arrival."""
+
+    def __init__(self, next_line: NextLine) -> None:
+        self._next_line = next_line
+        self._lines: dict[Hashable, list[Turn]] = {}
+        self._heads: dict[Hashable, Pod] = {}
+        self._set_aside: dict[str, list[Turn]] = {}  # By namespace, while it may have no more binds open.
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
+
+    def __len__(self) -> int:
+        """Void items count too."""
+        return sum(map(len, self._lines.values()))
+
+    def push(self, entry: QueuedPod, round_number: int) -> None:
+        self._push((-entry.pod.priority, round_number, entry.arrival, entry.ticket, entry))
+
+    def pop(self, may_go: Callable[[str], bool]) -> QueuedPod | None:
+        """`may_go` is asked about namespaces. None can also mean that the next call is to look further."""
+        for namespace in [namespace for namespace in self._set_aside if may_go(namespace)]:
+            turns = self._set_aside[namespace]
+            while turns and _is_void(turns[0]):
+                heapq.heappop(turns)
+            if turns:
+                self._push(heapq.heappop(turns))
+            if not turns:
+                del self._set_aside[namespace]
+        for _ in range(MOST_SET_ASIDE):
+            if not self._lines:
+                break
+            turn = self._pop(self._next_line(self._heads) if len(self._lines) > 1 else next(iter(self._lines)))
+            if not _is_void(turn):
+                if may_go(turn[4].pod.namespace):
+                    return turn[4]
+                heapq.heappush(self._set_aside.setdefault(turn[4].pod.namespace, []), turn)
+        return None
+
+    def sweep(self) -> None:
+        turns = [turn for line in self._lines.values() for turn in line if not _is_void(turn)]
+        self._lines, self._heads = {}, {}
+        for turn in turns:
+            self._push(turn)
+
+    def _push(self, turn: Turn) -> None:
+        line = self._lines.setdefault(turn[4].line, [])
+        heapq.heappush(line, turn)
+        self._heads[turn[4].line] = line[0][4].pod
+
+    def _pop(self, name: Hashable) -> Turn:
+        line = self._lines[name]
+        turn = heapq.heappop(line)
+        if line:
+            self._heads[name] = line[0][4].pod
+        else:
+            del self._lines[name], self._heads[name]
+        return turn

@@ -1,0 +1,43 @@
+"""What is scheduled, and what comes of it. Nothing is written to the cluster until a unit's plan is whole."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.queue.wake_condition import WakeCondition
+from scheduler_core.engine.reporting.evidence import Evidence
+from scheduler_core.objects.pod import Pod
+from scheduler_core.policy.profile import Profile
+
+
+class Unit(NamedTuple):
+    """The pods that are placed together or not at all."""
+
+    members: list[QueuedPod]
+    profile: Profile
+
+
+class Assignment(NamedTuple):
+    """A pod that is to be reserved and bound."""
+
+    entry: QueuedPod
+    row: int
+    evidence: Evidence
+
+
+class Refusal(NamedTuple):
+    """A pod that goes on waiting. What a single filter yields for some nodes is a Rejection."""
+
+    entry: QueuedPod
+    cause: str
+    message: str
+    evidence: Evidence
+    until: WakeCondition
+    nominated: str = ""  # The node on which room is being made for it.
+    victims: tuple[Pod, ...] = ()  # To be evicted for it now.
+
+
+@dataclass(slots=True)
+class Plan:
+    assignments: list[Assignment] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)

@@ -1,0 +1,104 @@
+"""What preemption remembers from one attempt to the next."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from scheduler_core.cluster.changes import Trigger
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.lru import LruCache
+from scheduler_core.engine.scheduling.preemption.budgets import Budgets
+from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.preemption import SearchResult
+from scheduler_core.objects.base import find_condition
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import workload_of
+
+SPARED_SECONDS = 240  # After a pod's eviction was refused, as by a webhook, other victims are tried.
+FIRST_HOLD_SECONDS = 300
+HOLD_REMEMBERED_SECONDS = 86_400  # After it has ended. Until then, the next hold is twice as long.
+
+
+@dataclass(slots=True)
+class FailedSearch:
+    """A search that found no victims. Like pods get its result until something that it depends on changes."""
+
+    result: SearchResult
+    triggers: frozenset[Trigger]
+    lacks_room: bool
+    version: int  # Of the cluster, up to which it is known to hold.
+
+
+class PreemptionHold(NamedTuple):
+    """A workload may not preempt for a while, since a pod that Berth did not place took the room that it freed."""
+
+    seconds: int
+    until: float
+    node: str
+    taker: Pod
+
+    @property
+    def cause(self) -> str:
+        return f"Preemption is on hold: {self.taker.key} of {self.taker.spec.scheduler_name} took the freed room"
+
+    @property
+    def message(self) -> str:
+        return (
+            f"on hold until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC, since pod "
+            f"{self.taker.key} of {self.taker.spec.scheduler_name} took the room that an earlier preemption freed on "
+            f"{self.node}."
+        )
+
+
+class EvictionHistory:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.paused = False
+        self.budgets = Budgets(cluster)
+        self.evicted: set[str] = set()  # UIDs, until the pods are gone, whatever the watch shows of them.
+        self.failed_searches = LruCache(256)
+        self._spared_until: dict[str, float] = {}
+        self._holds: dict[Hashable, PreemptionHold] = {}
+
+    def forget(self, uid: str) -> None:
+        self.evicted.discard(uid)
+        self._spared_until.pop(uid, None)
+
+    def spare(self, victim: Pod) -> None:
+        self._spared_until[victim.uid] = self._cluster.now + SPARED_SECONDS
+
+    def spared(self) -> dict[str, float]:
+        """By UID, until when each pod is not to be a victim."""
+        return {uid: until for uid, until in self._spared_until.items() if until > self._cluster.now}
+
+    def start_hold(self, preemptor: Pod, node: str, taker: Pod) -> None:
+        now = self._cluster.now
+        self._holds = {key: hold for key, hold in self._holds.items() if hold.until + HOLD_REMEMBERED_SECONDS > now}
+        last = self._holds.get(_workload(preemptor))
+        if last is None or last.until <= now:  # Replicas that lose their room together count once.
+            seconds = 2 * last.seconds if last else FIRST_HOLD_SECONDS
+            self._holds[_workload(preemptor)] = PreemptionHold(seconds, now + seconds, node, taker)
+
+    def hold_on(self, pod: Pod) -> PreemptionHold | None:
+        hold = self._holds.get(_workload(pod)) if self._holds else None
+        return hold if hold and hold.until > self._cluster.now else None
+
+    def row_of_awaited_victims(self, verdict: Verdict) -> int | None:
+        """The pod's nominated node, while victims are still leaving it and the pod could use it afterwards."""
+        nominated = self._cluster.nominator.by_uid.get(verdict.pod.uid)
+        if nominated is None or verdict.hopeless[nominated.row]:
+            return None
+        neighbours = self._cluster.placed.by_row[nominated.row].values()
+        awaits = any(other.priority < verdict.pod.priority and self.is_victim(other) for other in neighbours)
+        return nominated.row if awaits else None
+
+    def is_victim(self, pod: Pod) -> bool:
+        if pod.uid in self.evicted:
+            return True
+        mark = find_condition(pod.status.conditions, "DisruptionTarget")
+        return pod.deleting and mark is not None and mark.reason == "PreemptionByScheduler"
+
+
+def _workload(pod: Pod) -> Hashable:
+    return workload_of(pod) or pod.key

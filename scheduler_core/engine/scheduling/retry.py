@@ -1,0 +1,54 @@
+"""Works out, from the rules that a pod failed, which changes are worth another attempt."""
+
+from collections.abc import Iterable
+from math import inf
+
+import numpy as np
+
+from scheduler_core.cluster.changes import ChangeKind, PodChange, Trigger
+from scheduler_core.cluster.measures import Requested
+from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.preemption import VictimRule
+
+POD_CHANGES = (ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
+
+
+def triggers_of(failed: Iterable[FailedFilter]) -> set[Trigger]:
+    """Freed room is not among them, since the queue offers that to one pod at a time."""
+    triggers: set[Trigger] = {ChangeKind.NODE_ADDED}
+    for plugin, rejection, _, _ in failed:
+        triggers.update(kind for kind in plugin.retry_on if kind not in POD_CHANGES)
+        if not rejection.lacks:
+            triggers.update(rejection.retry_on or (*plugin.retry_on, *plugin.reads))
+    return triggers
+
+
+def wake_condition(verdict: Verdict, rule: VictimRule | None = None) -> WakeCondition:
+    """For a refused pod. With `rule`, it is also woken by room that is enough only together with its victims'."""
+    nodes, failed = verdict.cluster.nodes, verdict.failed
+    lacking, otherwise, barred, until = nodes.none(), nodes.none(), nodes.none(), inf
+    for failure in failed:
+        until = min(until, failure.rejection.until)
+        if failure.rejection.lacks:
+            lacking |= failure.nodes
+            barred |= failure.beyond_eviction
+        else:
+            otherwise |= failure.nodes
+            if not any(map(_is_about_pods, triggers_of([failure]))):
+                barred |= failure.nodes
+    triggers = triggers_of(failed)
+    if np.count_nonzero(barred) == nodes.count:  # Pods come and go all day, and none of them can matter to this one.
+        return WakeCondition(frozenset(trigger for trigger in triggers if not _is_about_pods(trigger)), at=until)
+    room = None
+    if np.count_nonzero(lacking):
+        checked = (measure.resource for measure in verdict.infos.measures if isinstance(measure, Requested))
+        requests = {resource: verdict.pod.requests.get(resource, 0) for resource in checked}
+        preemptible = np.packbits(lacking & ~verdict.hopeless).tobytes() if rule else b""
+        room = RoomNeed(requests, np.packbits(lacking & ~otherwise).tobytes(), preemptible, rule)
+    return WakeCondition(frozenset(triggers), room, until)
+
+
+def _is_about_pods(trigger: Trigger) -> bool:
+    return isinstance(trigger, PodChange) or trigger in POD_CHANGES

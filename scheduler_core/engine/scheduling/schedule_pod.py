@@ -1,0 +1,47 @@
+"""Makes the plan for one pod: the best node, or else the reasons, and the victims whose eviction would make room."""
+
+from scheduler_core.cluster.changes import ChangeOnNode
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.scheduling.cycle import judge, prepare
+from scheduler_core.engine.scheduling.plan import Assignment, Plan, Refusal
+from scheduler_core.engine.scheduling.preemption.handle import PreemptionHandle
+from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
+from scheduler_core.engine.scheduling.preemption.search import record_of
+from scheduler_core.engine.scheduling.retry import wake_condition
+from scheduler_core.framework.preemption import PostFilterResult
+from scheduler_core.policy.profile import Profile
+
+
+def schedule_pod(entry: QueuedPod, profile: Profile, context: Context, history: EvictionHistory) -> Sliced[Plan]:
+    yield from prepare(entry.pod, profile, context.cluster)
+    verdict = judge(entry.pod, profile, context.cluster)
+    if verdict.chosen_row is None:
+        handle = PreemptionHandle(verdict, context.policy, history)
+        result = yield from handle.run_post_filters()
+        verdict = handle.verdict  # Judged anew if the cluster changed during the search.
+        if verdict.chosen_row is None:
+            return Plan(refusals=[_refusal(entry, handle, result, context)])
+    return Plan([Assignment(entry, verdict.chosen_row, context.evidence(verdict))])
+
+
+def _refusal(entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResult, context: Context) -> Refusal:
+    verdict, search, nodes = handle.verdict, result.search, context.cluster.nodes
+    message = f"{verdict.message} {result.remark}".rstrip()
+    refusal = Refusal(entry, verdict.cause, message, context.evidence(verdict), wake_condition(verdict))
+    row = handle.row_of_awaited_victims
+    if search and search.best:
+        row, refusal = search.best.row, refusal._replace(victims=tuple(search.best.victims))
+        refusal.evidence.preemption = record_of(search, context.cluster)
+    if row is not None:
+        # A nominated pod must learn that its node has become unusable, or it would hold the room in vain.
+        until = refusal.until._replace(triggers=refusal.until.triggers | {ChangeOnNode(row)})
+        return refusal._replace(until=until, nominated=nodes.names[row])
+    if hold := handle.hold:
+        return refusal._replace(cause=hold.cause, until=refusal.until._replace(at=min(refusal.until.at, hold.until)))
+    if search:
+        until = wake_condition(verdict, result.rule)
+        until = until._replace(triggers=until.triggers.union(search.retry_on), at=min(until.at, search.retry_at))
+        return refusal._replace(until=until)
+    return refusal

@@ -1,0 +1,128 @@
+"""What a plugin is: a class that inherits from the hooks at which it runs. They have kube-scheduler's names and order.
+
+A plugin holds no state but its arguments, since each policy revision builds it anew and other threads share it.
+Whatever it must remember of the cluster belongs in an index, which the cluster owns.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, ClassVar
+
+from scheduler_core.cluster.arrays import Rows
+from scheduler_core.cluster.changes import ChangeKind
+from scheduler_core.cluster.cluster import Cluster, Index
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.store import Write
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.preemption import Handle, PostFilterResult
+from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, Topic
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.pod import Pod
+
+
+class Plugin:
+    """The class's name is the plugin's, and its docstring is the help text in the admin."""
+
+    Args: ClassVar[type[Any]] = Settings
+    name: ClassVar[str]
+    points: ClassVar[tuple[str, ...]] = ()  # The extension points at which a policy may enable it.
+    reads: ClassVar[tuple[type[Object], ...]] = ()  # Berth watches these kinds, and their changes wake its pods.
+    indexes: ClassVar[tuple[Index, ...]] = ()  # Built with the policy, so that no cycle has to.
+
+    def __init_subclass__(cls) -> None:
+        cls.name = cls.__name__
+        cls.points = tuple(dict.fromkeys(point for base in cls.__mro__ for point in vars(base).get("points", ())))
+        KINDS.register(*cls.reads)
+
+    def __init__(self, args: Any) -> None:
+        self.args = args
+
+    def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
+        """Work that would make the pod's cycle long, such as a first count, to be done in slices before the cycle."""
+        return None
+
+
+class PreEnqueue(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("preEnqueue",)
+
+    def pre_enqueue(self, pod: Pod, cluster: Cluster) -> Gate | None:
+        """A gated pod is asked about again when it changes, or when an object of a kind in `reads` does."""
+        raise NotImplementedError
+
+
+class QueueSort(Plugin):
+    """Picks the next unit. Each pod waits in one line, which is in order of priority and then of arrival."""
+
+    points: ClassVar[tuple[str, ...]] = ("queueSort",)
+
+    def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
+        return None
+
+    def next_line(self, heads: Mapping[Hashable, Pod], cluster: Cluster) -> Hashable:
+        """`heads` has the first pod of each line in which any waits, and there are at least two."""
+        raise NotImplementedError
+
+
+class Filter(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("preFilter", "filter")
+    retry_on: ClassVar[tuple[ChangeKind, ...]]  # Beside a new node, the changes that could reverse its rejections.
+    topic: ClassVar[Topic | None] = None
+    spans_nodes: ClassVar[bool] = False  # Whether the pods on one node can decide the rule for another.
+    is_root_cause: ClassVar[bool] = False  # Whether other filters' rejections of the same nodes are its symptoms.
+    counts_every_reason: ClassVar[bool] = False  # Else a pod's message counts only its first reason for a node.
+
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        """In a pod's message, these come before the rejections of any plugin's `filter`."""
+        return ()
+
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterable[Rejection]:
+        """Count pods through `infos`, which adds nominated pods and leaves out those that preemption would evict."""
+        return ()
+
+    @property
+    def counts_pods(self) -> bool:
+        return ChangeKind.POD_REMOVED in self.retry_on or ChangeKind.POD_ADDED in self.retry_on
+
+
+class PostFilter(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("postFilter",)
+
+    def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
+        """For a pod that fits nowhere. The first plugin to find a candidate ends the round."""
+        raise NotImplementedError
+
+
+class Score(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("preScore", "score")
+
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        """`rows` are the feasible nodes, of which there is at least one. None skips the pod."""
+        raise NotImplementedError
+
+
+class Reserve(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("reserve",)
+
+    def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
+        """Takes what the pod needs beside room, with `cluster.assume`. The engine writes those edits before PreBind."""
+        raise NotImplementedError
+
+    def unreserve(self, pod: Pod, written: tuple[Write, ...], cluster: Cluster) -> Iterable[Object]:
+        """The pod has given up its node after these edits were written. Returns the objects as they should now be."""
+        return ()
+
+
+class PreBind(Plugin):
+    points: ClassVar[tuple[str, ...]] = ("preBind",)
+    subject: ClassVar[str]  # What a pod waits for, as in "Waiting for volumes".
+    failure: ClassVar[str]  # The cause that a pod shows when the wait fails.
+
+    @property
+    def timeout(self) -> float:
+        """How many seconds a pod may keep its node while it waits."""
+        raise NotImplementedError
+
+    def pre_bind(self, pod: Pod, node: str, cluster: Cluster) -> PreBindStatus:
+        """While the pod waits, this is asked again every second, and when an object of a kind in `reads` changes."""
+        raise NotImplementedError

@@ -1,0 +1,65 @@
+"""What a PostFilter plugin may ask of the engine. The plugin says whom a pod may evict, and the engine searches."""
+
+from math import inf
+from typing import NamedTuple, Protocol
+
+from scheduler_core.cluster.changes import Trigger
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.objects.pod import Pod
+
+
+class VictimRule(NamedTuple):
+    """Which pods may be evicted."""
+
+    below_priority: int
+    schedulers: frozenset[str] | None = None  # Only the pods of these, if given.
+
+    def admits(self, priority: int, scheduler_name: str) -> bool:
+        return priority < self.below_priority and (self.schedulers is None or scheduler_name in self.schedulers)
+
+
+class Candidate(NamedTuple):
+    """A node where the pod fits once the victims are gone."""
+
+    row: int
+    victims: list[Pod]  # The most important first.
+    broken_budgets: dict[str, list[str]]  # By the victim's UID.
+
+
+class SearchResult(NamedTuple):
+    best: Candidate | None
+    why: str  # What set the best candidate above the others, or kube-scheduler's sentence on why there is none.
+    candidates: int = 0
+    retry_on: tuple[Trigger, ...] = ()  # Beside freed room and the pod's own triggers, what could give it a candidate.
+    retry_at: float = inf
+
+
+class PostFilterResult(NamedTuple):
+    remark: str = ""  # Follows the first sentence of the pod's message.
+    search: SearchResult | None = None
+    rule: VictimRule | None = None  # Whom the pod may evict, which decides what freed room is worth waking it for.
+
+
+class Handle(Protocol):
+    """The engine, as a PostFilter plugin sees it while one pod is refused."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def own_schedulers(self) -> frozenset[str]:
+        """The names of Berth's profiles."""
+
+    @property
+    def shares_cluster(self) -> bool:
+        """Whether Berth places this pod beside a default scheduler, which keeps no room for Berth's nominations."""
+
+    def why_not_eligible(self) -> str:
+        """Why the pod may not evict anyone just now, whatever the plugin. Empty if it may."""
+
+    def schedulers_of_victims(self, rule: VictimRule) -> set[str]:
+        """The schedulers that have placed any pod which the rule admits."""
+
+    def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
+        """Compares at least this many candidates, and this share of the nodes where eviction could help."""

@@ -1,0 +1,67 @@
+"""What the hooks return to the engine."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import inf
+from typing import NamedTuple
+
+from scheduler_core.cluster.arrays import Column, Mask, Reals
+from scheduler_core.cluster.changes import Trigger
+from scheduler_core.cluster.cluster import Cluster
+
+MAX_SCORE = 100
+
+
+class Gate(NamedTuple):
+    """Why a pod may not be tried yet."""
+
+    cause: str  # A few words, by which pages group pods.
+    message: str
+
+
+class Rejection(NamedTuple):
+    """One reason, and the nodes to which it applies. The callables read the live cluster, and only when asked."""
+
+    nodes: Mask
+    reason: str  # It goes into pod status and events, in kube-scheduler's words where it has any.
+    detail: Callable[[int], str]  # The numbers and names behind the reason, for one row.
+    eviction_helps: bool | Callable[[], Mask] = False  # False is kube-scheduler's UnschedulableAndUnresolvable.
+    gap: Callable[[], Reals] | None = None  # How badly each of its nodes misses, from 0 to 1.
+    whole_pod: bool = False
+    lacks: str = ""  # The resource of which the nodes have too little free. Only freed room then wakes the pod.
+    retry_on: tuple[Trigger, ...] = ()  # If given, these stand for the plugin's own triggers about pods and objects.
+    until: float = inf  # When the mere passing of time may reverse it.
+
+
+def reject_pod(cluster: Cluster, reason: str, detail: str = "", retry_on: tuple[Trigger, ...] = ()) -> Rejection:
+    """For a fault that no choice of node could mend."""
+    return Rejection(cluster.nodes.present, reason, lambda row: detail, whole_pod=True, retry_on=retry_on)
+
+
+class Topic(Enum):
+    """The questions by which an answer narrows down the nodes that a pod is meant for, in order."""
+
+    PINNED = auto()  # Does the pod name its node?
+    SELECTED = auto()  # Which nodes have the labels that it asks for?
+    EQUIPPED = auto()  # Which offer its extended resources at all?
+    IN_REACH = auto()  # Which can reach its volumes?
+    ADMITTING = auto()  # Which are healthy, uncordoned and tolerated?
+
+
+class Scores(NamedTuple):
+    """One value for each feasible node, or a single value for all of them."""
+
+    raw: Column | int
+    normalised: Column | int
+
+
+def share_of_best(raw: Column) -> Column | int:
+    best = int(raw.max())
+    return raw * MAX_SCORE // best if best else 0
+
+
+class PreBindStatus(NamedTuple):
+    """With neither text, the pod may be bound."""
+
+    waiting_for: str = ""  # Such as the names of claims.
+    error: str = ""  # The pod gives up its node, and is tried again.

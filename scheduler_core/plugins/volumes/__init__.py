@@ -1,0 +1,1 @@
+"""The four volume plugins, and what they share."""
