@@ -19,10 +19,10 @@ for wording in (by_zone, grouped, some):
 
 @register.simple_tag(name="fixes_for")
 def fixes_if_possible(details: PodDetail) -> object:
-    """Asking stores a question. On a full disk the pod's page must open all the same."""
+    """Asking stores a question and a task. On a full disk the pod's page must open all the same."""
     try:
         return fixes_for(details)
-    except OperationalError:
+    except (OperationalError, OSError):
         return None
 
 
