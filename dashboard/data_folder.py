@@ -10,7 +10,7 @@ from typing import IO
 
 import platformdirs
 
-from dashboard.owner import DEMO, Owner
+from dashboard.owner import DEMO, DataOwner
 from scheduler_core.errors import BadInput
 
 
@@ -19,7 +19,7 @@ class DataFolder:
     path: Path
 
     @classmethod
-    def current(cls, owner: Owner = DEMO) -> "DataFolder":
+    def current(cls, owner: DataOwner = DEMO) -> "DataFolder":
         """The folder that BERTH_DATA_DIR names, or else the default folder of that cluster."""
         if given := os.environ.get("BERTH_DATA_DIR"):
             return cls(Path(given).expanduser().absolute())
@@ -49,11 +49,11 @@ class DataFolder:
         except OSError as error:
             raise BadInput(f"Cannot use {self.path} as the data folder: {error.strerror}.") from None
 
-    def claim(self, owner: Owner) -> None:
+    def claim(self, owner: DataOwner) -> None:
         """Records which cluster the folder belongs to, and refuses any other."""
         file = self.path / "cluster.json"
         try:
-            known = Owner(**json.loads(file.read_text())) if file.exists() else owner
+            known = DataOwner(**json.loads(file.read_text())) if file.exists() else owner
         except (ValueError, TypeError):
             raise BadInput(f"{file} is damaged. Delete it if the folder belongs to {owner}.") from None
         owner = owner.take_over(known, self.path, "Choose another --data-dir.")

@@ -12,7 +12,7 @@ class WrongOwner(BadInput):
         self.problem, self.remedy = problem, remedy
 
 
-class Owner(NamedTuple):
+class DataOwner(NamedTuple):
     """The cluster whose records a folder or a database holds."""
 
     source: str  # A Worker.Source.
@@ -28,17 +28,17 @@ class Owner(NamedTuple):
     def folder_name(self) -> str:
         return f"{self.source}-{sha256(self.address.encode()).hexdigest()[:10]}" if self.address else self.source
 
-    def take_over(self, known: "Owner", place: object, remedy: str) -> "Owner":
+    def take_over(self, known: "DataOwner", place: object, remedy: str) -> "DataOwner":
         """Raises WrongOwner unless `known` is the same cluster. Returns the owner to store in its place."""
         if not self._is_same(known):
             other = "an earlier cluster at that address" if str(known) == str(self) else known
             raise WrongOwner(f"Cannot use {place} for {self}: it belongs to {other}.", remedy)
         return self._replace(uid=self.uid or known.uid)
 
-    def _is_same(self, other: "Owner") -> bool:
+    def _is_same(self, other: "DataOwner") -> bool:
         if self.uid and other.uid:
             return self.uid == other.uid
         return (self.source, self.address) == (other.source, other.address)
 
 
-DEMO = Owner("demo")
+DEMO = DataOwner("demo")

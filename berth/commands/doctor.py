@@ -12,7 +12,7 @@ from django.conf import settings
 from berth.arguments import Parser, path, target_of
 from berth.processes.startup import unapplied_migrations
 from dashboard.data_folder import DataFolder
-from dashboard.owner import DEMO, Owner, WrongOwner
+from dashboard.owner import DEMO, DataOwner, WrongOwner
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.full_disk import full_disk_at
 from scheduler_core.policy.loading import Policy, load_policy
@@ -62,14 +62,14 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
         print("No cluster was checked. Name one with --kubeconfig or --in-cluster.")
 
 
-def _cluster(target: Target) -> tuple[Finding, Owner]:
+def _cluster(target: Target) -> tuple[Finding, DataOwner]:
     try:
         identity = identify(target)
     except BadInput as error:
         return Finding(
             "cluster", str(error), f"Check the server, the certificates and the credential of {target}."
         ), DEMO
-    owner = Owner("cluster", identity.server, identity.uid)
+    owner = DataOwner("cluster", identity.server, identity.uid)
     if identity.problem:
         return Finding(
             "cluster", identity.problem, f"Check that {identity.server} is up, and open to this host."
@@ -77,7 +77,7 @@ def _cluster(target: Target) -> tuple[Finding, Owner]:
     return Finding("cluster", f"Kubernetes {identity.version} at {identity.server}"), owner
 
 
-def _ownership(owner: Owner) -> Iterator[Finding]:
+def _ownership(owner: DataOwner) -> Iterator[Finding]:
     from berth.processes.shared_database import check_owner
 
     try:

@@ -10,7 +10,7 @@ import django.db
 from berth.arguments import Parser, target_of
 from berth.processes.listening import listen
 from berth.processes.startup import exit_on_sigterm, require_production_settings, unapplied_migrations
-from dashboard.owner import Owner
+from dashboard.owner import DataOwner
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.sources.kube.permissions import IDENTIFY
 from scheduler_core.sources.kube.target import Target
@@ -54,7 +54,7 @@ def main(argv: list[str]) -> NoReturn:
     run_to_the_end(cluster_runtime(target, arguments.policy, options), metrics)
 
 
-def _wait_for_cluster(target: Target) -> Owner:
+def _wait_for_cluster(target: Target) -> DataOwner:
     """Only a server that is up can tell which cluster it is. From inside, most clusters have the same address."""
     from scheduler_core.sources.kube.checks import identify
     from scheduler_core.sources.kube.watcher import DENIALS_AT_START
@@ -67,7 +67,7 @@ def _wait_for_cluster(target: Target) -> Owner:
         if identity.problem and identity.problem != said:
             logger.warning("The worker waits for the cluster: %s", said := identity.problem)
         time.sleep(RETRY_SECONDS)
-    return Owner("cluster", identity.server, identity.uid)
+    return DataOwner("cluster", identity.server, identity.uid)
 
 
 def _wait_for_database() -> None:

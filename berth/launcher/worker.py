@@ -12,7 +12,7 @@ from berth.commands.up import PIPED_DUMP, parse
 from berth.launcher.launcher_pipe import LauncherPipe
 from berth.processes.startup import create_first_user, migrate
 from dashboard.data_folder import DataFolder
-from dashboard.owner import DEMO, Owner
+from dashboard.owner import DEMO, DataOwner
 
 if TYPE_CHECKING:
     from scheduler_core.files.dump import Dump
@@ -43,22 +43,22 @@ def main(argv: list[str]) -> NoReturn:
         run_to_the_end(runtime, launcher_pipe.listener, supervised=True)
 
 
-def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[Owner, Dump | None]":
+def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[DataOwner, Dump | None]":
     """Refuses a wrong kubeconfig or dump before anything is created."""
     if target := target_of(arguments):
         from scheduler_core.sources.kube.checks import identify
 
         identity = identify(target)
-        return Owner("cluster", identity.server, identity.uid), None
+        return DataOwner("cluster", identity.server, identity.uid), None
     if arguments.dump:
         from berth.explain.reading import read_files
 
         names = ", ".join(sorted("from standard input" if f == "-" else str(Path(f).resolve()) for f in arguments.dump))
-        return Owner("dump", names), read_files([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
+        return DataOwner("dump", names), read_files([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
     return DEMO, None
 
 
-def _runtime(arguments: argparse.Namespace, owner: Owner, dump: "Dump | None") -> "Runtime":
+def _runtime(arguments: argparse.Namespace, owner: DataOwner, dump: "Dump | None") -> "Runtime":
     from berth.launcher.sandbox import sandbox_runtime
     from berth.processes.worker import cluster_runtime
     from scheduler_core.models import Worker
@@ -75,7 +75,7 @@ def _runtime(arguments: argparse.Namespace, owner: Owner, dump: "Dump | None") -
     return sandbox_runtime(dump, arguments.policy, options)
 
 
-def _describe(owner: Owner, observe: bool) -> str:
+def _describe(owner: DataOwner, observe: bool) -> str:
     if owner == DEMO:
         return "It runs a demo cluster in memory. For a real one, add --kubeconfig FILE --observe."
     return f"It observes {owner}, and changes nothing." if observe else f"It schedules pods in {owner}."

@@ -6,7 +6,7 @@ import time
 from django.db import connection, transaction
 
 from dashboard.admin.policy.review import lease_of, readable
-from dashboard.owner import Owner
+from dashboard.owner import DataOwner
 from scheduler_core.errors import BadInput
 from scheduler_core.models import OwnerRecord, PolicyRevision, Worker
 from scheduler_core.models.policy import active_revision
@@ -20,16 +20,16 @@ REMEDY = (
 logger = logging.getLogger(__name__)
 
 
-def check_owner(owner: Owner) -> Owner:
+def check_owner(owner: DataOwner) -> DataOwner:
     """Raises WrongOwner if the database is another cluster's, and otherwise returns the owner to store."""
     if not (row := OwnerRecord.objects.first()):
         return owner
-    known = Owner("cluster", row.address, row.uid or None)
+    known = DataOwner("cluster", row.address, row.uid or None)
     return owner.take_over(known, f"the database {connection.settings_dict['NAME']}", REMEDY)
 
 
 @transaction.atomic
-def claim_database(owner: Owner) -> None:
+def claim_database(owner: DataOwner) -> None:
     # Of two workers that start at once, the second waits here and then sees the first one's row.
     OwnerRecord.objects.select_for_update().get_or_create(_columns(owner), id=1)
     OwnerRecord.objects.update(**_columns(check_owner(owner)))
@@ -68,5 +68,5 @@ def _workers_with_another_lease(revision: PolicyRevision) -> str:
     return f"{', '.join(names)}. They use another Lease, so two workers would bind at once." if names else ""
 
 
-def _columns(owner: Owner) -> dict[str, str]:
+def _columns(owner: DataOwner) -> dict[str, str]:
     return {"address": owner.address, "uid": owner.uid or ""}

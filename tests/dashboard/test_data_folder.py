@@ -1,10 +1,10 @@
 import pytest
 
 from dashboard.data_folder import DataFolder
-from dashboard.owner import DEMO, Owner
+from dashboard.owner import DEMO, DataOwner
 from scheduler_core.errors import BadInput
 
-PROD = Owner("cluster", "https://prod", "uid-1")
+PROD = DataOwner("cluster", "https://prod", "uid-1")
 
 
 @pytest.fixture
@@ -18,9 +18,9 @@ def folder(tmp_path):
     ("other", "said"),
     [
         (DEMO, "for the demo: it belongs to the cluster at https://prod"),
-        (Owner("dump", "/dump.yaml"), "for the dump /dump.yaml"),
-        (Owner("cluster", "https://staging"), "for the cluster at https://staging"),
-        (Owner("cluster", "https://prod", "uid-2"), "it belongs to an earlier cluster at that address"),
+        (DataOwner("dump", "/dump.yaml"), "for the dump /dump.yaml"),
+        (DataOwner("cluster", "https://staging"), "for the cluster at https://staging"),
+        (DataOwner("cluster", "https://prod", "uid-2"), "it belongs to an earlier cluster at that address"),
     ],
 )
 def test_a_folder_refuses_another_cluster(folder, other, said):
@@ -30,14 +30,14 @@ def test_a_folder_refuses_another_cluster(folder, other, said):
 
 def test_a_cluster_keeps_its_folder_when_it_moves_and_while_it_is_down(folder):
     folder.claim(PROD._replace(address="https://tunnel"))
-    folder.claim(Owner("cluster", "https://tunnel"))
+    folder.claim(DataOwner("cluster", "https://tunnel"))
 
     with pytest.raises(BadInput):
-        folder.claim(Owner("cluster", "https://tunnel", "uid-2"))
+        folder.claim(DataOwner("cluster", "https://tunnel", "uid-2"))
 
 
 def test_each_cluster_has_a_default_folder_of_its_own():
-    owners = [DEMO, PROD, Owner("cluster", "https://staging"), Owner("dump", "/dump.yaml")]
+    owners = [DEMO, PROD, DataOwner("cluster", "https://staging"), DataOwner("dump", "/dump.yaml")]
 
     assert len({DataFolder.current(owner).path for owner in owners}) == 4
     assert DataFolder.current(PROD._replace(uid=None)) == DataFolder.current(PROD)
