@@ -8,7 +8,7 @@ from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.policy.loading import load_policy, parse_policy
-from tests.builders import decode, owned_by, pod
+from tests.builders import decode, manifest, owned_by, pod
 
 NOW = 1_800_000_000
 DEFAULT = load_policy("default")
@@ -28,10 +28,8 @@ def dump_of(manifests, beside=()):
 
 
 def forecast(manifests, apply=None, policy=None, **scenario):
-    manifest = dump_of(apply) if apply else None
-    return simulate(
-        dump_of(manifests), parse_policy(policy) if policy else DEFAULT, Scenario(**scenario), NOW, manifest
-    )
+    applied = dump_of(apply) if apply else None
+    return simulate(dump_of(manifests), parse_policy(policy) if policy else DEFAULT, Scenario(**scenario), NOW, applied)
 
 
 def member(app, index, cpu="1", kind="ReplicaSet", **spec):
@@ -40,11 +38,26 @@ def member(app, index, cpu="1", kind="ReplicaSet", **spec):
     return pod(f"{app}-{index}", {"app": app, "pod-template-hash": "v1"}, requests={"cpu": cpu}, meta=owner, **spec)
 
 
+def workload(kind, name, replicas=None, cpu="1", pod_spec=None, meta=None, **spec):
+    """A manifest whose pods have the label `app`. A Job's `replicas` are its parallelism."""
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod(name, requests={"cpu": cpu} if cpu else {})["spec"]}
+    template["spec"] |= ({"restartPolicy": "Never"} if kind == "Job" else {}) | (pod_spec or {})
+    size = {} if replicas is None else {"parallelism" if kind == "Job" else "replicas": replicas}
+    selector = {} if kind == "Job" else {"selector": {"matchLabels": labels}}
+    return manifest(kind, name, meta=meta, spec=size | selector | {"template": template} | spec)
+
+
 def deployment(name, replicas, cpu="1", **spec):
-    template = {"metadata": {"labels": {"app": name}}, "spec": pod(name, requests={"cpu": cpu}, **spec)["spec"]}
-    body = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    metadata = {"name": name, "namespace": "default"}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": body}
+    return workload("Deployment", name, replicas, cpu, spec)
+
+
+def budget(name, app=None, **spec):
+    return manifest("PodDisruptionBudget", name, spec={"selector": {"matchLabels": {"app": app}} if app else {}} | spec)
+
+
+def quota(**hard):
+    return manifest("ResourceQuota", "team", spec={"hard": hard})
 
 
 def taint(key, value="", effect="NoSchedule"):

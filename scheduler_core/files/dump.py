@@ -93,6 +93,11 @@ def parse_dump(
         running = {workload_of(obj) for obj in (*beside, *objects) if type(obj) is Pod}
         for ref in sorted(reader.without_containers.keys() - running):
             raise reader.without_containers[ref].error("spec.template.spec.containers: missing")
+    if elsewhere := sorted({obj.namespace for obj in objects} - {"", namespace}) if namespace else []:
+        contents.warnings.append(
+            f"objects that name the namespace {', '.join(elsewhere)} go there, as with Helm; "
+            f"`kubectl apply -n {namespace}` would refuse them"
+        )
     return Dump(
         objects,
         {kind.__name__ for kind in KINDS if contents.of(kind)},

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.base import Condition, Meta, Object, find_condition
 from scheduler_core.objects.groups import NAME_LABEL, Namespace
-from scheduler_core.objects.node import Node
+from scheduler_core.objects.node import Node, NodeSpec
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodStatus
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -85,6 +85,8 @@ class ApiServer:
         new = replace(new, metadata=meta)
         if hasattr(old, "status") and not (isinstance(new, Node) and new.status.allocatable):
             new = replace(new, status=old.status)
+        if isinstance(old, Node) and isinstance(new, Node) and new.spec == NodeSpec():
+            new = replace(new, spec=old.spec)
         if isinstance(old, Replicated) and isinstance(new, Replicated) and new.spec.replicas is None:
             new = replace(new, spec=replace(new.spec, replicas=old.spec.replicas))
         if isinstance(old, RollsOut) and isinstance(new, RollsOut):

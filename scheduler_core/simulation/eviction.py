@@ -83,7 +83,8 @@ class EvictionApi:
             self._queue.add(new.key)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        before, after = self._budgets_of(old), self._budgets_of(new)
+        before = self._budgets_of(old)
+        after = before if old and new and old.labels == new.labels else self._budgets_of(new)
         if old:
             for key in before:
                 self._members[key].pop(old.key, None)

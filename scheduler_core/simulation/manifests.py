@@ -18,6 +18,7 @@ from scheduler_core.objects.workloads import (
     WorkloadRef,
     has_template,
 )
+from scheduler_core.simulation.admission.admission import CONSULTED_KINDS
 from scheduler_core.simulation.admission.errors import Forbidden
 from scheduler_core.simulation.admission.validation import check_workload
 from scheduler_core.simulation.controllers.daemon_sets import belongs_on
@@ -33,8 +34,12 @@ class Sample(NamedTuple):
 class Manifests:
     """No controller runs here and no time passes, so the cluster stays as it was given."""
 
-    def __init__(self, objects: Iterable[Object], listed: Collection[str], now: float) -> None:
-        self._kubernetes = Kubernetes(objects, lambda: now, listed)
+    def __init__(self, objects: Collection[Object], listed: Collection[str], now: float) -> None:
+        # A chart that brings a class or an account of its own does not thereby list those of the cluster.
+        consulted = [obj for obj in objects if type(obj) in CONSULTED_KINDS]
+        stored = {type(obj).__name__ for obj in consulted if obj.metadata.uid}
+        only_manifests = {type(obj).__name__ for obj in consulted} - stored
+        self._kubernetes = Kubernetes(objects, lambda: now, set(listed) - only_manifests)
         self._world, self._admission = self._kubernetes.world, self._kubernetes.server.admission
         self.workloads = [
             workload

@@ -6,8 +6,8 @@ import pytest
 
 from berth.cli import main
 from scheduler_core.objects.node import ZONE
-from tests.advising import deployment, event, member
-from tests.builders import node, pod, service
+from tests.advising import deployment, event, member, workload
+from tests.builders import manifest, node, pod, service
 from tests.patching import patched
 
 CLUSTER = [
@@ -41,8 +41,8 @@ def test_the_text_leads_with_the_answer(berth):
 
 
 def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path):
-    (manifest := tmp_path / "api.json").write_text(json.dumps(deployment("api", 1, "500m")))
-    flags = "--drain=a", "--add-nodes=a=2", "--scale=default/web=4", f"--apply={manifest}", "--fit=api", "-ojson"
+    (file := tmp_path / "api.json").write_text(json.dumps(deployment("api", 1, "500m")))
+    flags = "--drain=a", "--add-nodes=a=2", "--scale=default/web=4", f"--apply={file}", "--fit=api", "-ojson"
 
     answer = berth("simulate", CLUSTER, *flags)
 
@@ -68,6 +68,9 @@ def test_the_backlog_is_ranked(berth):
         (["--add-nodes=a=-1"], "is not a name and a number"),
         (["--drain=a,spar"], "Did you mean spare?"),
         (["--backlog", "--drain=a"], "takes none"),
+        (["--drain=a", "--fail-on=pendng"], "'pendng' is none of"),
+        (["--drain=a", "-n", "a/b"], "not the name of a namespace"),
+        (["--backlog", "--fail-on=any"], "makes none"),
         (["-", "--apply=-"], "not both"),
     ],
 )
@@ -99,3 +102,47 @@ def test_explain_shows_what_the_autoscaler_last_said_of_this_pod_above_the_fixes
     text = berth("explain", [*CLUSTER, pod("big", requests={"cpu": "6"}), *events])
 
     assert text.index("Its autoscaler said (TriggeredScaleUp): pool 1->2") < text.index("1. Uncordon spare.")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        (["--lose-zone=a", "--fail-on=pending"], 3),
+        (["--lose-zone=a", "--fail-on=lost,stalled", "--fail-on=any"], 3),
+        (["--lose-zone=a", "--fail-on=lost, not_created"], 0),
+        (["--drain=b", "--add-nodes=a=1", "--fail-on=pending,blocked"], 0),
+        (["--drain=b", "--add-nodes=a=1", "--fail-on=incomplete"], 3),
+        (["--add-nodes=a=1", "--fail-on=any"], 0),
+    ],
+)
+def test_the_gate_fails_on_what_the_change_adds_and_not_on_what_was_there(berth, flags, status):
+    printed = berth("simulate", [*CLUSTER, pod("stuck", requests={"cpu": "99"})], *flags, status=status)
+
+    assert printed.startswith("berth: failing on" if status else "The change ")
+
+
+def test_a_chart_goes_to_the_namespace_given_and_its_test_hook_nowhere(berth, tmp_path):
+    chart = [deployment("api", 1, "100m"), pod("smoke", meta={"annotations": {"helm.sh/hook": "test"}})]
+    chart += [pod("migrate", meta={"annotations": {"helm.sh/hook": "pre-install, pre-upgrade"}})]
+    for one in chart:
+        del one["metadata"]["namespace"]
+    (file := tmp_path / "chart.json").write_text(json.dumps([*chart, pod("own", meta={"namespace": "other"})]))
+
+    placed = berth("simulate", CLUSTER, f"--apply={file}", "-n", "shop", "-ojson")["placed"]
+
+    assert sorted(f"{one['namespace']}/{one['name']}" for one in placed) == [
+        "other/own",
+        "shop/api-new-0",
+        "shop/migrate",
+    ]
+
+
+def test_explain_gives_admissions_refusal_and_a_daemon_sets_missing_node(berth):
+    rules = manifest("LimitRange", "floor", spec={"limits": [{"type": "Container", "min": {"cpu": "1"}}]})
+    new = [rules, deployment("tiny", 1, "10m"), workload("DaemonSet", "agent", cpu="2")]
+
+    agent, tiny = berth("explain", CLUSTER + new, "-ojson")["pods"]
+
+    assert (agent["name"], all(one["failed"] for one in agent["nodes"])) == ("agent-a", True)
+    assert "LimitRange floor: minimum cpu" in tiny["notes"][0]
+    assert "would not be created" in berth("explain", CLUSTER + new, "--pod=tiny").splitlines()[0]

@@ -36,7 +36,7 @@ class Admission:
         """
         self.quotas = Quotas(world)
         self.unknown: set[tuple[str, str]] = set()  # Each a kind and a name.
-        self._world, self._listed = world, listed
+        self._world, self.listed = world, listed
         self._specs: dict[Hashable, tuple[PodSpec, str]] = {}
         for kind in CONSULTED_KINDS:
             world.watch(kind, lambda old, new: self._specs.clear())
@@ -72,7 +72,7 @@ class Admission:
 
     def _lacks_namespace(self, name: str) -> bool:
         """Every cluster has kube-system, so a list of namespaces without it is only a part."""
-        complete = "Namespace" in self._listed and self._world.get(Namespace, "kube-system") is not None
+        complete = "Namespace" in self.listed and self._world.get(Namespace, "kube-system") is not None
         return complete and name != "default" and self._world.get(Namespace, name) is None
 
     def _spec_of(self, pod: Pod) -> tuple[PodSpec, str]:
@@ -109,7 +109,7 @@ class Admission:
     def _check(self, spec: PodSpec, namespace: str) -> None:
         account, priority, runtime = spec.service_account_name, spec.priority_class_name, spec.runtime_class_name
         has_account = account in ("", "default") or self._world.get(ServiceAccount, f"{namespace}/{account}")
-        if not has_account and "ServiceAccount" in self._listed:
+        if not has_account and "ServiceAccount" in self.listed:
             raise Forbidden(f'serviceaccount "{account}" not found')
         if priority and not spec.priority and not self.priority_class(priority):
             self._missing("PriorityClass", priority, f"no PriorityClass with name {priority} was found")
@@ -120,7 +120,7 @@ class Admission:
             limit_ranges.check_pod(spec, limit_range)
 
     def _missing(self, kind: str, name: str, problem: str) -> None:
-        if kind in self._listed:
+        if kind in self.listed:
             raise Forbidden(problem)
         self.unknown.add((kind, name))
 
@@ -132,7 +132,7 @@ class Admission:
         if name in _SYSTEM_PRIORITIES:
             return PriorityClass(metadata=Meta(name=name), value=_SYSTEM_PRIORITIES[name])
         found = self._world.get(PriorityClass, name)
-        return found if found or "PriorityClass" in self._listed else self._classes_in_use.get(name)
+        return found if found or "PriorityClass" in self.listed else self._classes_in_use.get(name)
 
     @cached_property
     def _classes_in_use(self) -> dict[str, PriorityClass]:

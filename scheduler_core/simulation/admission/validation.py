@@ -8,7 +8,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import parse_amounts
 from scheduler_core.objects.selectors import compile_selector
-from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
+from scheduler_core.objects.storage import PersistentVolumeClaim, Requests, StorageClass
 from scheduler_core.objects.workloads import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
 from scheduler_core.simulation.admission.errors import Forbidden
 from scheduler_core.simulation.templates import revision_of
@@ -56,7 +56,10 @@ def _immutable_fields(obj: Object) -> dict[str, object]:
             fields["spec.serviceName"] = spec.service_name
             fields["spec.podManagementPolicy"] = spec.pod_management_policy
             fields["spec.volumeClaimTemplates"] = [
-                (one.metadata, replace(one.spec, resources=None), parse_amounts(one.spec.resources.requests))
+                (
+                    one.metadata,
+                    replace(one.spec, resources=Requests(requests={**parse_amounts(one.spec.resources.requests)})),
+                )
                 for one in spec.volume_claim_templates
             ]
         case Job():

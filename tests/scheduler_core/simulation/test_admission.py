@@ -168,6 +168,10 @@ def refusal(*others, **spec):
     return manifests.sample(manifests.without_pods[0]).refusal
 
 
+def stored(kind, name):
+    return manifest(kind, name, meta={"uid": name})
+
+
 def limit_range(**limit):
     return named("LimitRange", "rules", spec={"limits": [{"type": "Container"} | limit]})
 
@@ -213,11 +217,11 @@ ONLY_HIGH = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In
         ([quota({"pods": "0"}, scopes=["BestEffort"])], {"requests": {}}, "exceeded quota"),
         ([quota({"pods": "0"}, scopeSelector=ONLY_HIGH), *CLASSES], {}, ""),
         ([quota({"pods": "0"}, scopeSelector=ONLY_HIGH), *CLASSES], {"priorityClassName": "high"}, "exceeded quota"),
-        (CLASSES, {"priorityClassName": "hihg"}, "no PriorityClass with name hihg"),
+        ([stored("PriorityClass", "high")], {"priorityClassName": "hihg"}, "no PriorityClass with name hihg"),
         ([], {"priorityClassName": "unlisted"}, ""),
-        ([named("RuntimeClass", "kata")], {"runtimeClassName": "gvisor"}, 'RuntimeClass "gvisor" not found'),
-        ([named("ServiceAccount", "default")], {"serviceAccountName": "ci"}, 'serviceaccount "ci" not found'),
-        ([], {"serviceAccountName": "unlisted"}, ""),
+        ([stored("RuntimeClass", "kata")], {"runtimeClassName": "gvisor"}, 'RuntimeClass "gvisor" not found'),
+        ([stored("ServiceAccount", "default")], {"serviceAccountName": "ci"}, 'serviceaccount "ci" not found'),
+        ([named("ServiceAccount", "of-a-chart")], {"serviceAccountName": "unlisted"}, ""),
     ],
 )
 def test_what_the_api_server_refuses(others, spec, words):
