@@ -16,6 +16,7 @@ def relist(cache: Cache, cached: Iterable[Object], listed: Iterable[Object]) -> 
         gone[obj.uid] = obj
         if count % COMPARED_IN_A_SLICE == 0:
             yield
+    del cached  # Or the last slice would free every object that has been replaced.
 
     placed: list[Object] = []
     others: list[tuple[float, Object]] = []
