@@ -19,7 +19,7 @@ SHOWN_OPTIONS = ("source", "cluster", "observe", "replace_default_scheduler", "n
 
 
 class Pulse(NamedTuple):
-    """What the loop said when it was last asked."""
+    """The scheduler's and the source's state, as the collector last read it from the loop."""
 
     at: float = 0.0
     leading: bool = False
@@ -33,6 +33,7 @@ class Pulse(NamedTuple):
 
     @property
     def warm(self) -> bool:
+        """Whether the loop answers, and its cache holds the whole cluster."""
         return self.recent and self.status.synced
 
 

@@ -26,7 +26,7 @@ class Hints:
             ChangeCounter.bump()
 
     def send(self) -> None:
-        """With nothing to tell it still sends, to no one, so that a broker that is down gets noticed."""
+        """If nothing has changed, it sends to a group without members, to notice a broker that is down."""
         due = self._due.wait(1)
         self._due.clear()
         problem = self._runner.run(send_hint(PAGES_GROUP if due or self.problem else UNHEARD_GROUP))

@@ -98,7 +98,7 @@ class Runtime:
         """
         self._following.stop(0)
         self._pruning.stop(0)
-        self._collecting.stop(1)  # First, since it would take the coming end of leadership for a loss.
+        self._collecting.stop(1)  # First, or it would see the hand-over as a lost Lease and drop mirror rows.
         self.loop.stop()
         if self.loop.wait_to_stand_by(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
             # With the Lease given up, the mirror is the successor's, where there can be one.
@@ -159,7 +159,7 @@ class Runtime:
             self._hints.announce()
 
     def _prune(self) -> None:
-        """It pauses even when more is due, since SQLite has one writer at a time."""
+        """One step a turn even when more is due, so that the recorder gets SQLite's one write lock between two."""
         if self.pulse.leading:
             self._retention.step()
 

@@ -86,3 +86,14 @@ def test_the_watchdog_waits_longer_after_each_cut_but_only_up_to_a_limit(django_
             cursor = connection.cursor()
             with pytest.raises(OperationalError), dog.watching():
                 cursor.execute("SELECT pg_sleep(2)")
+
+
+def test_a_second_signal_ends_a_worker_that_waits_for_its_database(deployment, control_plane, relay):
+    control_plane.create(node("a"))
+    worker = leader(deployment)
+    relay.fall_silent()
+    place(control_plane, "meanwhile", 1)
+
+    wait_for(lambda: worker.popen.terminate() or worker.popen.poll() is not None)
+
+    assert (worker.popen.returncode, "Stopping at once" in worker.output) == (1, True)

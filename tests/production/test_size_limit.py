@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.models import DecisionRecord, StoredRoster
-from scheduler_core.worker.records import retention, scale
+from scheduler_core.worker.records import retention, size_limit
 from tests.scheduler_core.worker.reports import EVIDENCE, decision, report, waiting
 from tests.writer import Writer
 
@@ -24,7 +24,7 @@ def small_limit(either_database, settings, monkeypatch):
     settings.BERTH_RETENTION_MIB = LIMIT // MIB
     monkeypatch.setattr(retention, "SURVEY_EVERY", timedelta(0))
     monkeypatch.setattr(retention, "ROWS_A_STEP", 500)
-    monkeypatch.setattr(scale, "ROWS_A_WEIGHING", 500)
+    monkeypatch.setattr(size_limit, "ROWS_A_STEP", 500)
     sql("VACUUM")
 
 

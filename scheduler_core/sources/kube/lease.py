@@ -26,7 +26,7 @@ LOOKS_PER_RETRY = 4  # A standby looks more often than a holder renews, so that 
 DENIALS_AT_START = 8
 
 
-class Record(msgspec.Struct, rename="camel", omit_defaults=True):
+class LeaseSpec(msgspec.Struct, rename="camel", omit_defaults=True):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     acquire_time: str | None = None
@@ -34,9 +34,9 @@ class Record(msgspec.Struct, rename="camel", omit_defaults=True):
     lease_transitions: int = 0
 
 
-class Stored(msgspec.Struct):
+class LeaseObject(msgspec.Struct):
     metadata: dict[str, Any]  # Sent back whole: its resourceVersion is what makes a write exclusive.
-    spec: Record = msgspec.field(default_factory=Record)
+    spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
 
 class Lease:
@@ -45,7 +45,7 @@ class Lease:
         self._client, self._election, self._identity = client, election, identity
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{quote(election.resource_namespace)}/leases"
         self._path = f"{self._collection}/{quote(election.resource_name)}"
-        self._seen: Stored | None = None
+        self._seen: LeaseObject | None = None
         self._changed_at = 0.0
         self._held_until = 0.0
         self._denials = 0
@@ -57,6 +57,10 @@ class Lease:
     def held(self) -> bool:
         """Asked before every write, because a process that was paused wakes up with work in its queues."""
         return time.monotonic() < self._held_until
+
+    def seconds_until_takeover(self) -> float:
+        """No standby can take the Lease sooner than this, even if every renewal fails from now on."""
+        return self._held_until - self._election.renew_seconds + self._election.lease_seconds - time.monotonic()
 
     async def acquire(self) -> None:
         while not await self.try_to_acquire():
@@ -88,7 +92,9 @@ class Lease:
         with contextlib.suppress(ApiError):
             await self._read()  # A renewal may have been cut short.
             if self._seen and self.holder == self._identity:
-                await self._write(Record(lease_duration_seconds=1, lease_transitions=self._seen.spec.lease_transitions))
+                await self._write(
+                    LeaseSpec(lease_duration_seconds=1, lease_transitions=self._seen.spec.lease_transitions)
+                )
 
     async def _renew(self) -> bool:
         try:
@@ -122,23 +128,23 @@ class Lease:
 
     async def _write_own(self) -> None:
         sent_at, now = time.monotonic(), micro_timestamp(time.time())
-        last = self._seen.spec if self._seen else Record(self._identity, acquire_time=now)
+        last = self._seen.spec if self._seen else LeaseSpec(self._identity, acquire_time=now)
         renewing = last.holder_identity == self._identity
         duration = math.ceil(self._election.lease_seconds)
         acquired = last.acquire_time if renewing else now
-        await self._write(Record(self._identity, duration, acquired, now, last.lease_transitions + (not renewing)))
+        await self._write(LeaseSpec(self._identity, duration, acquired, now, last.lease_transitions + (not renewing)))
         self._held_until = sent_at + self._election.renew_seconds
 
-    async def _write(self, record: Record) -> None:
+    async def _write(self, record: LeaseSpec) -> None:
         if self._seen:
-            request = Request("PUT", self._path, Stored(self._seen.metadata, record))
+            request = Request("PUT", self._path, LeaseObject(self._seen.metadata, record))
         else:
-            request = Request("POST", self._collection, Stored({"name": self._election.resource_name}, record))
+            request = Request("POST", self._collection, LeaseObject({"name": self._election.resource_name}, record))
         self._observe(await self._client.send(request))
 
     def _observe(self, body: bytes) -> None:
         try:
-            stored = msgspec.json.decode(body, type=Stored)
+            stored = msgspec.json.decode(body, type=LeaseObject)
         except msgspec.DecodeError:
             raise ApiError(0, f"{self._client.credentials.server} did not answer with a Lease") from None
         if self._seen is None or stored.spec != self._seen.spec:

@@ -31,12 +31,12 @@ _FROM_ADMISSION = re.compile(r'Internal error occurred: failed calling webhook "
 
 
 async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
-    path = f"{object_path(pod)}/binding?timeout={SERVER_TIMEOUT_SECONDS}s"
+    path = f"{object_path(pod)}/binding"
     in_doubt_until = 0.0
     for attempt in range(ATTEMPTS):
         binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
         try:
-            await client.send(Request("POST", path, binding))
+            await client.send(Request("POST", path, binding), server_timeout=SERVER_TIMEOUT_SECONDS)
             return DONE
         except ApiError as error:
             failure = error

@@ -101,7 +101,7 @@ class KubeSource:
         while True:
             await lease.acquire()
             log.info("Took the Lease as %s", self.identity)
-            leading = self._take_over(cache, client.only_if(lease.held))
+            leading = self._take_over(cache, client.under(lease))
             term = [asyncio.create_task(lease.keep()), asyncio.create_task(leading)]
             try:
                 await _first_to_end(term)

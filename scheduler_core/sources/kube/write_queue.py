@@ -15,6 +15,7 @@ from aiolimiter import AsyncLimiter
 from scheduler_core.engine.ports import Done, Reply, Result
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Request
+from scheduler_core.sources.kube.lease import Lease
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class RateLimitedClient:
 
     def __init__(self, client: Client, qps: float, burst: int) -> None:
         self._client = client
-        self._may_write: Callable[[], bool] = lambda: True
+        self._lease: Lease | None = None
         self._limiter = AsyncLimiter(max(burst, 1), max(burst, 1) / qps) if qps > 0 else None
         self._throttled: set[object] = set()  # One token for each request that waits. Copies of this client share it.
 
@@ -42,25 +43,38 @@ class RateLimitedClient:
         """Whether requests are waiting for the rate limit."""
         return bool(self._throttled)
 
-    def only_if(self, may_write: Callable[[], bool]) -> "RateLimitedClient":
-        """A client under the same limit, which asks `may_write` just before each request."""
+    def under(self, lease: Lease) -> "RateLimitedClient":
+        """A client under the same limit, which sends only while it holds the Lease."""
         guarded = copy.copy(self)
-        guarded._may_write = may_write
+        guarded._lease = lease
         return guarded
 
-    async def send(self, request: Request, retries: int = 0) -> bytes:
-        """Tries again when turned away. `retries` is for other passing faults, if a repeat is harmless."""
+    async def send(self, request: Request, retries: int = 0, server_timeout: float = 0) -> bytes:
+        """Tries again when turned away. `retries` is for other passing faults, if a repeat is harmless.
+
+        The API server is told to give up after `server_timeout`, or sooner if another worker could lead by then.
+        """
         failures = 0
         while True:
             await self._wait_for_the_limit()
             try:
-                return await self._client.send(request, self._may_write)
+                return await self._client.send(self._with_timeout(request, server_timeout), self._may_send)
             except ApiError as error:
                 allowed = max(retries, TRIES_WHEN_TURNED_AWAY) if error.status in TURNED_AWAY else retries
                 if not error.transient or failures >= allowed:
                     raise
                 await back_off(failures, error.retry_after)
                 failures += 1
+
+    def _may_send(self) -> bool:
+        return self._lease is None or self._lease.held()
+
+    def _with_timeout(self, request: Request, seconds: float) -> Request:
+        if not seconds:
+            return request
+        if self._lease:
+            seconds = min(seconds, self._lease.seconds_until_takeover())
+        return request._replace(path=f"{request.path}?timeout={max(int(seconds * 1000), 1)}ms")
 
     async def _wait_for_the_limit(self) -> None:
         if self._limiter:

@@ -44,7 +44,7 @@ class Batch:
         self.decisions[row[0]] = row
 
     def lose_from_mirror(self, table: Table, key: str, error: Exception) -> None:
-        """An earlier row would pass for the present one, so it goes too."""
+        """Deletes the stored row too, since pages would show it as current."""
         self.mirror[table][key] = None
         self.unencodable.append(Loss(table, key, error))
 

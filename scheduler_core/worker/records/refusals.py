@@ -21,7 +21,7 @@ def caused_by_a_value(error: Exception) -> bool:
     )
 
 
-def sift(write: Callable[[Sequence[T]], None], items: Sequence[T]) -> Iterator[tuple[T, Exception]]:
+def write_all_but_refused(write: Callable[[Sequence[T]], None], items: Sequence[T]) -> Iterator[tuple[T, Exception]]:
     """Writes all that the database takes, and yields the others, which it finds by halving."""
     if not items:
         return
@@ -35,5 +35,5 @@ def sift(write: Callable[[Sequence[T]], None], items: Sequence[T]) -> Iterator[t
             yield items[0], error
         else:
             half = len(items) // 2
-            yield from sift(write, items[:half])
-            yield from sift(write, items[half:])
+            yield from write_all_but_refused(write, items[:half])
+            yield from write_all_but_refused(write, items[half:])

@@ -20,7 +20,7 @@ from scheduler_core.models import (
 )
 from scheduler_core.models.decisions import decision_id_at
 from scheduler_core.models.questions import Question
-from scheduler_core.worker.records.scale import Scale
+from scheduler_core.worker.records.size_limit import SizeLimit
 
 ROWS_A_STEP = 2000
 SURVEY_EVERY = timedelta(minutes=1)
@@ -34,15 +34,15 @@ class Retention:
     def __init__(self) -> None:
         self._surveyed_at: datetime | None = None
         self._due: list[QuerySet[Any]] = []
-        self._scale = Scale(settings.BERTH_RETENTION_MIB << 20)
+        self._size_limit = SizeLimit(settings.BERTH_RETENTION_MIB << 20)
 
     def step(self) -> bool:
         """Deletes some of what is due, and returns whether more may be left."""
         now = timezone.now()
         if not self._due and (self._surveyed_at is None or now - self._surveyed_at >= SURVEY_EVERY):
-            if self._scale.weigh_more():
+            if self._size_limit.measure_more():
                 return True
-            self._due, self._surveyed_at = _survey(now, self._scale), now
+            self._due, self._surveyed_at = _survey(now, self._size_limit), now
         if self._due:
             due = self._due[0]
             keys = list(due.order_by("pk").values_list("pk", flat=True)[:ROWS_A_STEP])
@@ -53,13 +53,13 @@ class Retention:
         return bool(self._due)
 
 
-def _survey(now: datetime, scale: Scale) -> list[QuerySet[Any]]:
+def _survey(now: datetime, size_limit: SizeLimit) -> list[QuerySet[Any]]:
     oldest = now - timedelta(days=min(settings.BERTH_RETENTION_DAYS, FOR_EVER_DAYS))
     surplus = DecisionRecord.objects.only("id")[settings.BERTH_RETENTION_DECISIONS :].first()
     # However old its latest row is, a pod that still waits keeps the answer to why.
     waits = PodRecord.objects.pending().filter(uid=OuterRef("pod_uid"))
     newer = DecisionRecord.objects.filter(name=OuterRef("name"), namespace=OuterRef("namespace"), id__gt=OuterRef("id"))
-    horizon = scale.horizon(at_least=max(oldest, surplus.at) if surplus else oldest)
+    horizon = size_limit.horizon(at_least=max(oldest, surplus.at) if surplus else oldest)
     expired = DecisionRecord.objects.filter(id__lte=decision_id_at(horizon))
     # A roster last used before the horizon can be needed only by the few decisions that stay from before it.
     needed = expired.values("roster_digest")

@@ -13,7 +13,7 @@ from scheduler_core.cluster.health import Health
 from scheduler_core.models import Bucket, NodeRecord
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss
-from scheduler_core.worker.records.refusals import caused_by_a_value, sift
+from scheduler_core.worker.records.refusals import caused_by_a_value, write_all_but_refused
 from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, RECEIPTS, ROSTERS, TRANSITIONS, Table
 from scheduler_core.worker.records.values import as_datetime, moment
 
@@ -53,12 +53,12 @@ def _store_what_is_taken(batch: Batch) -> list[Loss]:
         if not _write_receipt(batch):
             return losses
         for table, write, items in _writes(batch):
-            refused = list(sift(write, items))
+            refused = list(write_all_but_refused(write, items))
             if write != table.delete:  # A key that is refused was never stored.
                 losses += [Loss(table, row[0], error) for row, error in refused]
         for table, key, _ in losses:
-            if table in MIRROR:  # An earlier row would pass for the present one.
-                list(sift(table.delete, [key]))
+            if table in MIRROR:  # Pages would show the stored, older row as current.
+                list(write_all_but_refused(table.delete, [key]))
     return losses
 
 

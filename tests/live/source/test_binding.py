@@ -7,7 +7,7 @@ from scheduler_core.sources.kube import pod_writes
 from tests.builders import pod
 from tests.live.source.harness import as_pod
 from tests.support.processes import PATIENCE, wait_for
-from tests.support.proxy import BIND
+from tests.support.proxy import BIND, LEASE
 
 
 @pytest.fixture
@@ -85,6 +85,19 @@ def test_a_denied_bind_fails_with_the_reason(proxy, leader, web, status):
     denial = proxy.inject(BIND, status=status)
     assert leader.write("bind", web, "a") == (Result.FAILED, f"injected {status}")
     assert denial.hits == 1
+
+
+def test_the_server_gives_up_a_bind_before_another_worker_can_lead(proxy, leader, web):
+    def timeouts():
+        return [int(line.rpartition("=")[2].removesuffix("ms")) for line in proxy.requests if "/binding" in line]
+
+    busy = proxy.inject(BIND, status=429, retry_after=1)
+    proxy.inject(LEASE, status=500)
+    reply = leader.start_write("bind", web, "a")
+    wait_for(lambda: busy.hits and timeouts()[-1] < 11_000)  # The Lease of 15 s was renewed over 4 s ago.
+    assert max(timeouts()) <= pod_writes.SERVER_TIMEOUT_SECONDS * 1000
+    busy.end()
+    reply.result(PATIENCE)
 
 
 def test_the_queue_of_binds_is_bounded_and_the_rate_limited(control_plane, proxy, start_source):

@@ -8,7 +8,7 @@ from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.models import Bucket, DecisionRecord, NodeTransition, StoredRoster
 from scheduler_core.worker.records import retention
-from scheduler_core.worker.records.scale import Scale
+from scheduler_core.worker.records.size_limit import SizeLimit
 from tests.scheduler_core.worker.reports import decision, report, seen, waiting
 from tests.writer import Writer
 
@@ -100,7 +100,7 @@ def test_each_table_is_pruned_or_has_a_reason_not_to_be():
     what_people_did = {"User", "ApiToken", "PolicyRevision", "AuditEntry", "LogEntry"}
     pruned_by_axes_or_turned_off = {"AccessAttempt", "AccessAttemptExpiration", "AccessLog", "AccessFailureLog"}
 
-    pruned = {due.model for due in retention._survey(timezone.now(), Scale(1 << 20))}
+    pruned = {due.model for due in retention._survey(timezone.now(), SizeLimit(1 << 20))}
 
     others = {model.__name__ for model in apps.get_models() if model not in pruned}
     assert others == as_large_as_the_cluster | fixed | what_people_did | pruned_by_axes_or_turned_off

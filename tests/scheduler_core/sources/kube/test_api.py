@@ -15,7 +15,7 @@ class OpenClient:
     def __init__(self):
         self.statuses = asyncio.Queue()
 
-    async def send(self, request, retries=0):
+    async def send(self, request, **options):
         if request.method == "PATCH":
             self.statuses.put_nowait(request)
         else:
