@@ -86,7 +86,7 @@ class RateLimitedClient:
 
 
 @dataclass(eq=False, slots=True)
-class Write:
+class QueuedWrite:
     send: Callable[[RateLimitedClient], Awaitable[Reply]]
     done: Done | None
     queued_at: float
@@ -95,8 +95,8 @@ class Write:
 @dataclass(eq=False, slots=True)
 class NamespaceWrites:
     name: str
-    waiting: deque[Write] = field(default_factory=deque)
-    sending: set[Write] = field(default_factory=set)
+    waiting: deque[QueuedWrite] = field(default_factory=deque)
+    sending: set[QueuedWrite] = field(default_factory=set)
     stalled: int = 0  # How many of `sending` are.
 
     def __len__(self) -> int:
@@ -126,7 +126,7 @@ class WriteQueue:
         self._namespaces: dict[str, NamespaceWrites] = {}  # Those with open writes.
         self._turns: OrderedDict[str, NamespaceWrites] = OrderedDict()  # Those with waiting writes, the next first.
         self._stalled_namespaces: set[NamespaceWrites] = set()
-        self._not_stalled: dict[Write, tuple[float, NamespaceWrites]] = {}  # With when each was sent, oldest first.
+        self._not_stalled: dict[QueuedWrite, tuple[float, NamespaceWrites]] = {}  # With when each was sent.
         self._sending = 0
         self._running: tuple[asyncio.TaskGroup, RateLimitedClient] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -149,7 +149,7 @@ class WriteQueue:
     ) -> None:
         if (writes := self._namespaces.get(namespace)) is None:
             writes = self._namespaces[namespace] = NamespaceWrites(namespace)
-        writes.waiting.append(Write(send, done, now := time.monotonic()))
+        writes.waiting.append(QueuedWrite(send, done, now := time.monotonic()))
         self._turns[namespace] = writes
         self.open += 1
         if self.moving >= BURST:
@@ -215,7 +215,7 @@ class WriteQueue:
                     self._stalled_namespaces.add(writes)
         self._send_what_may_go()
 
-    def _take(self, writes: NamespaceWrites) -> Write:
+    def _take(self, writes: NamespaceWrites) -> QueuedWrite:
         writes.sending.add(write := writes.waiting.popleft())
         self._sending += 1
         self._not_stalled[write] = time.monotonic(), writes
@@ -225,7 +225,7 @@ class WriteQueue:
             del self._turns[writes.name]
         return write
 
-    async def _send(self, writes: NamespaceWrites, write: Write, client: RateLimitedClient) -> None:
+    async def _send(self, writes: NamespaceWrites, write: QueuedWrite, client: RateLimitedClient) -> None:
         try:
             if self._cap:
                 await self._cap.acquire()
@@ -238,7 +238,7 @@ class WriteQueue:
         self._finish(writes, write, reply)
         self._send_what_may_go()
 
-    def _finish(self, writes: NamespaceWrites, write: Write, reply: Reply) -> None:
+    def _finish(self, writes: NamespaceWrites, write: QueuedWrite, reply: Reply) -> None:
         self.open -= 1
         self._sending -= 1
         self._written += reply.result is not Result.FAILED

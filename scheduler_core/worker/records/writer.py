@@ -20,7 +20,7 @@ from scheduler_core.worker.records.values import as_datetime, moment
 NAMES_A_QUERY = 500
 
 # Some items for a table, and what writes them. An item is a key, or a tuple that starts with one.
-Write = tuple[Table, Callable[[Sequence[Any]], None], Sequence[Any]]
+TableWrite = tuple[Table, Callable[[Sequence[Any]], None], Sequence[Any]]
 
 
 def store(batch: Batch) -> list[Loss]:
@@ -71,7 +71,7 @@ def _transaction() -> Iterator[None]:
         yield
 
 
-def _writes(batch: Batch) -> Iterator[Write]:
+def _writes(batch: Batch) -> Iterator[TableWrite]:
     yield TRANSITIONS, _add_transitions, list(batch.transitions.items())
     for table, survivors in batch.survivors.items():
         yield table, table.delete, [key for key in table.stored_keys() if key not in survivors]
