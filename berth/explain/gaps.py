@@ -9,9 +9,8 @@ from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
-from scheduler_core.objects.storage import CSIDriver, PersistentVolume, StorageClass
+from scheduler_core.objects.storage import NO_PROVISIONER, CSIDriver, PersistentVolume, StorageClass
 from scheduler_core.plugins.volumes.claims import claims_of, waits_for_consumer
-from scheduler_core.plugins.volumes.matching import NO_PROVISIONER
 
 _ALL_KINDS = {kind.__name__: kind for kind in KINDS}
 COMPLETE_DUMP = f"kubectl get {','.join(kind.plural for kind in _ALL_KINDS.values())} --all-namespaces -o json"

@@ -22,8 +22,8 @@ def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[st
         yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
     if not (subject.placed_on or pod.pending or subject.template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
-    if nominated := pod.status.nominated_node_name:
-        yield f"It is nominated to {nominated}, where its scheduler is making room for it."
+    if verdict.fits and (nominated := pod.status.nominated_node_name):
+        yield f"It is nominated to {nominated}."
     elif not (verdict.fits or subject.placed_on):
         yield from _preemption(inquiry, verdict)
     yield from _scheduler(inquiry, verdict, waiting=bool(pod.pending and not (subject.template or subject.placed_on)))

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 import msgspec
 
+from scheduler_core.advice.diagnosis.notes import NO_FIX, NOT_EVALUATED, Notes
 from scheduler_core.advice.fixes.edits import Edits
 from scheduler_core.advice.fixes.fix import Fix, FixWriter
-from scheduler_core.advice.fixes.notes import NO_FIX, NOT_EVALUATED, notes_on
 from scheduler_core.advice.fixes.owners import Owners
 from scheduler_core.advice.fixes.search import FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
@@ -47,6 +47,7 @@ class Adviser:
             cluster.apply(Node(metadata=Meta(name=self._new_name)))
         self._targets, self._owners = Targets(cluster), Owners(cluster)
         self.writer = FixWriter(cluster, self._owners, cluster_flags)
+        self.notes = Notes(cluster, policy)
         self._known: dict[Hashable, tuple[list[Found], list[str]]] = {}
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
@@ -68,8 +69,8 @@ class Adviser:
         if unsupported := pod.shape.unsupported:
             return [], [f"Not evaluated: {path} {problem}." for path, problem in unsupported.items()]
         if (failed := self._failures(pod)) is None:
-            return [], []
-        notes = notes_on(pod, self._cluster, failed)
+            return [], self.notes.on(pod, None)
+        notes = self.notes.on(pod, failed)
         found = self._search(pod).fixes(failed, MOST_FIXES) if _can_be_fixed(failed) else []
         return found, notes if found or notes else [NO_FIX]
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import msgspec
 import numpy as np
 
+from scheduler_core.advice.diagnosis.simulated import WhyPending, why_pending
 from scheduler_core.advice.spread import SpreadChange, Spreads, spread_changes, spreads_of
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
@@ -13,7 +14,7 @@ from scheduler_core.objects.quantity import CPU, MEMORY
 from scheduler_core.objects.workloads import is_daemon, workload_of
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.pace import Pace, unhurried
-from scheduler_core.simulation.simulation import Simulation, WhyPending, serving
+from scheduler_core.simulation.simulation import Simulation, serving
 
 MOST_PLACED_AFRESH = 10_000
 
@@ -113,7 +114,7 @@ def _result(simulation: Simulation, subjects: Collection[Pod], pace: Pace) -> _R
     cluster = simulation.cluster
     outcomes: dict[str, str | WhyPending] = {pod.uid: simulation.node_of(pod) for pod in subjects}
     unplaced = [pod for pod in subjects if not outcomes[pod.uid]]
-    outcomes |= zip((pod.uid for pod in unplaced), simulation.why_pending(unplaced), strict=True)
+    outcomes |= zip((pod.uid for pod in unplaced), why_pending(simulation, unplaced), strict=True)
     busy = [row for row, pods in cluster.placed.by_row.items() if not all(map(is_daemon, pods.values()))]
     used = cluster.nodes.at_rows(busy) & cluster.nodes.present
     cpu, memory = (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from scheduler_core.cluster.health import Health, NodeState, diagnose
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.usage import Usage
-from scheduler_core.objects.quantity import format_amount
+from scheduler_core.objects.quantity import format_amounts
 
 
 class Shortage(NamedTuple):
@@ -63,8 +63,8 @@ class NodeStates:
         del self.health[row], self.idle_since[row]
 
     def _describe(self, row: int, resource: str) -> str:
-        requested = format_amount(resource, self._usage.requested(resource).item(row))
-        reported = format_amount(resource, self._usage.allocatable(resource).item(row))
+        columns = self._usage.requested(resource), self._usage.allocatable(resource)
+        requested, reported = format_amounts(resource, *(column.item(row) for column in columns))
         return f"{requested} {resource} where it reports {reported}"
 
     def _first_known(self, row: int, state: NodeState) -> float | None:

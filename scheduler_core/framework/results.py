@@ -1,7 +1,7 @@
 """What the hooks return to the engine."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import StrEnum, auto
 from math import inf
 from typing import NamedTuple
 
@@ -31,14 +31,18 @@ class Rejection(NamedTuple):
     lacks: str = ""  # The resource of which the nodes have too little free. Only freed room then wakes the pod.
     retry_on: tuple[Trigger, ...] = ()  # If given, these stand for the plugin's own triggers about pods and objects.
     until: float = inf  # When the mere passing of time may reverse it.
+    code: str = ""  # One of `codes.Code`. For any other, answers show the reason and the detail as they are.
+    summary: Callable[[], str] | None = None  # Read in place of the details, if it applies to every node.
 
 
-def reject_pod(cluster: Cluster, reason: str, detail: str = "", retry_on: tuple[Trigger, ...] = ()) -> Rejection:
+def reject_pod(
+    cluster: Cluster, reason: str, detail: str = "", retry_on: tuple[Trigger, ...] = (), code: str = ""
+) -> Rejection:
     """For a fault that no choice of node could mend."""
-    return Rejection(cluster.nodes.present, reason, lambda row: detail, whole_pod=True, retry_on=retry_on)
+    return Rejection(cluster.nodes.present, reason, lambda row: detail, whole_pod=True, retry_on=retry_on, code=code)
 
 
-class Topic(Enum):
+class Topic(StrEnum):
     """The questions by which an answer narrows down the nodes that a pod is meant for, in order."""
 
     PINNED = auto()  # Does the pod name its node?

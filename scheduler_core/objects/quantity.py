@@ -52,6 +52,22 @@ def format_amount(resource: str, amount: int) -> str:
     return str(amount)
 
 
+def format_amounts(resource: str, *amounts: int) -> list[str]:
+    """For amounts that a reader will compare. Those that would be rounded to the same text get a smaller unit."""
+    texts = [format_amount(resource, amount) for amount in amounts]
+    for text in set(texts):
+        alike = {amount for amount in amounts if format_amount(resource, amount) == text}
+        if len(alike) > 1:
+            units = (*reversed(_BINARY.items()), ("", 1))
+            unit, size = next(
+                (unit, size)
+                for unit, size in units
+                if size * 1024 <= min(alike) and len({amount // size for amount in alike}) == len(alike)
+            )
+            texts = [f"{one // size}{unit}" if one in alike else old for one, old in zip(amounts, texts, strict=True)]
+    return texts
+
+
 def _decimal(scaled: int, places: int) -> str:
     whole, fraction = divmod(scaled, 10**places)
     return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")

@@ -9,6 +9,7 @@ from scheduler_core.objects.quantity import STORAGE, Quantity, ResourceList, par
 from scheduler_core.objects.selectors import LabelSelector, NodeSelector
 
 STORAGE_API = "storage.k8s.io/v1"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
@@ -169,6 +170,10 @@ class StorageClass(Object):
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
     allow_volume_expansion: bool = False
+
+    @property
+    def waits_for_consumer(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
 
     @property
     def is_default(self) -> bool:

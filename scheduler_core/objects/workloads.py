@@ -278,6 +278,11 @@ def workload_of(pod: Pod) -> WorkloadRef | None:
     return WorkloadRef(owner.kind, pod.namespace, owner.name)
 
 
+def pod_revision(pod: Pod) -> str:
+    """The hash of the template from which its controller made it."""
+    return pod.labels.get(TEMPLATE_HASH) or pod.labels.get(REVISION_HASH, "")
+
+
 def controller_of(obj: Object) -> WorkloadRef | None:
     """The object's direct owner, which for a Deployment's pod is a ReplicaSet."""
     owner = obj.controller

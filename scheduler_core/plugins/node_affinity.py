@@ -7,10 +7,12 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, Rows
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.matching import NAME_FIELD, matching_any_term, matching_term, wanted_by
+from scheduler_core.cluster.matching import NAME_FIELD, matching_any_term, matching_term, meeting, wanted_by
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import Rejection, Scores, Topic, reject_pod, share_of_best
 from scheduler_core.objects import affinity
@@ -20,6 +22,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
 
 FEW_LABELS = 8  # The first use of a label reads it from every node.
+MOST_VALUES_NAMED = 6
 
 
 class NodeAffinity(Filter, Score):
@@ -51,9 +54,19 @@ class NodeAffinity(Filter, Score):
         names = _named_nodes(pod.spec.affinity.node_affinity.required)
         if names:
             reason = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
-            yield Rejection(~cluster.nodes.named(names), reason, lambda row: "is pinned to " + ", ".join(sorted(names)))
+            yield Rejection(
+                ~cluster.nodes.named(names),
+                reason,
+                lambda row: "is pinned to " + ", ".join(sorted(names)),
+                code=Code.PINNED,
+            )
         elif names is not None:
-            yield reject_pod(cluster, "pod affinity terms conflict", "each term's matchFields name two different nodes")
+            yield reject_pod(
+                cluster,
+                "pod affinity terms conflict",
+                "each term's matchFields name two different nodes",
+                code=Code.TERMS_CONFLICT,
+            )
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         nodes, added = cluster.nodes, self.args.added_affinity.required
@@ -62,6 +75,7 @@ class NodeAffinity(Filter, Score):
                 nodes.memo(("outside", added), lambda: ~matching_any_term(nodes, added)),
                 "node(s) didn't match scheduler-enforced node affinity",
                 lambda row: describe_mismatch(nodes[row], added),
+                code=Code.POLICY_SELECTOR,
             )
         labels, required = pod.spec.node_selector, pod.spec.affinity.node_affinity.required
         if labels or required is not None:
@@ -69,6 +83,8 @@ class NodeAffinity(Filter, Score):
                 ~wanted_by(nodes, pod),
                 "node(s) didn't match Pod's node affinity/selector",
                 lambda row: describe_mismatch(nodes[row], required, labels) or "no term is valid",
+                code=Code.NODE_SELECTOR,
+                summary=lambda: _absent_label(nodes, labels, required),
             )
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
@@ -98,6 +114,24 @@ def _named_nodes(required: NodeSelector | None) -> set[str] | None:
             return None
         names |= set.intersection(*lists)
     return names
+
+
+def _absent_label(nodes: NodeTable, labels: Labels, required: NodeSelector | None) -> str:
+    """Names a label that the pod requires and no node has, with the values that nodes have for its key."""
+    insisted = Selector.of(labels).requirements
+    if required and len(required.node_selector_terms) == 1:
+        insisted += required.node_selector_terms[0].match_expressions
+    absent = next((one for one in insisted if not (meeting(nodes, one) & nodes.present).any()), None)
+    if absent is None:
+        return ""
+    key = absent.key
+
+    def describe_values() -> str:
+        values = sorted({node.labels[key] for node in nodes.objects if node and key in node.labels})
+        more = f" and {len(values) - MOST_VALUES_NAMED:,} more" if len(values) > MOST_VALUES_NAMED else ""
+        return f"nodes have {', '.join(map(repr, values[:MOST_VALUES_NAMED]))}{more}" if values else "none has that key"
+
+    return f"no node matches {absent}; {nodes.memo(('values of', key), describe_values)}"
 
 
 def describe_mismatch(node: Node, required: NodeSelector | None, labels: Labels | None = None) -> str:

@@ -8,6 +8,7 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import Count, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, Topic
 from scheduler_core.objects.pod import Pod
@@ -37,7 +38,7 @@ class NodeHealth(Filter):
             ("unready", pod.spec.tolerations),
             lambda: nodes.readiness_taints.where(lambda taint: not pod.tolerates(taint)),
         )
-        yield Rejection(unready, "node(s) were not ready", lambda row: states.health[row].why)
+        yield Rejection(unready, "node(s) were not ready", lambda row: states.health[row].why, code=Code.NOT_READY)
 
         if states.shortages:
             barred, until = nodes.none(), inf
@@ -50,5 +51,9 @@ class NodeHealth(Filter):
                 if in_grace and not needs_it:
                     until = min(until, shortage.since + grace)
             yield Rejection(
-                barred, "node(s) were out of sync", lambda row: states.shortages[row].description, until=until
+                barred,
+                "node(s) were out of sync",
+                lambda row: states.shortages[row].description,
+                until=until,
+                code=Code.OUT_OF_SYNC,
             )

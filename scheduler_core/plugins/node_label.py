@@ -10,6 +10,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import LabelKey, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic
 from scheduler_core.objects.pod import Pod
@@ -60,5 +61,8 @@ def _requirements(present: LabelKeys, absent: LabelKeys) -> list[Requirement]:
 def _unmet(requirement: Requirement, cluster: Cluster) -> Rejection:
     detail = f"the policy {'requires' if requirement.operator == 'Exists' else 'forbids'} the label {requirement.key}"
     return Rejection(
-        ~meeting(cluster.nodes, requirement), "node(s) didn't have the requested labels", lambda row: detail
+        ~meeting(cluster.nodes, requirement),
+        "node(s) didn't have the requested labels",
+        lambda row: detail,
+        code=Code.POLICY_SELECTOR,
     )

@@ -6,6 +6,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
@@ -48,6 +49,7 @@ class NodePorts(Filter):
             detail,
             eviction_helps=True,
             retry_on=(PodChange(ChangeKind.POD_REMOVED, clashes),),
+            code=Code.HOST_PORT,
         )
 
 

@@ -12,10 +12,11 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.usage import Selection, Usage
 from scheduler_core.framework.arguments import Percent, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.quantity import PODS, format_amount, is_extended
+from scheduler_core.objects.quantity import PODS, format_amounts, is_extended
 from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
 
 
@@ -128,10 +129,11 @@ def _lack(resource: str, amount: int, allocatable: Column, free: Column) -> Reje
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,
         gap=lambda: 1 - np.maximum(free, 0) * (1 / amount),
         lacks=resource,
+        code=Code.RESOURCE,
     )
 
 
 @lru_cache(maxsize=64)  # A pod's nearest misses are mostly like nodes.
 def _shortfall(resource: str, needed: int, free: int, allocatable: int) -> str:
-    needs, left, whole = (format_amount(resource, amount) for amount in (needed, free, allocatable))
+    needs, left, whole = format_amounts(resource, needed, free, allocatable)
     return f"needs {needs}, {left} of {whole} free"

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, Topic
 from scheduler_core.objects.pod import Pod
@@ -18,5 +19,8 @@ class NodeUnschedulable(Filter):
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if not pod.tolerates(CORDON):
             yield Rejection(
-                cluster.nodes.cordoned, "node(s) were unschedulable", lambda row: "it is marked unschedulable"
+                cluster.nodes.cordoned,
+                "node(s) were unschedulable",
+                lambda row: "it is marked unschedulable",
+                code=Code.CORDON,
             )

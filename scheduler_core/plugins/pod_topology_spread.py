@@ -15,6 +15,7 @@ from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.affinity import SpreadConstraint
@@ -152,6 +153,7 @@ def _violations(
         f"{MISMATCH} (missing required label)",
         lambda row: f"the node has no {key} label",
         retry_on=(ChangeKind.NODE_LABELS, *selecting),
+        code=Code.SPREAD_LABEL,
     )
 
     placed, change = infos.count(peers)
@@ -181,7 +183,7 @@ def _violations(
 
     moves = (PodChange(ChangeKind.POD_ADDED, peers), PodChange(ChangeKind.POD_REMOVED, peers))
     too_full = (with_pod - emptiest > rule.max_skew) & topology.given
-    yield Rejection(too_full, MISMATCH, detail, eviction_helps=True, retry_on=(*moves, *selecting))
+    yield Rejection(too_full, MISMATCH, detail, eviction_helps=True, retry_on=(*moves, *selecting), code=Code.SPREAD)
 
 
 def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask, rows: Rows) -> Reals:

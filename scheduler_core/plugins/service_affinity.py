@@ -9,6 +9,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Matching
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import LabelKey, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, Topic
 from scheduler_core.objects.groups import Service
@@ -63,4 +64,5 @@ def _other_than(key: str, value: str, source: str, cluster: Cluster, retry_on: t
         "node(s) didn't match service affinity",
         lambda row: f"{source} {key}={value}, and the node has {label.at(row) or 'no such label'}",
         retry_on=retry_on,
+        code=Code.SERVICE_AFFINITY,
     )

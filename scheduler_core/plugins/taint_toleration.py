@@ -5,6 +5,7 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import tainted_against, untolerated
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic, share_of_best
 from scheduler_core.objects.pod import Pod
@@ -24,7 +25,9 @@ class TaintToleration(Filter, Score):
                 map(str, untolerated(nodes[row].spec.taints, tolerations, hard=True))
             )
 
-        yield Rejection(tainted_against(nodes, tolerations), "node(s) had untolerated taint(s)", detail)
+        yield Rejection(
+            tainted_against(nodes, tolerations), "node(s) had untolerated taint(s)", detail, code=Code.TAINT
+        )
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         nodes, tolerations = cluster.nodes, pod.spec.tolerations

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import Pod
@@ -15,4 +16,9 @@ class UnsupportedFields(Filter):
         if fields := pod.shape.unsupported:
             # The fields are named in the pod's status too, since no node's numbers can explain this refusal.
             reason = f"pod has scheduling fields that Berth cannot judge ({', '.join(fields)})"
-            yield reject_pod(cluster, reason, "; ".join(f"{path} {problem}" for path, problem in fields.items()))
+            yield reject_pod(
+                cluster,
+                reason,
+                "; ".join(f"{path} {problem}" for path, problem in fields.items()),
+                code=Code.UNSUPPORTED,
+            )

@@ -10,7 +10,7 @@ from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
-from scheduler_core.objects.quantity import format_amount
+from scheduler_core.objects.quantity import format_amounts
 from scheduler_core.objects.selectors import NodeSelectorTerm, Selector
 from scheduler_core.simulation.api_server import ApiServer
 from scheduler_core.simulation.templates import copy_of
@@ -136,7 +136,7 @@ class Kubelets:
                         return f"{rejects}: {other.key} has the host port {port.number}."
         for resource, amount in pod.requests.items():
             if amount > free[resource]:
-                needed, left = (format_amount(resource, each) for each in (amount, max(free[resource], 0)))
+                needed, left = format_amounts(resource, amount, max(free[resource], 0))
                 return f"{rejects} as OutOf{resource}: it needs {needed}, and {left} is free."
         return ""
 

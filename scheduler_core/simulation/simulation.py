@@ -1,14 +1,11 @@
 """Kubernetes and Berth's own engine together, in virtual time."""
 
 import dataclasses
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from math import inf
-from typing import NamedTuple
 
-from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.queue.scheduling_queue import RETRY_REGARDLESS_SECONDS
 from scheduler_core.engine.scheduler import Scheduler
-from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
@@ -21,11 +18,6 @@ from scheduler_core.simulation.pace import Pace, unhurried
 
 CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the answers in.
 MOST_OBJECTS = 250_000
-
-
-class WhyPending(NamedTuple):
-    cause: str
-    message: str
 
 
 def check_size(objects: Collection[Object]) -> None:
@@ -55,7 +47,7 @@ class Simulation(Kubernetes):
         With `scheduler_only`, no controller makes or replaces a pod, and only the policy's own profiles place any.
         """
         check_size(objects)
-        self.now, self._pace, self._stage, self._done = now, pace, "Copying the cluster", 0.0
+        self.now, self.pace, self._stage, self._done = now, pace, "Copying the cluster", 0.0
         super().__init__(objects, lambda: self.now, listed)
         self._cycles, self._moved_at = 0, now
         for kind in (Pod, Node, PersistentVolumeClaim):
@@ -91,7 +83,7 @@ class Simulation(Kubernetes):
         acted, first = self.world.advance(), self._cycles
         while self._cycles - first < CYCLES_PER_TURN and self.scheduler.step():
             self._cycles += 1
-            self._pace(self._stage, self._done)
+            self.pace(self._stage, self._done)
         return acted or self._cycles > first or self.world.next_due <= self.now
 
     def node_of(self, pod: Pod) -> str:
@@ -101,30 +93,8 @@ class Simulation(Kubernetes):
             return ""
         return current.spec.node_name or self.cluster.reserved.get(pod.uid, "")
 
-    def why_pending(self, pods: Iterable[Pod]) -> Iterator[WhyPending]:
-        """Why each of these pods has no node now."""
-        known: dict[Hashable, WhyPending] = {}
-        for pod in (self.world.current(pod) or pod for pod in pods):
-            if pod.status.reason == REJECTED:
-                yield WhyPending("Rejected by its kubelet", pod.status.message)
-                continue
-            if (key := pod_signature(pod, self.cluster)) not in known:
-                self._pace("Explaining", 1)
-                known[key] = self._judge(pod)
-            yield known[key]
-
-    def _judge(self, pod: Pod) -> WhyPending:
-        if gates := pod.spec.scheduling_gates:
-            return WhyPending("Scheduling gates", f"Waiting for its gates: {', '.join(gate.name for gate in gates)}.")
-        if (profile := self.scheduler.policy.profiles.get(pod.spec.scheduler_name)) is None:
-            return WhyPending("No profile", f"The policy has no profile named {pod.spec.scheduler_name}.")
-        verdict = judge(pod, profile, self.cluster)
-        if verdict.fits:
-            return WhyPending("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")
-        return WhyPending(verdict.cause, verdict.message)
-
     def _note_change(self, old: Object | None, new: Object | None) -> None:
-        self._pace(self._stage, self._done)
+        self.pace(self._stage, self._done)
         # The scheduler's message on a pod that still waits wakes nobody.
         if not (isinstance(old, Pod) and isinstance(new, Pod) and old.pending and new.pending):
             self._moved_at = self.now

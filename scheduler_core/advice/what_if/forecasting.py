@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from scheduler_core.advice.diagnosis.simulated import why_pending
 from scheduler_core.advice.spread import spread_changes, spreads_of
 from scheduler_core.advice.what_if import problems
 from scheduler_core.advice.what_if.changes import Changes
@@ -40,7 +41,7 @@ def simulate(
 
     nodes = [(tracked, simulation.node_of(tracked.pod)) for tracked in tracker.needing_nodes.values()]
     unplaced = [tracked for tracked, node in nodes if not node]
-    reasons = simulation.why_pending(tracked.pod for tracked in unplaced)
+    reasons = why_pending(simulation, (tracked.pod for tracked in unplaced))
     forecast = Forecast(
         placed=[tracked.outcome(node) for tracked, node in nodes if node],
         pending=[tracked.outcome("", *why) for tracked, why in zip(unplaced, reasons, strict=True)],

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from scheduler_core.advice.diagnosis.simulated import why_pending
 from scheduler_core.advice.what_if.changes import Changes
 from scheduler_core.advice.what_if.forecast import PodOutcome, Problem
 from scheduler_core.advice.what_if.tracking import PodTracker
@@ -53,7 +54,7 @@ def _why_stalled(simulation: Simulation, workload: RollsOut, state: WorkloadStat
     if state.refusal:
         return f"The API server refuses the next pod: {state.refusal}."
     if waiting := [pod for pod in state.pods if not simulation.node_of(pod)]:
-        return f"The next pod finds no node: {next(simulation.why_pending(waiting[-1:])).message}"
+        return f"The next pod finds no node: {next(why_pending(simulation, waiting[-1:])).message}"
     if unready := [pod for pod in state.pods if not pod.ready]:
         return f"The pod {unready[0].name}, on {unready[0].spec.node_name}, is not ready."
     return "It waits for a pod that stays Terminating on an unreachable node."

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from scheduler_core.advice.diagnosis.simulated import why_pending
 from scheduler_core.advice.what_if.forecast import Room
 from scheduler_core.advice.what_if.naming import find_workload
 from scheduler_core.advice.what_if.scenario import MOST_COUNTED
@@ -41,7 +42,7 @@ def count_room(simulation: Simulation, wanted: str, pace: Pace) -> tuple[Room, l
         while simulation.take_turn():
             pass
         if not (node := simulation.node_of(pods[-1])):
-            why = next(simulation.why_pending(pods[-1:]))
+            why = next(why_pending(simulation, pods[-1:]))
             break
         nodes.append(node)
     return Room(str(ref), len(nodes), len(nodes) == MOST_COUNTED, len(set(nodes)), *why), pods[:1]

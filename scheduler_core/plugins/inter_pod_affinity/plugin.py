@@ -12,6 +12,7 @@ from scheduler_core.cluster.measures import Holding, Measure
 from scheduler_core.cluster.node_infos import NodeCount, NodeInfos
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.framework.arguments import Percent, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.groups import Namespace
@@ -56,12 +57,14 @@ class InterPodAffinity(Filter, Score):
         own = _own_terms(pod, cluster)
         yield from _without_company(pod, own.required, cluster, infos)
         for group in own.forbidden:
-            yield _too_near(group, cluster, infos, "node(s) didn't match pod anti-affinity rules", "of")
+            yield _too_near(
+                group, cluster, infos, "node(s) didn't match pod anti-affinity rules", "of", Code.POD_ANTI_AFFINITY
+            )
         theirs = [term for pods in infos.pod_sets for term in pods.index(CarriedTerms).about(pod, cluster)]
         if theirs:
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
             for group in _carriers({term: 1 for term in theirs if term.kind is TermKind.FORBIDS}):
-                yield _too_near(group, cluster, infos, reason, "with anti-affinity to")
+                yield _too_near(group, cluster, infos, reason, "with anti-affinity to", Code.OTHERS_ANTI_AFFINITY)
         if own.required and infos.nominated:
             yield from _without_company(pod, own.required, cluster, infos.without_nominated())
 
@@ -135,7 +138,7 @@ def _without_company(pod: Pod, groups: list[TermGroup], cluster: Cluster, infos:
 
         lonely = ~topology.given | ((company.in_domain(topology) == 0) & np.logical_not(is_first))
         triggers = _retry_on(measure, ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
-        yield Rejection(lonely, NO_COMPANY, detail, retry_on=triggers)
+        yield Rejection(lonely, NO_COMPANY, detail, retry_on=triggers, code=Code.POD_AFFINITY)
 
 
 def _none_anywhere(company: NodeCount, labelled: list[Mask]) -> Mask | bool:
@@ -145,7 +148,9 @@ def _none_anywhere(company: NodeCount, labelled: list[Mask]) -> Mask | bool:
     return total == 0 if company.change is None else total + company.change * counted == 0
 
 
-def _too_near(group: TermGroup, cluster: Cluster, infos: NodeInfos, reason: str, relation: str) -> Rejection:
+def _too_near(
+    group: TermGroup, cluster: Cluster, infos: NodeInfos, reason: str, relation: str, code: Code
+) -> Rejection:
     topology = cluster.nodes.label(group.topology_key)
     nearby = infos.count(group.measure).in_domain(topology)
 
@@ -154,4 +159,4 @@ def _too_near(group: TermGroup, cluster: Cluster, infos: NodeInfos, reason: str,
         return f"{group.topology_key}={topology.at(row)} holds {pods} {relation} {group.described}"
 
     triggers = _retry_on(group.measure, ChangeKind.POD_REMOVED)
-    return Rejection(nearby > 0, reason, detail, eviction_helps=True, retry_on=triggers)
+    return Rejection(nearby > 0, reason, detail, eviction_helps=True, retry_on=triggers, code=code)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scheduler_core.cluster.changes import ObjectChange
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
@@ -24,14 +25,16 @@ def missing_claim(use: ClaimUse, cluster: Cluster) -> Iterator[Rejection]:
         reason = f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{use.name}"'
     else:
         reason = f'persistentvolumeclaim "{use.name}" not found'
-    yield reject_pod(cluster, reason, f"there is no claim {use.key}", (ObjectChange(PersistentVolumeClaim, use.key),))
+    yield reject_pod(
+        cluster,
+        reason,
+        f"there is no claim {use.key}",
+        (ObjectChange(PersistentVolumeClaim, use.key),),
+        Code.CLAIM_MISSING,
+    )
 
 
 def waits_for_consumer(claim: PersistentVolumeClaim, cluster: Cluster) -> bool:
     """Whether the scheduler is to choose the claim's volume."""
     storage_class = cluster.store[StorageClass].get(claim.class_name)
-    return (
-        not claim.spec.volume_name
-        and storage_class is not None
-        and storage_class.volume_binding_mode == "WaitForFirstConsumer"
-    )
+    return not claim.spec.volume_name and storage_class is not None and storage_class.waits_for_consumer

@@ -12,6 +12,7 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.selectors import EVERYTHING, NodeSelector, Requirement, compile_selector
 from scheduler_core.objects.storage import (
+    NO_PROVISIONER,
     CSIDriver,
     CSIStorageCapacity,
     PersistentVolume,
@@ -19,8 +20,6 @@ from scheduler_core.objects.storage import (
     StorageClass,
 )
 from scheduler_core.plugins.volumes.topology import reachable_from
-
-NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 class Supply(NamedTuple):

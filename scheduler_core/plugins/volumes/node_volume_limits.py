@@ -8,6 +8,7 @@ from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
@@ -73,4 +74,5 @@ class NodeVolumeLimits(Filter):
             eviction_helps=True,
             # A pod that arrives with the same volume spares this one a slot.
             retry_on=(*self.reads, *(PodChange(kind, VOLUMES) for kind in (ChangeKind.POD_ADDED, *self.retry_on))),
+            code=Code.VOLUME_LIMIT,
         )

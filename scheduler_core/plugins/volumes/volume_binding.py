@@ -10,6 +10,7 @@ from scheduler_core.cluster.changes import ChangeKind, ObjectChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import Count, Settings
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, PreBind, Reserve
 from scheduler_core.framework.results import PreBindStatus, Rejection, Topic, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
@@ -56,12 +57,16 @@ class VolumeBinding(Filter, Reserve, PreBind):
             yield from missing_claim(use, cluster)
             claim = cluster.store[PersistentVolumeClaim].get(use.key)
             if claim and (fault := _fault(pod, use, claim)):
-                yield reject_pod(cluster, fault, retry_on=(ObjectChange(PersistentVolumeClaim, use.key),))
+                yield reject_pod(
+                    cluster, fault, retry_on=(ObjectChange(PersistentVolumeClaim, use.key),), code=Code.CLAIM_UNUSABLE
+                )
         for _, claim in claims_of(pod, cluster):
             if not claim.bound and not waits_for_consumer(claim, cluster):
-                detail = f"claim {claim.key} has no volume yet, and does not wait for its first consumer"
+                detail = f"claim {claim.key} {_why_unbound(claim, cluster)}"
                 triggers = ObjectChange(PersistentVolumeClaim, claim.key), StorageClass
-                yield reject_pod(cluster, "pod has unbound immediate PersistentVolumeClaims", detail, triggers)
+                yield reject_pod(
+                    cluster, "pod has unbound immediate PersistentVolumeClaims", detail, triggers, Code.CLAIM_UNBOUND
+                )
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if not (claims := [claim for _, claim in claims_of(pod, cluster)]):
@@ -134,6 +139,16 @@ def _fault(pod: Pod, use: ClaimUse, claim: PersistentVolumeClaim) -> str:
     return ""
 
 
+def _why_unbound(claim: PersistentVolumeClaim, cluster: Cluster) -> str:
+    if claim.spec.volume_name:
+        return f"names the volume {claim.spec.volume_name}, and is not bound to it yet"
+    if not claim.class_name:
+        return "has no volume and no StorageClass"
+    if claim.class_name not in cluster.store[StorageClass]:
+        return f"has no volume, and there is no StorageClass {claim.class_name}"
+    return f"has no volume yet from the StorageClass {claim.class_name}"
+
+
 def _supplies(pod: Pod, cluster: Cluster) -> list[Supply]:
     waiting = [claim for _, claim in claims_of(pod, cluster) if waits_for_consumer(claim, cluster)]
     return find_supplies(waiting, cluster) if waiting else []
@@ -151,19 +166,29 @@ def _out_of_reach(claim: PersistentVolumeClaim, cluster: Cluster) -> Rejection:
     name, nodes = claim.spec.volume_name, cluster.nodes
     if (volume := cluster.store[PersistentVolume].get(name)) is None:
         reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
-        return Rejection(nodes.present, reason, lambda row: f"claim {claim.key} is bound to {name}, which is missing")
+        return Rejection(
+            nodes.present,
+            reason,
+            lambda row: f"claim {claim.key} is bound to {name}, which is missing",
+            code=Code.VOLUME_MISSING,
+        )
 
     def detail(row: int) -> str:
         mismatch = describe_mismatch(nodes[row], volume.required_nodes)
         return f"volume {name} {mismatch or 'is in a zone other than the one that its CSI driver gives the node'}"
 
-    return Rejection(~reachable_from(cluster, volume), "node(s) didn't match PersistentVolume's node affinity", detail)
+    return Rejection(
+        ~reachable_from(cluster, volume),
+        "node(s) didn't match PersistentVolume's node affinity",
+        detail,
+        code=Code.VOLUME_OUT_OF_REACH,
+    )
 
 
 def _selected_elsewhere(supplies: list[Supply], cluster: Cluster) -> list[Rejection]:
     def rejection(claim: PersistentVolumeClaim, node: str) -> Rejection:
         detail = f"claim {claim.key} is being provisioned for {node}"
-        return Rejection(~cluster.nodes.named((node,)), NO_VOLUME, lambda row: detail)
+        return Rejection(~cluster.nodes.named((node,)), NO_VOLUME, lambda row: detail, code=Code.NO_VOLUME)
 
     selected = ((supply.claim, supply.claim.selected_node) for supply in supplies)
     return [rejection(claim, node) for claim, node in selected if node is not None]
@@ -176,5 +201,11 @@ def _unsupplied(supply: Supply) -> Iterator[Rejection]:
         supply.unavailable,
         NO_VOLUME,
         lambda row: f"no volume is free or can be provisioned there with {wanted}",
+        code=Code.NO_VOLUME,
     )
-    yield Rejection(supply.no_capacity, "node(s) did not have enough free storage", lambda row: f"no pool has {wanted}")
+    yield Rejection(
+        supply.no_capacity,
+        "node(s) did not have enough free storage",
+        lambda row: f"no pool has {wanted}",
+        code=Code.NO_STORAGE,
+    )

@@ -5,6 +5,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.disks import ExclusiveDisk
@@ -57,6 +58,7 @@ def _disk_in_use(disk: ExclusiveDisk, infos: NodeInfos) -> Rejection:
         lambda row: f"another pod there mounts {disk.name}",
         eviction_helps=True,
         retry_on=(PodChange(ChangeKind.POD_REMOVED, users),),
+        code=Code.DISK_IN_USE,
     )
 
 
@@ -71,4 +73,5 @@ def _claim_in_use(key: str, cluster: Cluster, infos: NodeInfos) -> Rejection:
         lambda row: f"a pod on {min(nodes.names[host] for host in hosts or [row])} uses {key}",
         eviction_helps=True,
         retry_on=(PodChange(ChangeKind.POD_REMOVED, users), ObjectChange(PersistentVolumeClaim, key)),
+        code=Code.CLAIM_IN_USE,
     )

@@ -4,6 +4,7 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, Topic, reject_pod
 from scheduler_core.objects.node import OLD_REGION, OLD_ZONE, REGION, ZONE
@@ -26,7 +27,12 @@ class VolumeZone(Filter):
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
             if name not in cluster.store[PersistentVolume]:
-                yield reject_pod(cluster, f'persistentvolume "{name}" not found', "a claim of the pod is bound to it")
+                yield reject_pod(
+                    cluster,
+                    f'persistentvolume "{name}" not found',
+                    "a claim of the pod is bound to it",
+                    code=Code.VOLUME_MISSING,
+                )
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for name in _volume_names(pod, cluster):
@@ -54,4 +60,5 @@ def _elsewhere(volume: str, key: str, places: list[str], nodes: NodeTable) -> Re
             f"volume {volume} is in {' or '.join(places)}, and the node is in "
             + (label.at(row) or successor.at(row) or "none")
         ),
+        code=Code.VOLUME_ZONE,
     )

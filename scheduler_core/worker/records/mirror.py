@@ -7,7 +7,7 @@ from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reporting.reports import LedgerEntry, NodeReport, PodReport, Report
 from scheduler_core.models.text import text
 from scheduler_core.objects.node import ZONE, Node
-from scheduler_core.objects.workloads import REVISION_HASH, TEMPLATE_HASH
+from scheduler_core.objects.workloads import pod_revision
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
 from scheduler_core.worker.records.refusals import UNENCODABLE
@@ -96,7 +96,7 @@ class MirrorRows:
             report.node,
             ready,
             f" {' '.join(report.services)} " if report.services else "",
-            meta.labels.get(TEMPLATE_HASH) or meta.labels.get(REVISION_HASH, ""),
+            pod_revision(pod),
             text(f"{owner.kind}/{owner.name}") if owner else "",
             text(report.cause),
             recurring_moment(pod.created or now),

@@ -217,7 +217,7 @@ def test_a_label_that_the_policy_requires_is_advised():
     ("spec", "others", "words"),
     [
         ({"volumes": storage.mounts("c")}, [], "The claim default/c does not exist"),
-        ({"volumes": storage.mounts("c")}, [storage.claim("c")], "Wait for its provisioner"),
+        ({"volumes": storage.mounts("c")}, [storage.claim("c")], "no provisioner will come"),
         ({"resourceClaims": [{"name": "gpu"}]}, [], "Not evaluated"),
     ],
 )

@@ -1,0 +1,1 @@
+"""The one answer to "why?", with its wording. The terminal, the pages and the API only render it."""
