@@ -1,4 +1,4 @@
-"""Installs Berth outside the checkout, and checks that it explains a pod and serves styled pages there."""
+"""Installs Berth outside the checkout, and checks its explanation of a pod, its kubectl plugin and its pages."""
 
 import json
 import os
@@ -12,12 +12,19 @@ import urllib3
 
 from tests.builders import node, pod
 from tests.support.processes import Process, free_port
+from tests.support.programs import program
 
 
 def check_explain(berth):
     Path("dump.json").write_text(json.dumps({"kind": "List", "items": [node("a"), pod("big", requests={"cpu": "6"})]}))
     (explained,) = json.loads(subprocess.check_output([berth, "explain", "dump.json", "--output=json"]))["pods"]
     assert explained["message"].startswith("0/1 nodes are available: 1 Insufficient cpu."), explained
+
+
+def check_kubectl_plugin(folder):
+    path = f"{folder}{os.pathsep}{os.defpath}"
+    usage = subprocess.check_output([program("kubectl"), "berth", "dump", "--help"], env={"PATH": path}, text=True)
+    assert usage.startswith("usage: kubectl berth dump"), usage
 
 
 def check_pages(berth):
@@ -42,6 +49,7 @@ def main(requirement):
         subprocess.run(["uv", "pip", "install", "--quiet", "--python", "venv/bin/python", requirement], check=True)
         berth = Path("venv/bin/berth").resolve()
         check_explain(berth)
+        check_kubectl_plugin(berth.parent)
         check_pages(berth)
     print(f"Works when installed from {requirement}")
 

@@ -1,20 +1,30 @@
 """Flags that several commands share."""
 
 import argparse
+import dataclasses
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from scheduler_core.errors import BadInput
 from scheduler_core.sources.kube.target import Target
 
+if TYPE_CHECKING:
+    from scheduler_core.sources.kube.kubeconfig import KubeContext
+
 LOOPBACK = "127.0.0.1"
+KUBECTL_PLUGIN = "kubectl berth"
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Parser(argparse.ArgumentParser):
+    program = "berth"  # The name under which this process was started.
+
     def __init__(self, command: str, description: str | None) -> None:
         # An abbreviation that works today would break on the day that a flag is added.
-        super().__init__(prog=f"berth {command}", description=description, allow_abbrev=False)
+        super().__init__(prog=f"{self.program} {command}", description=description, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See `{self.prog} --help`.")
@@ -25,6 +35,15 @@ class Parser(argparse.ArgumentParser):
         cluster.add_argument("--in-cluster", action="store_true", help="use the pod's service account")
         self.add_argument("--context", metavar="NAME", help="a context of the kubeconfig, if not its current one")
         return cluster
+
+    def add_namespace(self, purpose: str) -> None:
+        self.add_argument("-n", "--namespace", type=namespace, metavar="NS", help=purpose)
+        self.add_argument(
+            "-A",
+            "--all-namespaces",
+            action="store_true",
+            help="ignore the context's namespace" if self.program == KUBECTL_PLUGIN else argparse.SUPPRESS,
+        )
 
     def add_scheduling(self) -> None:
         self.add_argument("--observe", action="store_true", help="explain, and write nothing to the cluster")
@@ -66,15 +85,50 @@ def port(text: str) -> int:
     return int(text)
 
 
-def target_of(arguments: argparse.Namespace) -> Target | None:
-    if arguments.context is not None and not arguments.kubeconfig:
-        raise BadInput("--context needs --kubeconfig.")
-    if arguments.kubeconfig and not arguments.context and arguments.kubeconfig.is_file():  # A pipe reads only once.
-        from scheduler_core.sources.kube.kubeconfig import read_context
+def namespace(text: str) -> str:
+    if text and not _NAMESPACE.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text
 
+
+def target_of(arguments: argparse.Namespace) -> Target | None:
+    if arguments.kubeconfig:
+        first, others = arguments.kubeconfig, list[Path]()
+    elif Parser.program == KUBECTL_PLUGIN and not arguments.in_cluster:
+        first, *others = _kubeconfigs_of_kubectl()
+    elif arguments.context is not None:
+        raise BadInput("--context needs --kubeconfig.")
+    else:
+        return Target(in_cluster=True) if arguments.in_cluster else None
+    target = Target(first, arguments.context, merged_with=tuple(others))
+    if not arguments.context and (context := _context_of(target)):
         # Settled once, so that a later `kubectl config use-context` redirects neither Berth nor its fix commands.
+        arguments.context = context.name
+    return dataclasses.replace(target, context=arguments.context)
+
+
+def namespace_of(arguments: argparse.Namespace) -> str:
+    """That of `-n`. Without it `kubectl berth` takes the context's, and the answer is empty if that has none."""
+    if arguments.all_namespaces:
+        return ""
+    if not arguments.namespace and Parser.program == KUBECTL_PLUGIN and (target := target_of(arguments)):
+        return context.namespace if (context := _context_of(target)) else ""
+    return arguments.namespace or ""
+
+
+def _context_of(target: Target) -> "KubeContext | None":
+    from scheduler_core.sources.kube.kubeconfig import read_context
+
+    if target.kubeconfig and target.kubeconfig.is_file():  # A pipe reads only once.
         with suppress(ValueError, OSError):  # Connecting reports what is wrong with the file.
-            arguments.context = read_context(arguments.kubeconfig, None).name
-    if arguments.kubeconfig or arguments.in_cluster:
-        return Target(arguments.kubeconfig, arguments.context, arguments.in_cluster)
+            return read_context(target.kubeconfig, target.context, target.merged_with)
     return None
+
+
+def _kubeconfigs_of_kubectl() -> list[Path]:
+    """Like kubectl, this passes over a file of KUBECONFIG that does not exist."""
+    named = [Path(name) for name in dict.fromkeys(os.environ.get("KUBECONFIG", "").split(os.pathsep)) if name]
+    wanted = named or [Path.home() / ".kube" / "config"]
+    if not (found := [file for file in wanted if file.exists()]):
+        raise BadInput(f"There is no {' or '.join(map(str, wanted))}. Set KUBECONFIG, or give --kubeconfig.")
+    return found

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 
 from berth.terminal import printable
@@ -12,6 +13,7 @@ COMMANDS = {
     "up": ("berth.commands.up", "Run the scheduler and its dashboard, on a demo cluster or on yours"),
     "explain": ("berth.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
     "simulate": ("berth.simulate.command", "Say what a drain, an outage, more nodes or more pods would lead to"),
+    "dump": ("berth.commands.dump", "Print all that Berth reads of a cluster, without its secrets"),
     "web": ("berth.commands.web", "Serve the dashboard (production)"),
     "worker": ("berth.commands.worker", "Run a scheduler (production)"),
     "migrate": ("berth.commands.migrate", "Create or upgrade the database, and the first admin (production)"),
@@ -19,6 +21,9 @@ COMMANDS = {
     "_web": ("berth.launcher.web", ""),
     "_worker": ("berth.launcher.worker", ""),
 }
+
+KUBECTL_COMMANDS = ("explain", "simulate", "dump")  # Those that only read.
+_KUBECTL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")  # Each takes a value.
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -40,6 +45,27 @@ def main(argv: list[str] | None = None) -> int:
         if isinstance(error, BadInput):
             return complain(error)
         raise
+
+
+def kubectl_plugin() -> int:
+    """`kubectl berth`, which kubectl finds on the path as `kubectl-berth`."""
+    from berth.arguments import KUBECTL_PLUGIN, Parser
+
+    Parser.program, arguments, at = KUBECTL_PLUGIN, sys.argv[1:], 0
+    while at < len(arguments) and arguments[at].startswith("-"):  # As for kubectl, flags may precede the command.
+        at += 2 if arguments[at] in _KUBECTL_FLAGS else 1
+    if arguments == ["--version"]:
+        return main(arguments)
+    if at >= len(arguments) or arguments[at] == "help":
+        print(
+            f"usage: {KUBECTL_PLUGIN} COMMAND [--context NAME] [-n NAMESPACE] [--help]\n\n"
+            f"Asks Berth about kubectl's current context. Nothing is written to the cluster.\n\n"
+            f"{_summaries(KUBECTL_COMMANDS)}"
+        )
+        return 0
+    if (name := arguments.pop(at)) not in KUBECTL_COMMANDS:
+        return complain(BadInput(f"{KUBECTL_PLUGIN} has no command {name}, only {', '.join(KUBECTL_COMMANDS)}."))
+    return main([name, *arguments])
 
 
 def complain(error: BadInput) -> int:
@@ -64,9 +90,13 @@ def _run(name: str, arguments: list[str]) -> int:
     return 0
 
 
+def _summaries(names: Iterable[str]) -> str:
+    return "\n".join(f"  {name:<10}{COMMANDS[name][1]}" for name in names if COMMANDS[name][1])
+
+
 def _usage() -> str:
-    commands = "".join(f"  {name:<10}{summary}\n" for name, (_, summary) in COMMANDS.items() if summary)
     return (
-        f"usage: berth COMMAND [--help]\n\nBerth is a Kubernetes scheduler that shows its work.\n\n{commands}\n"
+        f"usage: berth COMMAND [--help]\n\nBerth is a Kubernetes scheduler that shows its work.\n\n"
+        f"{_summaries(COMMANDS)}\n\n"
         "Django's commands, such as changepassword, work too: `berth help` lists them."
     )

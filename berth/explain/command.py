@@ -4,7 +4,7 @@ import gc
 import sys
 from functools import partial
 
-from berth.arguments import Parser
+from berth.arguments import Parser, namespace_of
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import Inquiry
 from berth.explain.output import tolerating_closed_pipe, write_json, write_lines
@@ -16,12 +16,11 @@ from scheduler_core.policy.loading import PRESETS
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_intermixed_args(argv)
-    policy = policy_of(options)
+    policy, namespace = policy_of(options), namespace_of(options)
     gc.disable()  # Reading makes many objects and little garbage, so collections would only waste time.
     try:
-        inquiry = Inquiry(
-            read_input(options), policy, options.pod, partial(live_events, options), kubectl_flags(options)
-        )
+        dump, events = read_input(options, namespace), partial(live_events, options)
+        inquiry = Inquiry(dump, policy, options.pod, events, kubectl_flags(options), namespace)
     finally:
         gc.freeze()
         gc.enable()
@@ -33,7 +32,7 @@ def main(argv: list[str]) -> int:
 def _parser() -> Parser:
     parser = Parser("explain", "Say why each pending pod is pending. Each is judged alone, and nothing is written.")
     parser.epilog = "example: kubectl get nodes,pods --all-namespaces -o json | berth explain -"
-    add_input(parser)
+    add_input(parser, "only the pods of this namespace, which is also that of manifests that give none")
     add = parser.add_argument
     add("--pod", metavar="NS/NAME", help="only this pod, pending or placed, or this workload's template")
     add("--policy", default="default", metavar="FILE|PRESET", help=f"a policy file, or one of: {', '.join(PRESETS)}")

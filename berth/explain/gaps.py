@@ -13,7 +13,7 @@ from scheduler_core.objects.storage import NO_PROVISIONER, CSIDriver, Persistent
 from scheduler_core.plugins.volumes.claims import claims_of, waits_for_consumer
 
 _ALL_KINDS = {kind.__name__: kind for kind in KINDS}
-COMPLETE_DUMP = f"kubectl get {','.join(kind.plural for kind in _ALL_KINDS.values())} --all-namespaces -o json"
+COMPLETE_DUMP = "kubectl berth dump > cluster.json"
 
 
 def describe_gaps(inquiry: Inquiry) -> list[str]:

@@ -46,12 +46,17 @@ class Inquiry:
         wanted: str | None = None,
         live_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: [],
         cluster_flags: tuple[str, ...] = (),
+        namespace: str = "",
     ) -> None:
         self._live_events = live_events
-        self.dump, self.policy, self.wanted = dump, policy, wanted
+        self.dump, self.policy, self.wanted, self.namespace = dump, policy, wanted, namespace
         self.manifests = manifests = Manifests(dump.objects, dump.kinds, time.time())
         pending = [pod for pod in manifests.pods if pod.pending]
-        found: list[Pod | Workload] = [_find(wanted, manifests)] if wanted else [*pending, *manifests.without_pods]
+        found: list[Pod | Workload] = [*pending, *manifests.without_pods]
+        if wanted:
+            found = [_find(f"{namespace}/{wanted}" if namespace and "/" not in wanted else wanted, manifests)]
+        elif namespace:  # A manifest that names another namespace was still asked about.
+            found = [one for one in found if one.namespace == namespace or not one.metadata.uid]
         subjects = list(map(self._subject, found))  # First, since a template's pod may need claims made for it.
         objects = manifests.objects()
         nodes = sorted((obj for obj in objects if type(obj) is Node), key=lambda node: node.name)

@@ -45,7 +45,10 @@ def write_json(inquiry: Inquiry, out: BinaryIO) -> None:
 
 
 def encode_for_terminal(value: object) -> bytes:
-    encoded = msgspec.json.encode(value)
+    return escape_controls(msgspec.json.encode(value))
+
+
+def escape_controls(encoded: bytes) -> bytes:
     if encoded.isascii() and b"\x7f" not in encoded:
         return encoded
     return _UNESCAPED_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][-1], encoded)

@@ -18,11 +18,12 @@ from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
 
 
-def add_input(parser: Parser) -> None:
+def add_input(parser: Parser, namespace_help: str = "for manifests and names that give none") -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="dumps or manifests in JSON or YAML, folders of them, or - for stdin")
     add("--kubeconfig", type=path, metavar="FILE", help="read this cluster, and take any files as applied to it")
     add("--context", metavar="NAME", help="a context of the kubeconfig, if not its current one")
+    parser.add_namespace(namespace_help)
     parser.set_defaults(in_cluster=False)
 
 
@@ -32,12 +33,13 @@ def policy_of(options: argparse.Namespace) -> Policy:
     return policy
 
 
-def read_input(options: argparse.Namespace) -> Dump:
+def read_input(options: argparse.Namespace, namespace: str = "") -> Dump:
+    """`namespace` is that of the objects in the files that name none."""
     if target := target_of(options):
-        return _read_cluster(target, options.files)
+        return read_cluster(target, options.files, namespace)
     if not options.files and sys.stdin.isatty():
         raise BadInput("name a file or --kubeconfig, or pipe in `kubectl get nodes,pods --all-namespaces -o json`")
-    return read_files(options.files or [STANDARD_INPUT])
+    return read_files(options.files or [STANDARD_INPUT], namespace=namespace)
 
 
 def read_files(paths: Sequence[str], beside: Sequence[Object] = (), namespace: str = "") -> Dump:
@@ -46,16 +48,17 @@ def read_files(paths: Sequence[str], beside: Sequence[Object] = (), namespace: s
     return dump
 
 
-def _read_cluster(target: Target, files: list[str]) -> Dump:
+def read_cluster(target: Target, files: Sequence[str] = (), namespace: str = "", with_events: bool = False) -> Dump:
     from scheduler_core.sources.kube.checks import list_everything  # It imports `kubernetes`, which takes seconds.
 
-    listing = list_everything(target)
+    listing = list_everything(target, with_events)
     if listing.undecodable:
         print(f"berth: left out {listing.undecodable} object(s) that could not be decoded", file=sys.stderr)
-    dump = read_files(files, listing.objects) if files else Dump([], set())
+    dump = read_files(files, listing.objects, namespace) if files else Dump([], set())
     dump.objects = list({(type(obj), obj.key): obj for obj in (*listing.objects, *dump.objects)}.values())
     dump.kinds |= {kind.__name__ for kind in KINDS} - {*listing.forbidden_kinds, *listing.failed_kinds}
     dump.forbidden = listing.forbidden_kinds
+    dump.autoscaler_events += listing.autoscaler_events
     return dump
 
 

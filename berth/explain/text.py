@@ -48,7 +48,8 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
 def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
     nodes = counted(inquiry.cluster.nodes.count, "node")
     if not groups:
-        return f"No pod is pending, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
+        where = f" in the namespace {inquiry.namespace}" if inquiry.namespace else ""
+        return f"No pod is pending{where}, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
     refused = sum(len(group.subjects) for group in groups if not group.fits)
     judged = len(inquiry.subjects)
     return (

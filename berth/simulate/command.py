@@ -2,11 +2,10 @@
 
 import argparse
 import gc
-import re
 import sys
 import time
 
-from berth.arguments import Parser
+from berth.arguments import Parser, namespace_of, target_of
 from berth.explain.output import encode_for_terminal, tolerating_closed_pipe, write_lines
 from berth.explain.reading import add_input, kubectl_flags, policy_of, read_files, read_input
 from berth.simulate.text import backlog_in_text, forecast_in_text
@@ -14,6 +13,7 @@ from scheduler_core.advice.backlog import Backlog, rank_changes
 from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.forecast import Trouble
 from scheduler_core.advice.what_if.forecasting import simulate
+from scheduler_core.advice.what_if.naming import in_namespace
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
@@ -25,23 +25,25 @@ from scheduler_core.simulation.kubernetes import Kubernetes
 from scheduler_core.simulation.pace import unhurried
 
 FAILED_GATE = 3  # The exit status for `--fail-on`.
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_intermixed_args(argv)
     drained = tuple(name for names in options.drain for name in names.replace(",", " ").split())
-    scenario = Scenario(drained, tuple(options.lose_zone), tuple(options.add_nodes), tuple(options.scale), options.fit)
+    namespace = namespace_of(options)
+    scaled = tuple((in_namespace(name, namespace), replicas) for name, replicas in options.scale)
+    fit = options.fit and in_namespace(options.fit, namespace)
+    scenario = Scenario(drained, tuple(options.lose_zone), tuple(options.add_nodes), scaled, fit)
     if not options.backlog:
         scenario.check(has_manifest=bool(options.apply))
     elif scenario != Scenario() or options.apply:
         raise BadInput("--backlog looks for changes itself, and takes none.")
     elif options.fail_on:
         raise BadInput("--fail-on judges a change, and --backlog makes none.")
-    if STANDARD_INPUT in options.apply and not options.kubeconfig and STANDARD_INPUT in (options.files or "-"):
+    if STANDARD_INPUT in options.apply and not target_of(options) and STANDARD_INPUT in (options.files or "-"):
         raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
     policy = policy_of(options)
-    dump = read_input(options)
+    dump = read_input(options, namespace if target_of(options) else "")  # Files are applied only to a live cluster.
     # Nodes go in order of name, so that the order of the input decides nothing.
     dump.objects.sort(key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
     gc.freeze()  # All that was read stays, so a collection need not walk it.
@@ -53,7 +55,7 @@ def main(argv: list[str]) -> int:
     if options.backlog:
         lines = backlog_in_text(answer := _backlog(dump, policy, kubectl_flags(options)))
     else:
-        manifest = read_files(options.apply, dump.objects, options.namespace) if options.apply else None
+        manifest = read_files(options.apply, dump.objects, namespace) if options.apply else None
         answer = forecast = simulate(dump, policy, scenario, time.time(), manifest)
         lines = forecast_in_text(forecast)
         failing = [trouble for trouble in forecast.adds if trouble in options.fail_on]
@@ -87,7 +89,6 @@ def _parser() -> Parser:
     add("-o", "--output", choices=("text", "json"), default="text", help="json lists every pod that is affected")
     add("--fit", default="", metavar="NS/NAME", help="then count how many more of this workload, or this pod, fit")
     add("--backlog", action="store_true", help="instead, rank changes by how many refused pods each would place")
-    add("-n", "--namespace", default="", type=_namespace, metavar="NS", help="for applied manifests that name none")
     add(
         "--fail-on",
         action="extend",
@@ -106,12 +107,6 @@ def _parser() -> Parser:
     ):
         change.add_argument(flag, action="append", default=[], type=kind, metavar=metavar, help=text)
     return parser
-
-
-def _namespace(text: str) -> str:
-    if text and not _NAMESPACE.fullmatch(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
-    return text
 
 
 def _troubles(text: str) -> list[Trouble]:

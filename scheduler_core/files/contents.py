@@ -25,6 +25,7 @@ class Contents:
         self.warnings: list[str] = []
         self.events: list[Entry] = []
         self.others: list[Entry] = []  # Objects of kinds that are not in the registry.
+        self.berth_dumps: list[Entry] = []  # The Lists that `berth dump` printed.
         self._resolved: dict[tuple[str, str], type[Object] | None] = {}
         self._entries: dict[type[Object], list[Entry]] = defaultdict(list)
         has_objects, empty = False, []
@@ -59,6 +60,8 @@ class Contents:
             if kind:
                 self._entries[kind].append(entry)
                 conflicts += entry.conflicts()
+            elif entry.kinds_asked is not None:
+                self.berth_dumps.append(entry)
             elif entry.kind == "Event":
                 self.events.append(entry)
             elif entry.kind == SCHEDULER_CONFIGURATION:

@@ -1,7 +1,8 @@
-"""Reads files into objects."""
+"""Reads files into objects, and writes a cluster's objects as a file that reads back the same."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from scheduler_core.errors import BadInput
 from scheduler_core.files.contents import Contents
 from scheduler_core.files.custom_resources import CustomResource, custom_resources
-from scheduler_core.files.entries import Entry
+from scheduler_core.files.entries import Entry, KindsAsked
 from scheduler_core.files.inputs import InputFile, read_inputs
 from scheduler_core.files.limits import OUT_OF_MEMORY
 from scheduler_core.files.uids import make_uids_unique
@@ -42,7 +43,7 @@ T = TypeVar("T", bound=Object)
 @dataclass
 class Dump:
     objects: list[Object]  # As they are written. One without a UID is a manifest, and has had no defaults.
-    kinds: set[str]  # Those that the input itself holds.
+    kinds: set[str]  # Those that the input holds, or says that it listed.
     forbidden: tuple[str, ...] = ()  # The kinds that a live cluster would not list.
     autoscaler_events: list[AutoscalerEvent] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # About the files, such as a key that has two values.
@@ -84,7 +85,8 @@ def parse_dump(
 
     `beside` is a cluster with whose UIDs those of the files must not clash. `namespace` is as for `kubectl apply`.
     """
-    contents, reader = Contents(InputFile(*file) for file in files), _Reader(namespace)
+    contents = Contents(InputFile(*file) for file in files)
+    reader = _Reader(namespace, abridged={entry.source for entry in contents.berth_dumps})
     objects = [obj for kind in KINDS for obj in reader.read_all(contents.of(kind), kind)]
     events = autoscaler_events(entry.json for entry in contents.events)
     make_uids_unique(objects, events, beside)
@@ -93,14 +95,19 @@ def parse_dump(
         running = {workload_of(obj) for obj in (*beside, *objects) if type(obj) is Pod}
         for ref in sorted(reader.without_containers.keys() - running):
             raise reader.without_containers[ref].error("spec.template.spec.containers: missing")
-    if elsewhere := sorted({obj.namespace for obj in objects} - {"", namespace}) if namespace else []:
+    named = {obj.namespace for obj in objects if not obj.metadata.uid} if namespace else set()
+    if elsewhere := sorted(named - {"", namespace}):
         contents.warnings.append(
             f"objects that name the namespace {', '.join(elsewhere)} go there, as with Helm; "
             f"`kubectl apply -n {namespace}` would refuse them"
         )
+    asked = [entry.kinds_asked for entry in contents.berth_dumps if entry.kinds_asked]
+    listed = {name for each in asked for name in each.listed}
+    forbidden = {name for each in asked for name in each.forbidden} - listed
     return Dump(
         objects,
-        {kind.__name__ for kind in KINDS if contents.of(kind)},
+        {kind.__name__ for kind in KINDS if contents.of(kind) or str(kind.group_kind()) in listed},
+        tuple(kind.__name__ for kind in KINDS if str(kind.group_kind()) in forbidden),
         autoscaler_events=events,
         warnings=contents.warnings,
         custom_resources=custom_resources(contents.others, namespace or "default"),
@@ -108,8 +115,29 @@ def parse_dump(
     )
 
 
+def encode_dump(dump: Dump) -> Iterator[bytes]:
+    """The lines of a JSON List, an object to a line. An object has only the fields that its class declares."""
+
+    def spelt(names: Collection[str]) -> tuple[str, ...]:
+        return tuple(str(kind.group_kind()) for kind in KINDS if kind.__name__ in names)
+
+    encode = msgspec.json.encode
+    starts = {kind: encode({"apiVersion": kind.api_version, "kind": kind.group_kind().kind})[:-1] for kind in KINDS}
+    items = chain(
+        (b"%s,%s" % (starts[type(obj)], encode(obj)[1:]) for obj in dump.objects),
+        (encode(event.as_manifest()) for event in dump.autoscaler_events),
+    )
+    asked = KindsAsked(spelt(dump.kinds), spelt(dump.forbidden))
+    yield b'{"apiVersion":"v1","kind":"List","berthKinds":%s,"items":[' % encode(asked)
+    for number, item in enumerate(items):
+        yield (b",\n" if number else b"\n") + item
+    yield b"\n]}\n"
+
+
 class _Reader:
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, abridged: Collection[str]) -> None:
+        """`abridged` names the sources that `berth dump` wrote, whose templates lack `env` and the like."""
+        self._abridged = abridged
         self.written_templates: dict[WorkloadRef, bytes] = {}
         self.without_containers: dict[WorkloadRef, Entry] = {}
         self._namespace = namespace
@@ -160,5 +188,5 @@ class _Reader:
         if not workload.metadata.uid:
             entry.proofread(workload)
         check_quantities(workload.spec.template.spec)
-        if isinstance(workload, RollsOut):
+        if isinstance(workload, RollsOut) and not (workload.metadata.uid and entry.source in self._abridged):
             self.written_templates[ref] = written_template(entry)

@@ -31,11 +31,19 @@ _EXPORTED_LISTS = {
 }
 
 
+class KindsAsked(msgspec.Struct, omit_defaults=True):
+    """What `berth dump` adds to its List. Each kind is written as `Kind.group`."""
+
+    listed: tuple[str, ...] = ()  # The List holds every object of these kinds that the cluster had, which may be none.
+    forbidden: tuple[str, ...] = ()
+
+
 class _Header(msgspec.Struct, rename="camel", gc=False):
     kind: str | None = None
     api_version: str | None = None
     # Any value is allowed, since a kind that is not a list may have a field of this name.
     items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | msgspec.UnsetType | None = msgspec.UNSET
+    berth_kinds: KindsAsked | None = None
 
 
 class Entry(NamedTuple):
@@ -44,6 +52,7 @@ class Entry(NamedTuple):
     api_version: str
     kind: str
     json: msgspec.Raw
+    kinds_asked: KindsAsked | None = None  # Only on the List of a `berth dump`.
 
     @property
     def opening(self) -> bytes:
@@ -129,7 +138,7 @@ def _unwrap_mapping(entry: Entry, depth: int) -> Iterator[Entry]:
         if api_version:  # YAML has no closing bracket, so this is the only sign that its end is missing.
             raise entry.error("the list lacks `kind: List`, which kubectl prints last; was the file cut short?")
         kind = "List"
-    yield (entry := Entry(entry.source, entry.place, api_version, kind, entry.json))
+    yield (entry := Entry(entry.source, entry.place, api_version, kind, entry.json, header.berth_kinds))
     if kind.endswith("List") and header.items not in (None, msgspec.UNSET):
         if not isinstance(header.items, list):
             raise entry.error("items: expected a list")

@@ -45,6 +45,12 @@ class AutoscalerEvent(msgspec.Struct):
     message: str
     at: datetime | None
 
+    def as_manifest(self) -> dict[str, object]:
+        namespace, _, name = self.pod_key.partition("/")
+        about = _Subject(kind="Pod", namespace=namespace, name=name, uid=self.pod_uid)
+        fields = {"involvedObject": about, "reason": self.reason, "message": self.message, "lastTimestamp": self.at}
+        return {"apiVersion": "v1", "kind": "Event", **fields}
+
 
 def autoscaler_events(events: Iterable[msgspec.Raw]) -> list[AutoscalerEvent]:
     """An event that cannot be read is passed over: no verdict depends on one."""

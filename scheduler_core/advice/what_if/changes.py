@@ -92,7 +92,9 @@ class Changes:
                 self._simulation.server.delete(old)
                 self._world.delete(old)
             elif isinstance(obj, RollsOut) and isinstance(old, RollsOut) and _looks_unchanged(old, obj):
-                if (stored := self._cluster.written_templates.get(ref)) is None:
+                if (
+                    stored := self._cluster.written_templates.get(ref)
+                ) is None or ref not in manifest.written_templates:
                     unchanged.append(str(ref))
                 elif changes_template(stored, manifest.written_templates[ref]):
                     obj = restarted(obj, self._world.now.isoformat())

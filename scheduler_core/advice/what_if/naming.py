@@ -3,7 +3,7 @@
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import WorkloadRef, has_template, workload_of
+from scheduler_core.objects.workloads import WORKLOAD_KINDS, WorkloadRef, has_template, workload_of
 from scheduler_core.simulation.controllers.base import is_active
 from scheduler_core.simulation.kubernetes import Kubernetes
 from scheduler_core.simulation.world import World
@@ -39,6 +39,14 @@ def find_workload(kubernetes: Kubernetes, wanted: str, or_pod: bool = False) -> 
         problem = f"The input has neither a workload {wanted} nor a pod of one."
         raise BadInput(with_suggestion(problem, wanted, (ref.key for ref in refs)))
     return matches[0]
+
+
+def in_namespace(wanted: str, namespace: str) -> str:
+    """Adds the namespace to NAME or KIND/NAME, as `kubectl -n` does."""
+    *before, name = wanted.split("/")
+    kinds = {kind.lower() for kind in (*WORKLOAD_KINDS, "Pod")}
+    lacks_one = not before or (len(before) == 1 and before[0].lower() in kinds)
+    return "/".join((*before, namespace, name)) if namespace and lacks_one else wanted
 
 
 def _spellings(ref: WorkloadRef) -> tuple[str, ...]:

@@ -1,13 +1,16 @@
 """Single questions to a cluster, for commands. Each runs a loop of its own, and raises BadInput if it cannot ask."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 
 from scheduler_core.errors import BadInput
+from scheduler_core.objects.autoscaling import REASONS, AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
@@ -17,7 +20,7 @@ from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Request, Untrusted
 from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.discovery import served_version
-from scheduler_core.sources.kube.listing import Bare, Reader
+from scheduler_core.sources.kube.listing import Bare, ListPage, Reader
 from scheduler_core.sources.kube.permissions import Permission, needed_permissions
 from scheduler_core.sources.kube.target import Target
 
@@ -38,6 +41,7 @@ class Listing(NamedTuple):
     forbidden_kinds: tuple[str, ...]
     undecodable: int
     failed_kinds: tuple[str, ...] = ()  # Optional kinds that the API server failed to list.
+    autoscaler_events: Sequence[AutoscalerEvent] = ()
 
 
 class Version(msgspec.Struct, rename="camel"):
@@ -67,7 +71,7 @@ def identify(target: Target) -> ClusterIdentity:
     return ask_once(target, ask, silence_timeout=5)
 
 
-def list_everything(target: Target) -> Listing:
+def list_everything(target: Target, with_events: bool = False) -> Listing:
     """Goes on without a forbidden kind, unless that leaves nothing to judge, and without any optional kind."""
 
     async def ask(client: Client) -> Listing:
@@ -85,9 +89,20 @@ def list_everything(target: Target) -> Listing:
                     raise
                 elif error.status != HTTPStatus.NOT_FOUND:  # A kind that is not served is known to have no objects.
                     failed.append(kind.__name__)
-        return Listing(objects, tuple(forbidden), sum(len(reader.undecodable) for reader in readers), tuple(failed))
+        undecodable = sum(len(reader.undecodable) for reader in readers)
+        events = await _list_autoscaler_events(client) if with_events else []
+        return Listing(objects, tuple(forbidden), undecodable, tuple(failed), events)
 
     return ask_once(target, ask, silence_timeout=60)
+
+
+async def _list_autoscaler_events(client: Client) -> list[AutoscalerEvent]:
+    events = []
+    with suppress(ApiError):  # No verdict depends on events.
+        for reason in REASONS:
+            body = await client.get(f"/api/v1/events?{urlencode({'fieldSelector': f'reason={reason}'})}")
+            events += autoscaler_events(msgspec.json.decode(body, type=ListPage).items or ())
+    return events
 
 
 def missing_permissions(target: Target, election: LeaderElection, observe: bool) -> list[Permission]:

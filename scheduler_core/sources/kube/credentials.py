@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import math
 import re
@@ -107,7 +108,7 @@ class Credentials:
             return _service_account()
         if self.target.kubeconfig is None:
             raise BadInput("No cluster was named: give --kubeconfig or --in-cluster")
-        return read_context(Path(self.target.kubeconfig).expanduser(), self._context_name)
+        return read_context(Path(self.target.kubeconfig).expanduser(), self._context_name, self.target.merged_with)
 
     async def _log_in(self, context: KubeContext, refused: bool) -> Login:
         """In kubectl's order: what the kubeconfig states, then an auth-provider, and a plugin only if there is none."""
@@ -130,7 +131,7 @@ class Credentials:
             raise ValueError(f"kubectl no longer has the auth-provider {provider.name}; use a credential plugin")
         token = provider.config.get("id-token", "").strip()
         if not token or _expiry_of(token) <= time.time():
-            flags = [f"--kubeconfig={self.target.kubeconfig}", f"--context={context.name}"]
+            flags = dataclasses.replace(self.target, context=context.name).kubectl_flags
             command = shlex.join(["kubectl", *flags, "version"])
             raise ValueError(f"its OIDC id-token {'has expired' if token else 'is missing'}. To renew it: {command}")
         return token

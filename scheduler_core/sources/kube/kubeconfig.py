@@ -5,6 +5,7 @@ goes on as nobody when a credential plugin fails.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,8 @@ from scheduler_core.errors import BadInput
 from scheduler_core.files.documents import read_documents
 
 T = TypeVar("T")
+
+_NOT_A_KUBECONFIG = "it is not a kubeconfig, or has no contexts"
 
 
 class ClusterEntry(msgspec.Struct, rename="kebab", omit_defaults=True):
@@ -67,6 +70,7 @@ class UserEntry(msgspec.Struct, rename="kebab"):
 class ContextEntry(msgspec.Struct):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 class _Named(msgspec.Struct):
@@ -75,6 +79,7 @@ class _Named(msgspec.Struct):
     cluster: dict[str, Any] = {}
     user: dict[str, Any] = {}
     context: ContextEntry = msgspec.field(default_factory=ContextEntry)
+    folder: str = ""  # That of the file which holds the entry. Its relative paths start there.
 
 
 class _Kubeconfig(msgspec.Struct, rename="kebab"):
@@ -90,13 +95,15 @@ class KubeContext(NamedTuple):
     name: str
     cluster: ClusterEntry
     user: UserEntry
-    folder: Path  # Relative paths in the kubeconfig start here.
+    folder: Path  # The user's relative paths start here.
+    namespace: str = ""
 
 
-def read_context(path: Path, name: str | None) -> KubeContext:
+def read_context(path: Path, name: str | None, merged_with: Sequence[Path] = ()) -> KubeContext:
     """Raises ValueError or OSError, with a message that never quotes a secret."""
-    config = _convert(_as_go_reads(_read_document(path)), _Kubeconfig, "it is not laid out as a kubeconfig")
-    contexts = _by_name(config.contexts, "contexts")
+    config = _read_merged((path, *merged_with))
+    if not (contexts := _by_name(config.contexts, "contexts")):
+        raise ValueError(_NOT_A_KUBECONFIG)
     if not (name := name or config.current_context):
         raise ValueError(f"it has no current-context; choose one with --context: {', '.join(contexts)}")
     if name not in contexts:
@@ -108,13 +115,37 @@ def read_context(path: Path, name: str | None) -> KubeContext:
     cluster = _convert(named_cluster.cluster, ClusterEntry, f"the cluster {context.cluster} is wrong")
     user = _convert(named_user.user, UserEntry, f"the user {context.user} is wrong")
 
-    folder = path.absolute().parent
     cluster.certificate_authority_data = _data(
-        cluster.certificate_authority_data, folder, cluster.certificate_authority
+        cluster.certificate_authority_data, Path(named_cluster.folder), cluster.certificate_authority
     )
+    folder = Path(named_user.folder)
     user.client_certificate_data = _data(user.client_certificate_data, folder, user.client_certificate)
     user.client_key_data = _data(user.client_key_data, folder, user.client_key)
-    return KubeContext(name, cluster, user, folder)
+    return KubeContext(name, cluster, user, folder, context.namespace)
+
+
+def _read_merged(paths: Sequence[Path]) -> _Kubeconfig:
+    """The first file that sets the current context, or has an entry of some name, decides it."""
+    merged = _Kubeconfig()
+    for path in paths:
+        try:
+            config = _convert(_as_go_reads(_read_document(path)), _Kubeconfig, "it is not laid out as a kubeconfig")
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}" if len(paths) > 1 else error) from None
+        for entry in (*config.clusters, *config.users):
+            entry.folder = str(path.absolute().parent)
+        merged = _Kubeconfig(
+            merged.current_context or config.current_context,
+            _with_new_names(merged.contexts, config.contexts),
+            _with_new_names(merged.clusters, config.clusters),
+            _with_new_names(merged.users, config.users),
+        )
+    return merged
+
+
+def _with_new_names(known: tuple[_Named, ...], more: tuple[_Named, ...]) -> tuple[_Named, ...]:
+    names = {entry.name for entry in known}
+    return (*known, *(entry for entry in more if entry.name not in names))
 
 
 def _read_document(path: Path) -> dict[str, Any]:
@@ -125,8 +156,8 @@ def _read_document(path: Path) -> dict[str, Any]:
     except BadInput as error:
         line = re.search(r"line \d+", str(error))  # The rest of that message may quote a token.
         raise ValueError(f"it is not valid YAML{f' at {line[0]}' if line else ''}") from None
-    if not (documents and isinstance(document := documents[0], dict) and document.get("contexts")):
-        raise ValueError("it is not a kubeconfig, or has no contexts")
+    if not isinstance(document := documents[0] if documents else {}, dict):
+        raise ValueError(_NOT_A_KUBECONFIG)
     return document
 
 
