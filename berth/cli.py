@@ -13,6 +13,7 @@ COMMANDS = {
     "up": ("berth.commands.up", "Run the scheduler and its dashboard, on a demo cluster or on yours"),
     "explain": ("berth.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
     "simulate": ("berth.simulate.command", "Say what a drain, an outage, more nodes or more pods would lead to"),
+    "capacity": ("berth.commands.capacity", "Say what each pool has, uses and strands, and which nodes could go"),
     "dump": ("berth.commands.dump", "Print all that Berth reads of a cluster, without its secrets"),
     "web": ("berth.commands.web", "Serve the dashboard (production)"),
     "worker": ("berth.commands.worker", "Run a scheduler (production)"),
@@ -22,7 +23,7 @@ COMMANDS = {
     "_worker": ("berth.launcher.worker", ""),
 }
 
-KUBECTL_COMMANDS = ("explain", "simulate", "dump")  # Those that only read.
+KUBECTL_COMMANDS = ("explain", "simulate", "capacity", "dump")  # Those that only read.
 _KUBECTL_FLAGS = ("--kubeconfig", "--context", "--namespace", "-n")  # Each takes a value.
 
 BAD_INPUT = 2

@@ -27,6 +27,16 @@ def tolerating_closed_pipe() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def write_answer(output: str, answer: object, lines: Iterable[str]) -> None:
+    """`output` is that of `--output`."""
+    with tolerating_closed_pipe():
+        if output == "json":
+            sys.stdout.buffer.write(encode_for_terminal(answer) + b"\n")
+        else:
+            write_lines(lines)
+        sys.stdout.flush()
+
+
 def write_lines(lines: Iterable[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,11 +1,12 @@
 """The input of a command that judges a cluster once: files, a live cluster, or files as if applied to a cluster."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from berth.arguments import Parser, path, target_of
+from berth.arguments import Parser, namespace_of, path, target_of
 from berth.terminal import print_warnings
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump, read_dump
@@ -13,6 +14,7 @@ from scheduler_core.files.inputs import STANDARD_INPUT
 from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
@@ -40,6 +42,17 @@ def read_input(options: argparse.Namespace, namespace: str = "") -> Dump:
     if not options.files and sys.stdin.isatty():
         raise BadInput("name a file or --kubeconfig, or pipe in `kubectl get nodes,pods --all-namespaces -o json`")
     return read_files(options.files or [STANDARD_INPUT], namespace=namespace)
+
+
+def read_for_simulation(options: argparse.Namespace) -> Dump:
+    """Files that describe the cluster itself, as opposed to those applied to a live one, take no namespace."""
+    dump = read_input(options, namespace_of(options) if target_of(options) else "")
+    # Nodes go in order of name, so that the order of the input decides nothing.
+    dump.objects.sort(key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
+    gc.freeze()  # All that was read stays, so a collection need not walk it.
+    if dump.forbidden:
+        print(f"berth: the answer is incomplete without {', '.join(dump.forbidden)}", file=sys.stderr)
+    return dump
 
 
 def read_files(paths: Sequence[str], beside: Sequence[Object] = (), namespace: str = "") -> Dump:

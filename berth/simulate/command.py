@@ -1,14 +1,14 @@
 """Say what a change to the cluster would lead to. It is made on a copy, and nothing is written anywhere."""
 
 import argparse
-import gc
 import sys
 import time
 
 from berth.arguments import Parser, namespace_of, target_of
-from berth.explain.output import encode_for_terminal, tolerating_closed_pipe, write_lines
-from berth.explain.reading import add_input, kubectl_flags, policy_of, read_files, read_input
+from berth.explain.output import write_answer
+from berth.explain.reading import add_input, kubectl_flags, policy_of, read_files, read_for_simulation
 from berth.simulate.text import backlog_in_text, forecast_in_text
+from berth.terminal import progress_line
 from scheduler_core.advice.backlog import Backlog, rank_changes
 from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.forecast import Trouble
@@ -18,7 +18,6 @@ from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
 from scheduler_core.files.inputs import STANDARD_INPUT
-from scheduler_core.objects.node import Node
 from scheduler_core.policy.loading import PRESETS
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.kubernetes import Kubernetes
@@ -43,12 +42,7 @@ def main(argv: list[str]) -> int:
     if STANDARD_INPUT in options.apply and not target_of(options) and STANDARD_INPUT in (options.files or "-"):
         raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
     policy = policy_of(options)
-    dump = read_input(options, namespace if target_of(options) else "")  # Files are applied only to a live cluster.
-    # Nodes go in order of name, so that the order of the input decides nothing.
-    dump.objects.sort(key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
-    gc.freeze()  # All that was read stays, so a collection need not walk it.
-    if dump.forbidden:
-        print(f"berth: the answer is incomplete without {', '.join(dump.forbidden)}", file=sys.stderr)
+    dump = read_for_simulation(options)
 
     answer: object
     failing: list[Trouble] = []
@@ -56,15 +50,11 @@ def main(argv: list[str]) -> int:
         lines = backlog_in_text(answer := _backlog(dump, policy, kubectl_flags(options)))
     else:
         manifest = read_files(options.apply, dump.objects, namespace) if options.apply else None
-        answer = forecast = simulate(dump, policy, scenario, time.time(), manifest)
+        with progress_line() as pace:
+            answer = forecast = simulate(dump, policy, scenario, time.time(), manifest, pace)
         lines = forecast_in_text(forecast)
         failing = [trouble for trouble in forecast.adds if trouble in options.fail_on]
-    with tolerating_closed_pipe():
-        if options.output == "json":
-            sys.stdout.buffer.write(encode_for_terminal(answer) + b"\n")
-        else:
-            write_lines(lines)
-        sys.stdout.flush()
+    write_answer(options.output, answer, lines)
     if failing:
         print(f"berth: failing on {', '.join(failing)}", file=sys.stderr)
     return FAILED_GATE if failing else 0

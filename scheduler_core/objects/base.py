@@ -35,6 +35,7 @@ class Annotations(Value, frozen=True):
 
     do_not_disrupt: str | None = annotation("karpenter.sh/do-not-disrupt")
     safe_to_evict: str | None = annotation("cluster-autoscaler.kubernetes.io/safe-to-evict")
+    scale_down_disabled: str | None = annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled")
     mirror: str | None = annotation("kubernetes.io/config.mirror")
     deletion_cost: str | None = annotation("controller.kubernetes.io/pod-deletion-cost")
     revision: str | None = annotation("deployment.kubernetes.io/revision")

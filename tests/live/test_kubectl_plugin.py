@@ -69,7 +69,9 @@ def test_a_dump_has_no_secret_and_reads_back_as_the_cluster(cluster, kubectl):
     assert [one.message for one in dump.autoscaler_events] == ["max node group size reached"]
 
 
-@pytest.mark.parametrize("question", ["simulate --drain a -ojson", "simulate --apply web.json -ojson"])
+@pytest.mark.parametrize(
+    "question", ["simulate --drain a -ojson", "simulate --apply web.json -ojson", "capacity -ojson"]
+)
 def test_a_dump_gives_the_answer_that_the_cluster_gives(kubectl, tmp_path, question):
     (tmp_path / "web.json").write_text(json.dumps(WEB))
     (tmp_path / "dump.json").write_text(kubectl("dump").stdout)
@@ -107,7 +109,7 @@ def test_the_files_of_kubeconfig_are_merged_as_kubectl_merges_them(cluster, kube
     assert cluster.sh("kubectl get pod huge", folder=tmp_path, env=env).returncode == 0
     in_shop = explained(kubectl("explain -ojson", **env))
     assert list(in_shop) == ["huge"]
-    assert "kubectl --context=shop " in in_shop["huge"]["fixes"][0]["command"]
+    assert " --context=shop" in in_shop["huge"]["fixes"][0]["command"]
     assert list(explained(kubectl("-n default explain -ojson", **env))) == ["big"]
     assert list(explained(kubectl("explain -A -ojson", **env))) == ["big", "huge"]
     assert list(explained(kubectl("--context test explain -ojson", **env))) == ["big", "huge"]

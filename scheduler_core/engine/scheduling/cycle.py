@@ -20,10 +20,10 @@ def prepare(pod: Pod, profile: Profile, cluster: Cluster) -> Sliced[None]:
                 yield from work
 
 
-def judge(pod: Pod, profile: Profile, cluster: Cluster) -> Verdict:
+def judge(pod: Pod, profile: Profile, cluster: Cluster, among: Mask | None = None) -> Verdict:
     """Changes nothing. The verdict reads the live cluster, so use it before the cluster changes."""
     infos = NodeInfos(cluster, pod)
-    failed, feasible = run_filters(pod, profile, cluster, infos)
+    failed, feasible = run_filters(pod, profile, cluster, infos, among)
     rows, scored = feasible.nonzero()[0], []
     if len(rows):
         for plugin, weight in profile.scorers:

@@ -1,0 +1,1 @@
+"""What each pool of nodes has, uses and wastes, and which nodes the cluster could do without."""
