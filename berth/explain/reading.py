@@ -72,6 +72,7 @@ def read_cluster(target: Target, files: Sequence[str] = (), namespace: str = "",
     dump.kinds |= {kind.__name__ for kind in KINDS} - {*listing.forbidden_kinds, *listing.failed_kinds}
     dump.forbidden = listing.forbidden_kinds
     dump.autoscaler_events += listing.autoscaler_events
+    dump.written_templates = {**listing.written_templates, **dump.written_templates}
     return dump
 
 

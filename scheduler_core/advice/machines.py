@@ -20,7 +20,7 @@ def unused_names(stem: str, taken: Container[str]) -> Iterator[str]:
 
 
 def node_like(model: Node, name: str) -> Node:
-    """As its pool would make it: ready, with no images, and without the marks of the model's own history."""
+    """A node as the model's pool would make it: ready, with no images, and without taints that mark a state."""
     own = {model.name, model.labels.get(HOSTNAME)}
     labels = {
         key: name if value in own and _NAMES_ITS_NODE.search(key) else value for key, value in model.labels.items()

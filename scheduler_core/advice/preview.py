@@ -26,7 +26,7 @@ class Difference(msgspec.Struct):
     name: str
     workload: str
     node: str  # Under the policy that places it.
-    cause: str  # Under the other.
+    cause: str  # Why the other policy refuses it.
     message: str
 
 
@@ -42,9 +42,9 @@ class Preview(msgspec.Struct):
     newly_placed: list[Difference]
     newly_refused: list[Difference]
     running: int  # The pods of either policy's profiles.
-    placed_afresh: int  # As many of them as the limit allows.
-    moved: int  # Those of them for which the two policies choose differently.
-    displaced: list[Difference]  # Those of them that only the active policy could place again.
+    placed_afresh: int  # The running pods that were taken off their nodes and placed again.
+    moved: int  # Pods placed afresh for which the two policies choose different nodes.
+    displaced: list[Difference]  # Pods placed afresh that only the active policy finds a node for.
     active: Packing
     candidate: Packing
     spread: list[SpreadChange]  # Before is the active policy's, and after the candidate's.
@@ -99,7 +99,7 @@ def _runs(pod: Pod) -> bool:
 
 
 def _whole_workloads(pods: list[Pod]) -> list[Pod]:
-    """A part of a workload would tell nothing of its spread."""
+    """As many pods as the limit allows. A workload is taken whole, since a part would tell nothing of its spread."""
     workloads = defaultdict(list)
     for pod in pods:
         workloads[workload_of(pod) or pod.key].append(pod)

@@ -189,4 +189,4 @@ class _Reader:
             entry.proofread(workload)
         check_quantities(workload.spec.template.spec)
         if isinstance(workload, RollsOut) and not (workload.metadata.uid and entry.source in self._abridged):
-            self.written_templates[ref] = written_template(entry)
+            self.written_templates[ref] = written_template(entry.json)

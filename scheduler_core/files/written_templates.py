@@ -7,8 +7,6 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.files.entries import Entry
-
 # The API server fills in none of these, so a manifest that lacks one has removed it.
 _NEVER_DEFAULTED = ("args", "command", "env", "envFrom", "livenessProbe", "readinessProbe", "volumeMounts", "volumes")
 
@@ -21,8 +19,8 @@ class _Workload(msgspec.Struct):
     spec: _Spec | None = None
 
 
-def written_template(entry: Entry) -> bytes:
-    spec = msgspec.json.decode(entry.json, type=_Workload).spec
+def written_template(workload: msgspec.Raw) -> bytes:
+    spec = msgspec.json.decode(workload, type=_Workload).spec
     return bytes(spec.template) if spec else b"{}"
 
 

@@ -11,6 +11,7 @@ from scheduler_core.files.dump import parse_dump
 from scheduler_core.objects.kinds import KINDS
 from tests.advising import DEFAULT, NOW, dump_of, quota, workload
 from tests.builders import container, node
+from tests.commands import run_berth
 from tests.support.processes import wait_for
 
 CLAIMS = [
@@ -64,3 +65,16 @@ def test_an_apply_ends_as_foretold(full_cluster, case):
 
     wait_for(ended_as_told)
     assert [trouble for trouble in told.adds if trouble != "incomplete"] == troubles
+
+
+@pytest.mark.parametrize(("mode", "restarted"), [("old", 0), ("new", 1)])
+def test_a_change_to_env_alone_is_seen_in_a_live_cluster(full_cluster, tmp_path, mode, restarted):
+    full_cluster.create_all([node("a"), web("Deployment", 1)])
+    wait_for(lambda: any(pod["status"]["phase"] == "Running" for pod in full_cluster.pods()))
+    (change := tmp_path / "change.json").write_text(json.dumps(web("Deployment", 1, mode=mode)))
+
+    done = run_berth(
+        "simulate", f"--kubeconfig={full_cluster.kubeconfig}", f"--apply={change}", "--fail-on=any", "-ojson"
+    )
+
+    assert (done.returncode, len(json.loads(done.stdout)["placed"])) == (0, restarted)

@@ -73,7 +73,8 @@ def test_a_dump_has_no_secret_and_reads_back_as_the_cluster(cluster, kubectl):
     "question", ["simulate --drain a -ojson", "simulate --apply web.json -ojson", "capacity -ojson"]
 )
 def test_a_dump_gives_the_answer_that_the_cluster_gives(kubectl, tmp_path, question):
-    (tmp_path / "web.json").write_text(json.dumps(WEB))
+    resized = deployment("web", 3, "250m", **STOCK) | {"metadata": WEB["metadata"]}
+    (tmp_path / "web.json").write_text(json.dumps(resized))
     (tmp_path / "dump.json").write_text(kubectl("dump").stdout)
 
     live, dumped = kubectl(question), run_berth(*question.split(), "dump.json", cwd=tmp_path)

@@ -92,17 +92,16 @@ class Changes:
                 self._simulation.server.delete(old)
                 self._world.delete(old)
             elif isinstance(obj, RollsOut) and isinstance(old, RollsOut) and _looks_unchanged(old, obj):
-                if (
-                    stored := self._cluster.written_templates.get(ref)
-                ) is None or ref not in manifest.written_templates:
+                stored, written = (dump.written_templates.get(ref) for dump in (self._cluster, manifest))
+                if stored is None or written is None:
                     unchanged.append(str(ref))
-                elif changes_template(stored, manifest.written_templates[ref]):
+                elif changes_template(stored, written):
                     obj = restarted(obj, self._world.now.isoformat())
             self._apply(obj)
         if unchanged:
             self.notes.append(
-                f"The pods of {some(unchanged)} are taken to stay as they are. Berth does not read `env`, commands or "
-                "mounts from a cluster, and a change to one of those would start a rollout."
+                f"The pods of {some(unchanged)} are taken to stay as they are. This input has no `env`, commands or "
+                "mounts, and a change to one of those would start a rollout."
             )
 
     def _apply(self, obj: Object) -> None:

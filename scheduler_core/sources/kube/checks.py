@@ -1,7 +1,7 @@
 """Single questions to a cluster, for commands. Each runs a loop of its own, and raises BadInput if it cannot ask."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
@@ -10,11 +10,13 @@ from urllib.parse import urlencode
 import msgspec
 
 from scheduler_core.errors import BadInput
+from scheduler_core.files.written_templates import written_template
 from scheduler_core.objects.autoscaling import REASONS, AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import RollsOut, WorkloadRef
 from scheduler_core.policy.schema import LeaderElection
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Request, Untrusted
@@ -42,6 +44,20 @@ class Listing(NamedTuple):
     undecodable: int
     failed_kinds: tuple[str, ...] = ()  # Optional kinds that the API server failed to list.
     autoscaler_events: Sequence[AutoscalerEvent] = ()
+    written_templates: Mapping[WorkloadRef, bytes] = {}  # As in a Dump.
+
+
+class _TemplateKeepingReader(Reader):
+    """A command compares whole templates with those of manifests. A watch, whose objects are stored, keeps none."""
+
+    def __init__(self, client: Client, kind: type[Object], templates: dict[WorkloadRef, bytes]) -> None:
+        super().__init__(client, kind)
+        self._templates = templates
+
+    def decode(self, raw: msgspec.Raw) -> Object | None:
+        if isinstance(obj := super().decode(raw), RollsOut):
+            self._templates[WorkloadRef.of(obj)] = written_template(raw)
+        return obj
 
 
 class Version(msgspec.Struct, rename="camel"):
@@ -77,7 +93,8 @@ def list_everything(target: Target, with_events: bool = False) -> Listing:
     async def ask(client: Client) -> Listing:
         objects: list[Object] = []
         forbidden, failed = [], []
-        readers = [Reader(client, kind) for kind in KINDS]
+        templates: dict[WorkloadRef, bytes] = {}
+        readers = [_TemplateKeepingReader(client, kind, templates) for kind in KINDS]
         for reader in readers:
             kind = reader.kind
             try:
@@ -91,7 +108,7 @@ def list_everything(target: Target, with_events: bool = False) -> Listing:
                     failed.append(kind.__name__)
         undecodable = sum(len(reader.undecodable) for reader in readers)
         events = await _list_autoscaler_events(client) if with_events else []
-        return Listing(objects, tuple(forbidden), undecodable, tuple(failed), events)
+        return Listing(objects, tuple(forbidden), undecodable, tuple(failed), events, templates)
 
     return ask_once(target, ask, silence_timeout=60)
 

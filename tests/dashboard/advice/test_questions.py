@@ -1,5 +1,6 @@
 """From a page to a task and back."""
 
+import json
 from datetime import timedelta
 
 import pytest
@@ -13,7 +14,7 @@ from scheduler_core.worker.app import app
 from scheduler_core.worker.questions import asking, cpu_throttle
 from scheduler_core.worker.records.retention import Retention
 from tests.accounts import client_of
-from tests.advising import taint
+from tests.advising import deployment, quota, taint
 from tests.builders import node
 
 HUGE = "/pods/default/huge/"
@@ -102,6 +103,18 @@ def test_a_broker_that_is_down_is_named_and_tried_again_later(broker, get, monke
     age_questions(seconds=31)
 
     assert (get(FIXES).json()["error"], len(broker.sent)) == ("", 1)
+
+
+def test_a_what_if_shows_its_verdict_and_what_stops_the_change(shop, broker, get, post):
+    custom = {"apiVersion": "example.com/v1", "kind": "Database", "metadata": {"name": "<b>orders</b>"}}
+
+    address = post(manifest=json.dumps([quota(pods=0), deployment("api", 2), custom])).url
+    broker.deliver()
+
+    page = get(address).text
+    assert "The change does not go through: the API server would refuse pods of Deployment default/api" in page
+    assert "exceeded quota: team" in page.partition('id="not-created"')[2]
+    assert "&lt;b&gt;orders" in page.partition('id="skipped"')[2]
 
 
 def test_a_what_if_changes_nothing_and_keeps_no_manifest(shop, broker, get, post):
