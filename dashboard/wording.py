@@ -1,4 +1,4 @@
-"""States, reasons, counts and spans of time in plain words."""
+"""States and spans of time in plain words."""
 
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome, PodState
@@ -29,22 +29,6 @@ STATES: dict[str, tuple[str, str]] = {
     NodeState.GONE: ("Gone", "idle"),
 }
 
-# kube-scheduler's wording, which status and the API keep because programs read it.
-PLAIN_REASONS = {
-    "node(s) had untolerated taint(s)": "Taint not tolerated",
-    "node(s) were unschedulable": "Node is cordoned",
-    "node(s) didn't match Pod's node affinity/selector": "Node selector or affinity not matched",
-    "node(s) didn't have free ports for the requested pod ports": "Host port in use",
-    "node(s) didn't match pod topology spread constraints": "Spread constraint not met",
-    "node(s) didn't match pod affinity rules": "Pod affinity not met",
-    "node(s) didn't match pod anti-affinity rules": "Pod anti-affinity not met",
-    "node(s) didn't satisfy existing pods anti-affinity rules": "Another pod's anti-affinity forbids it",
-    "node(s) didn't satisfy plugin(s) [NodeAffinity]": "Not its node",
-    "node(s) didn't match PersistentVolume's node affinity": "Volume out of reach",
-    "node(s) had no available volume zone": "Volume in another zone",
-    "node(s) didn't find available persistent volumes to bind": "No volume to bind",
-}
-
 
 def label(state: str) -> str:
     return STATES.get(state, (state, ""))[0]
@@ -53,15 +37,6 @@ def label(state: str) -> str:
 def tone(state: str) -> str:
     """The CSS class that colours it."""
     return STATES.get(state, (state, "idle"))[1]
-
-
-def plain(reason: str) -> str:
-    return PLAIN_REASONS.get(reason) or reason.replace("node(s) were", "Node is").replace("node(s)", "Node")
-
-
-def sentence(text: str) -> str:
-    """Text from the cluster may or may not bring its own full stop."""
-    return f"{text.rstrip('.')}."
 
 
 def duration(seconds: float) -> str:

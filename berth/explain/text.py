@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from berth.explain.answer import Headline, answer
-from berth.explain.causes import causes_of
 from berth.explain.fixes import fixes_in_text
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import AlikePods, Inquiry
-from berth.explain.remarks import remarks
-from dashboard.wording import plain
+from scheduler_core.advice.diagnosis.explanation import Explanation
+from scheduler_core.advice.diagnosis.refusal import count_causes, refusal_answer
+from scheduler_core.advice.diagnosis.remarks import remarks
+from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.words import clipped, counted, some, table
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.workloads import workload_of
@@ -73,8 +73,10 @@ def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
             brief = f"Refused by the API server: {refusal}"
         elif verdict.pod.spec.scheduling_gates:
             brief = "Held by its scheduling gates"
+        elif verdict.fits:
+            brief = f"Fits, best on {verdict.chosen}"
         else:
-            brief = f"Fits, best on {verdict.chosen}" if verdict.fits else answer(verdict, brief=True).obstacles[0]
+            brief = refusal_answer(Explanation.of(verdict), verdict.cause).obstacles[0]
         rows.append((f"{len(group.subjects):,}", verdict.pod.key, brief))
     yield from table(rows, numbers=(0,))
     if unshown := sum(len(group.subjects) for group in groups[GROUPS_IN_BRIEF:]):
@@ -82,37 +84,50 @@ def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
 
 
 def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
-    verdict, placed_on = inquiry.judge(group.subjects[0]), group.subjects[0].placed_on
-    if group.subjects[0].refusal:
-        yield [_headline(group, verdict)]
+    subject = group.subjects[0]
+    if subject.refusal:
+        yield [f"{_name(group)} would not be created. The API server refuses it: {subject.refusal}."]
         return
-    found = answer(verdict)
-    yield [f"{_headline(group, verdict)} {found.lead}".rstrip(), *(f"  {clipped(line)}" for line in found.obstacles)]
+    verdict, placed_on = inquiry.judge(subject), subject.placed_on
+    explanation = Explanation.of(verdict, thorough=True)
+    yield list(_headline(group, verdict, explanation))
     for section in (
         _best_nodes(verdict, placed_on),
-        _cause_table(verdict),
-        _nearest_misses(verdict, found, placed_on),
-        (*_alike_pods(group), *remarks(inquiry, group, verdict)),
-        () if placed_on else fixes_in_text(inquiry, group.subjects[0]),
+        _cause_table(explanation),
+        _nearest_misses(explanation, placed_on),
+        (
+            *_alike_pods(group),
+            *remarks(verdict, inquiry.policy, subject.template, len(group.subjects), placed=bool(placed_on)),
+        ),
+        () if placed_on else fixes_in_text(inquiry, subject),
     ):
         yield [f"  {line}" for line in section]
 
 
-def _headline(group: AlikePods, verdict: Verdict) -> str:
-    subject, total = group.subjects[0], verdict.cluster.nodes.count
+def _name(group: AlikePods) -> str:
+    subject = group.subjects[0]
     name = subject.pod.key
     if subject.template:
         name = f"{name} (from the template of a {type(subject.template).__name__})"
     if others := len(group.subjects) - 1:
         name = f"{name} (and {others:,} more like it)"
-    if subject.refusal:
-        return f"{name} would not be created. The API server refuses it: {subject.refusal}."
-    fit = f"fits on {f'{len(verdict.rows):,}' if verdict.fits else 'none'} of {counted(total, 'node')}"
+    return name
+
+
+def _headline(group: AlikePods, verdict: Verdict, explanation: Explanation) -> Iterator[str]:
+    subject, opening, best = group.subjects[0], _name(group), ""
     if subject.placed_on:
-        return f"{name} is on {subject.placed_on}. Judged afresh, it {fit}."
-    if gates := subject.pod.spec.scheduling_gates:
-        return f"{name} is held by its scheduling gates: {some([gate.name for gate in gates])}. Otherwise it {fit}."
-    return f"{name} {fit}" + (f", best on {verdict.chosen}." if verdict.fits else ".")
+        opening += f" is on {subject.placed_on}. Judged afresh, it"
+    elif gates := subject.pod.spec.scheduling_gates:
+        opening += f" is held by its scheduling gates: {some([gate.name for gate in gates])}. Otherwise it"
+    else:
+        best = f", best on {verdict.chosen}"
+    if verdict.fits:
+        yield f"{opening} fits on {len(verdict.rows):,} of {counted(explanation.evidence.nodes, 'node')}{best}."
+    else:
+        answer = refusal_answer(explanation, verdict.cause, opening)
+        yield answer.summary
+        yield from (f"  {clipped(line)}" for line in answer.obstacles)
 
 
 def _alike_pods(group: AlikePods) -> Iterator[str]:
@@ -121,38 +136,27 @@ def _alike_pods(group: AlikePods) -> Iterator[str]:
         yield f"The same goes for {some(others)}" + (f", of {workload}." if workload else ".")
 
 
-def _cause_table(verdict: Verdict) -> Iterator[str]:
-    """Counts a node under every cause that applies to it, where kube-scheduler's message counts only the first."""
-    causes = causes_of(verdict)
-    if verdict.pod_fault or len(causes) < (1 if verdict.fits else 2):
+def _cause_table(explanation: Explanation) -> Iterator[str]:
+    evidence = explanation.evidence
+    if evidence.pod_at_fault or len(evidence.refusals) < (1 if evidence.feasible else 2):
         return  # The headline already names the only cause.
-    alone = np.sum([cause.nodes for cause in causes], axis=0) == 1
-    rows = [
-        (
-            f"{np.count_nonzero(cause.nodes):,}",
-            f"{np.count_nonzero(cause.nodes & alone):,}",
-            f"{cause.title}: {cause.numbers(cause.nodes)}",
-        )
-        for cause in causes
-    ]
+    rows = [(f"{cause.nodes:,}", f"{cause.alone:,}", cause.text) for cause in count_causes(explanation)]
     yield from table([("Nodes", "Only this", "Cause"), *rows], numbers=(0, 1))
 
 
-def _nearest_misses(verdict: Verdict, found: Headline, placed_on: str) -> Iterator[str]:
-    nodes = verdict.cluster.nodes
-    own = nodes.row_of.get(placed_on)
-    if own is not None and nodes.present[own] and not verdict.feasible[own]:
-        heading, rows = "Its own node", [own]
-    elif verdict.fits or verdict.pod_fault:
-        return
-    else:
-        heading, rows = "Nearest misses", [row for row in verdict.nearest_misses(nodes.count) if found.meant_for[row]]
+def _nearest_misses(explanation: Explanation, placed_on: str) -> Iterator[str]:
+    evidence = explanation.evidence
+    heading, misses = "Its own node", [miss for miss in evidence.misses if miss.node == placed_on]
+    if not misses:
+        if evidence.feasible or evidence.pod_at_fault:
+            return
+        heading = "Nearest misses"
+        misses = [miss for miss in evidence.misses if explanation.meant_for[explanation.rows[miss.node]]]
     lines, before = [], None
-    for row in rows[:MISSES_SHOWN]:
-        failures = verdict.failures(row)
-        texts = ["The same"] if failures == before else [f"{plain(one.reason)}: {one.detail}" for one in failures]
-        lines += [("" if index else nodes.names[row], text) for index, text in enumerate(texts)]
-        before = failures
+    for miss in misses[:MISSES_SHOWN]:
+        texts = ["The same"] if miss.failed == before else [f"{plain(one.reason)}: {one.detail}" for one in miss.failed]
+        lines += [("" if index else miss.node, text) for index, text in enumerate(texts)]
+        before = miss.failed
     if lines:
         yield heading
         yield from (f"  {line}" for line in table(lines))

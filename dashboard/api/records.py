@@ -10,15 +10,15 @@ from ninja.errors import HttpError
 from dashboard.api import schemas
 from dashboard.api.schemas import CountedItems, Items
 from dashboard.queries import filters
-from dashboard.queries.answers import why, why_not
 from dashboard.queries.decisions import list_decisions
-from dashboard.queries.explanation import Explanation
 from dashboard.queries.filters import Text
 from dashboard.queries.ledger import list_ledger
 from dashboard.queries.nodes import history, list_nodes
 from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import group_pods, list_pods
 from dashboard.queries.services import list_services, placements_of, spread_of
+from scheduler_core.advice.diagnosis.explanation import Explanation
+from scheduler_core.advice.diagnosis.pods import why_not
 from scheduler_core.models import NodeRecord, ServiceRecord
 
 router = Router()
@@ -44,7 +44,9 @@ def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.
     if details is None:
         raise HttpError(404, "Berth has no record of that pod or decision.")
     explanation = details.explanation
-    return why(details)._asdict() | {
+    return {
+        "summary": details.answer.in_one_line,
+        "detail": details.answer.detail,
         "why_not": why_not(asked.node, explanation) if asked.node and explanation else None,
         "pod": details.pod,
         "decision": details.decision,

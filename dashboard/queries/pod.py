@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from dashboard.queries.explanation import Explanation
 from dashboard.queries.situation import Situation
+from scheduler_core.advice.diagnosis.explanation import Explanation
+from scheduler_core.advice.diagnosis.pods import DecisionFacts, PodFacts, decision_answer, pod_answer
+from scheduler_core.advice.diagnosis.refusal import Answer
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
@@ -26,6 +28,13 @@ class PodDetail:
     def explanation(self) -> Explanation | None:
         return Explanation(self.decision.evidence, self.decision.roster) if self.decision else None
 
+    @cached_property
+    def answer(self) -> Answer:
+        if self.pod and self.current:
+            return answer_about(self.pod, self.decision)
+        assert self.decision, "`pod_detail` returns None unless there is a pod or a decision"
+        return decision_answer(_facts(self.decision))
+
     @property
     def current(self) -> bool:
         """Whether the pod exists, and no earlier decision was asked for."""
@@ -45,6 +54,16 @@ class PodDetail:
         if not (self.pod and self.current and self.pod.state in PENDING_STATES):
             return False
         return self.pod.state == PodState.OTHER_SCHEDULER or self.situation.observing
+
+
+def answer_about(pod: PodRecord, decision: DecisionRecord | None) -> Answer:
+    facts = PodFacts(pod.state, pod.node, pod.cause, pod.message, pod.scheduler_name)
+    return pod_answer(facts, _facts(decision) if decision else None)
+
+
+def _facts(decision: DecisionRecord) -> DecisionFacts:
+    explanation = Explanation(decision.evidence, decision.roster)
+    return DecisionFacts(decision.outcome, decision.node, decision.cause, decision.message, explanation)
 
 
 def pod_detail(namespace: str, name: str, decision_id: int | None = None) -> PodDetail | None:

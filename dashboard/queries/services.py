@@ -7,9 +7,9 @@ from typing import NamedTuple
 from django.core.paginator import Page
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 
-from dashboard.queries.explanation import Explanation
 from dashboard.queries.filters import ServiceFilter
 from dashboard.queries.listing import Sorts, equal, named, ordered, page_of
+from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.engine.reporting.evidence import RankedNode
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, NodeRecord, PodRecord, ServiceRecord

@@ -8,8 +8,9 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from dashboard.wording import duration, label, plain, sentence, span, tone
-from scheduler_core.advice.words import counted
+from dashboard.wording import duration, label, span, tone
+from scheduler_core.advice.diagnosis.titles import plain
+from scheduler_core.advice.words import counted, sentence
 from scheduler_core.objects.quantity import format_amount
 
 register = template.Library()

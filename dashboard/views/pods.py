@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from dashboard.queries.answers import why, why_not
-from dashboard.queries.explanation import Explanation, NodeGroup
 from dashboard.queries.filters import PodDetailFilter, PodFilter
 from dashboard.queries.listing import distinct
 from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
 from dashboard.views.parameters import read_filter, unknown
-from dashboard.wording import plain
+from scheduler_core.advice.diagnosis.explanation import Explanation, NodeGroup
+from scheduler_core.advice.diagnosis.pods import why_not
+from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.engine.reporting.evidence import NodeReason
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import PodRecord
@@ -53,7 +53,7 @@ def pod(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
     if details is None:
         return unknown(request, "pod" if asked.decision is None else "such decision about", f"{namespace}/{name}")
     context |= {"details": details, "pod": details.pod, "decision": details.decision, "situation": details.situation}
-    context["answer"] = why(details)
+    context["answer"] = details.answer
     if explanation := details.explanation:
         context |= _evidence(explanation, asked.node)
     return render(request, "pages/pod.html", context)

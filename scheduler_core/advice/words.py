@@ -16,6 +16,11 @@ def some(names: Sequence[str], shown: int = 3, separator: str = ", ") -> str:
     return f"{separator.join(names[:shown])} and {len(names) - shown:,} more"
 
 
+def sentence(text: str) -> str:
+    """Text from the cluster may or may not bring its own full stop."""
+    return f"{text.rstrip('.')}."
+
+
 def clipped(text: str) -> str:
     return text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 3] + "..."
 

@@ -15,7 +15,7 @@ def test_a_pod_that_cannot_fit_is_explained_and_then_placed_with_no_reload(contr
     hungry = pod("hungry", requests={"cpu": "6"})
     control_plane.create(hungry)
     page.get_by_role("link", name="default/hungry").click()
-    expect(page.locator("#answer")).to_contain_text("The nearest is small: Insufficient cpu (needs 6, 4 of 4 free)")
+    expect(page.locator("#answer")).to_contain_text("Insufficient cpu: needs 6 cpu; the most free is 4, on small")
     page.evaluate("window.sameDocument = true")
 
     control_plane.create(node("large", allocatable={"cpu": "8"}))

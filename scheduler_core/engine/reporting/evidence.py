@@ -23,16 +23,44 @@ class NodeReason(msgspec.Struct, frozen=True, gc=False):
     detail: str = ""
 
 
-class StoredRejection(msgspec.Struct, gc=False):
+def unpack_nodes(packed: bytes, roster: Roster) -> Mask:
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=len(roster)).astype(bool)
+
+
+class Shortage(msgspec.Struct, gc=False):
+    """How far a set of nodes is from having enough of a resource."""
+
+    resource: str
+    needed: int
+    nodes: int  # How many are in the set.
+    most_free: int
+    roomiest: str
+    largest: int  # The most that is allocatable on one of them.
+
+
+class StoredRejection(msgspec.Struct, gc=False, omit_defaults=True):
     """One reason, and every node to which it applies."""
 
     plugin: str
     reason: str
     count: int
     packed_nodes: bytes
+    code: str = ""
+    summary: str = ""
+    shortages: tuple[Shortage, ...] = ()  # On all its nodes, and on those of them that narrowing left.
 
     def nodes(self, roster: Roster) -> Mask:
-        return np.unpackbits(np.frombuffer(self.packed_nodes, np.uint8), count=len(roster)).astype(bool)
+        return unpack_nodes(self.packed_nodes, roster)
+
+
+class Narrowed(msgspec.Struct, gc=False, omit_defaults=True):
+    """Which nodes the pod is meant for, and what stops it there. The lists hold indexes into `Evidence.refusals`."""
+
+    obstacles: list[int]
+    steps: list[tuple[str, str]] = []  # A topic, and a resource or "". Without steps, both masks are of every node.
+    meant_for: bytes = b""
+    left: bytes = b""  # Those of `meant_for` that admit the pod.
+    excluding: list[int] = []  # What keeps it off the rest of `meant_for`.
 
 
 class Miss(msgspec.Struct, gc=False):
@@ -96,3 +124,4 @@ class Evidence(msgspec.Struct, omit_defaults=True):
     preemption: Preemption | None = None
     pod_at_fault: bool = False  # No choice of node could help, as when a claim is missing.
     only_berth_refuses: bool = False  # An autoscaler thinks that the pod fits, and will add no node for it.
+    narrowed: Narrowed | None = None  # Where no node fits. Version 0.1 stored none.

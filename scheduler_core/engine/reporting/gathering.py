@@ -4,21 +4,54 @@ import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.reporting.evidence import KEPT_MISSES, KEPT_SCORES, Evidence, Miss, Ranking, StoredRejection
+from scheduler_core.engine.reporting.evidence import (
+    KEPT_MISSES,
+    KEPT_SCORES,
+    Evidence,
+    Miss,
+    Narrowed,
+    Ranking,
+    Shortage,
+    StoredRejection,
+)
+from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.codes import Code
+from scheduler_core.framework.results import Topic
+from scheduler_core.objects.quantity import PODS
 from scheduler_core.policy.profile import is_stock
 
 
-def gather(verdict: Verdict) -> Evidence:
+def gather(verdict: Verdict, kept_misses: int = KEPT_MISSES) -> Evidence:
     nodes = verdict.cluster.nodes
     evidence = Evidence(nodes.count, len(verdict.rows), _refusals(verdict))
     if verdict.chosen_row is not None:
         evidence.ranking = _ranking(verdict, _chosen_first(verdict, verdict.chosen_row))
     else:
-        evidence.misses = [Miss(nodes.names[row], verdict.failures(row)) for row in verdict.nearest_misses(KEPT_MISSES)]
+        evidence.misses = misses_of(verdict, kept_misses)
         evidence.pod_at_fault = bool(verdict.pod_fault)
         evidence.only_berth_refuses = _stock_rules_accept(verdict)
+        evidence.narrowed = _narrowed(verdict, evidence.refusals)
+        add_numbers(verdict, evidence.refusals)
     return evidence
+
+
+def misses_of(verdict: Verdict, limit: int) -> list[Miss]:
+    return [Miss(verdict.cluster.nodes.names[row], verdict.failures(row)) for row in verdict.nearest_misses(limit)]
+
+
+def add_numbers(verdict: Verdict, refusals: list[StoredRejection]) -> None:
+    """Adds what an answer says of all a reason's nodes together. A decision that binds does without."""
+    for failure in verdict.failed:
+        rejection, stored = failure.rejection, refusals[_index(failure, refusals)]
+        if rejection.summary and stored.count == verdict.cluster.nodes.count:
+            stored.summary = rejection.summary()
+        elif rejection.code == Code.RESOURCE and rejection.lacks != PODS:
+            sets = [failure.nodes]
+            if verdict.narrowing.passed:
+                left = failure.nodes & verdict.narrowing.left
+                sets += [left] if 0 < np.count_nonzero(left) < stored.count else []
+            stored.shortages = tuple(filter(None, (_shortage(verdict, rejection.lacks, nodes) for nodes in sets)))
 
 
 def no_evidence(cluster: Cluster) -> Evidence:
@@ -28,13 +61,52 @@ def no_evidence(cluster: Cluster) -> Evidence:
 
 def _refusals(verdict: Verdict) -> list[StoredRejection]:
     merged: dict[tuple[str, str], Mask] = {}
+    codes = {}
     for plugin, rejection, nodes, _ in verdict.failed:
         key = plugin.name, rejection.reason
         merged[key] = nodes | merged[key] if key in merged else nodes
+        codes[key] = str(rejection.code)
     return [
-        StoredRejection(plugin, reason, int(np.count_nonzero(nodes)), np.packbits(nodes).tobytes())
+        StoredRejection(
+            plugin, reason, int(np.count_nonzero(nodes)), np.packbits(nodes).tobytes(), codes[plugin, reason]
+        )
         for (plugin, reason), nodes in merged.items()
     ]
+
+
+def _index(failure: FailedFilter, refusals: list[StoredRejection]) -> int:
+    plugin, reason = failure.plugin.name, failure.rejection.reason
+    return next(index for index, one in enumerate(refusals) if one.reason == reason and one.plugin == plugin)
+
+
+def _narrowed(verdict: Verdict, refusals: list[StoredRejection]) -> Narrowed:
+    def indexes(failed: list[FailedFilter]) -> list[int]:
+        # An answer keeps this order among obstacles that stop as many nodes.
+        ordered = sorted(failed, key=lambda failure: not failure.plugin.is_root_cause)
+        return list(dict.fromkeys(_index(failure, refusals) for failure in ordered))
+
+    if verdict.pod_fault:
+        return Narrowed(indexes([failure for failure in verdict.failed if failure.rejection.whole_pod]))
+    passed, meant_for, left, obstacles = verdict.narrowing
+    if not passed:
+        return Narrowed(indexes(obstacles))
+    return Narrowed(
+        indexes(obstacles),
+        [(str(step.topic), step.resource) for step in passed],
+        np.packbits(meant_for).tobytes(),
+        np.packbits(left).tobytes(),
+        indexes(passed[-1].failed) if len(passed) > 1 and passed[-1].topic is Topic.ADMITTING else [],
+    )
+
+
+def _shortage(verdict: Verdict, resource: str, nodes: Mask) -> Shortage | None:
+    """None if the roomiest node holds room for a nominated pod, which only that node's detail explains."""
+    cluster, rows, needed = verdict.cluster, nodes.nonzero()[0], verdict.pod.requests.get(resource, 0)
+    row = int(rows[cluster.usage.free(resource).take(rows).argmax()])
+    if verdict.infos.nominated is not None and verdict.infos.nominated_to(row):
+        return None
+    free, largest = max(cluster.usage.free(resource).item(row), 0), cluster.usage.allocatable(resource).take(rows).max()
+    return Shortage(resource, needed, len(rows), free, cluster.nodes.names[row], int(largest))
 
 
 def _stock_rules_accept(verdict: Verdict) -> bool:

@@ -1,8 +1,7 @@
-"""Finds what really stands in a pod's way.
+"""Narrows the nodes to those that a pod is meant for, and finds the rejections that apply there.
 
-A count of nodes by reason hides it: that 37 nodes have the wrong labels is by design, and that the other three are
-full is the news. So this asks as a person would: which nodes is the pod meant for, which of those would have it, and
-what stops it there?
+A count of nodes by reason hides the cause: that 37 nodes have other labels is intended, and that the remaining three
+are full is not. The outcome goes into the decision's evidence, and `advice.diagnosis` puts it into words.
 """
 
 from collections.abc import Iterator

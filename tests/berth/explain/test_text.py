@@ -49,8 +49,8 @@ def text(explain):
             " On the 3 nodes that admit it:",
             [
                 "Insufficient cpu on 2 nodes: needs 2 cpu; the most free is 1.2, on a",
-                "Insufficient memory on 1 node: needs 8Gi memory; the most free is 4Gi, on b; even empty, the largest "
-                "of them has 4Gi",
+                "Insufficient memory on 1 node: needs 8Gi memory; the most free is 4Gi, on b; even empty, that node "
+                "has 4Gi",
             ],
         ),
         (

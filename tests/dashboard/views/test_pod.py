@@ -11,7 +11,8 @@ RUNNING = {"phase": "Running"}
 
 def test_a_refusal_names_the_nearest_node_with_numbers(shop, get):
     assert text(get("/pods/default/huge/"), "answer").startswith(
-        "No node fits. The nearest is b1: Insufficient cpu (needs 6, 4.8 of 5 free). Of 6 nodes: Insufficient cpu on 6;"
+        "It fits on none of 6 nodes. On the 4 nodes that admit it: Insufficient cpu: needs 6 cpu; the most free is "
+        "4.8, on b1; even empty, the largest of them has 5 Of 6 nodes: Insufficient cpu on 6;"
     )
 
 
@@ -62,7 +63,7 @@ def test_why_not_reaches_past_the_nodes_whose_scores_are_kept(get):
 @pytest.mark.parametrize(
     ("name", "answer"),
     [
-        ("gated", "It is held by scheduling gates: example.com/quota."),
+        ("gated", "It is not being scheduled yet. Waiting for its scheduling gates: example.com/quota."),
         ("foreign", "It waits for another scheduler, volcano. Berth leaves it alone. volcano has said nothing"),
     ],
 )
@@ -84,7 +85,7 @@ def test_the_timeline_leads_to_earlier_attempts_even_after_the_pod_is_gone(get):
     refusal = DecisionRecord.objects.get(outcome="unschedulable")
     past = get(f"/pods/default/web/?decision={refusal.id}")
     assert text(past, "past").startswith("This is a past decision")
-    assert text(past, "answer").startswith("No node fits.")
+    assert text(past, "answer").startswith("It fits on none of 1 node.")
 
     stage.delete(pod("web"), node("large"))
     gone = get("/pods/default/web/")
@@ -145,5 +146,6 @@ def test_a_missing_claim_is_blamed_on_no_node(get):
     Stage(node("a"), pod("db", volumes=mounts("data")))
     assert (
         text(get("/pods/default/db/"), "answer")
-        == 'No choice of node can help: persistentvolumeclaim "data" not found.'
+        == 'It fits on none of 1 node. No choice of node can help: persistentvolumeclaim "data" not found: '
+        "there is no claim default/data"
     )

@@ -4,29 +4,30 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from berth.explain.inquiry import AlikePods, Inquiry
 from scheduler_core.advice.words import clipped, some
 from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
-from scheduler_core.objects.workloads import CronJob, Job, size_of
+from scheduler_core.objects.workloads import CronJob, Job, Workload, size_of
+from scheduler_core.policy.policy import Policy
 
 
-def remarks(inquiry: Inquiry, group: AlikePods, verdict: Verdict) -> Iterator[str]:
-    subject, pod = group.subjects[0], verdict.pod
-    replicas = size_of(subject.template) if subject.template else len(group.subjects)
-    if subject.template and not replicas:
-        suspended = isinstance(subject.template, Job | CronJob) and subject.template.spec.suspend
+def remarks(verdict: Verdict, policy: Policy, template: Workload | None, alike: int, placed: bool) -> Iterator[str]:
+    """For a pod that stands for `alike` pods, or for a `template`. A `placed` pod was judged as if it had no node."""
+    pod = verdict.pod
+    replicas = size_of(template) if template else alike
+    if template and not replicas:
+        suspended = isinstance(template, Job | CronJob) and template.spec.suspend
         yield "It is suspended." if suspended else "It is scaled to 0."
     if verdict.fits and replicas > 1 and (room := _replicas_with_room(verdict)) < replicas:
         yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
-    if not (subject.placed_on or pod.pending or subject.template):
+    if not (placed or pod.pending or template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
     if verdict.fits and (nominated := pod.status.nominated_node_name):
         yield f"It is nominated to {nominated}."
-    elif not (verdict.fits or subject.placed_on):
-        yield from _preemption(inquiry, verdict)
-    yield from _scheduler(inquiry, verdict, waiting=bool(pod.pending and not (subject.template or subject.placed_on)))
+    elif not (verdict.fits or placed):
+        yield from _preemption(verdict, policy)
+    yield from _scheduler(verdict, policy, waiting=bool(pod.pending and not (template or placed)))
 
 
 def _replicas_with_room(verdict: Verdict) -> int:
@@ -36,8 +37,8 @@ def _replicas_with_room(verdict: Verdict) -> int:
     return int(np.maximum(np.min(copies, axis=0), 1).sum())
 
 
-def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
-    if record := foretell_preemption(verdict.pod, inquiry.policy, inquiry.cluster):
+def _preemption(verdict: Verdict, policy: Policy) -> Iterator[str]:
+    if record := foretell_preemption(verdict.pod, policy, verdict.cluster):
         victims = some([f"{victim.namespace}/{victim.name} (priority {victim.priority})" for victim in record.victims])
         broken = sorted({budget for victim in record.victims for budget in victim.broken_budgets})
         words = f"Preemption would make room on {record.node} by evicting {victims}"
@@ -45,9 +46,9 @@ def _preemption(inquiry: Inquiry, verdict: Verdict) -> Iterator[str]:
         yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
 
 
-def _scheduler(inquiry: Inquiry, verdict: Verdict, waiting: bool) -> Iterator[str]:
+def _scheduler(verdict: Verdict, policy: Policy, waiting: bool) -> Iterator[str]:
     name, condition = verdict.pod.spec.scheduler_name, verdict.pod.scheduled_condition
-    if name not in inquiry.policy.profiles:
+    if name not in policy.profiles:
         yield f"It {'waits' if waiting else 'is meant'} for {name}, so it is judged as stock kube-scheduler would."
     if verdict.pod.spec.scheduling_gates:
         return

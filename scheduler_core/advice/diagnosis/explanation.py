@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
-from scheduler_core.engine.reporting.evidence import Evidence, NodeReason, RankedNode, Roster
+from scheduler_core.engine.reporting.evidence import Evidence, NodeReason, RankedNode, Roster, unpack_nodes
+from scheduler_core.engine.reporting.gathering import add_numbers, gather, misses_of
+from scheduler_core.engine.scheduling.verdict import Verdict
 
 
 class NodeVerdict(NamedTuple):
@@ -46,6 +48,26 @@ class Explanation:
     evidence: Evidence
     roster: Roster
 
+    @classmethod
+    def of(cls, verdict: Verdict, thorough: bool = False) -> "Explanation":
+        """From the evidence that a decision would keep. With `thorough`, that has the details of every node."""
+        nodes = verdict.cluster.nodes
+        evidence = gather(verdict, nodes.count) if thorough else gather(verdict)
+        if thorough and verdict.fits and verdict.failed:
+            evidence.misses = misses_of(verdict, nodes.count)
+            add_numbers(verdict, evidence.refusals)
+        return cls(evidence, nodes.roster)
+
+    @cached_property
+    def present(self) -> Mask:
+        return np.array([bool(name) for name in self.roster], bool)
+
+    @cached_property
+    def meant_for(self) -> Mask:
+        """The nodes that the pod selects and could use, whether or not they admit it."""
+        narrowed = self.evidence.narrowed
+        return unpack_nodes(narrowed.meant_for, self.roster) if narrowed and narrowed.steps else self.present
+
     @cached_property
     def plugins(self) -> list[str]:
         """The plugins that refused some node."""
@@ -61,7 +83,7 @@ class Explanation:
         first = [node.node for node in self.ranking] + list(self._misses)
         nearness = {name: place for place, name in enumerate(first)}
         alike: dict[bytes, list[str]] = {}
-        for name, row in sorted(self._rows.items(), key=lambda item: (nearness.get(item[0], len(first)), item[0])):
+        for name, row in sorted(self.rows.items(), key=lambda item: (nearness.get(item[0], len(first)), item[0])):
             alike.setdefault(self._refused[row].tobytes(), []).append(name)
         node_groups = [NodeGroup(self._failed(names[0]), names) for names in alike.values()]
         return sorted(
@@ -75,7 +97,7 @@ class Explanation:
 
     def verdict(self, node: str) -> NodeVerdict | None:
         """None for a node that the cluster did not have at the time."""
-        return NodeVerdict(node, self._failed(node)) if node in self._rows else None
+        return NodeVerdict(node, self._failed(node)) if node in self.rows else None
 
     def compare(self, node: str) -> Comparison | None:
         """None unless the node is among the best, whose scores are kept."""
@@ -93,11 +115,11 @@ class Explanation:
     def _failed(self, node: str) -> list[NodeReason]:
         if node in self._misses:
             return self._misses[node]
-        refusals = zip(self.evidence.refusals, self._refused[self._rows[node]], strict=True)
+        refusals = zip(self.evidence.refusals, self._refused[self.rows[node]], strict=True)
         return [NodeReason(refusal.plugin, refusal.reason) for refusal, refused in refusals if refused]
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
+    def rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.roster) if name}
 
     @cached_property
