@@ -97,14 +97,14 @@ def share(nodes):
 
     def rate(tasks, paced, seconds=3):
         def task():
-            pace = CpuThrottle(seconds, unhurried) if paced else give_up_at_the_end
-            with suppress(OutOfTime), pace if paced else nullcontext():
+            def pace(stage, done):
+                if time.monotonic() > end:
+                    raise OutOfTime
+                throttle(stage, done)
+
+            with suppress(OutOfTime), CpuThrottle(unhurried) if paced else nullcontext(unhurried) as throttle:
                 while True:
                     simulate(Dump(objects, set()), POLICY, Scenario(lose=("a",)), 0, pace=pace)
-
-        def give_up_at_the_end(stage, done):
-            if time.monotonic() > end:
-                raise OutOfTime
 
         threads, end, placed = [threading.Thread(target=task) for _ in range(tasks)], time.monotonic() + seconds, 0
         for thread in threads:

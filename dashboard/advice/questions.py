@@ -1,7 +1,9 @@
 """Asks a worker when a page needs an answer that is missing or old, and reads what there is meanwhile."""
 
+import secrets
 from dataclasses import dataclass
 from datetime import timedelta
+from textwrap import shorten
 from typing import Generic, TypeVar
 
 import msgspec
@@ -10,16 +12,21 @@ from django.utils import timezone
 from dashboard.queries.pod import PodDetail
 from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.preview import Preview
+from scheduler_core.advice.what_if.forecast import Forecast
+from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import Question
+from scheduler_core.models.questions import QuestionQuerySet
+from scheduler_core.models.text import text
 from scheduler_core.worker.questions.answers import PodAdvice
-from scheduler_core.worker.questions.asking import ask
+from scheduler_core.worker.questions.asking import TooManyQuestions, ask
 
 T = TypeVar("T")
 
 FIXES_FRESH_FOR = timedelta(seconds=30)
 BACKLOG_FRESH_FOR = timedelta(minutes=1)
 PREVIEW_FRESH_FOR = timedelta(minutes=1)
+LONGEST_TITLE = 200
 REFUSED = (PodState.UNSCHEDULABLE, PodState.WAITING_FOR_VICTIMS)
 
 
@@ -49,7 +56,26 @@ def ranked_backlog() -> Asked[Backlog]:
 
 def preview_of(active: int, candidate: int) -> Asked[Preview]:
     since = timezone.now() - PREVIEW_FRESH_FOR
-    return read(ask(Question.Kind.PREVIEW, pair(active, candidate), active, candidate, unless_since=since), Preview)
+    try:
+        return read(ask(Question.Kind.PREVIEW, pair(active, candidate), active, candidate, unless_since=since), Preview)
+    except TooManyQuestions as refusal:
+        return Asked(Question(state=Question.State.FAILED, error=str(refusal)), None)
+
+
+def ask_what_if(scenario: Scenario, manifest: str, namespace: str, user: str) -> Question:
+    """Raises TooManyQuestions."""
+    title = text(shorten("; ".join(["apply a manifest"] * bool(manifest) + scenario.steps()), LONGEST_TITLE))
+    arguments, token = (msgspec.to_builtins(scenario), manifest, namespace), secrets.token_hex(8)
+    return ask(Question.Kind.WHAT_IF, token, *arguments, unless_since=timezone.now(), title=title, asked_by=user)
+
+
+def what_ifs() -> QuestionQuerySet:
+    return Question.objects.filter(kind=Question.Kind.WHAT_IF).order_by("-asked_at")
+
+
+def forecast_named(token: str) -> Asked[Forecast] | None:
+    question = what_ifs().filter(subject=token).first()
+    return read(question, Forecast) if question else None
 
 
 def pair(active: int, candidate: int) -> str:

@@ -1,70 +1,60 @@
 """/what-if/, one what-if's answer, and the preview that the admin's revision page follows."""
 
-import secrets
-from textwrap import shorten
 from typing import Any
 from urllib.parse import urlencode
 
-import msgspec
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils import timezone
 
 from dashboard.advice.forms import WhatIfForm
-from dashboard.advice.questions import pair, ranked_backlog, read
+from dashboard.advice.questions import ask_what_if, forecast_named, pair, ranked_backlog, read, what_ifs
 from dashboard.views.parameters import unknown
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.digest import grouped, headline, problem_lists, tone
-from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import NodeRecord, PodRecord, Question
 from scheduler_core.objects.workloads import TEMPLATE_HASH
 from scheduler_core.simulation.simulation import MOST_OBJECTS
-from scheduler_core.worker.questions.asking import TIME_LIMITS, ask
+from scheduler_core.worker.questions.asking import TooManyQuestions
 
-MOST_UNANSWERED = 3
 RECENT_SHOWN = 8
 MOST_SUGGESTIONS = 500
 PODS_SAMPLED = 2000  # For the names of workloads.
-LONGEST_TITLE = 200
 LONGEST_ADDRESS = 2000
 
 
 def what_if(request: HttpRequest) -> HttpResponse:
     form = WhatIfForm(request.POST) if request.method == "POST" else WhatIfForm(initial=request.GET.dict())
-    what_ifs = Question.objects.filter(kind=Question.Kind.WHAT_IF)
     if form.is_valid():
-        if what_ifs.unanswered().count() < MOST_UNANSWERED:
+        try:
             return _submit(form, request.user.get_username())
-        form.add_error(None, f"{MOST_UNANSWERED} what-ifs are under way, which is the limit. Ask again when one ends.")
+        except TooManyQuestions as refusal:
+            form.add_error(None, str(refusal))
     # The form posts to ?form, so that the live refresh of a page with errors gets that page again.
     if form.errors or "form" in request.GET:
         return render(request, "advice/form_alone.html", _form_context(form), status=400 if form.errors else 200)
     refused = PodRecord.objects.filter(state=PodState.UNSCHEDULABLE).exists()
     context = {
         "backlog": ranked_backlog() if refused else None,
-        "recent": what_ifs.defer("answer").order_by("-asked_at")[:RECENT_SHOWN],
+        "recent": what_ifs().defer("answer")[:RECENT_SHOWN],
     }
     return render(request, "advice/what_if.html", context | _form_context(form))
 
 
 def _submit(form: WhatIfForm, user: str) -> HttpResponse:
-    scenario, given, token = form.scenario, form.cleaned_data, secrets.token_hex(8)
-    title = shorten("; ".join(["apply a manifest"] * bool(given["manifest"]) + scenario.steps()), LONGEST_TITLE)
-    arguments = msgspec.to_builtins(scenario), given["manifest"]
-    ask(Question.Kind.WHAT_IF, token, *arguments, unless_since=timezone.now(), title=title, asked_by=user)
+    given = form.cleaned_data
+    token = ask_what_if(form.scenario, given["manifest"], "", user).subject
     # The address fills in the form again, so that the next question can be a variation of this one.
     query = urlencode({name: value for name, value in given.items() if value not in ("", None) and name != "manifest"})
     return redirect(f"/what-if/{token}/" + (f"?{query}" if 0 < len(query) <= LONGEST_ADDRESS else ""))
 
 
 def forecast(request: HttpRequest, token: str) -> HttpResponse:
-    question = Question.objects.filter(kind=Question.Kind.WHAT_IF, subject=token).first()
-    if question is None:
+    if (asked := forecast_named(token)) is None:
         return unknown(request, "what-if", token)
-    context = {"question": question} | _form_context(WhatIfForm(initial=request.GET.dict()))
-    if answer := read(question, Forecast).answer:
+    context = {"question": asked.question} | _form_context(WhatIfForm(initial=request.GET.dict()))
+    if answer := asked.answer:
         context |= {
             "forecast": answer,
             "headline": headline(answer),
@@ -96,5 +86,5 @@ def _form_context(form: WhatIfForm) -> dict[str, Any]:
         "zone-names": nodes.exclude(zone="").order_by("zone").values_list("zone", flat=True).distinct(),
         "workload-names": sorted(workloads)[:MOST_SUGGESTIONS],
     }
-    limits = {"seconds": TIME_LIMITS[Question.Kind.WHAT_IF], "objects": MOST_OBJECTS, "pods": MOST_NEW_PODS}
+    limits = {"objects": MOST_OBJECTS, "pods": MOST_NEW_PODS}
     return {"form": form, "suggestions": suggestions, "limits": limits}

@@ -27,7 +27,9 @@ api.add_router("", advice.router)
 
 @api.get("/openapi.json", include_in_schema=False)
 def openapi(request: HttpRequest) -> dict[str, Any]:
-    return api.get_openapi_schema()
+    schema = api.get_openapi_schema()
+    schema["components"]["schemas"].update(advice.STRUCT_SCHEMAS)
+    return schema
 
 
 def api_urls() -> tuple[list[Any], str, str]:

@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 KEPT_FOR = timedelta(days=1)
-# A running task reports every second. A waiting one has at most a few ahead of it, each with a time limit.
+# A running task reports every second or two. A worker has threads enough to start on a question at once.
 SILENT_AFTER = timedelta(minutes=1)
 UNTAKEN_AFTER = timedelta(minutes=5)
 

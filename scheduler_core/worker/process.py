@@ -10,9 +10,9 @@ from scheduler_core.errors import BadInput
 from scheduler_core.signals import on_second_signal
 from scheduler_core.worker.app import TASK_QUEUE, app
 from scheduler_core.worker.bootsteps import SchedulerStep, TaskGate
+from scheduler_core.worker.questions.asking import TASK_THREADS
 from scheduler_core.worker.runtime import Runtime
 
-TASK_THREADS = 2
 # The cache is large and makes few cycles of references. At Python's default of 700, a burst walks it over and over.
 YOUNG_OBJECTS = 50_000
 

@@ -21,6 +21,8 @@ class Scenario(msgspec.Struct, frozen=True, omit_defaults=True):
     def check(self, has_manifest: bool) -> None:
         if self == Scenario() and not has_manifest:
             raise BadInput("Name a change to try, or a workload of which to count how many more fit.")
+        if any(number < 0 for _, number in (*self.add, *self.scale)):
+            raise BadInput("A number of nodes or replicas cannot be negative.")
         if sum(count for _, count in self.add) > MOST_NEW_NODES:
             raise BadInput(f"That adds more than the limit of {MOST_NEW_NODES:,} nodes.")
         if sum(replicas for _, replicas in self.scale) > MOST_NEW_PODS:

@@ -30,8 +30,7 @@ from scheduler_core.simulation.simulation import check_size
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
 from scheduler_core.worker.questions.answers import PodAdvice
-from scheduler_core.worker.questions.asking import TIME_LIMITS
-from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
+from scheduler_core.worker.questions.cpu_throttle import MOST_WORK_SECONDS, CpuThrottle, OutOfTime
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +46,8 @@ class _KeptReplica:
         self._expiry = threading.Timer(REPLICA_KEPT_SECONDS, self._drop)
 
     @contextmanager
-    def lent(self, snapshot: live.Snapshot) -> Iterator[Replica]:
-        with self._lock:
+    def lent(self, snapshot: live.Snapshot, throttle: CpuThrottle) -> Iterator[Replica]:
+        with throttle.holding(self._lock):
             self._expiry.cancel()
             self._expiry = threading.Timer(REPLICA_KEPT_SECONDS, self._drop)
             self._expiry.daemon = True
@@ -87,17 +86,17 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
     untaken = row.unanswered().filter(state=Question.State.WAITING)
     if not untaken.update(state=Question.State.RUNNING, changed_at=timezone.now()):
         return
-    share = CpuThrottle(TIME_LIMITS[kind], lambda stage, done: store(stage=stage, progress=done))
+    throttle = CpuThrottle(lambda stage, done: store(stage=stage, progress=done))
     try:
         snapshot = live.snapshot()
         check_size(snapshot.objects)
-        answer = msgspec.json.encode(work(snapshot, share, *given)).decode()
+        answer = msgspec.json.encode(work(snapshot, throttle, *given)).decode()
     except BadInput as error:
         problem = text(str(error))
     except live.NotWarm:
         problem = "The worker is still reading the cluster."
     except OutOfTime:
-        problem = f"It was given up at the time limit of {TIME_LIMITS[kind]} seconds."
+        problem = f"Berth gave up after {MOST_WORK_SECONDS // 60} minutes of work on the question."
     except Exception:
         logger.exception("Could not answer a question of the kind %s.", kind)
         problem = "Berth failed at this. The worker's log has the error."
@@ -108,13 +107,13 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
 
 
 @answers(Question.Kind.FIXES)
-def fixes(snapshot: live.Snapshot, share: CpuThrottle, uid: str) -> PodAdvice:
-    with _kept.lent(snapshot) as replica, share:
-        replica.follow(snapshot.objects, time.time(), share)
+def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice:
+    with _kept.lent(snapshot, throttle) as replica, throttle:
+        replica.follow(snapshot.objects, time.time(), throttle)
         pod = replica.cluster.pods.get(uid)
         if pod is None or not pod.pending:
             return PodAdvice(Advice())
-        advice = Adviser(replica.cluster, snapshot.policy, share, live.kubectl_flags()).advise(pod)
+        advice = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags()).advise(pod)
     try:
         return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)))
     except BadInput as error:
@@ -122,28 +121,30 @@ def fixes(snapshot: live.Snapshot, share: CpuThrottle, uid: str) -> PodAdvice:
 
 
 @answers(Question.Kind.BACKLOG)
-def backlog(snapshot: live.Snapshot, share: CpuThrottle) -> Backlog:
+def backlog(snapshot: live.Snapshot, throttle: CpuThrottle) -> Backlog:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
-    with share:
-        replica.follow(snapshot.objects, time.time(), share)
-        return rank_changes(replica.cluster, snapshot.policy, share, live.kubectl_flags())
+    with throttle:
+        replica.follow(snapshot.objects, time.time(), throttle)
+        return rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
 
 
 @answers(Question.Kind.WHAT_IF)
-def what_if(snapshot: live.Snapshot, share: CpuThrottle, scenario: dict[str, Any], manifest: str) -> Forecast:
-    with share:
-        applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects) if manifest else None
+def what_if(
+    snapshot: live.Snapshot, throttle: CpuThrottle, scenario: dict[str, Any], manifest: str, namespace: str
+) -> Forecast:
+    with throttle:
+        applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects, namespace) if manifest else None
         asked = msgspec.convert(scenario, Scenario)
         forecast = simulate(
-            Dump(snapshot.objects, set(snapshot.listed)), snapshot.policy, asked, time.time(), applied, share
+            Dump(snapshot.objects, set(snapshot.listed)), snapshot.policy, asked, time.time(), applied, throttle
         )
     forecast.notes += applied.warnings if applied else []
     return forecast
 
 
 @answers(Question.Kind.PREVIEW)
-def policy_preview(snapshot: live.Snapshot, share: CpuThrottle, active: int, candidate: int) -> Preview:
+def policy_preview(snapshot: live.Snapshot, throttle: CpuThrottle, active: int, candidate: int) -> Preview:
     saved = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
     old, new = (confined_to(settings.BERTH_NODE_POOL, policy) for policy in saved)
-    with share:
-        return preview(snapshot.objects, old, new, time.time(), share)
+    with throttle:
+        return preview(snapshot.objects, old, new, time.time(), throttle)

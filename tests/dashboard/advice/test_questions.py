@@ -7,11 +7,13 @@ import pytest
 from django.db.models import F
 from kombu.exceptions import OperationalError
 
+from dashboard.advice.questions import preview_of, ranked_backlog
 from scheduler_core.errors import BadInput
 from scheduler_core.models import Question
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
-from scheduler_core.worker.questions import asking, cpu_throttle
+from scheduler_core.worker.questions import cpu_throttle
+from scheduler_core.worker.questions.asking import TASK_THREADS
 from scheduler_core.worker.records.retention import Retention
 from tests.accounts import client_of
 from tests.advising import deployment, quota, taint
@@ -167,18 +169,28 @@ def test_only_a_few_what_ifs_may_wait_and_one_that_no_worker_takes_is_given_up(b
     assert post(lose="a").status_code == 302
 
 
-def test_a_task_reports_progress_and_ends_at_its_time_limit(broker, get, post, monkeypatch):
+def test_a_task_reports_progress_and_one_that_would_never_end_is_given_up(broker, get, post, monkeypatch):
     monkeypatch.setattr(cpu_throttle, "SLICE_SECONDS", 0)
     monkeypatch.setattr(cpu_throttle, "REPORT_SECONDS", 0)
     post(lose="a")
     broker.deliver()
     assert Question.objects.get().stage
 
-    monkeypatch.setitem(asking.TIME_LIMITS, Question.Kind.WHAT_IF, 0)
+    monkeypatch.setattr(cpu_throttle, "MOST_WORK_SECONDS", 0)
     address = post(lose="a").url
     broker.deliver()
 
-    assert "time limit of 0 seconds" in get(address).text
+    assert "Berth gave up after" in get(address).text
+
+
+def test_long_questions_cannot_take_all_of_a_workers_threads(broker, post):
+    previews = [preview_of(1, candidate).question for candidate in range(2, 12)]
+    for _ in range(10):
+        post(lose="a")
+        ranked_backlog()
+
+    assert "3 previews are under way" in previews[-1].problem
+    assert len(broker.sent) == Question.objects.count() == 7 < TASK_THREADS
 
 
 def test_a_task_that_is_delivered_twice_runs_once(broker, get):
