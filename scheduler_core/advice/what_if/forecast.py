@@ -74,6 +74,17 @@ class Problem(msgspec.Struct):
         return str(self.ref) if self.namespace else f"{self.kind} {self.name}"
 
 
+class WorkloadOutcome(msgspec.Struct):
+    """How many pods a workload, or a pod without a controller, ends with."""
+
+    namespace: str
+    name: str
+    kind: str
+    running: int
+    pending: int
+    missing: int  # Those of its current template that are never made.
+
+
 class MissingKind(msgspec.Struct):
     """A kind that the input may lack, and on which the verdict depends."""
 
@@ -98,6 +109,7 @@ class Forecast(msgspec.Struct, kw_only=True):
     spread: list[SpreadChange]
     room: Room | None
     notes: list[str]
+    workloads: list[WorkloadOutcome] = []  # Those that the change touches.
     not_created: list[Problem] = []
     stalled: list[Problem] = []
     blocked: list[Problem] = []

@@ -56,6 +56,7 @@ def simulate(
         blocked=problems.blocked(simulation, changes, tracker),
         skipped=changes.skipped,
     )
+    forecast.workloads = tracker.workload_outcomes(changes.grown)
     counted: list[Pod] = []
     if scenario.fit:  # Last, since it fills the cluster.
         tracker.stop()

@@ -1,10 +1,11 @@
 """Follows pods through a change, and remembers why each came to need a node."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from itertools import count
 from typing import NamedTuple
 
-from scheduler_core.advice.what_if.forecast import Origin, PodOutcome, PreemptedPod
+from scheduler_core.advice.what_if.forecast import Origin, PodOutcome, PreemptedPod, WorkloadOutcome
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS, TOO_MANY_PODS
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.pod import Pod
@@ -40,7 +41,7 @@ class PodTracker:
         self._world, self._owner_of = simulation.world, simulation.controllers.top_owner_of
         self._numbers: dict[WorkloadRef, count[int]] = defaultdict(count)
         self._unreplaced: dict[tuple[WorkloadRef | None, str], deque[TrackedPod]] = defaultdict(deque)
-        self._made = 0
+        self._made, self._simulation = 0, simulation
         self.needing_nodes = {  # By UID.
             pod.uid: TrackedPod(pod, pod.name, self._owner_of(pod), Origin.PENDING)
             for pod in simulation.world.all(Pod)
@@ -55,6 +56,21 @@ class PodTracker:
     def unreplaced(self) -> list[TrackedPod]:
         """The pods that were evicted or preempted, and in whose place none has been made."""
         return [tracked for waiting in self._unreplaced.values() for tracked in waiting]
+
+    def workload_outcomes(self, edited: Iterable[WorkloadRef]) -> list[WorkloadOutcome]:
+        """Of the `edited` workloads, and of all that gained or lost a pod, or have one pending."""
+        touched = (*self.needing_nodes.values(), *self.removed, *self.unreplaced)
+        outcomes = []
+        for ref in sorted({*edited, *(tracked.workload or WorkloadRef.of(tracked.pod) for tracked in touched)}):
+            if ref.kind == "Pod":
+                pod = self._world.get(Pod, ref.key)
+                pods, missing = [pod] if pod and is_active(pod) else [], 0
+            else:
+                state = self._simulation.controllers.state_of(ref)
+                pods, missing = state.pods, state.missing
+            running = sum(bool(self._simulation.node_of(pod)) for pod in pods)
+            outcomes.append(WorkloadOutcome(ref.namespace, ref.name, ref.kind, running, len(pods) - running, missing))
+        return outcomes
 
     def stop(self) -> None:
         self._world.unwatch(Pod, self._pod_changed)
