@@ -47,7 +47,8 @@ def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path)
     answer = berth("simulate", CLUSTER, *flags)
 
     assert " ".join(answer) == (
-        "placed pending lost preempted spread room notes not_created stalled blocked skipped incomplete adds verdict"
+        "placed pending lost preempted spread room notes workloads "
+        "not_created stalled blocked skipped incomplete adds verdict"
     )
     assert " ".join(answer["placed"][0]) == "namespace name workload origin from_node node cause message"
     assert sorted(fate["origin"] for fate in answer["placed"]) == ["displaced", "displaced", "new", "new"]
