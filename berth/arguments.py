@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -13,10 +12,10 @@ from scheduler_core.sources.kube.target import Target
 
 if TYPE_CHECKING:
     from scheduler_core.sources.kube.kubeconfig import KubeContext
+from scheduler_core.spelling import NAMESPACE_NAME
 
 LOOPBACK = "127.0.0.1"
 KUBECTL_PLUGIN = "kubectl berth"
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Parser(argparse.ArgumentParser):
@@ -86,7 +85,7 @@ def port(text: str) -> int:
 
 
 def namespace(text: str) -> str:
-    if text and not _NAMESPACE.fullmatch(text):
+    if text and not NAMESPACE_NAME.fullmatch(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
     return text
 

@@ -1,5 +1,6 @@
 """Finds the known name that a mistyped one most resembles."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -9,6 +10,8 @@ NEARLY_EQUAL = 0.86  # Enough to call a name misspelt when it could also be one 
 # Comparing is slow, and both the word and the names can come from a user.
 _LONGEST_WORD = 300
 _MOST_COMPARED = 5000
+
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def closest(word: str, known: Iterable[str], similarity: float = SIMILAR, limit: int = 1) -> list[str]:

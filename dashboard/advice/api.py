@@ -17,7 +17,7 @@ from dashboard.queries.pod import pod_detail
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import LARGEST_MANIFEST, Scenario
 from scheduler_core.errors import BadInput
-from scheduler_core.objects.groups import NAMESPACE_NAME
+from scheduler_core.spelling import NAMESPACE_NAME
 from scheduler_core.worker.questions.asking import TooManyQuestions
 
 RETRY_SECONDS = 10

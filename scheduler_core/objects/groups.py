@@ -1,6 +1,5 @@
 """Objects that gather pods without making them: namespaces, Services and disruption budgets."""
 
-import re
 from datetime import datetime
 
 import msgspec
@@ -9,7 +8,6 @@ from scheduler_core.objects.base import Labels, Model, Object
 from scheduler_core.objects.selectors import LabelSelector
 from scheduler_core.objects.workloads import CountOrPercent
 
-NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 NAME_LABEL = "kubernetes.io/metadata.name"  # Every namespace has it.
 
 
