@@ -12,7 +12,7 @@ from scheduler_core.errors import BadInput
 COMMANDS = {
     "up": ("berth.commands.up", "Run the scheduler and its dashboard, on a demo cluster or on yours"),
     "explain": ("berth.explain.command", "Say why each pending pod is pending, from files or from a cluster"),
-    "simulate": ("berth.simulate.command", "Say what a drain, an outage, more nodes or more pods would lead to"),
+    "simulate": ("berth.simulate.command", "Say what a deploy, a drain, an upgrade or an outage would lead to"),
     "capacity": ("berth.commands.capacity", "Say what each pool has, uses and strands, and which nodes could go"),
     "dump": ("berth.commands.dump", "Print all that Berth reads of a cluster, without its secrets"),
     "web": ("berth.commands.web", "Serve the dashboard (production)"),

@@ -28,11 +28,24 @@ FAILED_GATE = 3  # The exit status for `--fail-on`.
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_intermixed_args(argv)
+    if len(options.upgrade) > 1 or "" in options.upgrade:
+        raise BadInput(
+            "--upgrade takes one selector, such as 'pool in (a,b)'. For every node, give kubernetes.io/hostname."
+        )
     drained = tuple(name for names in options.drain for name in names.replace(",", " ").split())
     namespace = namespace_of(options)
     scaled = tuple((in_namespace(name, namespace), replicas) for name, replicas in options.scale)
     fit = options.fit and in_namespace(options.fit, namespace)
-    scenario = Scenario(drained, tuple(options.lose_zone), tuple(options.add_nodes), scaled, fit)
+    scenario = Scenario(
+        drain=drained,
+        lose=tuple(options.lose_zone),
+        add=tuple(options.add_nodes),
+        scale=scaled,
+        fit=fit,
+        upgrade="".join(options.upgrade),
+        surge=options.surge,
+        rebalance=options.rebalance,
+    )
     if not options.backlog:
         scenario.check(has_manifest=bool(options.apply))
     elif scenario != Scenario() or options.apply:
@@ -96,6 +109,16 @@ def _parser() -> Parser:
         ("--apply", str, "FILE", "apply this manifest"),
     ):
         change.add_argument(flag, action="append", default=[], type=kind, metavar=metavar, help=text)
+    after = parser.add_argument_group("what follows those changes").add_argument
+    after(
+        "--upgrade",
+        action="append",
+        default=[],
+        metavar="SELECTOR",
+        help="replace the nodes with these labels, one at a time",
+    )
+    after("--surge", default=0, type=int, metavar="N", help="make N new nodes ahead of the upgrade (default: 0)")
+    after("--rebalance", action="store_true", help="move pods to restore their spread and to let waiting pods in")
     return parser
 
 

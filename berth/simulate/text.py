@@ -18,6 +18,12 @@ def forecast_in_text(forecast: Forecast) -> Iterator[str]:
     for title, problems in problem_lists(forecast):
         rows = [(f"{one.title} (as now)" if one.existing else one.title, one.message) for one in problems]
         yield from _section((title, "Why"), rows)
+    moves = [
+        (f"{move.namespace}/{move.name}", move.from_node, move.node, move.message) for move in forecast.moves or ()
+    ]
+    yield from _section(("Move", "From", "To", "Why"), moves)
+    if moves:
+        yield "Keep to this order. Cordon the node, evict its pods one at a time as each is replaced, and uncordon it."
     yield from _pending("Left pending", forecast.stranded)
     lost = [(f"{pod.namespace}/{pod.name}", pod.from_node, pod.message) for pod in forecast.lost]
     yield from _section(("Lost for good", "Was on", "Why"), lost)

@@ -4,7 +4,7 @@ A move is an eviction, after which the pod's controller makes another. Moves are
 replacement before it is ready, so a budget that allows one eviction allows them all.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +68,10 @@ class Mover:
             return f"has the annotation {guard}"
         return self._why_not_replaced(pod) or self._why_not_evicted(pod)
 
+    def may_move(self, pod: Pod) -> bool:
+        """While its node is cordoned, which would not keep a pod that tolerates the cordon from coming back."""
+        return not (self.why_pinned(pod) or pod.tolerates(CORDON))
+
     def budgets_of(self, pod: Pod) -> list[PodDisruptionBudget]:
         """As the eviction API finds them. Unlike for preemption, an empty selector covers its whole namespace."""
         keys = self._budgets.matching(selector_labels(pod)) if self._budgets else ()
@@ -81,12 +85,11 @@ class Mover:
         reserve(pod, row, profile, self.cluster)
         return self.cluster.nodes.names[row]
 
-    def place_waiting(self) -> list[Pod]:
+    def place_waiting(self, pending: Iterable[Pod] | None = None) -> list[Pod]:
         """Places each pending pod that fits, in the order of the queue. Returns the others, but for gated ones."""
         cluster, refused, full = self.cluster, [], set()
-        waiting = [
-            pod for pod in cluster.pending_pods() if not (pod.uid in cluster.reserved or pod.spec.scheduling_gates)
-        ]
+        pending = cluster.pending_pods() if pending is None else pending
+        waiting = [pod for pod in pending if not (pod.uid in cluster.reserved or pod.spec.scheduling_gates)]
         for done, pod in enumerate(sorted(waiting, key=lambda pod: (-pod.priority, pod.created, pod.key))):
             self._pace("Placing the pods that fit already", done / len(waiting))
             if (signature := pod_signature(pod, cluster)) in full or not self.place(pod):
@@ -105,13 +108,16 @@ class Mover:
             transaction.keep()
         return Move(pod, origin, node)
 
-    def make_room(self, waiting: Pod, acceptable: Callable[[Move], bool] = lambda move: True) -> list[Move] | None:
+    def make_room(
+        self, waiting: Pod, acceptable: Callable[[Move], bool] = lambda move: True, staying: Container[str] = ()
+    ) -> list[Move] | None:
         """Moves pods off one node, and reserves that node for a pod that fits nowhere now. No move can be left out.
 
         The node counts as cordoned during the moves. `acceptable` is asked about each move just after it is made.
+        `staying` has the UIDs of pods to leave alone.
         """
         cluster, best = self.cluster, None
-        for tried, (row, movable) in enumerate(self._nodes_to_try(waiting)):
+        for tried, (row, movable) in enumerate(self._nodes_to_try(waiting, staying)):
             self._pace("Looking for pods to move", tried / MOST_NODES_TRIED)
             with cluster.transaction():
                 moves = self._make_room_on(row, movable, waiting, acceptable)
@@ -156,7 +162,7 @@ class Mover:
             return f"is under the budget {budgets[0].name}, which allows no eviction"
         return ""
 
-    def _nodes_to_try(self, waiting: Pod) -> Iterator[tuple[int, list[Pod]]]:
+    def _nodes_to_try(self, waiting: Pod, staying: Container[str]) -> Iterator[tuple[int, list[Pod]]]:
         """Each node whose movable pods hold what the waiting pod lacks there. The smallest shortage comes first."""
         cluster = self.cluster
         verdict = judge(waiting, self._policy.profile_for(waiting), cluster)
@@ -172,12 +178,7 @@ class Mover:
         rows = (cluster.nodes.present & ~verdict.hopeless).nonzero()[0]
         for row in rows[gaps[rows].argsort(kind="stable")].tolist():
             self._pace("Looking for pods to move", 0)
-            # A cordon would not keep a pod that tolerates it from coming back.
-            pods = [
-                pod
-                for pod in cluster.placed.by_row[row].values()
-                if not (self.why_pinned(pod) or pod.tolerates(CORDON))
-            ]
+            pods = [pod for uid, pod in cluster.placed.by_row[row].items() if uid not in staying and self.may_move(pod)]
             enough = all(sum(pod.requests.get(name, 0) for pod in pods) >= shortages[name][row] for name in lacking)
             if pods and enough and not is_failing(cluster.nodes[row]):
                 # The first of these stay if they can, and keeping the small ones makes for few moves.

@@ -84,6 +84,32 @@ EVERYTHING = Selector()
 NOTHING = Selector((Requirement(key="", operator="In"),))
 
 
+_REQUIREMENT = re.compile(
+    r"!\s*(?P<absent>[\w./-]+)"
+    r"|(?P<key>[\w./-]+)(?:\s*(?P<sign>==?|!=|[<>])\s*(?P<value>[\w.-]*)|\s+(?P<set>in|notin)\s*\((?P<values>[^()]*)\))?",
+    re.ASCII,
+)
+_OPERATORS = {sign: operator for operator, sign in _SIGNS.items()} | {"==": "In", "in": "In", "notin": "NotIn"}
+
+
+def parse_selector(text: str) -> Selector:
+    """Reads the form that `kubectl --selector` takes. Raises ValueError."""
+    requirements = []
+    for part in map(str.strip, re.split(r",(?![^()]*\))", text)):  # At each comma that is not in brackets.
+        if not (found := _REQUIREMENT.fullmatch(part)):
+            raise ValueError(f"{part!r} is not a label selector")
+        if written := found["sign"] or found["set"]:
+            values = (found["value"],) if found["sign"] else tuple(map(str.strip, found["values"].split(",")))
+            requirements.append(Requirement(found["key"], _OPERATORS[written], values))
+        else:
+            requirements.append(
+                Requirement(found["key"] or found["absent"], "Exists" if found["key"] else "DoesNotExist")
+            )
+        if problem := requirements[-1].problem():
+            raise ValueError(problem)
+    return Selector(tuple(requirements))
+
+
 class LabelSelector(Model, gc=False):
     match_labels: Labels = {}
     match_expressions: tuple[Requirement, ...] = ()

@@ -83,7 +83,7 @@ class PodTopologySpread(Filter, Score):
 
     args: Args
 
-    def _spreads(self, pod: Pod, cluster: Cluster, strictness: str) -> list[CompiledConstraint]:
+    def constraints(self, pod: Pod, cluster: Cluster, strictness: str) -> list[CompiledConstraint]:
         if own := pod.spec.topology_spread_constraints:
             return [
                 CompiledConstraint(
@@ -102,19 +102,19 @@ class PodTopologySpread(Filter, Score):
         return self._count_many(pod, cluster) if len(pod.spec.topology_spread_constraints) > FEW_CONSTRAINTS else None
 
     def _count_many(self, pod: Pod, cluster: Cluster) -> Sliced[None]:
-        spreads = self._spreads(pod, cluster, HARD) + self._spreads(pod, cluster, SOFT)
+        spreads = self.constraints(pod, cluster, HARD) + self.constraints(pod, cluster, SOFT)
         yield from cluster.nodes.prepare_labels(spread.rule.topology_key for spread in spreads)
         for spread in spreads:
             yield from NodeInfos(cluster, pod).prepare(spread.peers(pod))
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        if spreads := self._spreads(pod, cluster, HARD):
+        if spreads := self.constraints(pod, cluster, HARD):
             labelled = _with_every_key(cluster.nodes, spreads)
             for spread in spreads:
                 yield from _violations(spread, pod, cluster, infos, labelled)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
-        spreads, nodes = self._spreads(pod, cluster, SOFT), cluster.nodes
+        spreads, nodes = self.constraints(pod, cluster, SOFT), cluster.nodes
         if not spreads:
             return None
         # The system's defaults must work in clusters whose nodes have no zone.

@@ -149,14 +149,14 @@ def _lets_unready_go(budget: PodDisruptionBudget) -> bool:
 class Drain:
     """`kubectl drain --ignore-daemonsets --delete-emptydir-data --force`, which asks again for as long as it takes."""
 
-    def __init__(self, server: ApiServer, api: EvictionApi, nodes: list[Node]) -> None:
+    def __init__(self, server: ApiServer, api: EvictionApi, nodes: list[Node], only: list[Pod] | None = None) -> None:
         self._world, self._api = server.world, api
         self._waiting: dict[str, dict[str, tuple[Pod, str]]] = defaultdict(dict)  # By budget, and then by pod.
         self._retries = WorkQueue(self._world, self._retry)
         for node in nodes:
             self._world.put(cordoned(node))
         # They are listed once, so a pod that comes back to the node is not evicted again.
-        self.pods = [pod for node in nodes for pod in self._world.pods_on(node.name) if not is_daemon(pod)]
+        self.pods = only or [pod for node in nodes for pod in self._world.pods_on(node.name) if not is_daemon(pod)]
         self._world.watch(PodDisruptionBudget, self._budget_changed)
         for pod in self.pods:
             self._evict(pod)
@@ -166,6 +166,9 @@ class Drain:
         """The pods that are not evicted yet, each with the reason."""
         waiting = (entry for pods in self._waiting.values() for entry in pods.values())
         return [(pod, why) for pod, why in waiting if (current := self._world.current(pod)) and not current.deleting]
+
+    def stop(self) -> None:
+        self._world.unwatch(PodDisruptionBudget, self._budget_changed)
 
     def _evict(self, pod: Pod) -> None:
         if denied := self._api.evict(pod):

@@ -82,8 +82,8 @@ class Kubernetes:
             if revision_of(stored.spec.template) != before:
                 self.controllers.run_now(stored)
 
-    def drain(self, nodes: list[Node]) -> Drain:
-        return Drain(self.server, self.evictions, nodes)
+    def drain(self, nodes: list[Node], only: list[Pod] | None = None) -> Drain:
+        return Drain(self.server, self.evictions, nodes, only)
 
     def _complete_manifests(self) -> None:
         world, admission = self.world, self.server.admission

@@ -63,16 +63,16 @@ class Simulation(Kubernetes):
         self.world.connect(self.scheduler, pace)
         self.scheduler.lead()
 
-    def settle(self, stage: str = "Placing pods", until: float = inf) -> None:
-        """Runs until nothing can move any more, or until that virtual time."""
-        self._stage, self._done, self._moved_at = stage, 0.0, self.now
+    def settle(self, stage: str = "Placing pods", until: float = inf, done: float | None = None) -> None:
+        """Runs until nothing can move any more, or until that virtual time. `done` is the progress of a longer task."""
+        self._stage, self._done, self._moved_at = stage, done or 0.0, self.now
         # A refused pod may be tried again this long after the change that woke it.
         backoff = min(self.scheduler.policy.max_backoff, RETRY_REGARDLESS_SECONDS) + 1
         self.world.advance()
-        first, expected = self._cycles, max(len(self.cluster.pending_pods()), 1)
+        first, expected = self._cycles, max(len(self.world.pods_on("")), 1)
         while True:
             while self.take_turn():
-                self._done = min((self._cycles - first) / expected, 1)
+                self._done = min((self._cycles - first) / expected, 1) if done is None else done
             scheduler_due = self.now + 1 if self.now < self._moved_at + backoff else inf
             if (due := min(scheduler_due, self.world.next_due)) == inf or self.now >= until:
                 return

@@ -48,7 +48,7 @@ def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path)
 
     assert " ".join(answer) == (
         "placed pending lost preempted spread room notes workloads "
-        "not_created stalled blocked skipped incomplete adds verdict"
+        "not_created stalled blocked skipped incomplete adds verdict upgrade moves"
     )
     assert " ".join(answer["placed"][0]) == "namespace name workload origin from_node node cause message"
     assert sorted(fate["origin"] for fate in answer["placed"]) == ["displaced", "displaced", "new", "new"]

@@ -38,7 +38,7 @@ _DEPLOY_HOOKS = {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 class Changes:
     def __init__(self, simulation: Simulation, cluster: Dump) -> None:
         self._simulation, self._world, self._cluster = simulation, simulation.world, cluster
-        self.drain: Drain | None = None
+        self.drains: list[Drain] = []
         self.lost_nodes: list[Node] = []
         self.rolled: set[WorkloadRef] = set()  # The running workloads that were given a new template.
         self.grown: set[WorkloadRef] = set()  # All that were applied or scaled, bare pods among them.
@@ -49,7 +49,7 @@ class Changes:
     def make(self, scenario: Scenario, manifest: Dump | None) -> None:
         simulation = self._simulation
         for model, number in scenario.add:
-            self._add_nodes(find_node(self._world, model), number)
+            self.add_nodes(find_node(self._world, model), number)
         if manifest:
             self._apply_all(manifest)
         for name, replicas in scenario.scale:
@@ -58,16 +58,30 @@ class Changes:
         for node in self.lost_nodes:
             simulation.nodes.lose_contact(node)
         if scenario.drain:
-            self.drain = simulation.drain([find_node(self._world, name) for name in dict.fromkeys(scenario.drain)])
+            self.drain([find_node(self._world, name) for name in dict.fromkeys(scenario.drain)])
 
-    def _add_nodes(self, model: Node, number: int) -> None:
+    def drain(self, nodes: list[Node], only: list[Pod] | None = None) -> Drain:
+        self.drains.append(self._simulation.drain(nodes, only))
+        return self.drains[-1]
+
+    @property
+    def drained_pods(self) -> list[Pod]:
+        return [pod for drain in self.drains for pod in drain.pods]
+
+    @property
+    def blocked_pods(self) -> list[tuple[Pod, str]]:
+        return [blocked for drain in self.drains for blocked in drain.blocked]
+
+    def add_nodes(self, model: Node, number: int) -> list[Node]:
         """A DaemonSet that the input has makes its own pods. The model's other daemons are copied."""
         daemons = [pod for pod in self._world.pods_on(model.name) if is_daemon(pod) and not pod.deleting]
         copied = [pod for pod in daemons if not ((owner := controller_of(pod)) and self._world.workload(owner))]
-        taken = {node.name for node in self._world.all(Node)}
-        for name in islice(unused_names(f"{model.name}-new", taken), number):
-            for obj in (node_like(model, name), *(daemon_for(pod, name) for pod in copied)):
+        names = unused_names(f"{model.name}-new", self._simulation.cluster.nodes.row_of)
+        nodes = [node_like(model, name) for name in islice(names, number)]
+        for node in nodes:
+            for obj in (node, *(daemon_for(pod, node.name) for pod in copied)):
                 self._world.put(obj)
+        return nodes
 
     def _scale(self, ref: WorkloadRef, replicas: int) -> None:
         if ref.kind in ("DaemonSet", "Node"):

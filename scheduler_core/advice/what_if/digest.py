@@ -1,13 +1,13 @@
 """A forecast in few words and rows, for the terminal and the page alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from scheduler_core.advice.preview import Difference
 from scheduler_core.advice.spread import ByZone
-from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Problem, Room, Trouble
+from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Problem, Room, Trouble, Upgrade
 from scheduler_core.advice.words import counted, some
 
 ORIGINS = {
@@ -53,15 +53,42 @@ def verdict(forecast: Forecast, asks_only_room: bool) -> str:
     if forecast.room and asks_only_room:
         line = _room(forecast.room)
     elif clauses.keys() & _STOPPING:
-        line = f"The change does not go through: {'; '.join(clauses.values())}."
+        line = f"{_what_stops(forecast.upgrade)}: {'; '.join(clauses.values())}."
     elif clauses:
-        line = f"The change goes through, but {'; '.join(clauses.values())}."
+        line = f"{_what_goes_through(forecast)}, but {'; '.join(clauses.values())}."
     else:
-        line = "The change goes through."
+        line = f"{_what_goes_through(forecast)}."
     if kinds := [gap.kind for gap in forecast.incomplete]:
         line = line if clauses.keys() & _STOPPING else f"{line[:-1]}, as far as the input shows."
         return f"{line} The input may lack {some(kinds)}."
     return line
+
+
+def _what_stops(upgrade: Upgrade | None) -> str:
+    if upgrade is None:
+        return "The change does not go through"
+    if not upgrade.stalls_on:
+        return f"The upgrade replaces {counted(upgrade.nodes, 'node')}, but does not end well"
+    replaced = f"{len(upgrade.replaced):,} of {counted(upgrade.nodes, 'node')}"
+    return f"The upgrade stalls on {upgrade.stalls_on}, with {replaced} replaced"
+
+
+def _what_goes_through(forecast: Forecast) -> str:
+    if forecast.upgrade:
+        return f"The upgrade of {counted(forecast.upgrade.nodes, 'node')} goes through"
+    if forecast.moves is None:
+        return "The change goes through"
+    return f"Rebalancing takes {counted(len(forecast.moves), 'move')}" if forecast.moves else "No move would help"
+
+
+def _surge(upgrade: Upgrade) -> Iterator[str]:
+    if upgrade.least_surge is None:
+        yield "No surge would get it through."
+    elif upgrade.stalls_on or upgrade.surge:
+        yield f"The least surge with which no drain stalls is {upgrade.least_surge:,}."
+    if upgrade.pods_waiting:
+        pods = counted(upgrade.pods_waiting, "evicted pod")
+        yield f"With a surge of {upgrade.surge:,}, {pods} would be down until a new node is ready."
 
 
 def _clause(trouble: Trouble, forecast: Forecast) -> str:
@@ -91,6 +118,8 @@ def headline(forecast: Forecast) -> list[str]:
     relieved = sum(pod.origin is Origin.PENDING for pod in forecast.placed)
     needing = len(forecast.placed) - relieved + stranded
     sentences = [forecast.verdict] if forecast.verdict else []
+    if forecast.upgrade:
+        sentences += _surge(forecast.upgrade)
     if stranded:
         sentences.append(f"{stranded:,} of {counted(needing, 'pod')} that would need a node would find none.")
     elif needing:

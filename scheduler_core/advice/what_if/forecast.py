@@ -101,6 +101,25 @@ class Room(msgspec.Struct):
     message: str
 
 
+class Upgrade(msgspec.Struct, kw_only=True):
+    selector: str
+    surge: int
+    nodes: int  # How many the selector matches.
+    replaced: list[str] = []  # In order.
+    stalls_on: str = ""  # The node whose drain never ends. `Forecast.blocked` says why.
+    least_surge: int | None = None  # With which no drain stalls. None if more nodes do not help.
+    pods_waiting: int = 0  # How often an evicted pod has to wait for a node that is still to come.
+
+
+class PodMove(msgspec.Struct, kw_only=True):
+    namespace: str
+    name: str
+    workload: str
+    from_node: str
+    node: str
+    message: str  # What the move is for.
+
+
 class Forecast(msgspec.Struct, kw_only=True):
     placed: list[PodOutcome]
     pending: list[PodOutcome]
@@ -117,6 +136,8 @@ class Forecast(msgspec.Struct, kw_only=True):
     incomplete: list[MissingKind] = []
     adds: list[Trouble] = []
     verdict: str = ""
+    upgrade: Upgrade | None = None
+    moves: list[PodMove] | None = None  # None unless a rebalancing was asked for.
 
     @property
     def stranded(self) -> list[PodOutcome]:

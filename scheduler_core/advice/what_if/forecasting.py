@@ -1,5 +1,6 @@
 """Lets the cluster come to rest, makes the change, lets it come to rest again, and tells the difference."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,11 +11,14 @@ from scheduler_core.advice.what_if.changes import Changes
 from scheduler_core.advice.what_if.digest import verdict
 from scheduler_core.advice.what_if.forecast import Forecast, Trouble
 from scheduler_core.advice.what_if.missing_kinds import missing_kinds
+from scheduler_core.advice.what_if.rebalance import rebalance
 from scheduler_core.advice.what_if.room import count_room
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.advice.what_if.tracking import PodTracker, TrackedPod
+from scheduler_core.advice.what_if.upgrade import RollingUpgrade, least_surge
 from scheduler_core.advice.words import some
 from scheduler_core.files.dump import Dump
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import WorkloadRef
 from scheduler_core.policy.policy import Policy
@@ -27,6 +31,26 @@ def simulate(
 ) -> Forecast:
     """Changes nothing in `cluster`."""
     scenario.check(has_manifest=manifest is not None)
+
+    def surge_needed_from(surge: int) -> int | None:
+        gc.collect()  # A simulation's parts refer to each other, so the last one is still in memory.
+        simulation = Simulation(cluster.objects, policy, now, pace, cluster.kinds)
+        simulation.settle("Placing the pods that fit already")
+        (changes := Changes(simulation, cluster)).make(scenario, manifest)
+        simulation.settle("Placing pods")
+        return RollingUpgrade(simulation, changes, scenario.upgrade, surge).run_with_more_surge()
+
+    forecast = _forecast(cluster, policy, scenario, now, manifest, pace)
+    if (upgrade := forecast.upgrade) and upgrade.least_surge is not None:
+        upgrade.least_surge = least_surge(upgrade, surge_needed_from)
+    forecast.verdict = verdict(forecast, asks_only_room=manifest is None and scenario == Scenario(fit=scenario.fit))
+    return forecast
+
+
+def _forecast(
+    cluster: Dump, policy: Policy, scenario: Scenario, now: float, manifest: Dump | None, pace: Pace
+) -> Forecast:
+    """All but the verdict and an upgrade's least surge, which is None here only if there is none to look for."""
     simulation = Simulation(cluster.objects, policy, now, pace, cluster.kinds)
     waiting = [pod for pod in cluster.pods if pod.pending]
     simulation.settle("Placing the pods that fit already")
@@ -38,6 +62,12 @@ def simulate(
 
     changes.make(scenario, manifest)
     simulation.settle("Placing pods")
+    upgrade = RollingUpgrade(simulation, changes, scenario.upgrade, scenario.surge) if scenario.upgrade else None
+    if upgrade:
+        upgrade.run()
+        if not upgrade.result.stalls_on or upgrade.more_nodes_may_help():
+            upgrade.result.least_surge = upgrade.result.surge
+    moves = rebalance(simulation, changes, tracker) if scenario.rebalance else None
 
     nodes = [(tracked, simulation.node_of(tracked.pod)) for tracked in tracker.needing_nodes.values()]
     unplaced = [tracked for tracked, node in nodes if not node]
@@ -49,12 +79,14 @@ def simulate(
         preempted=tracker.preempted,
         spread=spread_changes(spreads, spreads_of(simulation.cluster, pace)),
         room=None,
-        notes=[*_notes(placed_anyway, changes, nodes), *changes.notes],
+        notes=[*_notes(simulation, placed_anyway, changes, nodes), *changes.notes],
         not_created=changes.refused
         + problems.mark_existing(problems.not_created(simulation), not_created, changes.rolled),
         stalled=problems.mark_existing(problems.stalled(simulation, changes.rolled), stalled, changes.rolled),
         blocked=problems.blocked(simulation, changes, tracker),
         skipped=changes.skipped,
+        upgrade=upgrade.result if upgrade else None,
+        moves=moves,
     )
     forecast.workloads = tracker.workload_outcomes(changes.grown)
     counted: list[Pod] = []
@@ -63,7 +95,6 @@ def simulate(
         forecast.room, counted = count_room(simulation, scenario.fit, pace)
     forecast.incomplete = missing_kinds(simulation, changes, tracker, counted)
     forecast.adds = _troubles(forecast, more_pending=bool(Counter(map(_workload_or_pod, unplaced)) - pending_before))
-    forecast.verdict = verdict(forecast, asks_only_room=manifest is None and scenario == Scenario(fit=scenario.fit))
     return forecast
 
 
@@ -86,17 +117,18 @@ def _troubles(forecast: Forecast, more_pending: bool) -> list[Trouble]:
     return [trouble for trouble, present in found.items() if present]
 
 
-def _notes(placed_anyway: int, changes: Changes, nodes: list[tuple[TrackedPod, str]]) -> Iterator[str]:
+def _notes(
+    simulation: Simulation, placed_anyway: int, changes: Changes, nodes: list[tuple[TrackedPod, str]]
+) -> Iterator[str]:
     if placed_anyway:
         yield f"Of the pending pods, {placed_anyway:,} fit without the change, and were placed before it."
-    if (drain := changes.drain) is None:
-        return
-    held = {pod.uid for pod, _ in drain.blocked}
-    evicted = [pod for pod in drain.pods if pod.uid not in held and not pod.finished]
+    held = {pod.uid for pod, _ in changes.blocked_pods}
+    evicted = [pod for pod in changes.drained_pods if pod.uid not in held and not pod.finished]
     if with_data := [f"{pod.key} ({', '.join(pod.spec.empty_dirs)})" for pod in evicted if pod.spec.empty_dirs]:
         yield f"The data in these emptyDir volumes is lost, so kubectl needs --delete-emptydir-data: {some(with_data)}."
     if guarded := [f"{pod.key} ({guard})" for pod in evicted if (guard := pod.eviction_guard)]:
         yield f"`kubectl drain` evicts these pods, but an autoscaler would leave their nodes alone: {some(guarded)}."
-    drained = {pod.spec.node_name for pod in drain.pods}
+    cordoned = {node.name for node in simulation.world.all(Node) if node.spec.unschedulable}
+    drained = {pod.spec.node_name for pod in changes.drained_pods} & cordoned
     if back := [f"{one.pod.namespace}/{one.name} on {node}" for one, node in nodes if node in drained]:
         yield f"These pods name a drained node or tolerate its cordon, and come back to it: {some(back)}."

@@ -37,7 +37,7 @@ def _needs(simulation: Simulation, changes: Changes, tracker: PodTracker, counte
     if tracked or counted:
         yield Node, "so no pod has anywhere to go"
     yield Pod, "so every node looks empty"
-    if changes.drain and changes.drain.pods:
+    if changes.drained_pods:
         yield PodDisruptionBudget, "and a budget can hold a drain up for ever"
     if tracker.preempted:
         yield PodDisruptionBudget, "and budgets bear on which pods are preempted"

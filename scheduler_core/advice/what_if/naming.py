@@ -1,8 +1,9 @@
 """Finds what a person has named, or says what they may have meant."""
 
 from scheduler_core.errors import BadInput
-from scheduler_core.objects.node import ZONE, Node
+from scheduler_core.objects.node import HOSTNAME, ZONE, Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import parse_selector
 from scheduler_core.objects.workloads import WORKLOAD_KINDS, WorkloadRef, has_template, workload_of
 from scheduler_core.simulation.controllers.base import is_active
 from scheduler_core.simulation.kubernetes import Kubernetes
@@ -23,6 +24,21 @@ def find_place(world: World, place: str) -> list[Node]:
         values = {node.labels[key] for node in nodes}
         raise BadInput(with_suggestion(f"No node has the label {key}={value}.", value, values))
     return inside
+
+
+def select_nodes(world: World, selector: str) -> list[Node]:
+    """By a label selector as kubectl takes it, in order of name."""
+    try:
+        wanted = parse_selector(selector)
+    except ValueError as error:
+        raise BadInput(f"{error}. A selector looks like pool=web, or like 'zone in (a,b),!spot'.") from None
+    nodes = world.all(Node)
+    if not (selected := [node for node in nodes if wanted.matches(node.labels)]):
+        if world.get(Node, selector):
+            raise BadInput(f"{selector} is a node's name, not a selector. Write {HOSTNAME}={selector}.")
+        labels = {f"{key}={value}" for node in nodes for key, value in node.labels.items() if key != HOSTNAME}
+        raise BadInput(with_suggestion(f"No node matches {selector}.", selector, labels))
+    return sorted(selected, key=lambda node: node.name)
 
 
 def find_workload(kubernetes: Kubernetes, wanted: str, or_pod: bool = False) -> WorkloadRef:

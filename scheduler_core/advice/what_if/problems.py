@@ -73,7 +73,7 @@ def mark_existing(after: list[Problem], before: list[Problem], rolled: Collectio
 
 
 def blocked(simulation: Simulation, changes: Changes, tracker: PodTracker) -> list[Problem]:
-    held = changes.drain.blocked if changes.drain else []
+    held = changes.blocked_pods
     reasons = {pod.uid: (pod, why) for pod, why in (*_on_lost_nodes(simulation, changes, tracker), *held)}
     return [
         Problem(pod.namespace, tracked.name if (tracked := tracker.needing_nodes.get(uid)) else pod.name, "Pod", why)
@@ -100,8 +100,7 @@ def _on_lost_nodes(simulation: Simulation, changes: Changes, tracker: PodTracker
             elif unreplaced.get(pod.uid) in waiting:
                 forced = "it, or its Node, is deleted by force"
                 yield pod, f"It stays Terminating on {node.name}, and is not replaced until {forced}."
-    drained = changes.drain.pods if changes.drain else []
-    for pod in filter(None, map(simulation.world.current, drained)):
+    for pod in filter(None, map(simulation.world.current, changes.drained_pods)):
         if pod.deleting and is_unreachable(simulation.world.get(Node, pod.spec.node_name)):
             yield pod, f"It stays Terminating, since the kubelet of {pod.spec.node_name} does not answer."
 

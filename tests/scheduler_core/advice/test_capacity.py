@@ -9,8 +9,8 @@ from scheduler_core.advice.capacity.report import LargestPod, ResourceUse
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
-from tests.advising import DEFAULT, NOW, deployment, dump_of, forecast, member
-from tests.builders import GPU, manifest, node, pod, pod_term, spread
+from tests.advising import DEFAULT, NOW, budget, deployment, dump_of, forecast, member
+from tests.builders import GPU, node, pod, pod_term, spread
 from tests.commands import run_berth
 
 GIB = 1 << 30
@@ -19,10 +19,6 @@ GIB = 1 << 30
 def capacity(*manifests, **options):
     dump = dump_of(list(manifests))
     return assess_capacity(cluster_of(dump, DEFAULT, NOW), DEFAULT, dump.kinds, **options)
-
-
-def budget(app, **spec):
-    return manifest("PodDisruptionBudget", app, spec={"selector": {"matchLabels": {"app": app}}, **spec})
 
 
 def test_memory_beside_a_full_cpu_and_all_of_a_cordoned_node_are_stranded():
@@ -65,7 +61,7 @@ def test_each_node_that_must_stay_says_why():
         *(member("shy", on, "100m", on=on, affinity=apart) for on in ("bare", "budget", "kept", "shy")),
         pod("debug", on="bare"),
         member("db", 0, on="budget"),
-        budget("db", minAvailable=1),
+        budget("db", "db", minAvailable=1),
         member("agent", 0, "100m", kind="DaemonSet", on="spare"),
     )
 
@@ -114,7 +110,7 @@ def test_a_forecast_drains_the_nodes_that_could_go(seed):
             ]
         )
         cluster += [deployment(app, chance.randint(2, 4), chance.choice(["250m", "500m"]), **rules)]
-        cluster += [budget(app, maxUnavailable=1)]
+        cluster += [budget(app, app, maxUnavailable=1)]
 
     going = capacity(*cluster).could_go
     drained = forecast(cluster, drain=tuple(going))
