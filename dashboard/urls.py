@@ -8,7 +8,7 @@ from django.urls.converters import StringConverter
 from dashboard.access.views import LoginView
 from dashboard.advice import views as advice
 from dashboard.api.root import api_urls
-from dashboard.views import decisions, errors, nodes, overview, pods, services, status_updates, tokens
+from dashboard.views import decisions, errors, nodes, overview, pods, services, status_updates, tokens, workloads
 
 
 class NameConverter(StringConverter):
@@ -21,6 +21,8 @@ urlpatterns = [
     path("", overview.overview, name="overview"),
     path("pods/", pods.pods, name="pods"),
     path("pods/<name:namespace>/<name:name>/", pods.pod, name="pod"),
+    path("workloads/", workloads.workloads, name="workloads"),
+    path("workloads/<name:namespace>/<name:kind>/<name:name>/", workloads.workload, name="workload"),
     path("nodes/", nodes.nodes, name="nodes"),
     path("nodes/<name:name>/", nodes.node, name="node"),
     path("services/", services.services, name="services"),

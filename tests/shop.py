@@ -6,6 +6,8 @@ from tests.stage import Stage
 
 PAGES = (
     "/",
+    "/workloads/",
+    "/workloads/default/replicaset/batch/",
     "/pods/",
     "/pods/default/huge/",
     "/pods/default/web-0/",

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from berth.explain.inquiry import Inquiry, Subject
 from scheduler_core.advice.words import clipped, some
-from scheduler_core.objects.autoscaling import latest_about
+from scheduler_core.objects.events import latest_about
 
 
 def fixes_in_text(inquiry: Inquiry, subject: Subject) -> Iterator[str]:
     advice = inquiry.advise(subject)
     if (advice.fixes or advice.notes) and (event := latest_about(subject.pod, inquiry.autoscaler_events(subject.pod))):
         yield f"Its autoscaler said ({event.reason}): {clipped(' '.join(event.message.split()))}"
-    yield from advice.notes
     if advice.fixes:
         yield "Fixes, each tested on a copy, the least disruptive first"
     # Five scripts would bury the answer, so only the first is shown unless the pod was asked for by name.

@@ -1,6 +1,6 @@
 """What the input lacks that a verdict depends on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from berth.explain.inquiry import Inquiry
 from scheduler_core.advice.words import some
@@ -16,7 +16,8 @@ _ALL_KINDS = {kind.__name__: kind for kind in KINDS}
 COMPLETE_DUMP = "kubectl berth dump > cluster.json"
 
 
-def describe_gaps(inquiry: Inquiry) -> list[str]:
+def describe_gaps(inquiry: Inquiry, stuck: Iterable[Pod] = ()) -> list[str]:
+    """`stuck` are the pods that were explained without being judged, since they have a node."""
     dump, cluster = inquiry.dump, inquiry.cluster
     gaps = {}
     if not cluster.nodes.count:
@@ -27,11 +28,11 @@ def describe_gaps(inquiry: Inquiry) -> list[str]:
         gaps["Node"] = f"Pods are on nodes that the input does not have: {some(absent)}."
     elif namespace := _only_namespace(dump):
         gaps["Pod"] = f"All the pods are in the namespace {namespace}, so the nodes may look emptier than they are."
-    for subject in inquiry.subjects:
-        for kind, need in _needs(subject.pod, inquiry):
+    for pod in (*(subject.pod for subject in inquiry.subjects), *stuck):
+        for kind, need in _needs(pod, inquiry):
             if kind not in dump.kinds:
                 lack = "You may not list" if kind in dump.forbidden else "The input has no"
-                gaps.setdefault(kind, f"{lack} {_ALL_KINDS[kind].plural}, and {subject.pod.key} {need}.")
+                gaps.setdefault(kind, f"{lack} {_ALL_KINDS[kind].plural}, and {pod.key} {need}.")
     for kind, name in sorted(inquiry.manifests.unknown_classes):
         gaps.setdefault(kind, f"The input has no {kind} {name}, so pods that name it are judged without it.")
     if not gaps:

@@ -9,9 +9,14 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 
-from berth.explain.inquiry import Inquiry
+from berth.explain.inquiry import Inquiry, Subject
+from berth.explain.workloads import Survey
 from berth.terminal import printable
+from scheduler_core.advice.diagnosis.explanation import Explanation
+from scheduler_core.advice.diagnosis.refusal import refusal_answer
+from scheduler_core.advice.diagnosis.workloads import as_record
 from scheduler_core.engine.scheduling.verdict import Verdict
 
 # JSON allows DEL and the C1 control characters unescaped, but a terminal would obey them.
@@ -44,14 +49,26 @@ def write_lines(lines: Iterable[str]) -> None:
         print(printable(line))
 
 
-def write_json(inquiry: Inquiry, out: BinaryIO) -> None:
-    """Writes a pod at a time, since each one lists every node. Scripts depend on these fields."""
+def write_json(inquiry: Inquiry, survey: Survey, out: BinaryIO, most_nodes: int | None = None) -> None:
+    """Writes a pod at a time, since each one may list every node. Scripts depend on these fields."""
     out.write(b'{"pods":[')
     for index, subject in enumerate(inquiry.subjects):
         advice = inquiry.advise(subject)
-        encoded = encode_for_terminal(_pod(inquiry.judge(subject)) | {"fixes": advice.fixes, "notes": advice.notes})
-        out.write((b",\n" if index else b"\n") + encoded)
-    out.write(b"\n]}\n")
+        fields = _pod(inquiry.judge(subject), subject, most_nodes) | {"fixes": advice.fixes, "notes": advice.notes}
+        out.write((b",\n" if index else b"\n") + encode_for_terminal(fields))
+    lists = {
+        "workloads": [as_record(*workload) for workload in survey.workloads],
+        "not_started": [
+            {"namespace": pod.namespace, "name": pod.name, "node": pod.spec.node_name, "cause": cause}
+            | {"summary": answer.summary, "notes": notes}
+            for pod, cause, answer, notes in survey.stuck_pods
+        ],
+        "manifests": [
+            ref._asdict() | {"summary": answer.summary, "causes": answer.obstacles}
+            for ref, answer in survey.applied.items()
+        ],
+    }
+    out.write(b"\n]," + encode_for_terminal(lists).removeprefix(b"{") + b"\n")
 
 
 def encode_for_terminal(value: object) -> bytes:
@@ -64,11 +81,29 @@ def escape_controls(encoded: bytes) -> bytes:
     return _UNESCAPED_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][-1], encoded)
 
 
-def _pod(verdict: Verdict) -> dict[str, Any]:
-    nodes = [
-        {"name": name, "scores": verdict.scores(row), "failed": verdict.failures(row)}
-        for row, name in enumerate(verdict.cluster.nodes.roster)
-        if name
-    ]
-    pod = verdict.pod
-    return {"namespace": pod.namespace, "name": pod.name, "message": verdict.message, "nodes": nodes}
+def _pod(verdict: Verdict, subject: Subject, most_nodes: int | None) -> dict[str, Any]:
+    names, pod = verdict.cluster.nodes.roster, verdict.pod
+    rows = (row for row, name in enumerate(names) if name) if most_nodes is None else _best_rows(verdict, most_nodes)
+    if subject.refusal:
+        summary = f"The API server refuses it: {subject.refusal}."
+    elif verdict.fits:
+        summary = f"It fits, best on {verdict.chosen}."
+    else:
+        summary = refusal_answer(Explanation.of(verdict), verdict.cause).in_one_line
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "template": subject.template is not None,
+        "summary": summary,
+        "cause": verdict.cause,
+        "message": verdict.message,
+        "feasible": len(verdict.rows),
+        "nodes": [{"name": names[row], "scores": verdict.scores(row), "failed": verdict.failures(row)} for row in rows],
+    }
+
+
+def _best_rows(verdict: Verdict, most: int) -> list[int]:
+    """The chosen node, the others that fit by their scores, and then the nearest misses."""
+    ranked: list[int] = verdict.rows[np.argsort(-verdict.totals, kind="stable")[:most]].tolist()
+    rows = list(dict.fromkeys([] if verdict.chosen_row is None else [verdict.chosen_row, *ranked]))[:most]
+    return rows + (verdict.nearest_misses(most - len(rows)) if len(rows) < most and verdict.failed else [])

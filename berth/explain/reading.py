@@ -11,11 +11,12 @@ from berth.terminal import print_warnings
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump, read_dump
 from scheduler_core.files.inputs import STANDARD_INPUT
-from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
 
@@ -83,8 +84,16 @@ def kubectl_flags(options: argparse.Namespace) -> tuple[str, ...]:
 
 def live_events(options: argparse.Namespace, pod: Pod) -> list[AutoscalerEvent]:
     if pod.metadata.uid and (target := target_of(options)):
-        from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+        from scheduler_core.sources.kube.object_events import read_autoscaler_events
 
         with suppress(BadInput):  # No verdict depends on events, so a user who may not list them still gets one.
             return read_autoscaler_events(target, pod)
     return []
+
+
+def live_failed_create(options: argparse.Namespace, ref: WorkloadRef) -> str:
+    if target := target_of(options):
+        from scheduler_core.sources.kube.object_events import read_failed_create
+
+        return read_failed_create(target, ref)
+    return ""

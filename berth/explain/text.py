@@ -1,20 +1,22 @@
 """The text form. It leads with the answer, and its length does not grow with the cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from berth.explain.fixes import fixes_in_text
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import AlikePods, Inquiry
+from berth.explain.workloads import StuckPod, Survey
 from scheduler_core.advice.diagnosis.explanation import Explanation
-from scheduler_core.advice.diagnosis.refusal import count_causes, refusal_answer
+from scheduler_core.advice.diagnosis.refusal import Answer, count_causes, refusal_answer
 from scheduler_core.advice.diagnosis.remarks import remarks
 from scheduler_core.advice.diagnosis.titles import plain
+from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
+from scheduler_core.advice.diagnosis.workloads import main_cause, where_to_look, workload_answer
 from scheduler_core.advice.words import clipped, counted, some, table
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.objects.workloads import workload_of
-from scheduler_core.simulation.manifests import is_idle
+from scheduler_core.objects.workloads import WorkloadRef, workload_of
 
 GROUPS_WITHOUT_OVERVIEW = 2
 GROUPS_IN_FULL = 10
@@ -32,8 +34,20 @@ def explain_in_text(inquiry: Inquiry) -> Iterator[str]:
 
 
 def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
-    groups = inquiry.groups()
-    if len(groups) != 1:
+    groups, survey = inquiry.groups, Survey(inquiry)
+    for answer in survey.applied.values():
+        yield list(_lines(answer))
+    # A workload that is known only by its pending pods has nothing to add to their answer.
+    workloads = [one for one in survey.workloads if one.status.known or (inquiry.wanted and not groups)]
+    for workload in workloads[:GROUPS_IN_FULL]:
+        answer = workload_answer(workload.status, str(workload.status.ref))
+        yield list(_lines(answer, answer.detail, *workload.notes, *where_to_look(workload.status)))
+    if rest := [one.status for one in workloads[GROUPS_IN_FULL:]]:
+        yield list(_more_workloads(rest))
+    yield from _stuck_pods(survey.stuck_pods)
+
+    groups = [group for group in groups if not _is_answered(group, survey)]
+    if len(groups) > 1 or not (groups or survey.applied or workloads or survey.stuck_pods):
         yield [_tally(inquiry, groups)]
     if len(groups) > GROUPS_WITHOUT_OVERVIEW:
         yield list(_overview(inquiry, groups))
@@ -41,28 +55,53 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
         yield from _in_full(inquiry, group)
     if len(groups) > GROUPS_IN_FULL:
         yield ["To see another pod in full, use --pod NAMESPACE/NAME."]
-    yield list(_unjudged_templates(inquiry))
-    yield describe_gaps(inquiry)
+    yield describe_gaps(inquiry, (one.pod for one in survey.stuck_pods if one.notes))
+
+
+def _lines(answer: Answer, *notes: str) -> Iterator[str]:
+    yield answer.summary
+    yield from (f"  {line}" for line in (*answer.obstacles, *notes) if line)
+
+
+def _is_answered(group: AlikePods, survey: Survey) -> bool:
+    """Whether a template's verdict would only repeat, or seem to contradict, the answer about its workload."""
+    if (template := group.subjects[0].template) is None:
+        return False
+    ref = WorkloadRef.of(template)
+    if (applied := survey.applied.get(ref)) is not None:
+        # One more pod may not fit beside the old ones, and the rollout still finish by stopping one first.
+        return not (group.fits or applied.obstacles)
+    return any(one.status.refusal and one.status.ref == ref for one in survey.workloads)
+
+
+def _more_workloads(statuses: list[WorkloadStatus]) -> Iterator[str]:
+    rows = [(f"{one.ready:,} of {one.wanted:,}", str(one.ref), main_cause(one)) for one in statuses[:GROUPS_IN_BRIEF]]
+    yield from table([("Ready", "Also short of pods", "Cause"), *rows], numbers=(0,))
+    if unshown := statuses[GROUPS_IN_BRIEF:]:
+        yield f"And {counted(len(unshown), 'more workload')}, which --output json lists."
+
+
+def _stuck_pods(stuck: list[StuckPod]) -> Iterator[list[str]]:
+    alike: dict[Hashable, list[StuckPod]] = {}
+    for one in stuck:
+        alike.setdefault((workload_of(one.pod) or one.pod.uid, one.cause, bool(one.notes)), []).append(one)
+    for first, *others in list(alike.values())[:GROUPS_IN_FULL]:
+        same = f"The same goes for {some([one.pod.name for one in others])}." if others else ""
+        describe = f"`kubectl describe pod {first.pod.name} -n {first.pod.namespace}` shows what its kubelet says."
+        yield list(_lines(first.answer, *(first.notes or [f"{first.answer.detail} {describe}"]), same))
+    if unshown := sum(map(len, list(alike.values())[GROUPS_IN_FULL:])):
+        yield [f"And {counted(unshown, 'more pod')} Pending on a node, which --output json lists."]
 
 
 def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
     nodes = counted(inquiry.cluster.nodes.count, "node")
     if not groups:
-        where = f" in the namespace {inquiry.namespace}" if inquiry.namespace else ""
-        return f"No pod is pending{where}, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
+        return f"No pod is pending, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
     refused = sum(len(group.subjects) for group in groups if not group.fits)
-    judged = len(inquiry.subjects)
+    judged = sum(len(group.subjects) for group in groups)
     return (
         f"{counted(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
     )
-
-
-def _unjudged_templates(inquiry: Inquiry) -> Iterator[str]:
-    """Someone who gives a manifest beside a dump expects a verdict on it, so say why there is none."""
-    manifests = inquiry.manifests
-    written = [one.key for one in manifests.workloads if not (one.metadata.uid or is_idle(one))]
-    if not inquiry.wanted and (names := sorted(set(written) - {one.key for one in manifests.without_pods})):
-        yield f"A workload that has pods is not judged by its template: {some(names)}. For that, use --pod {names[0]}."
 
 
 def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
@@ -92,6 +131,7 @@ def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
     explanation = Explanation.of(verdict, thorough=True)
     yield list(_headline(group, verdict, explanation))
     for section in (
+        () if placed_on else inquiry.advise(subject).notes,
         _best_nodes(verdict, placed_on),
         _cause_table(explanation),
         _nearest_misses(explanation, placed_on),

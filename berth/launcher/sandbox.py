@@ -18,6 +18,6 @@ def sandbox_runtime(dump: Dump | None, given_policy: str | None, options: Option
     if dump and not source.waits_for(policy.profiles):
         # Its pending pods are another scheduler's, and only an observer explains those.
         options = replace(options, observe=True)
-    events = dump.autoscaler_events if dump else []
-    options = replace(options, autoscaler_events=lambda pod: events)
+    events, refusals = (dump.autoscaler_events, dump.failed_creates) if dump else ([], {})
+    options = replace(options, autoscaler_events=lambda pod: events, failed_create=lambda ref: refusals.get(ref, ""))
     return Runtime("sandbox", source, policy, revision.pk, options, file)

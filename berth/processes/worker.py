@@ -36,14 +36,17 @@ def settle_policy(
 
 
 def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
-    from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+    from scheduler_core.sources.kube.object_events import read_autoscaler_events, read_failed_create
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
 
     revision, file = settle_policy(given_policy, options)
     revision = wait_for_conflicting_workers(revision, options.observe)
     policy = checked_policy(revision, options)
     options = replace(
-        options, autoscaler_events=partial(read_autoscaler_events, target), kubectl_flags=target.kubectl_flags
+        options,
+        autoscaler_events=partial(read_autoscaler_events, target),
+        failed_create=partial(read_failed_create, target),
+        kubectl_flags=target.kubectl_flags,
     )
     source = KubeSource(target, policy.client, policy.election, options.observe)
     return Runtime(source.identity, source, policy, revision.pk, options, file)

@@ -139,7 +139,7 @@ def _what_if_response(request: HttpRequest, asked: Asked[Forecast], status: int 
         stage=question.stage if question.under_way else "",
         progress=1 if asked.answer else question.progress,
         forecast=asked.answer,
-        **_progress(asked),
+        **progress_of(asked),
     )
     return HttpResponse(msgspec.json.encode(out), "application/json", status)
 
@@ -152,8 +152,12 @@ def fixes(request: HttpRequest, namespace: Text, name: Text) -> dict[str, Any]:
     if (asked := fixes_for(details)) is None:
         return {}
     if (found := asked.answer) is None:
-        return _progress(asked)
-    return _progress(asked) | {"autoscaler": found.autoscaler, "notes": found.advice.notes, "fixes": found.advice.fixes}
+        return progress_of(asked)
+    return progress_of(asked) | {
+        "autoscaler": found.autoscaler,
+        "notes": found.advice.notes,
+        "fixes": found.advice.fixes,
+    }
 
 
 @router.get("/backlog/", response=BacklogOut)
@@ -161,9 +165,9 @@ def backlog(request: HttpRequest) -> dict[str, Any]:
     """Changes to the cluster, by how many refused pods each would place."""
     asked = ranked_backlog()
     found = asked.answer
-    return _progress(asked) | ({"refused": found.refused, "changes": found.changes} if found else {})
+    return progress_of(asked) | ({"refused": found.refused, "changes": found.changes} if found else {})
 
 
-def _progress(asked: Asked[Any]) -> dict[str, Any]:
+def progress_of(asked: Asked[Any]) -> dict[str, Any]:
     question = asked.question
     return {"working": question.under_way, "error": question.problem, "answered_at": question.answered_at}

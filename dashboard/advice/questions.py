@@ -7,18 +7,23 @@ from textwrap import shorten
 from typing import Generic, TypeVar
 
 import msgspec
+from django.db import OperationalError
 from django.utils import timezone
+from msgspec.structs import replace
 
 from dashboard.queries.pod import PodDetail
 from scheduler_core.advice.backlog import Backlog
+from scheduler_core.advice.diagnosis.missing_pods import lacks_pods
+from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import Question
+from scheduler_core.models.mirror import workload_key
 from scheduler_core.models.questions import QuestionQuerySet
 from scheduler_core.models.text import text
-from scheduler_core.worker.questions.answers import PodAdvice
+from scheduler_core.worker.questions.answers import PodAdvice, WorkloadAdvice
 from scheduler_core.worker.questions.asking import TooManyQuestions, ask
 
 T = TypeVar("T")
@@ -41,13 +46,29 @@ def read(question: Question, kind: type[T]) -> Asked[T]:
 
 
 def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
-    """None unless the pod is refused now."""
-    if not (details.pod and details.current and details.pod.state in REFUSED):
+    """None unless the pod is refused now, or is Pending on its node."""
+    if not (details.pod and details.current and details.pod.state in (*REFUSED, PodState.NOT_STARTED)):
         return None
     since = timezone.now() - FIXES_FRESH_FOR
     if details.decision:  # It is a new row only when the reasons have changed.
         since = max(since, details.decision.at)
     return read(ask(Question.Kind.FIXES, details.pod.uid, details.pod.uid, unless_since=since), PodAdvice)
+
+
+def with_advice(status: WorkloadStatus) -> tuple[WorkloadStatus, Asked[WorkloadAdvice] | None]:
+    """Asks about a workload that is short of pods, and adds to its status the refusal that the worker has found."""
+    if not (status.short or status.kind == "DaemonSet"):  # A DaemonSet does not count the nodes that it leaves out.
+        return status, None
+    since, arguments = timezone.now() - FIXES_FRESH_FOR, msgspec.to_builtins(status)
+    try:
+        asked = read(
+            ask(Question.Kind.WORKLOAD, workload_key(status.ref), arguments, unless_since=since), WorkloadAdvice
+        )
+    except (OperationalError, OSError):  # Asking stores a question. On a full disk the page must open all the same.
+        return status, None
+    if asked.answer and lacks_pods(status) and not status.refusal:
+        status = replace(status, refusal=asked.answer.refusal)
+    return status, asked
 
 
 def ranked_backlog() -> Asked[Backlog]:

@@ -28,13 +28,13 @@ ApiRecord = dict[str, Any]
 
 @router.get("/pods/", response=CountedItems[schemas.PodOut])
 def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
-    return _paged(request, list_pods(asked))
+    return paged(request, list_pods(asked))
 
 
 @router.get("/pod-groups/", response=CountedItems[schemas.PodGroupOut])
 def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     """Pods gathered by state, cause and owner."""
-    return _paged(request, group_pods(asked))
+    return paged(request, group_pods(asked))
 
 
 @router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)
@@ -59,7 +59,7 @@ def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.
 
 @router.get("/nodes/", response=CountedItems[schemas.NodeOut])
 def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> ApiRecord:
-    return _paged(request, list_nodes(asked))
+    return paged(request, list_nodes(asked))
 
 
 @router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
@@ -72,7 +72,7 @@ def node(request: HttpRequest, name: Text) -> ApiRecord:
 
 @router.get("/services/", response=CountedItems[schemas.ServiceOut])
 def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> ApiRecord:
-    return _paged(request, list_services(asked))
+    return paged(request, list_services(asked))
 
 
 @router.get("/services/{namespace}/{name}/", response=schemas.ServiceStoryOut)
@@ -92,7 +92,7 @@ def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> Api
 
 @router.get("/status-updates/", response=CountedItems[schemas.LedgerOut])
 def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> ApiRecord:
-    return _paged(request, list_ledger(asked))
+    return paged(request, list_ledger(asked))
 
 
 def _explained(explanation: Explanation) -> ApiRecord:
@@ -107,7 +107,7 @@ def _explained(explanation: Explanation) -> ApiRecord:
     }
 
 
-def _paged(request: HttpRequest, page: Page[Any]) -> dict[str, Any]:
+def paged(request: HttpRequest, page: Page[Any]) -> dict[str, Any]:
     number = page.next_page_number() if page.has_next() else None
     return {"items": list(page), "count": page.paginator.count, "next": _next_address(request, "page", number)}
 

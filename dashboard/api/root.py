@@ -9,7 +9,7 @@ from ninja import NinjaAPI
 from ninja.security import HttpBearer, django_auth
 
 from dashboard.advice import api as advice
-from dashboard.api import overview, records
+from dashboard.api import overview, records, workloads
 from scheduler_core.models import ApiToken
 
 
@@ -22,6 +22,7 @@ class Token(HttpBearer):
 api = NinjaAPI(title="Berth", version="1", urls_namespace="api", auth=[Token(), django_auth], openapi_url=None)
 api.add_router("", overview.router)
 api.add_router("", records.router)
+api.add_router("", workloads.router)
 api.add_router("", advice.router)
 
 

@@ -93,6 +93,13 @@ class ServiceFilter(Searched):
     sort: Literal["risk", "-risk", "name", "-name", "ready", "-ready", "skew", "-skew"] = "-risk"
 
 
+class WorkloadFilter(Searched):
+    namespace: Text = ""
+    kind: Text = Field(default="", description="Such as `Deployment` or `gang`, in any case")
+    short: bool = Field(default=False, description="Only those that are short of pods")
+    sort: Literal["short", "-short", "name", "-name", "kind", "-kind", "wanted", "-wanted"] = "-short"
+
+
 class LedgerFilter(Searched):
     namespace: Text = ""
     sort: Literal[

@@ -51,6 +51,11 @@ def service_url(name: str, namespace: str) -> str:
 
 
 @register.filter
+def workload_url(workload: Any) -> str:
+    return f"/workloads/{quote(workload.namespace)}/{quote(workload.kind.lower())}/{quote(workload.name)}/"
+
+
+@register.filter
 def pod_link(pod: Any) -> SafeString:
     shape = '<a href="{}"><span class="muted">{}/</span><wbr>{}</a>'
     return format_html(shape, pod_url(pod), pod.namespace, pod.name)

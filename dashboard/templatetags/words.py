@@ -10,12 +10,13 @@ from django.utils.safestring import SafeString
 
 from dashboard.wording import duration, label, span, tone
 from scheduler_core.advice.diagnosis.titles import plain
+from scheduler_core.advice.diagnosis.workloads import describe_members, main_cause
 from scheduler_core.advice.words import counted, sentence
 from scheduler_core.objects.quantity import format_amount
 
 register = template.Library()
 
-for function in (counted, duration, label, plain, sentence, tone):
+for function in (counted, describe_members, duration, label, main_cause, plain, sentence, tone):
     register.filter(function.__name__, function)
 
 
@@ -28,6 +29,16 @@ def badge(state: str) -> SafeString:
 def breakable(text: str) -> SafeString:
     """Lets a taint or a label wrap at its signs, and not in the middle of a word."""
     return format_html_join("", "{}<wbr>", zip(re.split("(?<=[/=:])", text)))
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """Shows what stands between backticks as code."""
+    parts = [*text.split("`"), ""]
+    pairs = zip(parts[::2], parts[1::2], strict=False)
+    return format_html_join(
+        "", "{}{}", ((words, code and format_html("<code>{}</code>", code)) for words, code in pairs)
+    )
 
 
 @register.filter

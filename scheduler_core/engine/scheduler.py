@@ -22,6 +22,7 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import Workload
 from scheduler_core.policy.policy import Policy
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,8 @@ class Scheduler:
         version = self.cluster.changes.version
         if isinstance(obj, Service):
             self._reporter.note_service(obj.key, obj)
+        elif isinstance(obj, Workload):
+            self._reporter.note_workload(obj)
         try:
             self._mode.notice(obj)
         except Exception:  # It runs plugins, and the cache must take the object whatever they do.
@@ -83,6 +86,8 @@ class Scheduler:
         self._context.tick()
         if isinstance(obj, Service):
             self._reporter.note_service(obj.key, None)
+        elif isinstance(obj, Workload):
+            self._reporter.note_workload(obj)
         self.cluster.remove(obj)
         if isinstance(obj, Pod):
             self._release(obj.uid, deleted=True)

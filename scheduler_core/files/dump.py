@@ -17,8 +17,8 @@ from scheduler_core.files.inputs import InputFile, read_inputs
 from scheduler_core.files.limits import OUT_OF_MEMORY
 from scheduler_core.files.uids import make_uids_unique
 from scheduler_core.files.written_templates import written_template
-from scheduler_core.objects.autoscaling import AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Meta, Model, Object
+from scheduler_core.objects.events import AutoscalerEvent, autoscaler_events, failed_creates
 from scheduler_core.objects.groups import NAME_LABEL, Namespace
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
@@ -49,6 +49,7 @@ class Dump:
     warnings: list[str] = field(default_factory=list)  # About the files, such as a key that has two values.
     custom_resources: list[CustomResource] = field(default_factory=list)  # Those that may make pods.
     written_templates: dict[WorkloadRef, bytes] = field(default_factory=dict, repr=False)  # They may hold secrets.
+    failed_creates: dict[WorkloadRef, str] = field(default_factory=dict)  # The messages of FailedCreate events.
 
     @property
     def pods(self) -> list[Pod]:
@@ -112,6 +113,7 @@ def parse_dump(
         warnings=contents.warnings,
         custom_resources=custom_resources(contents.others, namespace or "default"),
         written_templates=reader.written_templates,
+        failed_creates=failed_creates(entry.json for entry in contents.events),
     )
 
 

@@ -7,8 +7,8 @@ The cache keys pods, claims and nodes by UID, so it would take them all for one.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim

@@ -4,7 +4,14 @@ from scheduler_core.models.audit import AuditEntry
 from scheduler_core.models.buckets import Bucket
 from scheduler_core.models.changes import ChangeCounter
 from scheduler_core.models.decisions import DecisionRecord, StoredRoster
-from scheduler_core.models.mirror import LedgerRecord, NodeRecord, NodeTransition, PodRecord, ServiceRecord
+from scheduler_core.models.mirror import (
+    LedgerRecord,
+    NodeRecord,
+    NodeTransition,
+    PodRecord,
+    ServiceRecord,
+    WorkloadRecord,
+)
 from scheduler_core.models.policy import Controls, PolicyRevision
 from scheduler_core.models.questions import Question
 from scheduler_core.models.receipts import BatchReceipt
@@ -29,4 +36,5 @@ __all__ = [
     "ServiceRecord",
     "StoredRoster",
     "Worker",
+    "WorkloadRecord",
 ]

@@ -1,10 +1,14 @@
 """The leader's view of the cluster, copied so that pages read only the database."""
 
+from functools import cached_property
 from typing import Self
 
+import msgspec
 from django.db import models
 
+from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.objects.workloads import WorkloadRef, workload_behind
 
 PLACED_STATES = (PodState.BINDING, PodState.NOT_STARTED, PodState.RUNNING, PodState.TERMINATING)
 PENDING_STATES = tuple(state for state in PodState if state not in (*PLACED_STATES, PodState.FINISHED))
@@ -51,6 +55,13 @@ class PodRecord(models.Model):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def workload(self) -> WorkloadRef | None:
+        kind, _, name = self.owner.partition("/")
+        return (
+            workload_behind(WorkloadRef(kind, self.namespace, name), self.revision) if name and kind != "Node" else None
+        )
 
     @property
     def service_names(self) -> list[str]:
@@ -114,6 +125,35 @@ class ServiceRecord(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+def workload_key(ref: WorkloadRef) -> str:
+    """The kind is in lower case, as in the address of the workload's page."""
+    return f"{ref.namespace}/{ref.kind.lower()}/{ref.name}"
+
+
+class WorkloadRecord(models.Model):
+    """A workload with its pods counted, so that ranking every workload reads no pod."""
+
+    key = models.TextField(primary_key=True)  # As `workload_key` gives it.
+    namespace = models.TextField()
+    kind = models.TextField()
+    name = models.TextField()
+    owner = models.TextField(blank=True)  # Such as "CronJob/backup".
+    wanted = models.IntegerField(default=0)
+    ready = models.IntegerField(default=0)
+    short = models.IntegerField(default=0)
+    encoded_status = models.TextField()  # JSON.
+
+    class Meta:
+        default_permissions = []
+
+    def __str__(self) -> str:
+        return self.key
+
+    @cached_property
+    def status(self) -> WorkloadStatus:
+        return msgspec.json.decode(self.encoded_status, type=WorkloadStatus)
 
 
 class LedgerRecord(models.Model):

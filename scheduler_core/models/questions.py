@@ -27,6 +27,7 @@ class Question(models.Model):
 
     class Kind(models.TextChoices):
         FIXES = "fixes"
+        WORKLOAD = "workload"
         BACKLOG = "backlog"
         WHAT_IF = "what-if"
         PREVIEW = "preview"
@@ -38,7 +39,7 @@ class Question(models.Model):
         FAILED = "failed"
 
     kind = models.TextField(choices=Kind)
-    subject = models.TextField()  # A pod's UID, a pair of revisions, or a what-if's own token.
+    subject = models.TextField()  # A pod's UID, a workload's key, a pair of revisions, or a what-if's own token.
     title = models.TextField(blank=True)
     asked_by = models.TextField(blank=True)
     asked_at = models.DateTimeField(default=timezone.now)

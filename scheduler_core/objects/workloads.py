@@ -268,14 +268,16 @@ class WorkloadRef(NamedTuple):
 
 
 def workload_of(pod: Pod) -> WorkloadRef | None:
-    """What one edits to change the pod. A Deployment names each of its ReplicaSets after itself and the hash."""
-    owner = pod.controller
-    if owner is None:
-        return None
-    suffix = f"-{pod.labels.get(TEMPLATE_HASH)}"
-    if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
-        return WorkloadRef("Deployment", pod.namespace, owner.name.removesuffix(suffix))
-    return WorkloadRef(owner.kind, pod.namespace, owner.name)
+    """What one edits to change the pod."""
+    owner = controller_of(pod)
+    return workload_behind(owner, pod.labels.get(TEMPLATE_HASH, "")) if owner else None
+
+
+def workload_behind(owner: WorkloadRef, template_hash: str) -> WorkloadRef:
+    """A Deployment names each of its ReplicaSets after itself and the hash."""
+    if owner.kind == "ReplicaSet" and template_hash and owner.name.endswith(suffix := f"-{template_hash}"):
+        return WorkloadRef("Deployment", owner.namespace, owner.name.removesuffix(suffix))
+    return owner
 
 
 def pod_revision(pod: Pod) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
-from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef
 from scheduler_core.policy.loading import Policy
 from scheduler_core.sources.sandbox.source import SandboxSource
 
@@ -45,6 +46,11 @@ def snapshot() -> Snapshot:
 def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:
     """It may ask the API server, and raises BadInput if that fails."""
     return runtime.options.autoscaler_events(pod) if runtime else []
+
+
+def failed_create(ref: WorkloadRef) -> str:
+    """The message of the workload's latest FailedCreate event. It may ask the API server."""
+    return runtime.options.failed_create(ref) if runtime else ""
 
 
 def kubectl_flags() -> tuple[str, ...]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from django.conf import settings
 
 from scheduler_core.models import Worker
-from scheduler_core.objects.autoscaling import AutoscalerEvent
 from scheduler_core.objects.base import Labels
+from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef
 from scheduler_core.policy.loading import Policy, PolicyError
 from scheduler_core.policy.pool import check_keeps_filter
 
@@ -22,6 +23,7 @@ class Options:
     needs_election: bool = False  # It may have peers, of which only one may bind.
     pool: Labels = field(default_factory=lambda: settings.BERTH_NODE_POOL)  # Only nodes with these labels are used.
     autoscaler_events: Callable[[Pod], list[AutoscalerEvent]] = lambda pod: []
+    failed_create: Callable[[WorkloadRef], str] = lambda ref: ""
     kubectl_flags: tuple[str, ...] = ()  # They name the cluster in fix commands.
 
     def check(self, policy: Policy) -> None:

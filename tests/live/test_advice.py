@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scheduler_core.errors import BadInput
-from scheduler_core.sources.kube.pod_events import read_autoscaler_events
+from scheduler_core.sources.kube.object_events import read_autoscaler_events
 from scheduler_core.sources.kube.target import Target
 from tests.advising import event
 from tests.builders import decode, node, owned_by, pod

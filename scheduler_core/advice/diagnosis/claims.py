@@ -43,7 +43,7 @@ def notes_on_claims(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> I
 def notes_on_placed_claims(pod: Pod, cluster: Cluster) -> Iterator[str]:
     """For a pod that is Pending on a node."""
     claims = cluster.store[PersistentVolumeClaim]
-    for use in dict.fromkeys(pod.claims) if claims else ():  # With no claims at all, the input has left them out.
+    for use in dict.fromkeys(pod.claims):
         claim = claims.get(use.key)
         if claim and _waits_for_consumer(claim, cluster) and claim.selected_node is None:
             yield (
@@ -122,7 +122,7 @@ def _departed_nodes(volume: PersistentVolume, cluster: Cluster) -> list[str]:
 
 def _why_unbound(claim: PersistentVolumeClaim, cluster: Cluster) -> str:
     classes = cluster.store[StorageClass]
-    existing = f"The cluster has {some(sorted(classes), MOST_CLASSES_NAMED)}." if classes else "The cluster has none."
+    existing = f"The classes that exist: {some(sorted(classes), MOST_CLASSES_NAMED) or 'none'}."
     if storage_class := classes.get(claim.class_name):
         if storage_class.provisioner == NO_PROVISIONER:
             return (

@@ -45,7 +45,7 @@ def why_not(node: str, explanation: Explanation) -> str:
     return f"{node} fits, and scored {comparison.other.total:,}. {_compare_scores(comparison)}"
 
 
-def pod_answer(pod: PodFacts, decision: DecisionFacts | None = None) -> Answer:
+def pod_answer(pod: PodFacts, decision: DecisionFacts | None = None, subject: str = "It") -> Answer:
     """Where the pod's state says more than its last decision, that comes first."""
     decided = decision_answer(decision) if decision else None
     earlier = decided.in_one_line if decided else ""
@@ -58,8 +58,8 @@ def pod_answer(pod: PodFacts, decision: DecisionFacts | None = None) -> Answer:
             return Answer(f"It has room on {pod.node or 'a node'}, and waits for its volumes.", pod.message)
         case PodState.NOT_STARTED:
             said = ": ".join(filter(None, (pod.cause, pod.message)))
-            summary = sentence(f"It was placed on {pod.node}, and has not started{said and ': '}{said}")
-            return Answer(summary, "Its scheduling is over: the rest is up to that node's kubelet.")
+            summary = sentence(f"{subject} is on {pod.node}, and has not started{said and ': '}{said}")
+            return Answer(summary, "No scheduler has any more to do for it.")
         case PodState.QUEUED:
             return Answer("It is in the queue for an attempt.", earlier and f"Last time: {earlier}")
         case PodState.BINDING:

@@ -150,17 +150,17 @@ def _details(refusal: StoredRejection, explanation: Explanation, nodes: Mask, co
     ]
     if not found:
         return ""
-    if len(found) < count and not explanation.evidence.pod_at_fault:
+    details = Counter(detail for _, detail in sorted(found))
+    # Where each detail names its own node or pod, a tally would only be a long list.
+    if (len(found) < count and not explanation.evidence.pod_at_fault) or len(details) == len(found) > 2:
         return f"{found[0][1]} (on {found[0][0]}, for one)"
-    return _tallied(Counter(detail for _, detail in sorted(found)))
+    return _tallied(details)
 
 
 def _tallied(details: Counter[str]) -> str:
     """Gives the details' shared words once: `wants disk=ssd, node has hdd (3); no such label (2)`."""
     if len(details) == 1:
         return next(iter(details))
-    if details.total() == len(details):  # Each names its own node or pod, so a count would add nothing.
-        return some(list(details), 2, "; ")
     columns = zip(*(text.split(" ")[:-1] for text in details), strict=False)
     shared = "".join(f"{words[0]} " for words in takewhile(lambda words: len(set(words)) == 1, columns))
     endings = [f"{text.removeprefix(shared)} ({nodes:,})" for text, nodes in details.most_common()]

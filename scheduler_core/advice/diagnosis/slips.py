@@ -81,7 +81,7 @@ def _has_untolerated(key: str, pod: Pod, nodes: NodeTable) -> bool:
 
 
 def other_names(resource: str, nodes: NodeTable) -> list[str]:
-    """Such as "a offers nvidia.com/gpu.shared", for each resource of the same vendor or with a similar name."""
+    """Such as "2 nodes offer nvidia.com/gpu.shared", for each resource of the same vendor or with a similar name."""
     offering: dict[str, list[str]] = defaultdict(list)
     for node in filter(None, nodes.objects):
         for name, amount in node.allocatable.items():
@@ -90,6 +90,8 @@ def other_names(resource: str, nodes: NodeTable) -> list[str]:
     vendor, _, device = resource.partition("/")
     related = (name for name in sorted(offering) if name.startswith(f"{vendor}/") or name.endswith(f"/{device}"))
     return [
-        f"{offering[name][0]} offers {name}" if len(offering[name]) == 1 else f"{len(offering[name]):,} offer {name}"
+        f"the node {offering[name][0]} offers {name}"
+        if len(offering[name]) == 1
+        else f"{len(offering[name]):,} nodes offer {name}"
         for name in dict.fromkeys((*closest(resource, offering, NEARLY_EQUAL), *related))
     ]

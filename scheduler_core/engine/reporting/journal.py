@@ -3,6 +3,7 @@
 from collections import deque
 
 from scheduler_core.engine.reporting.reports import Decision, LedgerEntry, Totals
+from scheduler_core.objects.workloads import WorkloadRef
 
 # About 100 MB of decisions, for when the database is down.
 BUFFERED_DECISIONS = 20_000
@@ -13,6 +14,7 @@ class Journal:
         self.decisions: deque[Decision] = deque(maxlen=BUFFERED_DECISIONS)
         self.pods: dict[str, None] = {}  # UIDs, oldest change first.
         self.services: set[str] = set()
+        self.workloads: set[WorkloadRef] = set()
         self.ledger: dict[str, LedgerEntry] = {}
         self.totals = Totals()
 

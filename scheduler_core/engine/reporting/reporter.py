@@ -1,5 +1,6 @@
 """Turns the journal into a report."""
 
+from collections.abc import Mapping
 from copy import copy
 from itertools import chain, islice
 from typing import TypeVar
@@ -13,6 +14,7 @@ from scheduler_core.engine.reporting.reports import NodeReport, PodReport, PodSt
 from scheduler_core.engine.status.limiter import limiter_state
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WORKLOAD_KINDS, Workload, WorkloadRef
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Reporter:
         self._fresh_start = True
         journal.pods = dict.fromkeys([*(pod.uid for pod in cluster.pending_pods()), *cluster.pods])
         journal.services = set(cluster.store[Service])
+        journal.workloads = {WorkloadRef.of(one) for kind in WORKLOAD_KINDS.values() for one in cluster.all_of(kind)}
         cluster.changed_nodes = set(cluster.nodes.row_of)
 
     def note_service(self, key: str, new: Service | None) -> None:
@@ -45,6 +48,10 @@ class Reporter:
             for pod in chain(placed, (pod for pod in waiting if selector.matches(selector_labels(pod)))):
                 journal.pod_changed(pod.uid)
 
+    def note_workload(self, workload: Workload) -> None:
+        if self._context.leading:
+            self._context.journal.workloads.add(WorkloadRef.of(workload))
+
     def report(self) -> Report:
         """A former leader still reports its decisions, but no pods or nodes: the new leader reports those."""
         context = self._context
@@ -53,7 +60,7 @@ class Reporter:
         self._fresh_start, journal.totals = False, Totals()
         report.decisions = [journal.decisions.popleft() for _ in range(min(len(journal.decisions), MOST_PER_REPORT))]
         if not context.leading:
-            for changes in (journal.ledger, journal.pods, journal.services, cluster.changed_nodes):
+            for changes in (journal.ledger, journal.pods, journal.services, journal.workloads, cluster.changed_nodes):
                 changes.clear()
         report.ledger = [copy(entry) for entry in _take(journal.ledger).values()]
         for uid in _take(journal.pods):
@@ -71,7 +78,20 @@ class Reporter:
                 report.services.append(service)
             else:
                 report.removed_services.append(key)
-        left = journal.decisions, journal.ledger, journal.pods, journal.services, cluster.changed_nodes
+        for ref in _take_any(journal.workloads):
+            workloads: Mapping[str, Workload] = cluster.store[WORKLOAD_KINDS[ref.kind]]
+            if workload := workloads.get(ref.key):
+                report.workloads.append(workload)
+            else:
+                report.removed_workloads.append(ref)
+        left = (
+            journal.decisions,
+            journal.ledger,
+            journal.pods,
+            journal.services,
+            journal.workloads,
+            cluster.changed_nodes,
+        )
         report.caught_up = not any(left)
         report.limiters = [limiter_state(profile, cluster) for profile in context.policy.profiles.values()]
         report.queue_lengths = {place.value: context.queue.lengths[place] for place in Place if place != Place.TAKEN}
@@ -83,7 +103,7 @@ class Reporter:
         node = pod.spec.node_name or cluster.reserved.get(pod.uid, "")
         if entry := self._context.queue.waiting.get(pod.uid):
             return PodReport(pod, entry.state, node, services, entry.cause, entry.message)
-        state, cause, message = _state_of_unqueued(pod)
+        state, cause, message = state_of_unqueued(pod)
         return PodReport(pod, state, node, services, cause, message)
 
     def _node(self, name: str, row: int) -> NodeReport:
@@ -94,7 +114,7 @@ class Reporter:
         return NodeReport(name, cluster.nodes.objects[row], health, cluster.usage.requested_on(row), until, dormant)
 
 
-def _state_of_unqueued(pod: Pod) -> tuple[PodState, str, str]:
+def state_of_unqueued(pod: Pod) -> tuple[PodState, str, str]:
     status = pod.status
     containers = status.init_container_statuses + status.container_statuses
     if pod.deleting:
@@ -116,5 +136,5 @@ def _take(entries: dict[str, T]) -> dict[str, T]:
     return {key: entries.pop(key) for key in list(islice(entries, MOST_PER_REPORT))}
 
 
-def _take_any(names: set[str]) -> list[str]:
+def _take_any(names: set[T]) -> list[T]:
     return [names.pop() for _ in range(min(len(names), MOST_PER_REPORT))]

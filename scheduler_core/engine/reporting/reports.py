@@ -10,6 +10,7 @@ from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import Amounts
+from scheduler_core.objects.workloads import Workload, WorkloadRef
 
 
 class Outcome(StrEnum):
@@ -61,6 +62,8 @@ class PodReport(msgspec.Struct, gc=False):
     services: tuple[str, ...]  # Names, in the pod's namespace.
     cause: str = ""  # The last decision's, the gates, the other scheduler's name, or the kubelet's reason.
     message: str = ""
+    gang: str = ""
+    gang_minimum: int = 0
 
 
 class NodeReport(msgspec.Struct, gc=False):
@@ -117,6 +120,8 @@ class Report(msgspec.Struct, kw_only=True):
     forgotten_nodes: list[str] = []
     services: list[Service] = []
     removed_services: list[str] = []  # Keys.
+    workloads: list[Workload] = []
+    removed_workloads: list[WorkloadRef] = []
     ledger: list[LedgerEntry] = []
     totals: Totals = msgspec.field(default_factory=Totals)
     limiters: list[LimiterState] = []

@@ -11,8 +11,8 @@ import msgspec
 
 from scheduler_core.errors import BadInput
 from scheduler_core.files.written_templates import written_template
-from scheduler_core.objects.autoscaling import REASONS, AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.events import REASONS, AutoscalerEvent, autoscaler_events
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod

@@ -13,6 +13,10 @@ from django.utils import timezone
 
 from scheduler_core.advice.adviser import Advice, Adviser
 from scheduler_core.advice.backlog import Backlog, rank_changes
+from scheduler_core.advice.diagnosis.missing_pods import foretell_refusal, lacks_pods
+from scheduler_core.advice.diagnosis.notes import notes_on_placed
+from scheduler_core.advice.diagnosis.workload_advice import advice_for
+from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.advice.preview import Preview, preview
 from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.forecast import Forecast
@@ -23,13 +27,13 @@ from scheduler_core.files.dump import Dump, parse_dump
 from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
-from scheduler_core.objects.autoscaling import latest_about
+from scheduler_core.objects.events import latest_about
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.simulation.simulation import check_size
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
-from scheduler_core.worker.questions.answers import PodAdvice
+from scheduler_core.worker.questions.answers import PodAdvice, WorkloadAdvice
 from scheduler_core.worker.questions.cpu_throttle import MOST_WORK_SECONDS, CpuThrottle, OutOfTime
 
 logger = logging.getLogger(__name__)
@@ -112,12 +116,28 @@ def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice
         replica.follow(snapshot.objects, time.time(), throttle)
         pod = replica.cluster.pods.get(uid)
         if pod is None or not pod.pending:
-            return PodAdvice(Advice())
+            return PodAdvice(Advice(notes=notes_on_placed(pod, replica.cluster) if pod else []))
         advice = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags()).advise(pod)
     try:
         return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)))
     except BadInput as error:
         return PodAdvice(advice, events_problem=str(error))
+
+
+@answers(Question.Kind.WORKLOAD)
+def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str, Any]) -> WorkloadAdvice:
+    status = msgspec.convert(recorded, WorkloadStatus)
+    with _kept.lent(snapshot, throttle) as replica, throttle:
+        replica.follow(snapshot.objects, time.time(), throttle)
+        adviser = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
+        advice = advice_for(status, replica.cluster, adviser)
+    if status.refusal or not lacks_pods(status):
+        return WorkloadAdvice(advice)
+    said = live.failed_create(status.ref)
+    with throttle:
+        return WorkloadAdvice(
+            advice, said or foretell_refusal(status.ref, snapshot.objects, snapshot.listed, time.time())
+        )
 
 
 @answers(Question.Kind.BACKLOG)

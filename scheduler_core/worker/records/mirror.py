@@ -1,8 +1,9 @@
-"""Pods, nodes, Services and the status ledger as rows."""
+"""Pods, nodes, Services, workloads and the status ledger as rows."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from scheduler_core.advice.diagnosis.workload_status import WorkloadTracker
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reporting.reports import LedgerEntry, NodeReport, PodReport, Report
 from scheduler_core.models.text import text
@@ -14,6 +15,7 @@ from scheduler_core.worker.records.refusals import UNENCODABLE
 from scheduler_core.worker.records.spread import SpreadTracker
 from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, Row, Table
 from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment
+from scheduler_core.worker.records.workloads import add_workloads
 
 
 class KnownNode(NamedTuple):
@@ -31,13 +33,15 @@ class MirrorRows:
 
     def __init__(self, reconcile: bool) -> None:
         self._spread = SpreadTracker()
+        self._workloads = WorkloadTracker()
         self._nodes: dict[str, KnownNode] = {}
         self._in_ledger: set[str] = set()
         self._reported: dict[Table, set[str]] | None = {table: set() for table in MIRROR} if reconcile else None
 
     def add(self, report: Report, runs: Mapping[str, Run], batch: Batch) -> None:
         self._remove(report, batch)
-        pods, nodes, services, ledger = (batch.mirror[table] for table in MIRROR)
+        pods, nodes, services, ledger = (batch.mirror[table] for table in (PODS, NODES, SERVICES, LEDGER))
+        add_workloads(report, self._workloads, batch)
         for node in report.nodes:
             try:
                 nodes[node.name] = self._node_row(node, batch)

@@ -17,6 +17,7 @@ from scheduler_core.models import (
     PodRecord,
     ServiceRecord,
     StoredRoster,
+    WorkloadRecord,
 )
 
 Row = tuple[Any, ...]  # In the order of its model's fields, the key first.
@@ -99,9 +100,10 @@ ROSTERS = Table(StoredRoster, rising="used_at")  # A former leader may store its
 PODS = Table(PodRecord, fixed=("namespace", "name"))
 NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)
+WORKLOADS = Table(WorkloadRecord)
 TRANSITIONS = Table(NodeTransition)
 LEDGER = Table(LedgerRecord)
 RECEIPTS = Table(BatchReceipt, rising="number")
 BUCKETS = Table(Bucket)
 
-MIRROR = (PODS, NODES, SERVICES, LEDGER)
+MIRROR = (PODS, NODES, SERVICES, LEDGER, WORKLOADS)

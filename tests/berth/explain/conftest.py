@@ -20,3 +20,13 @@ def explain(tmp_path, capsys):
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "unused")  # Or the command would leave its default behind.
+
+
+@pytest.fixture
+def text(explain):
+    def run(manifests, *arguments):
+        status, out, err = explain(manifests, *arguments)
+        assert (status, err) == (0, "")
+        return out
+
+    return run

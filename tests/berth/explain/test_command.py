@@ -73,7 +73,7 @@ def test_one_pod(explain, wanted):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--pod", "default/webb"], "no such pod; did you mean default/web?"),
+        (["--pod", "default/webb"], "no such pod or workload; did you mean default/web?"),
         (["--pod", "web"], "several namespaces have that name"),
         (["--policy", "pakc"], "pakc: No such file"),
         (["--context", "prod"], "--context needs --kubeconfig"),

@@ -21,16 +21,6 @@ def mounting(claim):
     return [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]
 
 
-@pytest.fixture
-def text(explain):
-    def run(manifests, *arguments):
-        status, out, err = explain(manifests, *arguments)
-        assert (status, err) == (0, "")
-        return out
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("spec", "lead", "obstacles"),
     [
@@ -94,7 +84,7 @@ def test_it_leads_with_the_answer(text, spec, lead, obstacles):
 
 
 def test_it_groups_nodes_by_cause_and_lists_the_nearest_misses(text):
-    causes, misses = text([*CLUSTER, pod("web", requests={"cpu": 2, "memory": "8Gi"})]).split("\n\n")[1:3]
+    causes, misses = text([*CLUSTER, pod("web", requests={"cpu": 2, "memory": "8Gi"})]).split("\n\n")[2:4]
     assert causes.splitlines()[:2] == [
         "  Nodes  Only this  Cause",
         "      2          2  Insufficient cpu: needs 2 cpu; the most free is 1.2, on a",
@@ -141,13 +131,6 @@ def test_it_says_when_replicas_fit_alone_but_not_together(text):
     out = text([*CLUSTER, {"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}])
     assert out.startswith("default/web (from the template of a Deployment) fits on 2")
     assert "room for at most 9 of the 20." in out
-
-
-def test_a_workload_with_pods_is_judged_only_on_request(text):
-    job = {"kind": "Job", "metadata": {"name": "web"}, "spec": {"template": pod("ignored", requests={"cpu": 99})}}
-    manifests = [*CLUSTER, job, pod("web-1", on="b", meta=owned_by("Job", "web"))]
-    assert "not judged by its template: default/web. For that, use --pod default/web." in text(manifests)
-    assert text(manifests, "--pod=default/web").startswith("default/web (from the template of a Job) fits on none")
 
 
 def test_nothing_pending(text):

@@ -21,8 +21,9 @@ def test_text_from_the_cluster_or_the_address_stays_text(get):
     stage.wait(2)
     stage.worker(problem=MARKUP, forbidden_kinds=[MARKUP])
     name = quote(MARKUP)
-    lists = ["/", "/pods/", "/nodes/", "/services/", "/decisions/", "/status-updates/"]
+    lists = ["/", "/workloads/", "/pods/", "/nodes/", "/services/", "/decisions/", "/status-updates/"]
     details = [f"/pods/{name}/{name}/", f"/pods/{name}/a/", f"/nodes/{name}/", f"/services/{name}/{name}/"]
+    details.append(f"/workloads/{name}/job/{name}/")
     everything = dict.fromkeys(["q", "node", "namespace", "owner", "cause", "selector", "sort", "pod"], MARKUP)
     for path in lists + details:
         for query in ({}, everything):

@@ -7,6 +7,8 @@ from tests.shop import PAGES, replica
 # Two of each are the session and the user.
 QUERIES = {
     "/": 10,
+    "/workloads/": 9,
+    "/workloads/default/replicaset/batch/": 9,  # With its fixes.
     "/pods/": 8,
     "/pods/default/huge/": 8,  # With its fixes.
     "/pods/default/web-0/": 7,

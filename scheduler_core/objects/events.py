@@ -1,6 +1,6 @@
-"""What a cluster's autoscaler has said of a pod. It says so only in events."""
+"""What a cluster says only in events: an autoscaler of a pod, and a controller of a pod that it could not create."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
@@ -8,9 +8,11 @@ import msgspec
 
 from scheduler_core.objects.base import Model
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.workloads import WorkloadRef
 
 # The first two are Cluster Autoscaler's, and the last is Karpenter's.
 REASONS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated")
+FAILED_CREATE = "FailedCreate"
 
 
 class _Subject(Model):
@@ -52,19 +54,29 @@ class AutoscalerEvent(msgspec.Struct):
         return {"apiVersion": "v1", "kind": "Event", **fields}
 
 
-def autoscaler_events(events: Iterable[msgspec.Raw]) -> list[AutoscalerEvent]:
-    """An event that cannot be read is passed over: no verdict depends on one."""
-    found = []
+def _read(events: Iterable[msgspec.Raw], *reasons: str) -> Iterator[tuple[_Subject, str, str, datetime | None]]:
+    """The subject, reason, message and time. An event that cannot be read is passed over: no verdict depends on one."""
     for raw in events:
         with suppress(msgspec.DecodeError):
             event = msgspec.json.decode(raw, type=_Event)
-            about = event.involved_object or event.regarding
-            if event.reason in REASONS and about and about.kind == "Pod":
+            if event.reason in reasons and (about := event.involved_object or event.regarding):
                 observed = event.series.last_observed_time if event.series else None
                 at = observed or event.last_timestamp or event.deprecated_last_timestamp or event.event_time
-                key = f"{about.namespace or 'default'}/{about.name}"
-                found.append(AutoscalerEvent(key, about.uid, event.reason, event.message or event.note, at))
-    return found
+                yield about, event.reason, event.message or event.note, at
+
+
+def autoscaler_events(events: Iterable[msgspec.Raw]) -> list[AutoscalerEvent]:
+    return [
+        AutoscalerEvent(f"{about.namespace or 'default'}/{about.name}", about.uid, reason, message, at)
+        for about, reason, message, at in _read(events, *REASONS)
+        if about.kind == "Pod"
+    ]
+
+
+def failed_creates(events: Iterable[msgspec.Raw]) -> dict[WorkloadRef, str]:
+    """The latest FailedCreate message of each workload."""
+    found = sorted(_read(events, FAILED_CREATE), key=lambda event: event[3].timestamp() if event[3] else 0)
+    return {WorkloadRef(about.kind, about.namespace or "default", about.name): text for about, _, text, _ in found}
 
 
 def latest_about(pod: Pod, events: Iterable[AutoscalerEvent]) -> AutoscalerEvent | None:
