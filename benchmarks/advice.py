@@ -1,7 +1,6 @@
 """Fixes, what-if and their cost to the loop: `uv run python -m benchmarks.advice [fixes|zone|share] [--nodes N]`."""
 
 import argparse
-import gc
 import itertools
 import socket
 import statistics
@@ -21,6 +20,7 @@ from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.policy.loading import load_policy
 from scheduler_core.simulation.pace import unhurried
+from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
 from tests.builders import GPU, decode, node, owned_by, pod, pod_term, service, spread
 
@@ -130,6 +130,6 @@ if __name__ == "__main__":
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--nodes", type=int, default=5000)
     options = parser.parse_args()
-    gc.set_threshold(50_000)  # As in a worker.
+    tune_garbage_collector()
     for name in [options.part] if options.part else parts:
         parts[name](options.nodes)

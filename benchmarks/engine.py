@@ -13,6 +13,7 @@ from benchmarks.workloads import WORKLOADS, fleet, residents
 from scheduler_core.engine.ports import Reply, Result
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.loading import load_policy
+from scheduler_core.worker.garbage import tune_garbage_collector
 from tests.builders import decode, pod
 
 
@@ -31,6 +32,9 @@ class Acceptor:
         self.open.append(done)
 
     def write_status(self, pod, update, urgent, done, wanted):
+        self.open.append(done)
+
+    def evict(self, victim, preemptor, done, wanted):
         self.open.append(done)
 
     def emit(self, event):
@@ -111,6 +115,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part
-    gc.set_threshold(50_000)
+    tune_garbage_collector()
     for name in [chosen] if chosen else parts:
         parts[name]()

@@ -52,7 +52,7 @@ def workload(node_count, pod_count):
 
 
 def measure(node_count, pod_count):
-    from scheduler_core.worker.process import tune_garbage_collector
+    from scheduler_core.worker.garbage import tune_garbage_collector
     from scheduler_core.worker.recorder import Recorder
 
     recorder, (start, *reports) = Recorder(), workload(node_count, pod_count)

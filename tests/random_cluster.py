@@ -12,6 +12,17 @@ APPS = ["shop", "search", "queue"]
 ZONES = ["north", "south", "east"]
 CLAIMS = ["c0", "c1", "c2", "c3"]
 
+# Without a grace period, since a cluster built afresh cannot know how long a node has been out of sync.
+EVERY_RULE = build.policy(
+    build.enabling(
+        NodeHealth={"outOfSyncGraceSec": 0, "forgetAfterSec": 20},
+        ServiceSpreading={},
+        ServiceAntiAffinity={"label": ZONE},
+        ServiceAffinity={"affinityLabels": [REGION]},
+        NodeLabel={"presentLabelsPreference": ["cores"]},
+    )
+)
+
 
 class RandomCluster:
     """Its methods return manifests. Pods are named in sequence, and all else from a small set, so that names recur."""

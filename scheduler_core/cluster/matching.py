@@ -48,10 +48,14 @@ def matching_term(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
 
 
 def matching_any_term(nodes: NodeTable, selector: NodeSelector) -> Mask:
-    mask = nodes.none()
-    for term in selector.node_selector_terms:
-        mask |= matching_term(nodes, term)
-    return mask
+    def compute() -> Mask:
+        mask = nodes.none()
+        for term in selector.node_selector_terms:
+            mask |= matching_term(nodes, term)
+        return mask
+
+    # Each pod of a DaemonSet has a single term of its own, which is not worth keeping.
+    return nodes.memo(selector, compute) if len(selector.node_selector_terms) > 1 else compute()
 
 
 def wanted_by(nodes: NodeTable, pod: Pod) -> Mask:

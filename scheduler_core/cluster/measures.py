@@ -13,6 +13,7 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.selector_index import SelectorIndex, selector_labels
+from scheduler_core.cluster.slices import Sliced
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector
 
@@ -76,13 +77,18 @@ class MatchingMany(Measure):
 
     __slots__ = ("_hash", "_index", "_weights", "_work")
 
-    def __init__(self, weights: dict[Selector, int]) -> None:
-        self._weights = weights
+    def __init__(self, weights: dict[Selector, int], index: SelectorIndex[Selector]) -> None:
+        self._weights, self._index = weights, index
         self._hash = hash(tuple(weights.items()))
-        self._index: SelectorIndex[Selector] = SelectorIndex()
+        self._work = 2 + index.most_tried * max(len(selector.requirements) for selector in weights)
+
+    @classmethod
+    def build(cls, weights: dict[Selector, int]) -> Sliced["MatchingMany"]:
+        index: SelectorIndex[Selector] = SelectorIndex()
         for selector in weights:
-            self._index.add(selector, selector)
-        self._work = 2 + self._index.most_tried * max(len(selector.requirements) for selector in weights)
+            index.add(selector, selector)
+            yield 3 * len(selector.requirements)
+        return cls(weights, index)
 
     def __hash__(self) -> int:
         return self._hash

@@ -17,7 +17,7 @@ from scheduler_core.cluster.categorical import CategoricalColumn
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Matching, MatchingMany, Measure, Requested
 from scheduler_core.cluster.pods_on_nodes import PodsOnNodes
-from scheduler_core.cluster.slices import SLICE, Sliced
+from scheduler_core.cluster.slices import SLICE, Sliced, finish
 from scheduler_core.objects.pod import Pod
 
 
@@ -41,7 +41,7 @@ class TrialEvictions:
     def __init__(self, rows: Rows, pods_by_node: list[list[Pod]]) -> None:
         self.rows = rows
         self.pods = list(chain.from_iterable(pods_by_node))
-        self.sizes: Rows = np.fromiter(map(len, pods_by_node), np.intp, len(rows))  # None is 0.
+        self.sizes: Rows = np.fromiter(map(len, pods_by_node), np.intp, len(rows))  # Each has at least one pod.
         self.starts: Rows = np.cumsum(self.sizes) - self.sizes  # Where each node's pods begin.
         self.gone: Mask = np.ones(len(self.pods), bool)
         self._amounts: dict[Measure, Column] = {}
@@ -58,8 +58,7 @@ class TrialEvictions:
         self._amounts[measure] = amounts
 
     def by_node(self, measure: Measure, placed: Column) -> Column:
-        for _ in self.prepare(measure, placed):
-            pass
+        finish(self.prepare(measure, placed))
         column = np.zeros(len(placed), np.int64)
         column[self.rows] = np.add.reduceat(self._amounts[measure] * self.gone, self.starts)
         return column
@@ -89,11 +88,6 @@ class NodeInfos:
         """A nominated pod may never come, so a rule that another pod can satisfy must hold without them too."""
         return NodeInfos(self._cluster, None, self._evictions)
 
-    @property
-    def pod_sets(self) -> tuple[PodsOnNodes, ...]:
-        """The placed pods and the nominated ones, for a rule that looks into their indexes."""
-        return (self._cluster.placed,) if self.nominated is None else (self._cluster.placed, self.nominated)
-
     def count(self, measure: Measure) -> NodeCount:
         self.measures[measure] = None
         placed, change = measure.by_node(self._cluster.placed), None
@@ -114,7 +108,7 @@ class NodeInfos:
 
     def prepare(self, measure: Measure) -> Sliced[None]:
         """Does in slices what the first `count` of a measure would otherwise do at once."""
-        for pods in self.pod_sets:
+        for pods in filter(None, (self._cluster.placed, self.nominated)):
             if isinstance(measure, MatchingMany):
                 yield from pods.pod_counts.prepare_measure(measure)
             elif isinstance(measure, Matching):

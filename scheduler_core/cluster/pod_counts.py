@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.measures import Measure
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.selector_index import SelectorIndex, rarest_labels, selector_labels
-from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced, finish
+from scheduler_core.cluster.slices import SLICE, Sliced, finish
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Requirement, Selector
 
@@ -51,14 +52,15 @@ class PodCounts:
 
         def start_counting() -> Column:
             self._in_use.add(selector, selector)
-            rows = np.fromiter((placement.row for placement in self.select(selector)), np.intp)
+            rows = np.fromiter(map(itemgetter(1), self.select(selector)), np.intp)
             return np.bincount(rows, minlength=len(self._nodes))
 
         return self._columns.get(selector, start_counting)
 
     def prepare_count(self, selector: Selector) -> Sliced[None]:
-        if selector not in self._columns.values:
-            yield COLUMN_WORK + int(self.count(selector).sum()) + len(self._placements) // 16
+        """A first count that was small is not worth a yield, which could put the pod behind long work."""
+        if selector not in self._columns.values and (work := int(self.count(selector).sum())) > SLICE // 4:
+            yield work
 
     def select(self, selector: Selector) -> Iterator[Placement]:
         labels = rarest_labels(selector, lambda label: len(self._uids.get(label[0], {}).get(label[1], ())))

@@ -1,6 +1,7 @@
 """Finds the selectors that match a pod without trying them all."""
 
 from collections.abc import Callable, Hashable, Iterable
+from math import inf
 from typing import Generic, TypeVar
 
 from scheduler_core.objects.base import Labels
@@ -30,12 +31,13 @@ def in_namespaces(*names: str) -> Selector:
 
 def rarest_labels(selector: Selector, frequency: Callable[[Label], int]) -> list[Label] | None:
     """A few labels of which every match has exactly one, or None if the selector demands no particular label."""
-    choices = [
-        [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
-        for requirement in selector.requirements
-        if requirement.operator == "In"
-    ]
-    return min(choices, key=lambda labels: sum(map(frequency, labels)), default=None)
+    rarest, least = None, inf
+    for requirement in selector.requirements:
+        if requirement.operator == "In":
+            labels = [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+            if (count := sum(map(frequency, labels))) < least:
+                rarest, least = labels, count
+    return rarest
 
 
 class SelectorIndex(Generic[T]):
@@ -56,12 +58,16 @@ class SelectorIndex(Generic[T]):
         return sum(largest.values())
 
     def add(self, item: T, selector: Selector) -> None:
-        self.discard(item)
-        # Nearly all selectors name a namespace, and every pod there would have to try those filed under it.
-        labels = rarest_labels(selector, lambda label: len(self._buckets.get(label, ())) + 8 * (label[0] == NAMESPACE))
-        self._filed_under[item] = [None] if labels is None else labels
-        for label in self._filed_under[item]:
+        if item in self._filed_under:
+            self.discard(item)
+        labels = rarest_labels(selector, self._crowding)
+        self._filed_under[item] = filed_under = (None,) if labels is None else labels
+        for label in filed_under:
             self._buckets.setdefault(label, {})[item] = selector
+
+    def _crowding(self, label: Label) -> int:
+        # Nearly all selectors name a namespace, and every pod there would have to try those filed under it.
+        return len(self._buckets.get(label, ())) + 8 * (label[0] == NAMESPACE)
 
     def discard(self, item: T) -> None:
         for label in self._filed_under.pop(item, ()):

@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler_core.objects.base import Model, Value
 from scheduler_core.objects.choices import one_of
-from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
+from scheduler_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -28,10 +28,6 @@ class NodeAffinity(Value, frozen=True):
     def terms(self) -> list[NodeSelectorTerm]:
         return [*(self.required.node_selector_terms if self.required else ()), *(s.preference for s in self.preferred)]
 
-    @property
-    def label_requirements(self) -> list[Requirement]:
-        return [requirement for term in self.terms for requirement in term.match_expressions]
-
 
 class PodAffinityTerm(Model, gc=False):
     """The API server folds the two lists of label keys into `label_selector` when it creates a pod."""
@@ -52,6 +48,10 @@ class PreferredPodTerm(Model, gc=False):
 class PodAffinity(Model, gc=False):
     required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=REQUIRED)
     preferred: tuple[PreferredPodTerm, ...] = msgspec.field(default=(), name=PREFERRED)
+
+    @property
+    def terms(self) -> list[PodAffinityTerm]:
+        return [*self.required, *(soft.pod_affinity_term for soft in self.preferred)]
 
 
 class Affinity(Value, frozen=True):

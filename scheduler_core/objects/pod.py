@@ -87,6 +87,10 @@ class Pod(Object, dict=True):
 
     @property
     def claims(self) -> list[ClaimUse]:
+        return self._claims if self.spec.volumes else []
+
+    @cached_property
+    def _claims(self) -> list[ClaimUse]:
         uses = []
         for volume in self.spec.volumes:
             if (source := volume.persistent_volume_claim) or volume.ephemeral is not None:

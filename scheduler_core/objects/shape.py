@@ -64,13 +64,35 @@ class Shape:
         return self._unsupported
 
 
+def _oversized_fields(spec: PodSpec) -> Iterator[tuple[str, str]]:
+    """Past these limits one pod's cycle would hold up all others."""
+    node_terms, groups = (
+        spec.affinity.node_affinity.terms,
+        (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity),
+    )
+    pod_terms = [term for group in groups if group for term in group.terms]
+    requirements = sum(len(term.match_expressions + term.match_fields) or 1 for term in node_terms)
+    for path, count, things, limit in (
+        ("spec.affinity", len(pod_terms), "pod affinity terms", 5000),
+        ("spec.affinity", len({term.topology_key for term in pod_terms}), "topology keys", 50),
+        ("spec.affinity.nodeAffinity", requirements, "requirements", 2000),
+        ("spec.nodeSelector", len(spec.node_selector), "labels", 500),
+        ("spec.topologySpreadConstraints", len(spec.topology_spread_constraints), "constraints", 50),
+        ("spec.tolerations", len(spec.tolerations), "tolerations", 1000),
+        ("spec.volumes", len(spec.volumes), "claims and disks", 500),
+    ):
+        if count > limit:
+            yield path, f"has {count:,} {things}, and Berth's limit is {limit:,}"
+
+
 def _unsupported_fields(spec: PodSpec) -> Iterator[tuple[str, str]]:
     for path, group in (("spec.schedulingGroup", spec.scheduling_group), ("spec.workloadRef", spec.workload_ref)):
         if group is not None:
             yield path, "makes the pod one of a group, and Berth cannot yet place a group as a whole"
     for field in spec.undecoded:
         yield f"spec.{field}", "could not be decoded"
-    for unknown in unknown_values(spec, "spec"):
+    yield from (oversized := list(_oversized_fields(spec)))
+    for unknown in () if oversized else unknown_values(spec, "spec"):
         yield unknown.path, f"is {unknown.value!r}, and Berth knows only {', '.join(filter(None, unknown.choices))}"
 
 

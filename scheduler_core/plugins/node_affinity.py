@@ -10,7 +10,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import NAME_FIELD, matching_any_term, matching_term, meeting, wanted_by
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
-from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Score
@@ -45,10 +45,9 @@ class NodeAffinity(Filter, Score):
     args: Args
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
-        requirements = pod.spec.affinity.node_affinity.label_requirements
-        if len(requirements) + len(pod.spec.node_selector) <= FEW_LABELS:
-            return None
-        return cluster.nodes.prepare_labels([*pod.spec.node_selector, *(each.key for each in requirements)])
+        terms = pod.spec.affinity.node_affinity.terms
+        keys = [*pod.spec.node_selector, *(each.key for term in terms for each in term.match_expressions)]
+        return _read_labels(keys, len(terms), cluster) if len(keys) + len(terms) > FEW_LABELS else None
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         names = _named_nodes(pod.spec.affinity.node_affinity.required)
@@ -101,6 +100,12 @@ class NodeAffinity(Filter, Score):
 
         raw = nodes.memo(preferred, add_weights)[rows]
         return Scores(raw, share_of_best(raw))
+
+
+def _read_labels(keys: list[str], terms: int, cluster: Cluster) -> Sliced[None]:
+    yield from cluster.nodes.prepare_labels(keys)
+    if terms > SLICE // COLUMN_WORK:
+        yield SLICE  # The cycle will need a step of its own.
 
 
 def _named_nodes(required: NodeSelector | None) -> set[str] | None:

@@ -29,7 +29,7 @@ from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, 
 HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 MISMATCH = "node(s) didn't match pod topology spread constraints"
 
-FEW_CONSTRAINTS = 4  # The first counts for more than this are made in slices.
+FEW_CONSTRAINTS = 4  # The label columns for more than this are built in slices.
 SYSTEM_DEFAULTS = (
     SpreadConstraint(max_skew=3, topology_key=HOSTNAME, when_unsatisfiable="ScheduleAnyway"),
     SpreadConstraint(max_skew=5, topology_key=ZONE, when_unsatisfiable="ScheduleAnyway"),
@@ -99,11 +99,12 @@ class PodTopologySpread(Filter, Score):
         return [CompiledConstraint(rule, selector) for rule in rules]
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
-        return self._count_many(pod, cluster) if len(pod.spec.topology_spread_constraints) > FEW_CONSTRAINTS else None
+        return self._first_counts(pod, cluster) if len(pod.spec.topology_spread_constraints) > 1 else None
 
-    def _count_many(self, pod: Pod, cluster: Cluster) -> Sliced[None]:
+    def _first_counts(self, pod: Pod, cluster: Cluster) -> Sliced[None]:
         spreads = self.constraints(pod, cluster, HARD) + self.constraints(pod, cluster, SOFT)
-        yield from cluster.nodes.prepare_labels(spread.rule.topology_key for spread in spreads)
+        if len(spreads) > FEW_CONSTRAINTS:
+            yield from cluster.nodes.prepare_labels(spread.rule.topology_key for spread in spreads)
         for spread in spreads:
             yield from NodeInfos(cluster, pod).prepare(spread.peers(pod))
 

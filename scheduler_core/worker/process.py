@@ -1,6 +1,5 @@
 """The life of a worker process."""
 
-import gc
 import logging
 import os
 import signal
@@ -10,19 +9,11 @@ from scheduler_core.errors import BadInput
 from scheduler_core.signals import on_second_signal
 from scheduler_core.worker.app import TASK_QUEUE, app
 from scheduler_core.worker.bootsteps import SchedulerStep, TaskGate
+from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.questions.asking import TASK_THREADS
 from scheduler_core.worker.runtime import Runtime
 
-# The cache is large and makes few cycles of references. At Python's default of 700, a burst walks it over and over.
-YOUNG_OBJECTS = 50_000
-
 logger = logging.getLogger(__name__)
-
-
-def tune_garbage_collector() -> None:
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def _exit_at_once() -> None:

@@ -18,6 +18,7 @@ from scheduler_core.models import Worker
 from scheduler_core.models.policy_files import PolicyFile
 from scheduler_core.policy.loading import Policy
 from scheduler_core.worker.follower import Follower
+from scheduler_core.worker.garbage import SWEEP_SECONDS
 from scheduler_core.worker.heartbeat import Heartbeat, Pulse
 from scheduler_core.worker.hints import Hints
 from scheduler_core.worker.loop_thread import LoopEnded, LoopThread
@@ -35,8 +36,6 @@ FOLLOW_SECONDS = 0.5
 PRUNE_SECONDS = 0.5
 SOURCE_STOP_SECONDS = 7.0
 STORE_STOP_SECONDS = 5.0
-# Python collects when the number of objects grows. In a steady cluster it does not, and errors' cycles would pile up.
-SWEEP_SECONDS = 120
 
 logger = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from scheduler_core.cluster.changes import ChangeKind, PodChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Holding, Measure
 from scheduler_core.cluster.node_infos import NodeCount, NodeInfos
+from scheduler_core.cluster.pods_on_nodes import PodsOnNodes
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.framework.arguments import Percent, Settings
 from scheduler_core.framework.codes import Code
@@ -51,7 +52,7 @@ class InterPodAffinity(Filter, Score):
     args: Args
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
-        return _count_many_terms(pod, cluster) if has_terms(pod) else None
+        return _first_counts(pod, cluster) if has_terms(pod) else None
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         own = _own_terms(pod, cluster)
@@ -60,11 +61,13 @@ class InterPodAffinity(Filter, Score):
             yield _too_near(
                 group, cluster, infos, "node(s) didn't match pod anti-affinity rules", "of", Code.POD_ANTI_AFFINITY
             )
-        theirs = [term for pods in infos.pod_sets for term in pods.index(CarriedTerms).about(pod, cluster)]
-        if theirs:
+        theirs = _forbidding(pod, cluster.placed, cluster)
+        # kube-scheduler skips this filter, and so the terms of nominated pods, where no placed pod's term applies.
+        if infos.nominated and (theirs or own.required or own.forbidden):
+            theirs |= _forbidding(pod, infos.nominated, cluster)
+        for group in _carriers(theirs) if theirs else ():
             reason = "node(s) didn't satisfy existing pods anti-affinity rules"
-            for group in _carriers({term: 1 for term in theirs if term.kind is TermKind.FORBIDS}):
-                yield _too_near(group, cluster, infos, reason, "with anti-affinity to", Code.OTHERS_ANTI_AFFINITY)
+            yield _too_near(group, cluster, infos, reason, "with anti-affinity to", Code.OTHERS_ANTI_AFFINITY)
         if own.required and infos.nominated:
             yield from _without_company(pod, own.required, cluster, infos.without_nominated())
 
@@ -92,13 +95,17 @@ def _own_terms(pod: Pod, cluster: Cluster) -> OwnTerms:
     return finish(cluster.index(ResolvedTerms).resolve(pod)) if has_terms(pod) else NO_TERMS
 
 
-def _count_many_terms(pod: Pod, cluster: Cluster) -> Sliced[None]:
+def _first_counts(pod: Pod, cluster: Cluster) -> Sliced[None]:
     own = yield from cluster.index(ResolvedTerms).resolve(pod)
-    if own.many:
-        groups = own.required + own.forbidden + own.preferred
+    groups = own.required + own.forbidden + own.preferred
+    if len(groups) > FEW_TERMS:
         yield from cluster.nodes.prepare_labels(group.topology_key for group in groups)
-        for group in groups:
-            yield from NodeInfos(cluster, pod).prepare(group.measure)
+    for group in groups:
+        yield from NodeInfos(cluster, pod).prepare(group.measure)
+
+
+def _forbidding(pod: Pod, others: PodsOnNodes, cluster: Cluster) -> dict[Term, int]:
+    return {term: 1 for term in others.index(CarriedTerms).about(pod, cluster) if term.kind is TermKind.FORBIDS}
 
 
 def _carriers(weights: dict[Term, int]) -> list[TermGroup]:

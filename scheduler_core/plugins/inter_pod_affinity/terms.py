@@ -6,6 +6,8 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import msgspec
+
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.lru import LruCache
@@ -30,7 +32,7 @@ class TermKind(StrEnum):
     PREFERS = auto()  # For or against, by the sign of the weight.
 
 
-class Term(NamedTuple):
+class Term(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     kind: TermKind
     weight: int
     topology_key: str
@@ -93,10 +95,11 @@ class CarriedTerms(PodIndex[Term]):
         self._by_selector: SelectorIndex[Term] = SelectorIndex()
 
     def add(self, key: Term, row: int, amount: int) -> None:
-        if key not in self:
-            self._by_selector.add(key, key.selector)
+        known = key in self
         super().add(key, row, amount)
-        if key not in self:
+        if not known:
+            self._by_selector.add(key, key.selector)
+        elif key not in self:
             self._by_selector.discard(key)
 
     def about(self, pod: Pod, cluster: Cluster) -> list[Term]:
@@ -120,7 +123,6 @@ class OwnTerms(NamedTuple):
     required: list[TermGroup]  # One for each topology key. They share a measure: the pods that match every term.
     forbidden: list[TermGroup]
     preferred: list[TermGroup]
-    many: bool = False
 
 
 NO_TERMS = OwnTerms([], [], [])
@@ -153,7 +155,7 @@ class ResolvedTerms(ClusterIndex):
                 yield TERM_WORK // 2 + (len(self.cluster.store[Namespace]) if term.namespace_selector else 0)
         forbidden = yield from _grouped(selected[TermKind.FORBIDS], many)
         preferred = yield from _grouped(selected[TermKind.PREFERS], many)
-        return OwnTerms(_required(selected[TermKind.REQUIRES]), forbidden, preferred, many)
+        return OwnTerms((yield from _required(selected[TermKind.REQUIRES])), forbidden, preferred)
 
     def _pods_of(self, term: Term) -> Selector:
         wider = term.namespace_selector
@@ -163,11 +165,11 @@ class ResolvedTerms(ClusterIndex):
         return term.selector & in_namespaces(*term.namespaces, *matching)
 
 
-def _required(terms: list[tuple[Term, Selector]]) -> list[TermGroup]:
+def _required(terms: list[tuple[Term, Selector]]) -> Sliced[list[TermGroup]]:
     """kube-scheduler counts only pods that match all of the terms at once."""
     company = Selector(tuple(dict.fromkeys(each for _, selector in terms for each in selector.requirements)))
     many = len(company.requirements) > 4 * FEW_TERMS
-    measure = MatchingMany({company: 1}) if many else Matching(company)
+    measure = (yield from MatchingMany.build({company: 1})) if many else Matching(company)
     wanted = list(dict.fromkeys(term.selector for term, _ in terms))
     described = " and ".join(map(str, wanted[:FEW_TERMS])) + _more(len(wanted) - FEW_TERMS)
     return [TermGroup(key, measure, 1, described) for key in dict.fromkeys(term.topology_key for term, _ in terms)]
@@ -184,10 +186,8 @@ def _grouped(terms: list[tuple[Term, Selector]], many: bool) -> Sliced[list[Term
         weights: dict[Selector, int] = {}
         for term, pods in alike:
             weights[pods] = weights.get(pods, 0) + (term.weight if term.kind is TermKind.PREFERS else 1)
-        yield len(alike)
         described = str(alike[0][0].selector) + _more(len(alike) - 1, "or")
-        groups.append(TermGroup(key, MatchingMany(weights), 1, described, merged=len(alike) > 1))
-        yield len(alike) * TERM_WORK // 4
+        groups.append(TermGroup(key, (yield from MatchingMany.build(weights)), 1, described, merged=len(alike) > 1))
     return groups
 
 

@@ -54,10 +54,10 @@ class NodeVolumeLimits(Filter):
 
     def _over_limit(self, driver: str, handles: set[str], cluster: Cluster, infos: NodeInfos) -> Rejection:
         attachments = cluster.index(Attachments)
-        new = np.zeros(len(cluster.nodes), np.int64)
+        new = np.full(len(cluster.nodes), len(handles))
         for handle in handles:
             # A volume that is still attached, with no pod using it, counts twice in kube-scheduler.
-            new += attachments.in_use.column((driver, handle)) == 0
+            new[list(attachments.in_use.by_row((driver, handle)))] -= 1
         attached, limit = attachments.per_driver.column(driver).copy(), attachments.slots.column(driver) - 1
         if (change := infos.count(VOLUMES).change) is not None:
             # Pods can share a volume, so a node whose pods differ is counted afresh, where that could decide anything.

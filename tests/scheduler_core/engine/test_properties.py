@@ -8,24 +8,11 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.queue.queued_pod import Place
 from scheduler_core.engine.scheduling.cycle import judge
-from scheduler_core.objects.node import REGION, ZONE
 from scheduler_core.objects.selectors import compile_selector
 from scheduler_core.plugins.volumes.attachments import Attachments
-from tests.builders import enabling, policy
 from tests.judging import Judged
-from tests.random_cluster import APPS, CLAIMS, NODE_NAMES, RandomCluster
+from tests.random_cluster import APPS, CLAIMS, EVERY_RULE, NODE_NAMES, RandomCluster
 from tests.rig import Rig
-
-# Without a grace period, since a cluster built afresh cannot know how long a node has been out of sync.
-EVERY_RULE = policy(
-    enabling(
-        NodeHealth={"outOfSyncGraceSec": 0, "forgetAfterSec": 20},
-        ServiceSpreading={},
-        ServiceAntiAffinity={"label": ZONE},
-        ServiceAffinity={"affinityLabels": [REGION]},
-        NodeLabel={"presentLabelsPreference": ["cores"]},
-    )
-)
 
 
 def churn(seed, steps=60, before_bind=None):

@@ -1,7 +1,9 @@
 import pytest
 
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.objects.node import ZONE
 from scheduler_core.objects.storage import SELECTED_NODE, PersistentVolumeClaim
 from tests.builders import node, pod
@@ -86,3 +88,14 @@ def test_a_bound_claim_is_not_enough_until_its_volume_is_seen():
     assert rig.called("bind") == []
     rig.put(disk)
     assert rig.called("bind") == [("p", "a")]
+
+
+def test_a_snapshot_keeps_a_volume_for_the_pod_that_holds_it():
+    spare = volume("only", storage_class="late")
+    rig = Rig(node("a"), LOCAL, spare, *user("p"), *user("q"), slow=["update"])
+    copy = Cluster.of(rig.scheduler.snapshot())
+    (other,) = copy.pending_pods()
+    assert (
+        "didn't find available persistent volumes"
+        in judge(other, rig.scheduler.policy.profile_for(other), copy).message
+    )

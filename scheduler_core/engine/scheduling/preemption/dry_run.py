@@ -51,7 +51,7 @@ class DryRun:
         """`measures` are what the pod's filters count."""
         self._pod, self._profile, self._cluster, self._measures = pod, profile, cluster, list(measures)
         self._evictable_on, self._budgets = evictable_on, budgets
-        self._pass_work = COLUMN_WORK * (1 + len(self._measures))
+        self._pass_work = COLUMN_WORK * (1 + len(self._measures) + len(pod.spec.volumes)) + len(pod.shape.host_ports)
 
     def run(self, rows: list[int]) -> Sliced[DryRunResult]:
         evictable = {}
