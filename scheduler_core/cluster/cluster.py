@@ -226,11 +226,15 @@ class Cluster:
 
     def _count_nominated(self, uid: str, pod: Pod | None, node: str) -> None:
         row = self.nodes.row_of.get(node)
-        if uid in self.nominator.by_uid:
-            old = self.nominator.remove(uid)
-            if pod is None or old.row != row or not counts_alike(old.pod, pod):
-                self.changes.append(Change(ChangeKind.POD_REMOVED, old.row, old.pod))
-        if pod is not None and row is not None and self.nodes.present[row]:
+        if row is not None and not self.nodes.present[row]:
+            row = None
+        if old := self.nominator.by_uid.get(uid):
+            if pod is not None and old.row == row and counts_alike(old.pod, pod):
+                self.nominator.swap(pod, old.row)
+                return
+            self.nominator.remove(uid)
+            self.changes.append(Change(ChangeKind.POD_REMOVED, old.row, old.pod))
+        if pod is not None and row is not None:
             self.nominator.add(pod, row)
 
     def _count_placed(self, uid: str, pod: Pod | None, node: str) -> None:

@@ -56,6 +56,12 @@ class Nominator:
             self._priorities.remove(pod.priority)
         return placement
 
+    def swap(self, pod: Pod, row: int) -> None:
+        """Takes a newer version of a pod that counts the same."""
+        self.by_uid[pod.uid], self.by_row[row][pod.uid] = Placement(pod, row), pod
+        for pods in self._sets_with(pod):
+            pods.swap(pod, row)
+
     def grow(self) -> None:
         self._sets.clear()
 
