@@ -38,6 +38,9 @@ class ScriptedApi:
     def update(self, writes, done):
         """The value is the node for which a claim is marked, or the claim to which a volume is promised."""
         edited = writes[0].after
+        if edited.plural == "podgroups":
+            self._add(Call("group", edited.name, edited.status, done))
+            return
         claim_ref = getattr(edited.spec, "claim_ref", None)
         self._add(
             Call("update", edited.name, claim_ref.name if claim_ref else getattr(edited, "selected_node", None), done)

@@ -33,6 +33,9 @@ class ClusterIndex:
     def pod_changed(self, pod: Pod, row: int, sign: int) -> None:
         """A pod was put on a node, with a `sign` of 1, or taken off it."""
 
+    def pod_set(self, uid: str, pod: Pod | None) -> None:
+        """Any pod was added, changed, reserved or deleted, whether it is on a node or not."""
+
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
         """Not called for a heartbeat."""
 
@@ -64,6 +67,7 @@ class Cluster:
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
         self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
         self._indexes: dict[type[ClusterIndex], Any] = {}
+        self._indexes_of_all_pods: list[ClusterIndex] = []  # Those that implement `pod_set`.
         self._undo = UndoLog(self.changes)
 
     @classmethod
@@ -103,6 +107,10 @@ class Cluster:
                 index.object_changed(None, obj)
             for pod, row in self.placed.by_uid.values():
                 index.pod_changed(pod, row, 1)
+            if kind.pod_set is not ClusterIndex.pod_set:
+                self._indexes_of_all_pods.append(index)
+                for uid, pod in self.pods.items():
+                    index.pod_set(uid, pod)
         return index
 
     def build_index(self, kind: Index) -> None:
@@ -221,6 +229,8 @@ class Cluster:
         if nominated or old[2]:
             self._count_nominated(uid, pod, nominated)
         self._count_placed(uid, pod, reserved or ("" if pod is None or pod.finished else pod.spec.node_name))
+        for index in self._indexes_of_all_pods:
+            index.pod_set(uid, pod)
         if self._undo.recording:
             self._undo.record(partial(self._set_pod, uid, *old))
 

@@ -12,6 +12,7 @@ def pod_signature(pod: Pod, cluster: Cluster) -> Hashable:
         pod.shape,
         pod.namespace,
         frozenset(pod.labels.items()),
+        pod.metadata.annotations,
         tuple(pod.claims),
         owner and (owner.kind, owner.name),
         pod.uid in cluster.nominated and pod.uid,

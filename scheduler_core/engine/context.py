@@ -1,6 +1,9 @@
 """What the parts of a scheduler share, and the steps that all of them take."""
 
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.ports import Clock
@@ -11,6 +14,9 @@ from scheduler_core.engine.reporting.evidence import Evidence
 from scheduler_core.engine.reporting.gathering import gather, no_evidence
 from scheduler_core.engine.reporting.journal import Journal
 from scheduler_core.engine.reporting.reports import Decision, Outcome, PodState
+from scheduler_core.engine.scheduling.gangs.trial import FEW_MEMBERS
+from scheduler_core.engine.scheduling.gangs.waiting import WaitingGangs
+from scheduler_core.engine.scheduling.plan import Refusal
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.policy.policy import Policy
 
@@ -22,12 +28,16 @@ class Context:
     clock: Clock
     cluster: Cluster = field(default_factory=Cluster)
     queue: SchedulingQueue = field(init=False)
+    gangs: WaitingGangs = field(init=False)
+    on_trial: set[str] = field(default_factory=set)  # UIDs of the gang whose trial holds room between slices.
+    unreported: deque[Callable[[], None]] = field(default_factory=deque)  # A large gang's refusals, left for later.
     journal: Journal = field(default_factory=Journal)
     leading: bool = False
     keeps_evidence: bool = True
 
     def __post_init__(self) -> None:
         self.queue = SchedulingQueue(self.cluster, self.policy.queue_sort)
+        self.gangs = WaitingGangs(self.cluster, self.queue)
 
     def tick(self) -> float:
         self.cluster.now = now = self.clock()
@@ -59,14 +69,30 @@ class Context:
         self.journal.decided(decision)
         self.show(entry, state, decision.cause, decision.message)
 
+    def report_gang(self, refusals: list[Refusal], report: Callable[[Refusal], None]) -> None:
+        """Reports the first member's refusal, and each other's whose message or nomination is new."""
+
+        def report_if_current(refusal: Refusal, attempts: int) -> None:
+            entry = refusal.entry
+            if self.queue.holds(entry) and entry.attempts == attempts:
+                report(refusal)
+
+        for position, refusal in enumerate(refusals):
+            entry = refusal.entry
+            nominates = refusal.nominated or entry.state is PodState.WAITING_FOR_VICTIMS
+            if position == 0 or entry.message != refusal.message or entry.routine or nominates:
+                if position < FEW_MEMBERS:
+                    report(refusal)
+                else:
+                    self.unreported.append(partial(report_if_current, refusal, entry.attempts))
+
     def show(self, entry: QueuedPod, state: PodState, cause: str = "", message: str = "") -> None:
         entry.state, entry.cause, entry.message = state, cause, message
         self.journal.pod_changed(entry.pod.uid)
 
     def retry(self, entry: QueuedPod, until: WakeCondition | None = None) -> None:
         """Tries the pod again after its backoff and, if `until` is given, not before that condition is met."""
-        doublings = min(max(entry.attempts - 1, 0), 30)
-        entry.backoff_until = self.cluster.now + min(self.policy.initial_backoff << doublings, self.policy.max_backoff)
+        entry.backoff_until = self.cluster.now + self.policy.backoff(entry.attempts)
         if until is None:
             self.queue.take(entry)
             self.queue.back_off(entry)

@@ -1,5 +1,6 @@
 """The mode of a scheduler that only watches: it explains every scheduler's pending pods, and reserves nothing."""
 
+from functools import partial
 from math import inf
 
 from scheduler_core.cluster.changes import ChangeKind
@@ -10,9 +11,13 @@ from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.gathering import gather, no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.engine.scheduling.cycle import judge, prepare
-from scheduler_core.engine.scheduling.plan import Unit
+from scheduler_core.engine.scheduling.gangs.hold import TrialHold
+from scheduler_core.engine.scheduling.gangs.judging import try_gang
+from scheduler_core.engine.scheduling.gangs.schedule_gang import Outlook, refusal_of_gang
+from scheduler_core.engine.scheduling.plan import Refusal, Unit
 from scheduler_core.engine.scheduling.retry import wake_condition
 from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
@@ -41,9 +46,38 @@ class Observer:
         return True
 
     def attempt(self, unit: Unit) -> Sliced[None]:
-        for entry in unit.members:
-            yield from prepare(entry.pod, unit.profile, self._context.cluster)
-            self._explain(entry)
+        if unit.gang:
+            yield from self._explain_gang(unit, unit.gang)
+        else:
+            yield from prepare(unit.members[0].pod, unit.profile, self._context.cluster)
+            self._explain(unit.members[0])
+
+    def _explain_gang(self, unit: Unit, gang: Gang) -> Sliced[None]:
+        context, cluster = self._context, self._context.cluster
+        pods = [entry.pod for entry in unit.members]
+        verdict = yield from try_gang(gang, pods, context.policy, cluster, gather, TrialHold(context))
+        with context.queue.waking_no_one():
+            for pod in pods:
+                cluster.unreserve(pod.uid)
+            cluster.trust_nominations_in_status()
+        plan = refusal_of_gang(unit, verdict, Outlook(), cluster)
+        assert plan.wait is not None
+        # Its scheduler may still be making or binding the members.
+        due = max(min(entry.pod.created, entry.first_seen) for entry in unit.members) + GRACE_SECONDS
+        if cluster.now < due and (verdict.fits or verdict.trial is None):
+            until = plan.wait.until._replace(at=due)
+        else:
+            until = ANY_CHANGE if verdict.fits else plan.wait.until
+            context.report_gang(plan.refusals, partial(self._report_member, verdict.fits))
+        # Without a demand, a gang that fits is not tried again before its backoff ends.
+        wait = plan.wait._replace(until=until, demand=None if verdict.fits else plan.wait.demand)
+        context.gangs.park(unit, gang, wait, context.policy)
+
+    def _report_member(self, fits: bool, refusal: Refusal) -> None:
+        outcome = Outcome.WOULD_FIT if fits else Outcome.UNSCHEDULABLE
+        decision = self._context.decision(refusal.entry, outcome, refusal.evidence)
+        decision.cause, decision.message = WOULD_FIT if fits else refusal.cause, refusal.message
+        self._context.record(refusal.entry, decision, PodState.WOULD_FIT if fits else PodState.UNSCHEDULABLE)
 
     def _explain(self, entry: QueuedPod) -> None:
         context, pod = self._context, entry.pod

@@ -1,30 +1,37 @@
 """The mode of a scheduler that binds: it makes each unit's plan, and carries the plan out."""
 
+from math import inf
+
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.binding.binder import Binder
 from scheduler_core.engine.binding.evictor import Evictor
+from scheduler_core.engine.binding.gang_binds import GangBinds
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, StatusUpdate
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.gathering import no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
-from scheduler_core.engine.scheduling.plan import Plan, Refusal, Unit
+from scheduler_core.engine.scheduling.gangs.schedule_gang import schedule_gang
+from scheduler_core.engine.scheduling.plan import Assignment, Plan, Refusal, Unit
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.search import PodsByPriority
 from scheduler_core.engine.scheduling.schedule_pod import schedule_pod
+from scheduler_core.engine.status.groups import GroupWriter
 from scheduler_core.engine.status.limiter import StatusLimiter
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
-from scheduler_core.policy.profile import Profile
 
 
 class Placer:
     def __init__(self, context: Context, api: Api) -> None:
         self._context, self._api = context, api
         self._limiter = StatusLimiter(api, context.cluster, context.journal)
-        self._binder = Binder(context, api, self._limiter)
-        self._history = EvictionHistory(context.cluster)
+        self._gang_binds = GangBinds(context, api, self._bind)
+        self._binder = Binder(context, api, self._limiter, self._gang_binds.keep_room_after_failure)
+        self._groups = GroupWriter(context, api)
+        self._history = EvictionHistory(context.cluster, context.on_trial)
         self._evictor = Evictor(context, api, self._history, self._fail)
         context.cluster.build_index(PodsByPriority)
 
@@ -40,33 +47,59 @@ class Placer:
 
     @property
     def next_due(self) -> float:
-        return min(self._limiter.next_due, self._binder.next_due)
+        if self._gang_binds.can_send:
+            return -inf
+        return min(self._limiter.next_due, self._binder.next_due, self._groups.next_due)
 
     def attempt(self, unit: Unit) -> Sliced[None]:
-        (entry,) = unit.members
-        plan = yield from schedule_pod(entry, unit.profile, self._context, self._history)
-        self._carry_out(plan, unit.profile)
-
-    def _carry_out(self, plan: Plan, profile: Profile) -> None:
-        for entry, row, evidence in plan.assignments:
-            decision = self._context.decision(entry, Outcome.BOUND, evidence)
-            decision.node = self._context.cluster.nodes.names[row]
-            self._binder.place(entry, row, decision, profile)
+        if unit.gang:
+            plan = yield from schedule_gang(unit, unit.gang, self._context, self._history)
+            self._carry_out_for_gang(plan, unit, unit.gang)
+            return
+        plan = yield from schedule_pod(unit.members[0], unit.profile, self._context, self._history)
+        for assignment in plan.assignments:
+            self._bind(assignment)
         for refusal in plan.refusals:
-            self._refuse(refusal, profile)
+            self._make_room(refusal)
+            self._report(refusal)
+            self._context.retry(refusal.entry, refusal.until)
 
-    def _refuse(self, refusal: Refusal, profile: Profile) -> None:
-        context, entry, nominated = self._context, refusal.entry, refusal.nominated
-        context.cluster.nominate(entry.pod, nominated)
+    def _carry_out_for_gang(self, plan: Plan, unit: Unit, gang: Gang) -> None:
+        context = self._context
+        if plan.wait:
+            for refusal in plan.refusals:
+                self._make_room(refusal)
+            context.report_gang(plan.refusals, self._report)
+            context.gangs.park(unit, gang, plan.wait, context.policy)
+            self._groups.report(gang.key, unit.profile, plan.refusals[0].message)
+            return
+        context.gangs.placed(gang.key)
+        for entry in plan.again:
+            if entry.pod.uid in context.cluster.nominated:
+                context.cluster.nominate(entry.pod, "")
+            context.queue.activate(entry, round_number=0)
+        if plan.assignments:
+            self._gang_binds.add(plan.assignments)
+            self._groups.report(gang.key, unit.profile, "")
+
+    def _bind(self, assignment: Assignment) -> None:
+        context, (entry, row, evidence) = self._context, assignment
+        decision = context.decision(entry, Outcome.BOUND, evidence)
+        decision.node = context.cluster.nodes.names[row]
+        self._binder.place(entry, row, decision, context.policy.profile_for(entry.pod))
+
+    def _make_room(self, refusal: Refusal) -> None:
+        self._context.cluster.nominate(refusal.entry.pod, refusal.nominated or refusal.kept_on)
         if refusal.victims:
-            self._evictor.evict(refusal.victims, entry.pod, nominated)
+            self._evictor.evict(refusal.victims, refusal.entry.pod, refusal.nominated)
+
+    def _report(self, refusal: Refusal) -> None:
+        context, entry, nominated = self._context, refusal.entry, refusal.nominated
         decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, refusal.evidence)
         decision.node, decision.cause, decision.message = nominated, refusal.cause, refusal.message
         context.record(entry, decision, PodState.WAITING_FOR_VICTIMS if nominated else PodState.UNSCHEDULABLE)
-        self._limiter.offer(
-            entry.pod, StatusUpdate("Unschedulable", refusal.message, nominated), profile, entry.routine
-        )
-        context.retry(entry, refusal.until)
+        update = StatusUpdate("Unschedulable", refusal.message, nominated)
+        self._limiter.offer(entry.pod, update, context.policy.profile_for(entry.pod), entry.routine)
 
     def fail(self, entry: QueuedPod, error: Exception) -> None:
         self._fail(entry, "Scheduler error", repr(error))
@@ -82,6 +115,7 @@ class Placer:
             self._history.budgets.update(obj)
         else:
             self._binder.notice(obj)
+            self._groups.notice(obj)
 
     def release(self, uid: str, deleted: bool) -> None:
         self._limiter.close(uid)
@@ -98,8 +132,12 @@ class Placer:
     def run_timers(self) -> None:
         self._limiter.release_due()
         self._binder.run_timers()
+        self._gang_binds.send()
+        self._groups.run_timers()
 
     def stop(self) -> None:
         self._limiter.close_all()
+        self._gang_binds.stop()
+        self._groups.stop()
         self._binder.stop()
         self._evictor.stop()

@@ -17,7 +17,6 @@ from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.relist import relist
 from scheduler_core.engine.reporting.reporter import Reporter
 from scheduler_core.engine.reporting.reports import PodState, Report
-from scheduler_core.engine.scheduling.plan import Unit
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
@@ -34,6 +33,7 @@ OPEN_BINDS_SECONDS = 0.1  # A bind's end wakes no sleeping loop, which therefore
 MOST_CREDIT = 10 * SLICE
 CREDIT_FOR_A_CYCLE = 250
 REQUEUE_WORK = 10
+REPORT_WORK = 50
 
 
 class Scheduler:
@@ -110,6 +110,8 @@ class Scheduler:
         self._context.leading = False
         self._attempts.call_off_all()
         self._to_requeue.clear()
+        self._context.gangs.clear()
+        self._context.unreported.clear()
         self._mode.stop()
         self.cluster.trust_nominations_in_status()
         for uid, entry in list(self._context.queue.waiting.items()):
@@ -148,11 +150,17 @@ class Scheduler:
         mode.run_timers()
         if self._credit > 0 and self._do_long_work():
             return True
-        if mode.ready and (entry := queue.pop(mode.ready_for)):
+        gangs = context.gangs
+        if mode.ready and not gangs.is_recovering and (entry := gangs.pop_half_bound() or queue.pop(mode.ready_for)):
             self._credit = min(self._credit + CREDIT_FOR_A_CYCLE, MOST_CREDIT)
             self._attempt(entry)
             return True
-        if self._to_requeue or queue.is_behind or (mode.ready and (self._attempts or queue.has_ready_pods)):
+        if (
+            self._to_requeue
+            or context.unreported
+            or queue.is_behind
+            or (mode.ready and (self._attempts or queue.has_ready_pods))
+        ):
             self._credit = max(self._credit, 1)
             return True
         self._credit = MOST_CREDIT
@@ -188,6 +196,9 @@ class Scheduler:
             work += REQUEUE_WORK
             if (pod := self.cluster.pods.get(self._to_requeue.popleft())) and pod.pending:
                 self._track(pod, retry=True)
+        while self._context.unreported and work < SLICE:
+            work += REPORT_WORK
+            self._context.unreported.popleft()()
         if work < SLICE:
             work += self._context.queue.catch_up()
         used_up = work >= SLICE
@@ -200,8 +211,16 @@ class Scheduler:
         if not self._mode.takes(entry.pod):  # Its profile was removed while it was being bound.
             self._release(entry.pod.uid, deleted=False)
         elif entry.state is not PodState.GATED or self._passes_gates(entry):
-            unit = Unit([entry], self.policy.profile_for(entry.pod))
-            self._credit -= self._attempts.start(unit, may_run_long=self._credit > 0)
+            unit = self._context.gangs.unit_of(entry, self.policy.profile_for(entry.pod), self._admit)
+            if unit is not None:
+                self._credit -= self._attempts.start(unit, may_run_long=self._credit > 0)
+
+    def _admit(self, pod: Pod) -> QueuedPod | None:
+        """The entry of a pod whose gang's turn has come, unless the pod is gated or not this scheduler's."""
+        if pod.uid not in self._context.queue.waiting:  # A new leader has not got to it yet.
+            self._track(pod)
+        entry = self._context.queue.waiting.get(pod.uid)
+        return entry if entry and (entry.state is not PodState.GATED or self._passes_gates(entry)) else None
 
     def _age_nodes(self) -> None:
         """Forgets Gone nodes that have been idle for long, and reports other such nodes as dormant."""
@@ -215,7 +234,8 @@ class Scheduler:
                 cluster.changed_nodes.add(cluster.nodes.names[row])
 
     def _requeue_all(self) -> None:
-        self._to_requeue = deque(uid for uid, pod in self.cluster.pods.items() if not pod.spec.node_name)
+        pending = [uid for uid, pod in self.cluster.pods.items() if not pod.spec.node_name]
+        self._to_requeue = deque(self._context.gangs.start_afresh(pending, self.policy))
         self.on_work()
 
     def _track(self, pod: Pod, retry: bool = False) -> None:
@@ -237,8 +257,11 @@ class Scheduler:
             )
             if not (edited or retry) or (entry.place is Place.TAKEN and not entry.in_attempt):
                 return
+            if edited:
+                context.gangs.left(old, context.policy)
         if self._passes_gates(entry):
             context.queue.activate(entry)
+            context.gangs.note(entry, context.policy)
 
     def _passes_gates(self, entry: QueuedPod) -> bool:
         """Runs PreEnqueue. A pod that does not pass is left gated."""
@@ -253,7 +276,9 @@ class Scheduler:
         return True
 
     def _release(self, uid: str, deleted: bool) -> None:
-        self._context.queue.discard(uid)
+        if entry := self._context.queue.waiting.get(uid):
+            self._context.queue.discard(uid)
+            self._context.gangs.left(entry.pod, self.policy)
         self._mode.release(uid, deleted)
         if self.leading:
             self._context.journal.pod_changed(uid)

@@ -17,7 +17,7 @@ from scheduler_core.files.inputs import InputFile, read_inputs
 from scheduler_core.files.limits import OUT_OF_MEMORY
 from scheduler_core.files.uids import make_uids_unique
 from scheduler_core.files.written_templates import written_template
-from scheduler_core.objects.base import Meta, Model, Object
+from scheduler_core.objects.base import Meta, Model, Object, VersionedObject
 from scheduler_core.objects.events import AutoscalerEvent, autoscaler_events, failed_creates
 from scheduler_core.objects.groups import NAME_LABEL, Namespace
 from scheduler_core.objects.kinds import KINDS
@@ -125,8 +125,13 @@ def encode_dump(dump: Dump) -> Iterator[bytes]:
 
     encode = msgspec.json.encode
     starts = {kind: encode({"apiVersion": kind.api_version, "kind": kind.group_kind().kind})[:-1] for kind in KINDS}
+
+    def start(obj: Object) -> bytes:
+        names_its_version = isinstance(obj, VersionedObject) and obj.served_as
+        return encode({"kind": obj.group_kind().kind})[:-1] if names_its_version else starts[type(obj)]
+
     items = chain(
-        (b"%s,%s" % (starts[type(obj)], encode(obj)[1:]) for obj in dump.objects),
+        (b"%s,%s" % (start(obj), encode(obj)[1:]) for obj in dump.objects),
         (encode(event.as_manifest()) for event in dump.autoscaler_events),
     )
     asked = KindsAsked(spelt(dump.kinds), spelt(dump.forbidden))

@@ -4,7 +4,7 @@ A plugin holds no state but its arguments, since each policy revision builds it 
 Whatever it must remember of the cluster belongs in an index, which the cluster owns.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from scheduler_core.cluster.arrays import Rows
@@ -14,7 +14,8 @@ from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
-from scheduler_core.framework.preemption import Handle, PostFilterResult
+from scheduler_core.framework.gangs import Gang, GangKey, Members, Topology
+from scheduler_core.framework.preemption import Eviction, Handle, PostFilterResult
 from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, Topic
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
@@ -91,6 +92,52 @@ class PostFilter(Plugin):
     def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
         """For a pod that fits nowhere. The first plugin to find a candidate ends the round."""
         raise NotImplementedError
+
+
+class VictimReview(Plugin):
+    """Has a say in every set of victims, whichever plugin asked for them. It runs wherever the plugin is enabled."""
+
+    def review_victims(self, eviction: Eviction, cluster: Cluster) -> list[Pod] | None:
+        """Returns the victims, followed by any pods that must go with them, or None to forbid the eviction.
+
+        After one plugin has added pods, all are asked again. After a veto the engine looks for other victims.
+        """
+        raise NotImplementedError
+
+
+class Grouping(Filter):
+    """Tells the engine which pods form a gang. Its filter refuses a member whose gang is not defined yet."""
+
+    @property
+    def reserve_after(self) -> float:
+        """How many seconds a gang waits before room is kept for it."""
+        raise NotImplementedError
+
+    def gang_key(self, pod: Pod) -> GangKey | None:
+        """The group that the pod names, whether or not that is a gang."""
+        raise NotImplementedError
+
+    def gang_of(self, pod: Pod, cluster: Cluster) -> Gang | None:
+        """The cost must not grow with the gang, since each member asks."""
+        raise NotImplementedError
+
+    def members_of_gangs(self, cluster: Cluster) -> Collection[Members]:
+        raise NotImplementedError
+
+    def role_of(self, pod: Pod) -> str:
+        return ""
+
+    def topologies_of(self, pod: Pod, cluster: Cluster) -> tuple[Topology, ...]:
+        """The engine chooses the domains. The filter must keep later members in a required one."""
+        return ()
+
+    def with_outcome(self, key: GangKey, why_waiting: str, cluster: Cluster) -> Object | None:
+        """The gang's own object, edited to say why the gang waits or else that it is placed, if it needs the edit."""
+        return None
+
+    def admitted(self, group: Object, scheduler_name: str) -> Object | None:
+        """An object of a kind in `reads`, edited so that its controller makes the pods, if it needs the edit."""
+        return None
 
 
 class Score(Plugin):

@@ -1,5 +1,6 @@
 """What a PostFilter plugin may ask of the engine. The plugin says whom a pod may evict, and the engine searches."""
 
+from collections.abc import Callable, Sequence, Set
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -14,16 +15,30 @@ class VictimRule(NamedTuple):
 
     below_priority: int
     schedulers: frozenset[str] | None = None  # Only the pods of these, if given.
+    only: Callable[[Pod], bool] | None = None  # A further test of each pod. With it, `below_priority` may be any.
 
     def admits(self, priority: int, scheduler_name: str) -> bool:
+        """Whether it may admit pods of this priority and scheduler."""
         return priority < self.below_priority and (self.schedulers is None or scheduler_name in self.schedulers)
+
+    def admits_pod(self, pod: Pod) -> bool:
+        return self.admits(pod.spec.priority, pod.spec.scheduler_name) and (self.only is None or self.only(pod))
+
+
+class Eviction(NamedTuple):
+    """What the engine proposes to a VictimReview plugin."""
+
+    preemptors: Sequence[Pod]  # One pod, or the members that a gang needs for its minimum.
+    victims: list[Pod]  # All that are chosen for them so far, on any node.
+    rule: VictimRule
+    leaving: Set[str]  # The UIDs of earlier victims, which hold their room until they are gone.
 
 
 class Candidate(NamedTuple):
     """A node where the pod fits once the victims are gone."""
 
     row: int
-    victims: list[Pod]  # The most important first.
+    victims: list[Pod]  # The most important first. Those that a VictimReview added may be on other nodes.
     broken_budgets: dict[str, list[str]]  # By the victim's UID.
 
 
@@ -46,6 +61,10 @@ class Handle(Protocol):
 
     @property
     def cluster(self) -> Cluster: ...
+
+    @property
+    def preemptors(self) -> Sequence[Pod]:
+        """The refused pod, or the members that its gang needs. `find_victims` makes room for all of them or none."""
 
     @property
     def own_schedulers(self) -> frozenset[str]:

@@ -44,6 +44,10 @@ class Annotations(Value, frozen=True):
     helm_release: str | None = annotation("meta.helm.sh/release-name")
     helm_release_namespace: str | None = annotation("meta.helm.sh/release-namespace")
     argo_tracking_id: str | None = annotation("argocd.argoproj.io/tracking-id")
+    group_name: str | None = annotation("scheduling.k8s.io/group-name")
+    task_spec: str | None = annotation("volcano.sh/task-spec")
+    required_topology: str | None = annotation("kueue.x-k8s.io/podset-required-topology")
+    preferred_topology: str | None = annotation("kueue.x-k8s.io/podset-preferred-topology")
     default_class: str | None = annotation("storageclass.kubernetes.io/is-default-class")
     beta_default_class: str | None = annotation("storageclass.beta.kubernetes.io/is-default-class")
 
@@ -107,6 +111,7 @@ class Object(Model):
     optional: ClassVar[bool] = False  # Whether Berth schedules without it in a cluster that lacks or forbids it.
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = True
+    has_status_subresource: ClassVar[bool] = False  # Set it for a kind whose status Berth writes.
 
     metadata: Meta
 
@@ -151,3 +156,9 @@ class Object(Model):
             if owner.controller:
                 return owner
         return None
+
+
+class VersionedObject(Object):
+    """For a kind that Berth writes, and whose versions differ in what must be written."""
+
+    served_as: str = msgspec.field(default="", name="apiVersion")

@@ -86,9 +86,10 @@ def _oversized_fields(spec: PodSpec) -> Iterator[tuple[str, str]]:
 
 
 def _unsupported_fields(spec: PodSpec) -> Iterator[tuple[str, str]]:
-    for path, group in (("spec.schedulingGroup", spec.scheduling_group), ("spec.workloadRef", spec.workload_ref)):
-        if group is not None:
-            yield path, "makes the pod one of a group, and Berth cannot yet place a group as a whole"
+    if spec.workload_ref is not None:
+        yield "spec.workloadRef", "names a Workload of Kubernetes 1.35, and Berth reads only the PodGroups of 1.36 on"
+    if spec.scheduling_group is not None and not spec.scheduling_group.pod_group_name:
+        yield "spec.schedulingGroup", "names no PodGroup"
     for field in spec.undecoded:
         yield f"spec.{field}", "could not be decoded"
     yield from (oversized := list(_oversized_fields(spec)))

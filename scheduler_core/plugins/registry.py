@@ -3,6 +3,7 @@
 from scheduler_core.framework.hooks import Plugin
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.image_locality import ImageLocality
 from scheduler_core.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler_core.plugins.node_affinity import NodeAffinity
@@ -53,6 +54,7 @@ _STOCK: dict[type[Plugin], int] = {
     DefaultBinder: 0,
 }
 _OWN: list[type[Plugin]] = [
+    GangScheduling,
     NodeHealth,
     ServiceSpreading,
     ServiceAntiAffinity,
@@ -63,4 +65,5 @@ _OWN: list[type[Plugin]] = [
 ]
 
 STOCK: dict[str, int] = {plugin.name: weight for plugin, weight in _STOCK.items()}
+ON_BY_DEFAULT: dict[str, int] = STOCK | {GangScheduling.name: 0}
 PLUGINS: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (*_STOCK, *_OWN)}

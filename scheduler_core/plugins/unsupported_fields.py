@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, reject_pod
@@ -12,8 +13,15 @@ class UnsupportedFields(Filter):
 
     retry_on = ()
 
+    def __init__(self, args: Settings, places_gangs: bool = False) -> None:
+        super().__init__(args)
+        self._places_gangs = places_gangs
+
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        if fields := pod.shape.unsupported:
+        fields = pod.shape.unsupported
+        if pod.spec.scheduling_group is not None and not self._places_gangs:
+            fields = fields | {"spec.schedulingGroup": "names a PodGroup, and the profile has GangScheduling disabled"}
+        if fields:
             # The fields are named in the pod's status too, since no node's numbers can explain this refusal.
             reason = f"pod has scheduling fields that Berth cannot judge ({', '.join(fields)})"
             yield reject_pod(

@@ -1,6 +1,6 @@
 """Which plugins run at each extension point, and in what order, by kube-scheduler's rules of merging."""
 
-from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.plugins.registry import ON_BY_DEFAULT, PLUGINS
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import Plugins, PluginSet
 from scheduler_core.spelling import with_suggestion
@@ -15,7 +15,7 @@ def enabled_by_point(plugins: Plugins, path: str) -> dict[str, Weights]:
     for point, plugin_set in sets.items():
         _check(plugin_set, point, f"{path}.{point}")
     multi_point = sets.pop(MULTI_POINT)
-    everywhere = _without_disabled(STOCK, multi_point) | _weights(multi_point)
+    everywhere = _without_disabled(ON_BY_DEFAULT, multi_point) | _weights(multi_point)
     enabled = {}
     for point, plugin_set in sets.items():
         able = {name: weight or 1 for name, weight in everywhere.items() if point in PLUGINS[name].points}

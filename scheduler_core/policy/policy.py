@@ -5,22 +5,32 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.framework.hooks import Plugin, QueueSort
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import ClientConnection, LeaderElection, ProfileConfig
+from scheduler_core.policy.strict import convert
 
 T = TypeVar("T", bound=Plugin)
 
 
+def stock_profile(scheduler_name: str = DEFAULT_SCHEDULER) -> Profile:
+    """Stands in for another scheduler. One with a name of its own, such as Volcano, is taken to heed every gang."""
+    return _stock_profile(native_gangs_only=scheduler_name == DEFAULT_SCHEDULER)
+
+
 @cache
-def stock_profile() -> Profile:
-    return build_profile(ProfileConfig(), "")
+def _stock_profile(native_gangs_only: bool) -> Profile:
+    # A pod has `schedulingGroup` only where kube-scheduler has gangs. No other scheduler keeps room as Berth does.
+    gangs = {"name": GangScheduling.name, "args": {"nativeOnly": native_gangs_only, "reserveAfterSec": (1 << 31) - 1}}
+    return build_profile(convert({"pluginConfig": [gangs]}, ProfileConfig, ""), "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +45,24 @@ class Policy:
 
     def profile_for(self, pod: Pod) -> Profile:
         """Another scheduler's pod is judged as stock kube-scheduler would judge it."""
-        return self.profiles.get(pod.spec.scheduler_name) or stock_profile()
+        return self.profiles.get(pod.spec.scheduler_name) or stock_profile(pod.spec.scheduler_name)
 
     @cached_property
     def own_schedulers(self) -> frozenset[str]:
         """Not the names for which the stock profile only stands in, as it does in a forecast."""
-        return frozenset(name for name, profile in self.profiles.items() if profile is not stock_profile())
+        return frozenset(name for name, profile in self.profiles.items() if profile is not stock_profile(name))
 
     def shares_cluster_for(self, pod: Pod) -> bool:
         """Whether Berth places the pod itself, beside a default scheduler that it does not replace."""
         return pod.spec.scheduler_name in self.own_schedulers and DEFAULT_SCHEDULER not in self.own_schedulers
+
+    def gang_of(self, pod: Pod, cluster: Cluster) -> Gang | None:
+        grouping = self.profile_for(pod).grouping
+        return grouping.gang_of(pod, cluster) if grouping else None
+
+    def backoff(self, attempts: int) -> int:
+        """The seconds to wait after so many failed attempts."""
+        return min(self.initial_backoff << min(max(attempts - 1, 0), 30), self.max_backoff)
 
     @property
     def queue_sort(self) -> QueueSort:

@@ -3,7 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from scheduler_core.framework.hooks import Filter, Plugin, PostFilter, PreBind, PreEnqueue, QueueSort, Reserve, Score
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.hooks import (
+    Filter,
+    Grouping,
+    Plugin,
+    PostFilter,
+    PreBind,
+    PreEnqueue,
+    QueueSort,
+    Reserve,
+    Score,
+    VictimReview,
+)
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
@@ -31,6 +43,8 @@ class Profile:
     scorers: list[tuple[Score, int]]
     reserves: list[Reserve]
     pre_binds: list[PreBind]
+    grouping: Grouping | None
+    victim_reviews: list[VictimReview]
     status_limit: StatusRateLimit.Args
 
     def at(self, point: str, kind: type[T]) -> T | None:
@@ -56,6 +70,8 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
     def at(point: str, hook: type[T]) -> list[T]:
         return [plugin for name in enabled[point] if isinstance(plugin := plugins[name], hook)]
 
+    grouping = next(iter(at("filter", Grouping)), None)
+    plugins[UnsupportedFields.name] = UnsupportedFields(Settings(), places_gangs=grouping is not None)
     limits = [plugin.args for plugin in at("postFilter", StatusRateLimit)]
     return Profile(
         name=config.scheduler_name or DEFAULT_SCHEDULER,
@@ -70,6 +86,8 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
         scorers=[(plugin, enabled["score"][plugin.name]) for plugin in at("score", Score)],
         reserves=at("reserve", Reserve),
         pre_binds=at("preBind", PreBind),
+        grouping=grouping,
+        victim_reviews=[plugin for plugin in plugins.values() if isinstance(plugin, VictimReview)],
         status_limit=limits[0] if limits else StatusRateLimit.Args(enable=False),
     )
 

@@ -27,7 +27,9 @@ def check_size(objects: Collection[Object]) -> None:
 
 def serving(policy: Policy, scheduler_names: Iterable[str]) -> Policy:
     """The policy, with stock kube-scheduler standing in for each of these that is not its own."""
-    return dataclasses.replace(policy, profiles=dict.fromkeys(scheduler_names, stock_profile()) | policy.profiles)
+    return dataclasses.replace(
+        policy, profiles={name: stock_profile(name) for name in scheduler_names} | policy.profiles
+    )
 
 
 class Simulation(Kubernetes):

@@ -28,6 +28,10 @@ rules:
   - { apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch] }
   - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch] }
   - { apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch] }
+  # Only the members of a gang need their PodGroup.
+  - apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch]
   - { apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [list] }
   {{- if eq .Values.mode "schedule" }}
@@ -35,6 +39,8 @@ rules:
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
   - { apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch] }
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
+  - { apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch] }
+  - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch] }
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,7 @@
 """From a chosen node to a bound pod: Reserve, the writes that plugins assumed, PreBind and the bind, or Unreserve."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -31,7 +32,11 @@ class _Binding:
 
 
 class Binder:
-    def __init__(self, context: Context, api: Api, limiter: StatusLimiter) -> None:
+    def __init__(
+        self, context: Context, api: Api, limiter: StatusLimiter, on_abort: Callable[[QueuedPod, str], str]
+    ) -> None:
+        """`on_abort` is told of a pod that must give up its node, and returns a remark for the pod's message."""
+        self._on_abort = on_abort
         self._context, self._api, self._limiter = context, api, limiter
         self.paused = False
         self._waiting: dict[str, _Binding] = {}  # By pod UID, those that wait for their writes or for PreBind.
@@ -44,7 +49,8 @@ class Binder:
 
     def place(self, entry: QueuedPod, row: int, decision: Decision, profile: Profile) -> None:
         cluster, pod, binding = self._context.cluster, entry.pod, _Binding(entry, decision, profile)
-        reserve(pod, row, profile, cluster)
+        if pod.uid not in cluster.reserved:  # A gang's members are reserved together, before any is bound.
+            reserve(pod, row, profile, cluster)
         self._limiter.withdraw(pod.uid)
         if writes := cluster.assumed.get(pod.uid):
             binding.writing = True
@@ -150,7 +156,7 @@ class Binder:
 
     def _abort(self, binding: _Binding, cause: str, error: str) -> None:
         self._waiting.pop(binding.entry.pod.uid, None)
-        self.fail(binding.entry, binding.decision, cause, error)
+        self.fail(binding.entry, binding.decision, cause, error + self._on_abort(binding.entry, binding.decision.node))
         self._unreserve_plugins(binding)
 
     def _unreserve_plugins(self, binding: _Binding) -> None:

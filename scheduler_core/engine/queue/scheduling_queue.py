@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from math import inf
 
@@ -34,6 +35,7 @@ class SchedulingQueue:
         self._listeners: Listeners[QueuedPod] = Listeners()
         self._freed_room = FreedRoom(cluster, self._next_line)
         self._seen_version = cluster.changes.version
+        self._unheard: deque[range] = deque()  # Versions of the cluster whose changes are to wake no pod.
         self._to_wake: deque[Iterator[tuple[QueuedPod, int]]] = deque()  # With the ticket at which each was woken.
 
     def add(self, pod: Pod) -> QueuedPod:
@@ -80,6 +82,18 @@ class SchedulingQueue:
 
     def wake_all(self) -> None:
         self._wake(list(self.waiting.values()))
+
+    def new_ticket(self) -> int:
+        return next(self._tickets)
+
+    def wake_parked_since(self, ticket: int) -> None:
+        self._wake([entry for entry in self.waiting.values() if entry.ticket > ticket])
+
+    @contextmanager
+    def waking_no_one(self) -> Iterator[None]:
+        before = self._cluster.changes.version
+        yield
+        self._unheard.append(range(before + 1, self._cluster.changes.version + 1))
 
     def pop(self, may_go: Callable[[str], bool]) -> QueuedPod | None:
         """`may_go` says whether a namespace's pods can be tried just now."""
@@ -144,11 +158,16 @@ class SchedulingQueue:
             changes = log.since(self._seen_version, CHANGES_AT_ONCE)
             if changes is None or not (self._listeners or self._freed_room.has_waiters):
                 self._seen_version = log.version
+                self._unheard.clear()
                 if changes is None:
                     self.wake_all()
                 break
             for change in changes:
                 self._seen_version += 1
+                while self._unheard and self._unheard[0].stop <= self._seen_version:
+                    self._unheard.popleft()
+                if self._unheard and self._seen_version in self._unheard[0]:
+                    continue
                 work += self._listeners.work_for(change)
                 for listeners in self._listeners.take(change):
                     self._wake(listeners)

@@ -115,6 +115,19 @@ class Preemption(msgspec.Struct):
     why: str  # What set this node above the other candidates.
 
 
+class GangEvidence(msgspec.Struct, omit_defaults=True):
+    """Every member's decision has this. Only a gang's first few members also keep the evidence about each node."""
+
+    name: str
+    minimum: int
+    placed: int  # The members that counted before the attempt.
+    fitting: int  # With those that fit beside them.
+    summary: str  # Such as "3 of 4 members fit; the fourth needs 8 GPUs and the most free on a node is 6".
+    blocked: str = ""  # The first member that did not fit. A refusal's evidence is about that member.
+    keeps_room: bool = False
+    free_command: str = ""  # Only for a broken gang.
+
+
 class Evidence(msgspec.Struct, omit_defaults=True):
     nodes: int
     feasible: int
@@ -122,6 +135,7 @@ class Evidence(msgspec.Struct, omit_defaults=True):
     misses: list[Miss] = []  # Nearest first, and only where no node fits.
     ranking: Ranking | None = None
     preemption: Preemption | None = None
+    gang: GangEvidence | None = None
     pod_at_fault: bool = False  # No choice of node could help, as when a claim is missing.
     only_berth_refuses: bool = False  # An autoscaler thinks that the pod fits, and will add no node for it.
     narrowed: Narrowed | None = None  # Where no node fits. Version 0.1 stored none.

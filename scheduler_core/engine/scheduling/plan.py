@@ -6,6 +6,8 @@ from typing import NamedTuple
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.evidence import Evidence
+from scheduler_core.engine.scheduling.gangs.demand import Demand
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
@@ -15,6 +17,7 @@ class Unit(NamedTuple):
 
     members: list[QueuedPod]
     profile: Profile
+    gang: Gang | None = None  # Without one, there is a single member.
 
 
 class Assignment(NamedTuple):
@@ -35,9 +38,25 @@ class Refusal(NamedTuple):
     until: WakeCondition
     nominated: str = ""  # The node on which room is being made for it.
     victims: tuple[Pod, ...] = ()  # To be evicted for it now.
+    kept_on: str = (
+        ""  # As `nominated`, but kept out of its status, where it would keep an autoscaler from adding nodes.
+    )
+
+
+class GangWait(NamedTuple):
+    """How a refused gang waits."""
+
+    until: WakeCondition
+    demand: Demand | None  # None while too few members exist.
+    overdue_at: float  # From when room may be kept for it.
+    rank: tuple[float, ...]  # Of the overdue gangs, room is kept for the lowest.
+    keeps_room: bool
+    awaits_its_turn: bool  # Whether room would be kept for it but for an earlier gang.
 
 
 @dataclass(slots=True)
 class Plan:
     assignments: list[Assignment] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
+    again: list[QueuedPod] = field(default_factory=list)  # Members of a gang that are to take a turn of their own.
+    wait: GangWait | None = None

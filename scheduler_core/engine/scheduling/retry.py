@@ -5,7 +5,9 @@ from math import inf
 
 import numpy as np
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import ChangeKind, PodChange, Trigger
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Requested
 from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
@@ -25,21 +27,30 @@ def triggers_of(failed: Iterable[FailedFilter]) -> set[Trigger]:
     return triggers
 
 
+def barred_nodes(failed: Iterable[FailedFilter], cluster: Cluster) -> Mask:
+    """The nodes that refuse the pod whichever other pods come or go."""
+    barred = cluster.nodes.none()
+    for failure in failed:
+        if failure.rejection.lacks:
+            barred |= failure.beyond_eviction
+        elif not any(map(_is_about_pods, triggers_of([failure]))):
+            barred |= failure.nodes
+    return barred
+
+
 def wake_condition(verdict: Verdict, rule: VictimRule | None = None) -> WakeCondition:
     """For a refused pod. With `rule`, it is also woken by room that is enough only together with its victims'."""
     nodes, failed = verdict.cluster.nodes, verdict.failed
-    lacking, otherwise, barred, until = nodes.none(), nodes.none(), nodes.none(), inf
+    lacking, otherwise, until = nodes.none(), nodes.none(), inf
     for failure in failed:
         until = min(until, failure.rejection.until)
         if failure.rejection.lacks:
             lacking |= failure.nodes
-            barred |= failure.beyond_eviction
         else:
             otherwise |= failure.nodes
-            if not any(map(_is_about_pods, triggers_of([failure]))):
-                barred |= failure.nodes
     triggers = triggers_of(failed)
-    if np.count_nonzero(barred) == nodes.count:  # Pods come and go all day, and none of them can matter to this one.
+    if np.count_nonzero(barred_nodes(failed, verdict.cluster)) == nodes.count:
+        # Pods come and go all day, and none of them can matter to this one.
         return WakeCondition(frozenset(trigger for trigger in triggers if not _is_about_pods(trigger)), at=until)
     room = None
     if np.count_nonzero(lacking):

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from scheduler_core.objects.base import Meta, Object
+from scheduler_core.objects.base import Meta, Object, VersionedObject
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube.client import JSON, ApiError, Client, Request
 from scheduler_core.sources.kube.discovery import served_version
@@ -91,15 +91,19 @@ class Reader:
         self.client = client
         self.kind = kind
         self.path = collection_path(kind, kind.api_version)  # Each list may find another version to be served.
+        self._api_version = kind.api_version
         self.undecodable: set[str] = set()  # UIDs.
         self._decode = msgspec.json.Decoder(kind).decode
 
     def decode(self, raw: msgspec.Raw) -> Object | None:
         try:
-            return self._decode(raw)
+            obj = self._decode(raw)
         except Exception as error:
             self.count_undecodable(bare_meta(raw), error)
             return _decodable_part(raw) if self.kind is Pod else None
+        if isinstance(obj, VersionedObject):
+            obj.served_as = self._api_version  # The items of a list name no version.
+        return obj
 
     def count_undecodable(self, meta: Meta | BareMeta, error: Exception) -> None:
         if meta.uid not in self.undecodable:
@@ -114,7 +118,8 @@ class Reader:
 
     async def list_by_page(self) -> AsyncIterator[Listed]:
         """After each page, yields all that has been read so far."""
-        self.path = collection_path(self.kind, await served_version(self.client, self.kind))
+        self._api_version = await served_version(self.client, self.kind)
+        self.path = collection_path(self.kind, self._api_version)
         listed = Listed()
         async for page in self._pages(ListPage, JSON):
             async for raws in in_slices(page.items or ()):

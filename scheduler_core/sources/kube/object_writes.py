@@ -15,8 +15,9 @@ async def update(writes: Sequence[Write], client: RateLimitedClient) -> Reply:
     """Each patch names the version that was edited, so that no volume is promised twice."""
     for before, after in writes:
         patch = merge_patch(msgspec.to_builtins(before), msgspec.to_builtins(after))
+        subresource = "/status" if before.has_status_subresource and patch.keys() == {"status"} else ""
         patch.setdefault("metadata", {})["resourceVersion"] = before.metadata.resource_version
-        await client.send(Request("PATCH", object_path(before), patch, MERGE_PATCH))
+        await client.send(Request("PATCH", object_path(before) + subresource, patch, MERGE_PATCH))
     return Reply(Result.DONE)
 
 

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from scheduler_core.objects.base import Object
+from scheduler_core.objects.base import Object, VersionedObject
 
 
 def version_path(api_version: str) -> str:
@@ -16,4 +16,5 @@ def collection_path(kind: type[Object], api_version: str) -> str:
 
 def object_path(obj: Object) -> str:
     scope = f"/namespaces/{obj.namespace}" if obj.namespaced else ""
-    return f"{version_path(obj.api_version)}{scope}/{obj.plural}/{quote(obj.name, safe='')}"
+    api_version = (obj.served_as if isinstance(obj, VersionedObject) else "") or obj.api_version
+    return f"{version_path(api_version)}{scope}/{obj.plural}/{quote(obj.name, safe='')}"

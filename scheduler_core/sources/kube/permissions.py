@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.plugins.gangs.pod_groups import PodGroup, VolcanoPodGroup
 from scheduler_core.policy.schema import LeaderElection
 
 
@@ -14,7 +15,7 @@ class Permission(NamedTuple):
     group: str = ""
     namespace: str = ""  # Empty for all.
     name: str = ""
-    optional_kind: type[Object] | None = None  # The kind that it reads, if Berth runs without that kind.
+    optional_kind: type[Object] | None = None  # The kind that it is about, if Berth runs without that kind.
 
     def __str__(self) -> str:
         resource = ".".join(filter(None, (self.resource, self.group)))
@@ -32,6 +33,10 @@ WRITES = [
     Permission("patch", "persistentvolumeclaims", "to have a volume provisioned for a node"),
     Permission("create", "events", "to record events", "events.k8s.io"),
     Permission("patch", "events", "to count repeated events", "events.k8s.io"),
+    Permission("patch", "podgroups/status", "to say why a gang waits", "scheduling.k8s.io", optional_kind=PodGroup),
+    Permission(
+        "patch", "podgroups", "by a profile named volcano", "scheduling.volcano.sh", optional_kind=VolcanoPodGroup
+    ),
 ]
 
 

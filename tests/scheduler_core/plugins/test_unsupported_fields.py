@@ -14,7 +14,7 @@ from tests.judging import configured, judged
 NEWER = requirement("tier", "Matches", "gold.*")
 NEWER_TERM = {"topologyKey": "zone", "labelSelector": {"matchExpressions": [NEWER]}}
 UNSUPPORTED = [
-    ({"schedulingGroup": {"podGroupName": "train"}}, "spec.schedulingGroup"),
+    ({"schedulingGroup": {}}, "spec.schedulingGroup"),
     ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "spec.workloadRef"),
     ({"tolerations": [{"key": "tier", "operator": "Between"}]}, "spec.tolerations[0].operator"),
     ({"tolerations": [{"operator": "Exists", "effect": "NoAdmit"}]}, "spec.tolerations[0].effect"),

@@ -151,12 +151,12 @@ def test_a_copied_file_does_not_fight_the_clusters_own_scheduler(document):
 
 def test_the_presets():
     stock = set(load_policy("stock").profiles["berth"].plugins)
-    default = {"NodeHealth", "ServiceSpreading", "ServiceAntiAffinity", "StatusRateLimit"}
+    default = {"GangScheduling", "NodeHealth", "ServiceSpreading", "ServiceAntiAffinity", "StatusRateLimit"}
     assert {name: set(load_policy(name).profiles["berth"].plugins) - stock for name in PRESETS} == {
         "stock": set(),
         "default": default,
         "regional": default | {"ServiceAffinity", "NodeLabel"},
-        "pack": {"NodeHealth", "StatusRateLimit"},
+        "pack": {"GangScheduling", "NodeHealth", "StatusRateLimit"},
     }
 
 

@@ -1,5 +1,7 @@
 """Runs the PostFilter plugins for a refused pod, and answers what they ask of the engine."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from scheduler_core.cluster.cluster import Cluster
@@ -7,6 +9,7 @@ from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
 from scheduler_core.engine.scheduling.cycle import judge, prepare
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
+from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.engine.scheduling.preemption.search import PodsByPriority, VictimSearch, record_of
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import PostFilterResult, SearchResult, VictimRule
@@ -40,6 +43,10 @@ class PreemptionHandle:
         return self.verdict.cluster
 
     @property
+    def preemptors(self) -> Sequence[Pod]:
+        return (self.verdict.pod,)
+
+    @property
     def own_schedulers(self) -> frozenset[str]:
         return self._policy.own_schedulers
 
@@ -58,7 +65,8 @@ class PreemptionHandle:
         return {key[1] for key in self.cluster.placed.index(PodsByPriority) if rule.admits(*key)}
 
     def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
-        search = VictimSearch((yield from self._judge_again()), self._profile, rule, self._history)
+        review = Reviewer(self.preemptors, self._profile, rule, self.cluster, self._history)
+        search = VictimSearch((yield from self._judge_again()), self._profile, review, self._history)
         return (yield from search.run(min_percentage, min_nodes, self._judge_again))
 
     def _judge_again(self) -> Sliced[Verdict]:

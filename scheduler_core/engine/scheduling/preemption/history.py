@@ -1,6 +1,6 @@
 """What preemption remembers from one attempt to the next."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -52,11 +52,12 @@ class PreemptionHold(NamedTuple):
 
 
 class EvictionHistory:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, on_trial: Set[str] = frozenset()) -> None:
         self._cluster = cluster
         self.paused = False
         self.budgets = Budgets(cluster)
         self.evicted: set[str] = set()  # UIDs, until the pods are gone, whatever the watch shows of them.
+        self.on_trial = on_trial  # UIDs of a gang's members that hold room only until the gang is decided.
         self.failed_searches = LruCache(256)
         self._spared_until: dict[str, float] = {}
         self._holds: dict[Hashable, PreemptionHold] = {}
@@ -89,9 +90,13 @@ class EvictionHistory:
         nominated = self._cluster.nominator.by_uid.get(verdict.pod.uid)
         if nominated is None or verdict.hopeless[nominated.row]:
             return None
-        neighbours = self._cluster.placed.by_row[nominated.row].values()
-        awaits = any(other.priority < verdict.pod.priority and self.is_victim(other) for other in neighbours)
-        return nominated.row if awaits else None
+        return nominated.row if self.has_victims_on(nominated.row, verdict.pod) else None
+
+    def has_victims_on(self, row: int, preemptor: Pod) -> bool:
+        return any(
+            uid in self.evicted or (other.priority < preemptor.priority and self.is_victim(other))
+            for uid, other in self._cluster.placed.by_row[row].items()
+        )
 
     def is_victim(self, pod: Pod) -> bool:
         if pod.uid in self.evicted:

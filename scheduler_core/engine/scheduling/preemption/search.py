@@ -16,8 +16,8 @@ from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced
 from scheduler_core.engine.reporting.evidence import Preemption, Victim
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter, first_failures, histogram
-from scheduler_core.engine.scheduling.preemption.dry_run import DryRun, started
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory, FailedSearch
+from scheduler_core.engine.scheduling.preemption.review import CRITERIA, Reviewer
 from scheduler_core.engine.scheduling.retry import triggers_of
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import Candidate, SearchResult, VictimRule
@@ -30,16 +30,8 @@ FEWEST_NODES_IN_A_DRY_RUN = 50
 MOST_REPEATS = 3  # Of one node's dry run, where the node keeps changing under it.
 MOST_CHECK_WORK = 5 * SLICE  # A failed search that would cost more than this to check is made anew.
 TRIAL_WORK = 50  # To take one pod out of the cache and put it back.
-
-# kube-scheduler's tie-breaks in order. The lowest value wins.
-CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
-    ("it breaks the fewest disruption budgets", lambda node: len(node.broken_budgets)),
-    ("its most important victim has the lowest priority", lambda node: node.victims[0].priority),
-    # Each priority is shifted above zero, or a second victim of negative priority would make a node look better.
-    ("it needs the fewest and least important victims", lambda node: sum(v.priority + (1 << 31) for v in node.victims)),
-    ("it needs the fewest victims", lambda node: len(node.victims)),
-    ("its most important victim started last", lambda node: -started(node.victims[0])),
-]
+MOST_TRIED = 100  # Of more victims than this, as of a large gang, a trial takes out only the candidate node's own.
+VETOED = "node(s) had only victims that a plugin protects"
 
 
 class PodsByPriority(PodIndex[tuple[int, str]]):
@@ -50,16 +42,29 @@ class PodsByPriority(PodIndex[tuple[int, str]]):
         return ((pod.spec.priority, pod.spec.scheduler_name),)
 
 
+def nodes_with_victims(rule: VictimRule, cluster: Cluster) -> Mask:
+    mask, index = cluster.nodes.none(), cluster.placed.index(PodsByPriority)
+    for key in index:
+        if rule.admits(*key):
+            if len(rows := index.by_row(key)) < COLUMN_WORK:
+                mask[list(rows)] = True
+            else:
+                mask |= index.column(key) > 0
+    return mask
+
+
 class VictimSearch:
-    def __init__(self, verdict: Verdict, profile: Profile, rule: VictimRule, history: EvictionHistory) -> None:
+    def __init__(self, verdict: Verdict, profile: Profile, reviewer: Reviewer, history: EvictionHistory) -> None:
         cluster = self._cluster = verdict.cluster
-        self._pod, self._profile, self._rule, self._history = verdict.pod, profile, rule, history
-        self._spared = history.spared()
+        self._pod, self._profile, self._rule, self._history = verdict.pod, profile, reviewer.rule, history
+        self._reviewer, self._spared, self._may_evict = reviewer, reviewer.spared, reviewer.may_evict
         self._began = cluster.changes.version
         self._total = cluster.nodes.count
         worth_trying = cluster.nodes.present & ~verdict.unresolvable
         self._worth_trying = int(np.count_nonzero(worth_trying))
-        self._with_victims = worth_trying & self._nodes_with_victims() if self._worth_trying else worth_trying
+        self._with_victims = (
+            worth_trying & nodes_with_victims(self._rule, cluster) if self._worth_trying else worth_trying
+        )
         self._verdict = verdict
         self._found: dict[int, tuple[Candidate, int]] = {}  # By row, with the version of the cluster that it holds for.
         self._reasons: dict[int, list[str]] = {}  # By row, why eviction would not be enough.
@@ -91,25 +96,16 @@ class VictimSearch:
         failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
         if self._in_doubt or not self._still_fails(failure, exactly=False):
             return result._replace(retry_at=self._cluster.now)
-        self._history.failed_searches.put(key, failure)
+        if self._rule.only is None and not (self._reviewer.has_vetoed or self._history.on_trial):
+            self._history.failed_searches.put(key, failure)  # Else it rests on more than its triggers can tell.
         return result
 
-    def _nodes_with_victims(self) -> Mask:
-        mask, index = self._cluster.nodes.none(), self._cluster.placed.index(PodsByPriority)
-        for key in index:
-            if self._rule.admits(*key):
-                if len(rows := index.by_row(key)) < COLUMN_WORK:
-                    mask[list(rows)] = True
-                else:
-                    mask |= index.column(key) > 0
-        return mask
-
-    def _may_evict(self, pod: Pod) -> bool:
-        spec = pod.spec
-        return self._rule.admits(spec.priority, spec.scheduler_name) and not (self._spared and pod.uid in self._spared)
-
-    def _evictable_on(self, row: int) -> list[Pod]:
-        return list(filter(self._may_evict, self._cluster.placed.by_row[row].values()))
+    def candidates(self, enough: int, among: Mask) -> Sliced[list[Candidate]]:
+        """For a caller that needs many nodes, and checks each itself."""
+        self._with_victims = self._with_victims & among
+        if np.count_nonzero(self._with_victims):
+            yield from self._find_candidates(enough)
+        return [candidate for candidate, _ in self._found.values()]
 
     def _find_candidates(self, enough: int) -> Sliced[None]:
         """Like kube-scheduler, it starts anywhere, and stops once it has enough of which one breaks no budget."""
@@ -129,10 +125,9 @@ class VictimSearch:
     def _dry_run(self, rows: list[int]) -> Sliced[None]:
         """Repeats it for the nodes that change meanwhile."""
         cluster, measures = self._cluster, self._verdict.infos.measures
-        dry_run = DryRun(self._pod, self._profile, cluster, measures, self._evictable_on, self._history.budgets)
         while rows:
             version = cluster.changes.version
-            candidates, failed = yield from dry_run.run(rows)
+            candidates, failed = yield from self._reviewer.dry_run(self._pod, measures, rows)
             for row in rows:
                 self._found.pop(row, None)
                 self._reasons.pop(row, None)
@@ -141,6 +136,7 @@ class VictimSearch:
             candidates.sort(key=lambda candidate: position[candidate.row])
             self._found |= {candidate.row: (candidate, version) for candidate in candidates}
             self._note(failed)
+            self._reasons |= {row: [VETOED] for row in self._reviewer.vetoed_rows.intersection(rows)}
             yield len(rows)
             changed = self._changed_since(version, rows)
             rows = [row for row in changed if self._runs[row] <= MOST_REPEATS]
@@ -163,7 +159,7 @@ class VictimSearch:
     def _best_that_holds(self, judge_again: Callable[[], Sliced[Verdict]]) -> Sliced[SearchResult | None]:
         """There is no yield between the last check of a candidate and the return."""
         while self._found:
-            yield 2 * len(self._found)
+            yield sum(2 + len(candidate.victims) // 8 for candidate, _ in self._found.values())
             if (yield from judge_again()).fits:
                 self._in_doubt = True  # Room has come free, so this search says nothing about the next pod's.
                 return None
@@ -180,12 +176,15 @@ class VictimSearch:
     def _makes_room(self, candidate: Candidate) -> bool:
         """Tries the evictions on the cache itself, so that nobody is evicted on the word of an outdated count."""
         cluster = self._cluster
-        if not all(victim.uid in cluster.placed.by_row[candidate.row] for victim in candidate.victims):
+        reviewed = self._reviewer.review(candidate.victims)
+        all_placed = all(victim.uid in cluster.placed.by_uid for victim in candidate.victims)
+        if not all_placed or reviewed is None or len(reviewed) > len(candidate.victims):
             self._in_doubt = True
             return False
         with cluster.transaction():
             for victim in candidate.victims:
-                cluster.remove(victim)
+                if len(candidate.victims) <= MOST_TRIED or victim.uid in cluster.placed.by_row[candidate.row]:
+                    cluster.remove(victim)
             failed, fits = run_filters(self._pod, self._profile, cluster, among=cluster.nodes.at_rows([candidate.row]))
         self._note(failed)
         return bool(fits[candidate.row])

@@ -1,0 +1,60 @@
+"""Hands a placed gang's members to the binder as fast as binds are allowed, and keeps the room of one that fails."""
+
+from collections import deque
+from collections.abc import Callable
+
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.ports import Api
+from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.scheduling.gangs.wording import broken_remark
+from scheduler_core.engine.scheduling.plan import Assignment
+
+BINDS_IN_A_STEP = 100
+
+
+class GangBinds:
+    def __init__(self, context: Context, api: Api, bind: Callable[[Assignment], None]) -> None:
+        self._context, self._api, self._bind = context, api, bind
+        self._unsent: dict[str, deque[Assignment]] = {}  # By namespace. All are reserved.
+
+    def add(self, assignments: list[Assignment]) -> None:
+        self._unsent.setdefault(assignments[0].entry.pod.namespace, deque()).extend(assignments)
+        self.send()
+
+    @property
+    def can_send(self) -> bool:
+        return bool(self._unsent) and self._api.can_bind and any(map(self._api.can_bind_in, self._unsent))
+
+    def send(self) -> None:
+        for _ in range(BINDS_IN_A_STEP):
+            if not self.can_send:
+                return
+            namespace = next(filter(self._api.can_bind_in, self._unsent))
+            assignment = self._unsent[namespace].popleft()
+            if not self._unsent[namespace]:
+                del self._unsent[namespace]
+            if self._context.queue.holds(assignment.entry):
+                self._bind(assignment)
+
+    def stop(self) -> None:
+        """The next leader finds the gang half bound, and finishes it first."""
+        while self._unsent:
+            for assignment in self._unsent.popitem()[1]:
+                self._context.cluster.unreserve(assignment.entry.pod.uid)
+
+    def keep_room_after_failure(self, entry: QueuedPod, node: str) -> str:
+        """A member's bind failed. Returns what to add to its message."""
+        context, cluster, uid = self._context, self._context.cluster, entry.pod.uid
+        if uid not in cluster.reserved or context.policy.gang_of(entry.pod, cluster) is None:
+            return ""
+        cluster.unreserve(uid)
+        gang = context.policy.gang_of(entry.pod, cluster)
+        if gang is None or not gang.missing:
+            return ""
+        if gang.half_bound:
+            cluster.nominate(cluster.pods[uid], node if cluster.nodes.get(node) else "")
+            # Binds that are still open may fail too, and then nothing is broken.
+            return "" if any(map(cluster.reserved.__contains__, gang.members.placed)) else f". {broken_remark(gang)}"
+        for pod in list(gang.members.waiting.values()):  # No bind went through, and a waiting gang holds nothing.
+            cluster.nominate(pod, "")
+        return ""

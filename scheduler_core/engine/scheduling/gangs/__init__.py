@@ -1,0 +1,1 @@
+"""Placing a gang: all of its minimum at once, or none of it."""

@@ -1,0 +1,185 @@
+"""Makes the plan for a gang: a node for each member of its minimum, or else the reasons and a way to get the room."""
+
+from dataclasses import dataclass, field
+from math import inf
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.engine.context import Context
+from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
+from scheduler_core.engine.reporting.evidence import Evidence, Preemption
+from scheduler_core.engine.scheduling.cycle import judge, prepare
+from scheduler_core.engine.scheduling.gangs.demand import Demand, fitted
+from scheduler_core.engine.scheduling.gangs.hold import TrialHold
+from scheduler_core.engine.scheduling.gangs.judging import GangVerdict, try_gang
+from scheduler_core.engine.scheduling.gangs.preemption import GangPreemptionHandle
+from scheduler_core.engine.scheduling.gangs.reservation import room_to_keep
+from scheduler_core.engine.scheduling.gangs.trial import FEW_MEMBERS, Trial
+from scheduler_core.engine.scheduling.gangs.wording import broken_remark
+from scheduler_core.engine.scheduling.plan import Assignment, GangWait, Plan, Refusal, Unit
+from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
+from scheduler_core.engine.scheduling.preemption.search import record_of
+from scheduler_core.framework.gangs import Gang
+from scheduler_core.framework.preemption import VictimRule
+from scheduler_core.objects.pod import Pod
+
+BROKEN = "Its gang is broken"
+ROOM_IS_KEPT = "Room is kept for the gang as running pods end."
+
+
+@dataclass(slots=True)
+class Outlook:
+    """What is being done for a gang that does not fit."""
+
+    remarks: list[str] = field(default_factory=list)
+    cause: str = ""  # In place of the verdict's.
+    rows: dict[str, int] = field(default_factory=dict)  # By UID, where room is being made or kept for each member.
+    victims: list[Pod] = field(default_factory=list)
+    preemption: Preemption | None = None
+    rule: VictimRule | None = None
+    retry_at: float = inf
+    keeps_room: bool = False
+    awaits_its_turn: bool = False
+    overdue_at: float = inf
+    rank: tuple[float, ...] = ()
+
+
+def schedule_gang(unit: Unit, gang: Gang, context: Context, history: EvictionHistory) -> Sliced[Plan]:
+    """The members that the plan assigns are reserved already."""
+    cluster, began = context.cluster, context.cluster.changes.version
+    pods = [entry.pod for entry in unit.members]
+    verdict = yield from try_gang(gang, pods, context.policy, cluster, context.evidence, TrialHold(context))
+    if verdict.trial and not verdict.fits and gang.half_bound and verdict.demand.could_fit(cluster):
+        context.gangs.give_up_kept_room(gang.key)
+        verdict = yield from try_gang(gang, pods, context.policy, cluster, context.evidence, TrialHold(context))
+    if verdict.trial and verdict.fits:
+        return _placement(unit, verdict, verdict.trial, context)
+    outlook = Outlook()
+    if verdict.trial:
+        yield from _preempt(verdict.demand, outlook, context, history)
+        if not outlook.rows:
+            yield from _keep_room(unit, verdict.demand, outlook, context, history)
+    if _may_have_missed_a_change(began, unit, cluster):
+        outlook.retry_at = cluster.now
+    return refusal_of_gang(unit, verdict, outlook, cluster)
+
+
+def _placement(unit: Unit, verdict: GangVerdict, trial: Trial, context: Context) -> Plan:
+    cluster, entries = context.cluster, {entry.pod.uid: entry for entry in unit.members}
+    now = context.policy.gang_of(unit.members[0].pod, cluster)
+    if now is None or now.missing or not all(cluster.nodes.present[placed.row] for placed in trial.placed):
+        for placed in trial.placed:  # A node or a running member went away between two slices.
+            cluster.unreserve(placed.pod.uid)
+        return Plan(again=unit.members)
+    plan, evidence = Plan(), verdict.evidence()
+    for pod, row, found in trial.placed:
+        found.gang = evidence
+        plan.assignments.append(Assignment(entries.pop(pod.uid), row, found))
+    plan.again = list(entries.values())
+    return plan
+
+
+def _preempt(demand: Demand, outlook: Outlook, context: Context, history: EvictionHistory) -> Sliced[None]:
+    cluster, policy = context.cluster, context.policy
+    pod = min(demand.needed(), key=lambda pod: (pod.spec.preemption_policy != "Never", pod.priority))
+    yield from prepare(pod, policy.profile_for(pod), cluster)
+    handle = GangPreemptionHandle(demand, judge(pod, policy.profile_for(pod), cluster), policy, history)
+    if context.gangs.keeps_room(demand.gang.key):
+        handle.row_of_awaited_victims = None  # Any victims on its nodes are another pod's.
+    result = yield from handle.run_post_filters()
+    outlook.remarks += [result.remark] if result.remark else []
+    if result.search and result.search.best:
+        outlook.rows, outlook.victims = handle.rows, result.search.best.victims
+        outlook.preemption = record_of(result.search, cluster)
+    elif handle.row_of_awaited_victims is not None:
+        nominated = filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))
+        outlook.rows = {pod.uid: row for pod, row in nominated}
+    elif handle.hold:
+        outlook.cause, outlook.retry_at = handle.hold.cause, handle.hold.until
+    elif result.search:
+        outlook.rule, outlook.retry_at = result.rule, result.search.retry_at
+
+
+def _keep_room(
+    unit: Unit, demand: Demand, outlook: Outlook, context: Context, history: EvictionHistory
+) -> Sliced[None]:
+    """For the first gang that is overdue, and at once for any that is half bound."""
+    cluster, gang, grouping = context.cluster, demand.gang, unit.profile.grouping
+    assert grouping is not None
+    since, arrival = min((entry.pod.created or entry.first_seen, entry.arrival) for entry in unit.members)
+    outlook.overdue_at = since + grouping.reserve_after
+    outlook.rank = -max(pod.priority for pod in demand.pods), since, arrival
+    if cluster.now < outlook.overdue_at and not gang.half_bound:
+        outlook.retry_at = min(outlook.retry_at, outlook.overdue_at)
+        return
+    rank = (-inf,) if gang.half_bound else outlook.rank
+    yielding = context.gangs.room_kept_by_a_later_gang(gang.key, rank)
+    rows = {} if yielding is None else (yield from room_to_keep(demand, cluster, history, yielding))
+    # Another gang may have claimed the room between two slices.
+    outlook.awaits_its_turn = context.gangs.room_kept_by_a_later_gang(gang.key, rank) is None
+    if rows and not outlook.awaits_its_turn:
+        taken = set(rows.values())
+        in_the_way = (cluster.nominator.by_uid.get(uid) for uid in yielding or ())
+        if not gang.half_bound or any(each and each.row in taken for each in in_the_way):
+            context.gangs.give_up_kept_room(gang.key)
+        outlook.rows, outlook.keeps_room = rows, True
+        outlook.remarks.append(ROOM_IS_KEPT)
+
+
+def _may_have_missed_a_change(version: int, unit: Unit, cluster: Cluster) -> bool:
+    """A change that came between two slices wakes no member, since none was parked then."""
+    if (changes := cluster.changes.since(version)) is None:
+        return True
+    own = {entry.pod.uid for entry in unit.members} if changes else set()
+    return any(each.kind is not ChangeKind.POD_ADDED and not (each.pod and each.pod.uid in own) for each in changes)
+
+
+def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster: Cluster) -> Plan:
+    gang, blocked, names = verdict.gang, verdict.trial.blocked if verdict.trial else None, cluster.nodes.names
+    preempting = bool(outlook.rows) and not outlook.keeps_room
+    broken = gang.half_bound and not (preempting or verdict.fits)
+    message = " ".join([verdict.message, *outlook.remarks, *([broken_remark(gang)] if broken else [])])
+    cause = BROKEN if broken else outlook.cause or verdict.cause
+    brief = Evidence(cluster.nodes.count, 0, gang=verdict.evidence(broken, outlook.keeps_room))
+    full = replace(blocked.evidence, gang=brief.gang) if blocked else brief
+    victims, until = _victims_by_member(outlook, cluster), _wake_condition(verdict, outlook, cluster)
+    refusals = []
+    members = sorted(unit.members, key=lambda entry: (not blocked or entry.pod.uid != blocked.pod.uid, entry.arrival))
+    for position, entry in enumerate(members):
+        row = outlook.rows.get(entry.pod.uid)
+        node = "" if row is None else names[row]
+        evidence = full if position < FEW_MEMBERS else brief
+        if outlook.preemption and entry.pod.uid == next(iter(outlook.rows)):
+            evidence = replace(evidence, preemption=outlook.preemption)
+        refusal = Refusal(entry, cause, message, evidence, until, victims=tuple(victims.get(entry.pod.uid, ())))
+        refusals.append(refusal._replace(kept_on=node) if outlook.keeps_room else refusal._replace(nominated=node))
+    demand = verdict.demand if verdict.trial else None
+    wait = GangWait(until, demand, outlook.overdue_at, outlook.rank, outlook.keeps_room, outlook.awaits_its_turn)
+    return Plan(refusals=refusals, wait=wait)
+
+
+def _victims_by_member(outlook: Outlook, cluster: Cluster) -> dict[str, list[Pod]]:
+    """A victim is evicted in the name of a member that takes its node, or else of the first."""
+    member_on = {row: uid for uid, row in outlook.rows.items()}
+    victims: dict[str, list[Pod]] = {}
+    for victim in outlook.victims:
+        member = member_on.get(cluster.placed.by_uid[victim.uid].row) or next(iter(outlook.rows))
+        victims.setdefault(member, []).append(victim)
+    return victims
+
+
+def _wake_condition(verdict: GangVerdict, outlook: Outlook, cluster: Cluster) -> WakeCondition:
+    """Room for any member may help, since that member might then leave its place to the one that did not fit."""
+    groups, blocked = verdict.demand.groups, verdict.trial.blocked if verdict.trial else None
+    if blocked is None:
+        return WakeCondition(frozenset((ChangeKind.NODE_ADDED, *verdict.gang.retry_on)), at=outlook.retry_at)
+    triggers = blocked.triggers.union(verdict.gang.retry_on, *(group.triggers for group in groups))
+    triggers |= {ChangeOnNode(row) for row in outlook.rows.values()}
+    smallest = {name: min(group.requests.get(name, 0) for group in groups) for name in groups[0].requests}
+    usable = np.packbits(np.logical_or.reduce([fitted(group.usable, cluster) for group in groups])).tobytes()
+    room = RoomNeed(smallest, usable, usable if outlook.rule else b"", outlook.rule)
+    return WakeCondition(triggers, room, min(blocked.until, outlook.retry_at))

@@ -1,0 +1,215 @@
+"""The gangs that wait, and when each is worth another attempt.
+
+An attempt costs as much as the gang is large. So one member, the head, listens for changes on behalf of all, and until
+the gang's backoff ends it is tried again only if it has become complete, or the free room could hold it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from math import inf
+
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
+from scheduler_core.engine.queue.scheduling_queue import SchedulingQueue
+from scheduler_core.engine.queue.wake_condition import WakeCondition
+from scheduler_core.engine.scheduling.gangs.demand import Demand
+from scheduler_core.engine.scheduling.gangs.trial import FEW_MEMBERS
+from scheduler_core.engine.scheduling.plan import GangWait, Unit
+from scheduler_core.framework.gangs import Gang, GangKey
+from scheduler_core.objects.pod import Pod
+from scheduler_core.policy.policy import Policy
+from scheduler_core.policy.profile import Profile
+
+JOIN_LATER_SECONDS = 1  # For a member whose turn comes while its gang is being tried.
+
+
+@dataclass(slots=True, eq=False)
+class _Waiting:
+    gang: Gang
+    size: int  # How many members waited at its last attempt.
+    head: QueuedPod
+    wait: GangWait
+    attempts: int
+    retry_at: float
+
+    @property
+    def demand(self) -> Demand | None:
+        return self.wait.demand
+
+
+class WaitingGangs:
+    def __init__(self, cluster: Cluster, queue: SchedulingQueue) -> None:
+        self._cluster, self._queue = cluster, queue
+        self._waiting: dict[GangKey, _Waiting] = {}
+        self._being_tried: dict[GangKey, Unit] = {}
+        self._half_bound: dict[GangKey, QueuedPod] = {}  # A member of each that is to go before all other units.
+        self._recovering: QueuedPod | None = None
+        self._keeper: _Waiting | None = None  # The one gang for which room is kept against starvation.
+
+    def clear(self) -> None:
+        for table in (self._waiting, self._being_tried, self._half_bound):
+            table.clear()
+        self._recovering = self._keeper = None
+
+    def start_afresh(self, pending: list[str], policy: Policy) -> list[str]:
+        """Every pending pod is to be tried anew. Returns their UIDs, with those of partly placed gangs first."""
+        self.clear()
+        groupings = filter(None, (profile.grouping for profile in policy.profiles.values()))
+        gangs = (members for grouping in groupings for members in grouping.members_of_gangs(self._cluster))
+        first = {uid for members in gangs if members.placed for uid in members.waiting}
+        return sorted(pending, key=lambda uid: uid not in first) if first else pending
+
+    def note(self, entry: QueuedPod, policy: Policy) -> None:
+        """A pod has joined the queue."""
+        if (gang := policy.gang_of(entry.pod, self._cluster)) and gang.half_bound:
+            self._half_bound[gang.key] = entry
+
+    @property
+    def is_recovering(self) -> bool:
+        """Whether a half-bound gang's first attempt is under way, during which no other pod may take its room."""
+        if self._recovering and not self._recovering.in_attempt:
+            self._recovering = None
+        return self._recovering is not None
+
+    def pop_half_bound(self) -> QueuedPod | None:
+        while self._half_bound:
+            entry = self._half_bound.pop(next(iter(self._half_bound)))
+            if self._queue.holds(entry) and entry.place is Place.ACTIVE:
+                self._queue.take(entry)
+                self._recovering = entry
+                return entry
+        return None
+
+    def unit_of(self, entry: QueuedPod, profile: Profile, admit: Callable[[Pod], QueuedPod | None]) -> Unit | None:
+        """For a pod whose turn has come. None if it is put back. `admit` gives a pod's entry unless it is gated."""
+        grouping = profile.grouping
+        if grouping is None or (key := grouping.gang_key(entry.pod)) is None:
+            return Unit([entry], profile)
+        if self._is_being_tried(key):
+            entry.backoff_until = self._cluster.now + JOIN_LATER_SECONDS
+            self._queue.back_off(entry)
+            self._queue.attempt_ended(entry)
+            return None
+        gang = grouping.gang_of(entry.pod, self._cluster)
+        if gang is None or not gang.missing:
+            self._disband(key)
+            return Unit([entry], profile)
+        if (waiting := self._waiting.get(key)) and not self._is_due(waiting, gang, entry):
+            until = waiting.wait.until if entry is waiting.head else WakeCondition()
+            self._queue.park(entry, until._replace(at=waiting.retry_at))
+            self._queue.attempt_ended(entry)
+            return None
+        members = [entry]
+        for pod in list(gang.members.waiting.values()):
+            if pod.uid != entry.pod.uid and (member := admit(pod)):
+                self._queue.take(member)
+                member.routine = entry.routine
+                members.append(member)
+        unit = self._being_tried[key] = Unit(members, profile, gang)
+        return unit
+
+    def placed(self, key: GangKey) -> None:
+        self._being_tried.pop(key, None)
+        self._forget(key)
+
+    def park(self, unit: Unit, gang: Gang, wait: GangWait, policy: Policy) -> None:
+        now, last = self._cluster.now, self._waiting.get(gang.key)
+        # Its backoff starts anew once it is complete.
+        attempts = last.attempts + 1 if last and (last.demand is None) == (wait.demand is None) else 1
+        retry_at = min(now + policy.backoff(attempts), wait.overdue_at if wait.overdue_at > now else inf)
+        head = min(unit.members, key=lambda entry: (-entry.pod.priority, entry.arrival))
+        self._being_tried.pop(gang.key, None)
+        waiting = self._waiting[gang.key] = _Waiting(gang, len(gang.members.waiting), head, wait, attempts, retry_at)
+        if wait.keeps_room and not gang.half_bound:
+            self._keeper = waiting
+        elif last and self._keeper is last:
+            self._pass_on_the_kept_room()
+        for entry in unit.members:
+            # Room that was made or kept for the gang is taken up without a backoff.
+            entry.backoff_until = now if entry.pod.uid in self._cluster.nominated else retry_at
+            if entry is not head:
+                self._queue.park(entry, WakeCondition())
+        self._queue.park(head, wait.until._replace(at=max(wait.until.at, retry_at)))
+
+    def left(self, pod: Pod, policy: Policy) -> None:
+        """A pod waits no longer, or no longer as it was. Its gang's message and nominations are out of date."""
+        grouping = policy.profile_for(pod).grouping
+        if not (self._waiting or self._being_tried) or grouping is None or (key := grouping.gang_key(pod)) is None:
+            return
+        if self._is_being_tried(key) or (waiting := self._waiting.get(key)) is None:
+            return
+        others = (self._queue.waiting.get(uid) for uid in waiting.gang.members.waiting)
+        candidates = (entry for entry in chain([waiting.head], others) if entry and self._can_be_head(entry, pod))
+        if head := next(candidates, None):
+            waiting.head = head
+            self._wake(waiting, waiting.retry_at)
+        else:
+            self._forget(key)
+
+    def keeps_room(self, key: GangKey) -> bool:
+        return key in self._waiting and self._waiting[key].wait.keeps_room
+
+    def room_kept_by_a_later_gang(self, key: GangKey, rank: tuple[float, ...]) -> frozenset[str] | None:
+        """The UIDs of the pods whose room this gang may take over. None if room is kept for an earlier gang."""
+        keeper = self._keeper
+        if keeper is None or keeper.gang.key == key:
+            return frozenset()
+        return frozenset(keeper.gang.members.waiting) if rank < keeper.wait.rank else None
+
+    def give_up_kept_room(self, taker: GangKey) -> None:
+        """Another gang goes first. The one that loses its room is tried again next."""
+        if (keeper := self._keeper) and keeper.gang.key != taker:
+            self._keeper, keeper.wait = None, keeper.wait._replace(keeps_room=False)
+            self._withdraw_nominations(keeper)
+            keeper.retry_at = self._cluster.now
+            if keeper.head.place is not Place.TAKEN and self._queue.holds(keeper.head):
+                self._queue.activate(keeper.head, round_number=0)
+
+    def _is_due(self, waiting: _Waiting, gang: Gang, entry: QueuedPod) -> bool:
+        if self._cluster.now >= waiting.retry_at or gang.missing != waiting.gang.missing:
+            return True
+        if waiting.demand is None:
+            return waiting.size < gang.missing <= len(gang.members.waiting)
+        if not entry.attempts:  # A gang that was complete without this newcomer.
+            return False
+        # A gang for which room is kept moves its claim to each node that comes free.
+        return (waiting.wait.keeps_room and gang.missing <= 4 * FEW_MEMBERS) or waiting.demand.could_fit(self._cluster)
+
+    def _is_being_tried(self, key: GangKey) -> bool:
+        if (unit := self._being_tried.get(key)) and not any(member.in_attempt for member in unit.members):
+            del self._being_tried[key]
+        return key in self._being_tried
+
+    def _can_be_head(self, entry: QueuedPod, leaver: Pod) -> bool:
+        return entry.pod.uid != leaver.uid and self._queue.holds(entry) and entry.place is not Place.GATED
+
+    def _wake(self, waiting: _Waiting, at: float) -> None:
+        if waiting.head.place is Place.PARKED and self._queue.holds(waiting.head):
+            waiting.retry_at = waiting.head.backoff_until = at
+            self._queue.back_off(waiting.head)
+
+    def _disband(self, key: GangKey) -> None:
+        """Its members are single pods now, as when its minimum was lowered."""
+        if waiting := self._waiting.get(key):
+            if waiting.wait.keeps_room:
+                self._withdraw_nominations(waiting)
+            for uid in waiting.gang.members.waiting:
+                if (entry := self._queue.waiting.get(uid)) and entry.place is Place.PARKED:
+                    self._queue.activate(entry, round_number=0)
+            self._forget(key)
+
+    def _forget(self, key: GangKey) -> None:
+        if (waiting := self._waiting.pop(key, None)) and self._keeper is waiting:
+            self._pass_on_the_kept_room()
+
+    def _pass_on_the_kept_room(self) -> None:
+        self._keeper, now = None, self._cluster.now
+        for waiting in self._waiting.values():
+            if waiting.wait.overdue_at <= now and waiting.wait.awaits_its_turn:
+                self._wake(waiting, now)
+
+    def _withdraw_nominations(self, waiting: _Waiting) -> None:
+        for uid, pod in list(waiting.gang.members.waiting.items()):
+            if uid in self._cluster.nominated:
+                self._cluster.nominate(pod, "")
