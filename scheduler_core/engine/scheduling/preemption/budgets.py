@@ -1,8 +1,7 @@
 """How many more evictions each disruption budget allows."""
 
-from collections import Counter
-
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
@@ -19,16 +18,26 @@ class BudgetsBySelector(ClusterIndex):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._keys: SelectorIndex[str] = SelectorIndex()
+        self._keys_by_labels = LruCache(4096)  # Replicas have the same labels, and a search asks about thousands.
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
-        if isinstance(old, PodDisruptionBudget):
-            self._keys.discard(old.key)
-        if isinstance(new, PodDisruptionBudget) and (selector := compile_selector(new.spec.selector)).requirements:
-            self._keys.add(new.key, selector & in_namespaces(new.namespace))
+        selectors = [each.spec.selector if isinstance(each, PodDisruptionBudget) else None for each in (old, new)]
+        if (budget := new or old) and selectors[0] != selectors[1]:
+            self._keys_by_labels.clear()
+            self._keys.discard(budget.key)
+            if selectors[1] and (selector := compile_selector(selectors[1])).requirements:
+                self._keys.add(budget.key, selector & in_namespaces(budget.namespace))
+
+    def keys_for(self, pod: Pod) -> list[str]:
+        meta = pod.metadata
+        keys: list[str] | None = self._keys_by_labels.values.get(labels := (meta.namespace, *meta.labels.items()))
+        if keys is None:
+            keys = sorted(self._keys.matching(selector_labels(pod))) if meta.labels else []
+            self._keys_by_labels.put(labels, keys)
+        return keys
 
     def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
-        keys = sorted(self._keys.matching(selector_labels(pod))) if pod.labels else ()
-        budgets = (self.cluster.store[PodDisruptionBudget][key] for key in keys)
+        budgets = (self.cluster.store[PodDisruptionBudget][key] for key in self.keys_for(pod))
         return [budget for budget in budgets if pod.name not in budget.status.disrupted_pods]
 
 
@@ -42,18 +51,18 @@ class Budgets:
 
     @property
     def work_for_a_pod(self) -> int:
-        return 6 if self._cluster.store[PodDisruptionBudget] else 0
+        return 2 if self._cluster.store[PodDisruptionBudget] else 0
 
     def overspent(self, pods: list[Pod]) -> dict[str, list[str]]:
         """By pod UID, the budgets that would be broken if the pods were evicted in this order."""
         broken: dict[str, list[str]] = {}
-        if self._cluster.store[PodDisruptionBudget]:
-            spent: Counter[str] = Counter()
-            for pod in pods:
-                for budget in self._index.covering(pod):
-                    spent[budget.key] += 1
-                    if spent[budget.key] > self._allowed(budget):
-                        broken.setdefault(pod.uid, []).append(budget.key)
+        budgets, left = self._cluster.store[PodDisruptionBudget], dict[str, int]()
+        for pod in pods if budgets else ():
+            for key in self._index.keys_for(pod):
+                if pod.metadata.name not in budgets[key].status.disrupted_pods:
+                    left[key] = (left[key] if key in left else self._allowed(budgets[key])) - 1
+                    if left[key] < 0:
+                        broken.setdefault(pod.uid, []).append(key)
         return broken
 
     def charge(self, victims: list[Pod]) -> None:

@@ -113,8 +113,9 @@ class VictimSearch:
         rows.rotate(-(zlib.crc32(self._pod.key.encode()) % len(rows)))
         tried = 0
         while rows and (len(self._found) < enough or all(each.broken_budgets for each, _ in self._found.values())):
-            # Where few nodes turn out to be candidates, each dry run takes more nodes than the last.
-            wanted = max(enough - len(self._found), FEWEST_NODES_IN_A_DRY_RUN, tried - len(self._found))
+            # Where few nodes turn out to be good candidates, each dry run takes more nodes than the last.
+            useless = tried - min(len(self._found), enough)
+            wanted = max(enough - len(self._found), FEWEST_NODES_IN_A_DRY_RUN, useless)
             batch, pods, pods_on = list[int](), 0, self._cluster.usage.requested(PODS)
             while rows and len(batch) < wanted and pods < MOST_PODS_IN_A_DRY_RUN:
                 batch.append(rows.popleft())
