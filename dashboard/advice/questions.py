@@ -1,6 +1,7 @@
 """Asks a worker when a page needs an answer that is missing or old, and reads what there is meanwhile."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from textwrap import shorten
@@ -12,9 +13,9 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from dashboard.queries.pod import PodDetail
-from scheduler_core.advice.backlog import Backlog
 from scheduler_core.advice.diagnosis.missing_pods import lacks_pods
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
+from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import Scenario
@@ -23,7 +24,7 @@ from scheduler_core.models import Question
 from scheduler_core.models.mirror import workload_key
 from scheduler_core.models.questions import QuestionQuerySet
 from scheduler_core.models.text import text
-from scheduler_core.worker.questions.answers import PodAdvice, WorkloadAdvice
+from scheduler_core.worker.questions.answers import BacklogAdvice, PodAdvice, WorkloadAdvice
 from scheduler_core.worker.questions.asking import TooManyQuestions, ask
 
 T = TypeVar("T")
@@ -52,7 +53,10 @@ def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
     since = timezone.now() - FIXES_FRESH_FOR
     if details.decision:  # It is a new row only when the reasons have changed.
         since = max(since, details.decision.at)
-    return read(ask(Question.Kind.FIXES, details.pod.uid, details.pod.uid, unless_since=since), PodAdvice)
+    asked = read(ask(Question.Kind.FIXES, details.pod.uid, details.pod.uid, unless_since=since), PodAdvice)
+    if asked.answer and not asked.answer.safe_commands:
+        _hide_commands(asked.answer.advice.fixes)
+    return asked
 
 
 def with_advice(status: WorkloadStatus) -> tuple[WorkloadStatus, Asked[WorkloadAdvice] | None]:
@@ -71,8 +75,16 @@ def with_advice(status: WorkloadStatus) -> tuple[WorkloadStatus, Asked[WorkloadA
     return status, asked
 
 
-def ranked_backlog() -> Asked[Backlog]:
-    return read(ask(Question.Kind.BACKLOG, "", unless_since=timezone.now() - BACKLOG_FRESH_FOR), Backlog)
+def ranked_backlog() -> Asked[BacklogAdvice]:
+    asked = read(ask(Question.Kind.BACKLOG, "", unless_since=timezone.now() - BACKLOG_FRESH_FOR), BacklogAdvice)
+    if asked.answer and not asked.answer.safe_commands:
+        _hide_commands(change.fix for change in asked.answer.changes)
+    return asked
+
+
+def _hide_commands(fixes: Iterable[Fix]) -> None:
+    for fix in fixes:
+        fix.command = ""
 
 
 def preview_of(active: int, candidate: int) -> Asked[Preview]:

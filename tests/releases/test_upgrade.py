@@ -96,4 +96,5 @@ def test_a_released_database_keeps_every_value_and_shows_what_it_showed(dump, re
     visit = [sys.executable, HERE / "visit.py"]
     visited = subprocess.run(visit, input=json.dumps(recording), env=os.environ | env, capture_output=True, text=True)
     assert visited.returncode == 0, visited.stderr
-    assert lost(recording["api"], json.loads(visited.stdout), ignored=FREE_TO_CHANGE) == []
+    assert lost(recording["api"], json.loads(visited.stdout), ignored=FREE_TO_CHANGE | {"command"}) == []
+    assert "kubectl" in json.dumps(recording["api"]) and "kubectl" not in visited.stdout  # Its commands were unsafe.

@@ -3,6 +3,7 @@
 import msgspec
 
 from scheduler_core.advice.adviser import Advice
+from scheduler_core.advice.backlog import Backlog
 from scheduler_core.objects.events import AutoscalerEvent
 
 
@@ -10,6 +11,11 @@ class PodAdvice(msgspec.Struct):
     advice: Advice
     autoscaler: AutoscalerEvent | None = None
     events_problem: str = ""  # Why the pod's events could not be read.
+    safe_commands: bool = False  # Version 0.1 stored commands that could lose a pod or go to the wrong cluster.
+
+
+class BacklogAdvice(Backlog):
+    safe_commands: bool = False  # As in PodAdvice.
 
 
 class WorkloadAdvice(msgspec.Struct):

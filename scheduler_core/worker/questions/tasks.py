@@ -12,7 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from scheduler_core.advice.adviser import Advice, Adviser
-from scheduler_core.advice.backlog import Backlog, rank_changes
+from scheduler_core.advice.backlog import rank_changes
 from scheduler_core.advice.diagnosis.missing_pods import foretell_refusal, lacks_pods
 from scheduler_core.advice.diagnosis.notes import notes_on_placed
 from scheduler_core.advice.diagnosis.workload_advice import advice_for
@@ -33,7 +33,7 @@ from scheduler_core.policy.pool import confined_to
 from scheduler_core.simulation.simulation import check_size
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
-from scheduler_core.worker.questions.answers import PodAdvice, WorkloadAdvice
+from scheduler_core.worker.questions.answers import BacklogAdvice, PodAdvice, WorkloadAdvice
 from scheduler_core.worker.questions.cpu_throttle import MOST_WORK_SECONDS, CpuThrottle, OutOfTime
 
 logger = logging.getLogger(__name__)
@@ -119,9 +119,9 @@ def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice
             return PodAdvice(Advice(notes=notes_on_placed(pod, replica.cluster) if pod else []))
         advice = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags()).advise(pod)
     try:
-        return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)))
+        return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)), safe_commands=True)
     except BadInput as error:
-        return PodAdvice(advice, events_problem=str(error))
+        return PodAdvice(advice, events_problem=str(error), safe_commands=True)
 
 
 @answers(Question.Kind.WORKLOAD)
@@ -141,11 +141,12 @@ def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str,
 
 
 @answers(Question.Kind.BACKLOG)
-def backlog(snapshot: live.Snapshot, throttle: CpuThrottle) -> Backlog:
+def backlog(snapshot: live.Snapshot, throttle: CpuThrottle) -> BacklogAdvice:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
     with throttle:
         replica.follow(snapshot.objects, time.time(), throttle)
-        return rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
+        ranked = rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
+    return BacklogAdvice(**msgspec.structs.asdict(ranked), safe_commands=True)
 
 
 @answers(Question.Kind.WHAT_IF)

@@ -65,6 +65,21 @@ def test_an_old_answer_stays_until_a_new_one_has_come(shop, broker, get):
     assert get(FIXES).json()["fixes"][0]["command"] == "kubectl uncordon large"
 
 
+@pytest.mark.parametrize("path", [HUGE, FIXES, "/what-if/", "/api/v1/backlog/"])
+def test_a_command_that_version_0_1_stored_is_not_shown(shop, broker, get, path):
+    shop.put(node("large", allocatable={"cpu": "8"}, unschedulable=True))
+    get(path)
+    broker.deliver()
+    assert "kubectl uncordon large" in get(path).text
+
+    answer = json.loads(Question.objects.get().answer)
+    del answer["safe_commands"]
+    Question.objects.update(answer=json.dumps(answer))
+
+    shown = get(path).text
+    assert ("Uncordon large" in shown, "kubectl uncordon" in shown) == (True, False)
+
+
 def test_a_pod_that_is_not_refused_has_no_fixes_and_costs_no_task(broker, get):
     assert "What would fix it" not in get("/pods/default/web-0/").text
     assert (get("/api/v1/pods/default/gated/fixes/").json()["fixes"], broker.sent) == ([], [])
