@@ -8,6 +8,7 @@ from dashboard.queries.nodes import NodeCounts, count_nodes
 from dashboard.queries.pods import CauseCount, causes
 from dashboard.queries.situation import Situation
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.engine.scheduling.preemption.history import ON_HOLD
 from scheduler_core.models.mirror import PENDING_STATES
 
 
@@ -37,6 +38,12 @@ class Overview:
     @property
     def oldest_pending(self) -> datetime | None:
         return min((cause.oldest for cause in self.causes if cause.state in PENDING_STATES), default=None)
+
+    def main_causes(self, limit: int) -> list[CauseCount]:
+        """Holds on preemption, which mean that pods were evicted in vain, and then the commonest other causes."""
+        holds = [one for one in self.causes if one.cause.startswith(ON_HOLD)]
+        others = [one for one in self.causes if not one.cause.startswith(ON_HOLD)]
+        return holds[:limit] + others[:limit]
 
     def _count(self, *states: PodState) -> int:
         return sum(cause.pods for cause in self.causes if cause.state in states)

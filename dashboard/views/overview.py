@@ -12,10 +12,12 @@ SHOWN = 6
 
 def overview(request: HttpRequest) -> HttpResponse:
     state = Overview.read()
+    causes = state.main_causes(SHOWN)
     context = {
         "overview": state,
         "situation": state.situation,
-        "causes": state.causes[:SHOWN],
+        "causes": causes,
+        "more_causes": len(state.causes) - len(causes),
         "longest": list_pods(PodFilter(state="pending", sort="-age", limit=SHOWN), state.pending),
         "troubled": [node for node in list_nodes(NodeFilter(limit=SHOWN)) if node.state != NodeState.READY],
     }

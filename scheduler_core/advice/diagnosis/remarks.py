@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from scheduler_core.advice.diagnosis.titles import why_not_preempting
 from scheduler_core.advice.words import clipped, some
 from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
@@ -54,6 +55,8 @@ def _scheduler(verdict: Verdict, policy: Policy, waiting: bool) -> Iterator[str]
         return
     if waiting and condition and condition.message:
         yield f"Its scheduler last said: {clipped(' '.join(condition.message.partition(' preemption: ')[0].split()))}"
+        if why := why_not_preempting(condition.message):
+            yield clipped(why)
     elif waiting and verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
         yield f"No scheduler has answered it yet. Is one named {name} running?"
     elif not verdict.fits:

@@ -1,4 +1,6 @@
-from tests.builders import node, pod
+from scheduler_core.engine.scheduling.preemption.history import PreemptionHold
+from scheduler_core.models import PodRecord
+from tests.builders import decode, node, pod
 from tests.dashboard.reading import text
 from tests.stage import Stage
 
@@ -10,6 +12,18 @@ def test_it_counts_what_is_stuck_and_why(shop, get):
     assert "Node selector or affinity not matched 3 " in text(page, "causes")
     assert "5 Ready 1 NotReady" in text(page, "node-states")
     assert text(page, "leader") == "Leader Active worker-1 · policy 1"
+
+
+def test_a_hold_on_preemption_is_not_hidden_by_commoner_causes(get):
+    lacking = [pod(f"p{number}", requests={f"example.com/device-{number // 2}": "1"}) for number in range(16)]
+    Stage(node("a"), *lacking, pod("held", requests={"cpu": "99"}))
+    hold = PreemptionHold(300, 0, "a", decode(pod("web", schedulerName="default-scheduler")))
+    PodRecord.objects.filter(name="held").update(cause=hold.cause)
+
+    shown = text(get("/"), "causes")
+
+    assert "Oldest Preemption is on hold: default/web of default-scheduler took the freed room 1 " in shown
+    assert (shown.count("Insufficient"), shown.endswith("And 2 rarer causes")) == (6, True)
 
 
 def test_the_charts_put_each_bind_in_its_minute(get):

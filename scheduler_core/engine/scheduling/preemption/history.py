@@ -15,6 +15,7 @@ from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import workload_of
 
+ON_HOLD = "Preemption is on hold"  # Begins the cause of a pod whose workload may not preempt.
 SPARED_SECONDS = 240  # After a pod's eviction was refused, as by a webhook, other victims are tried.
 FIRST_HOLD_SECONDS = 300
 HOLD_REMEMBERED_SECONDS = 86_400  # After it has ended. Until then, the next hold is twice as long.
@@ -40,7 +41,7 @@ class PreemptionHold(NamedTuple):
 
     @property
     def cause(self) -> str:
-        return f"Preemption is on hold: {self.taker.key} of {self.taker.spec.scheduler_name} took the freed room"
+        return f"{ON_HOLD}: {self.taker.key} of {self.taker.spec.scheduler_name} took the freed room"
 
     @property
     def message(self) -> str:
