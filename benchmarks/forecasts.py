@@ -6,7 +6,6 @@ One zone has 22% of the nodes, and the pool `old` a tenth of them.
 """
 
 import argparse
-import gc
 import multiprocessing
 import resource
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks import explain
+from berth.explain.reading import spare_the_collector
 from scheduler_core.advice.capacity.assessing import assess_capacity, cluster_of
 from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
@@ -105,7 +105,7 @@ PARTS = {
 def measure(part, path):
     started = time.perf_counter()
     dump = read_dump([path])
-    gc.freeze()
+    spare_the_collector()
     read = time.perf_counter()
     result = PARTS[part](dump)
     seconds, peak = time.perf_counter() - read, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10

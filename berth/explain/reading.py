@@ -50,10 +50,16 @@ def read_for_simulation(options: argparse.Namespace) -> Dump:
     dump = read_input(options, namespace_of(options) if target_of(options) else "")
     # Nodes go in order of name, so that the order of the input decides nothing.
     dump.objects.sort(key=lambda obj: (type(obj) is not Node, obj.name if type(obj) is Node else ""))
-    gc.freeze()  # All that was read stays, so a collection need not walk it.
+    spare_the_collector()
     if dump.forbidden:
         print(f"berth: the answer is incomplete without {', '.join(dump.forbidden)}", file=sys.stderr)
     return dump
+
+
+def spare_the_collector() -> None:
+    """All that was read stays, and so does most of what is made from it, so collections would find little."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def read_files(paths: Sequence[str], beside: Sequence[Object] = (), namespace: str = "") -> Dump:

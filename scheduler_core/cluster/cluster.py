@@ -1,7 +1,7 @@
 """The cluster as the scheduler knows it: what the source has told, plus its own reservations and nominations."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -68,6 +68,7 @@ class Cluster:
         self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
         self._indexes: dict[type[ClusterIndex], Any] = {}
         self._indexes_of_all_pods: list[ClusterIndex] = []  # Those that implement `pod_set`.
+        self._unreviewed: set[int] | None = None  # Rows, while the cluster is loading.
         self._undo = UndoLog(self.changes)
 
     @classmethod
@@ -75,9 +76,21 @@ class Cluster:
         cluster = cls()
         cluster.now = now
         # Nodes go first, so that rows follow their order and none is taken for Gone.
-        for obj in sorted(objects, key=lambda obj: not isinstance(obj, Node)):
-            cluster.apply(obj)
+        with cluster.loading():
+            for obj in sorted(objects, key=lambda obj: not isinstance(obj, Node)):
+                cluster.apply(obj)
         return cluster
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """For applying many objects at once: each node's state is judged at the end, and not after each of its pods."""
+        self._unreviewed = rows = set[int]()
+        try:
+            yield
+        finally:
+            self._unreviewed = None
+            for row in sorted(rows):
+                self.review_node(row)
 
     def snapshot(self) -> list[Object]:
         """Enough to build a copy, nodes first. Reservations, nominations and assumed edits show as if written."""
@@ -190,6 +203,9 @@ class Cluster:
         self.nodes.forget(row)
 
     def review_node(self, row: int) -> None:
+        if self._unreviewed is not None:
+            self._unreviewed.add(row)
+            return
         if self._undo.undoing:
             return  # The state is put back as it was, since a review would restart its clock.
         name = self.nodes.names[row]

@@ -85,6 +85,9 @@ class Policy:
             for plugin in profile.plugins.values():
                 for index in plugin.indexes:
                     cluster.build_index(index)
+        self.review_nodes(cluster)
+
+    def review_nodes(self, cluster: Cluster) -> None:
         cluster.states.is_ignored = self.ignores
         for row in cluster.usage.overdrawn_rows():
             cluster.review_node(row)

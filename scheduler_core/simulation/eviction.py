@@ -6,12 +6,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.objects.groups import BudgetStatus, PodDisruptionBudget
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import compile_selector
-from scheduler_core.objects.workloads import controller_of, count_of, is_daemon
+from scheduler_core.objects.workloads import (
+    Replicated,
+    WorkloadRef,
+    controller_of,
+    count_of,
+    has_template,
+    is_daemon,
+    replicas_of,
+)
 from scheduler_core.simulation.api_server import EVICTED, ApiServer
 from scheduler_core.simulation.controllers.base import is_available
 from scheduler_core.simulation.controllers.manager import ControllerManager
@@ -32,6 +41,7 @@ class EvictionApi:
     def __init__(self, server: ApiServer, controllers: ControllerManager) -> None:
         self._server, self._world, self._controllers = server, server.world, controllers
         self._selectors: SelectorIndex[str] = SelectorIndex()
+        self._by_labels = LruCache(4096)  # The budgets of pods with this namespace and these labels.
         self._members: dict[str, dict[str, Pod]] = defaultdict(dict)
         self._counted: set[str] = set()  # The budgets whose status is Berth's own, and not the input's.
         self._queue = WorkQueue(self._world, self._count)
@@ -68,9 +78,14 @@ class EvictionApi:
         return None
 
     def _budgets_of(self, pod: Pod | None) -> list[str]:
-        return self._selectors.matching(selector_labels(pod)) if pod and self._selectors else []
+        if not (pod and self._selectors):
+            return []
+        labels = pod.namespace, *pod.labels.items()
+        return self._by_labels.get(labels, lambda: self._selectors.matching(selector_labels(pod)))
 
     def _budget_changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
+        if not (old and new and new.spec == old.spec):
+            self._by_labels.clear()
         if old and (new is None or new.spec != old.spec):
             self._selectors.discard(old.key)
             self._members.pop(old.key, None)
@@ -126,7 +141,12 @@ class EvictionApi:
         owners = dict.fromkeys(filter(None, map(controller_of, pods)))
         if any(owner.kind in _WITHOUT_SCALE for owner in owners):
             return 0
-        return sum(self._controllers.state_of(top).wanted for top in set(map(self._controllers.top_owner, owners)))
+        return sum(map(self._replicas_of, set(map(self._controllers.top_owner, owners))))
+
+    def _replicas_of(self, ref: WorkloadRef) -> int:
+        if isinstance(workload := self._world.workload(ref), Replicated) and has_template(workload):
+            return replicas_of(workload)
+        return self._controllers.state_of(ref).wanted  # This walks over its pods.
 
     def _why_none_allowed(self, budget: PodDisruptionBudget) -> str:
         status, spec = budget.status, budget.spec

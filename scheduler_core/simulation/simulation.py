@@ -62,7 +62,8 @@ class Simulation(Kubernetes):
             self._serve({pod.spec.scheduler_name for pod in self.world.all(Pod)})
             self.world.watch(Pod, self._serve_new_pod)
             self.start_controllers()
-        self.world.connect(self.scheduler, pace)
+        with self.cluster.loading():
+            self.world.connect(self.scheduler, pace)
         self.scheduler.lead()
 
     def settle(self, stage: str = "Placing pods", until: float = inf, done: float | None = None) -> None:

@@ -11,7 +11,7 @@ from scheduler_core.sources.kube.checks import list_everything
 from scheduler_core.sources.kube.target import Target
 from tests.advising import deployment, event
 from tests.builders import container, manifest, node, pod
-from tests.commands import complaint, run_berth
+from tests.commands import complaint, query, run_berth
 from tests.live.roles import kubeconfig_allowed_to, reading
 from tests.support.berth import BERTH
 from tests.support.processes import wait_for
@@ -81,6 +81,14 @@ def test_a_dump_gives_the_answer_that_the_cluster_gives(kubectl, tmp_path, quest
 
     assert json.loads(live.stdout) == json.loads(dumped.stdout)
     assert not json.loads(dumped.stdout).get("incomplete")
+
+
+def test_the_dashboard_runs_on_a_dump(kubectl, start_berth, tmp_path):
+    (dump := tmp_path / "dump.json").write_text(kubectl("dump").stdout)
+
+    berth = start_berth(f"--from={dump}")
+
+    wait_for(lambda: len(query(berth, "SELECT 1 FROM scheduler_core_podrecord")) == 4)
 
 
 def test_a_dump_remembers_what_it_could_not_list(cluster, tmp_path):

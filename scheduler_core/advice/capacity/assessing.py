@@ -28,7 +28,7 @@ def cluster_of(dump: Dump, policy: Policy, now: float, pace: Pace = unhurried) -
         simulation.settle()
         return simulation.cluster
     cluster = Cluster.of(dump.objects, now)
-    policy.configure(cluster)
+    policy.review_nodes(cluster)
     return cluster
 
 

@@ -16,7 +16,9 @@ from scheduler_core.objects.storage import PersistentVolume
 from scheduler_core.objects.workloads import is_daemon
 from scheduler_core.simulation.pace import Pace
 
-MOST_MOVES = 2_000  # That a quick search tries. Each takes a scheduling cycle.
+# A quick search tries so many moves, each of which takes a scheduling cycle. A large cluster has spent much of that
+# time on loading its pods.
+MOST_MOVES, FEWEST_MOVES, PODS_LOADED_IN_A_MOVE = 3_000, 1_000, 25
 FULLEST = 0.9  # The first guess leaves a pool no fuller than this, since pods never pack perfectly.
 
 
@@ -26,7 +28,8 @@ class ScaleDown:
     def __init__(self, mover: Mover, pools: Sequence[Rows], schedulable: Mask, pace: Pace, try_all: bool) -> None:
         self._mover, self._cluster, self._pace = mover, mover.cluster, pace
         self._pools, self._schedulable = pools, schedulable
-        self._moves_left = inf if try_all else MOST_MOVES
+        quick = max(MOST_MOVES - len(self._cluster.pods) // PODS_LOADED_IN_A_MOVE, FEWEST_MOVES)
+        self._moves_left = inf if try_all else quick
         self._hosts_with_data = _hosts_with_data(self._cluster)
         self.could_go: list[int] = []  # Rows, in the order of their drains.
         self.needed: dict[int, str] = {}  # Why each row's node must stay.

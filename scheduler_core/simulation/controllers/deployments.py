@@ -72,6 +72,8 @@ class DeploymentController(Controller[Deployment]):
         if (grown := min(wanted, max(size, wanted + surge - old_size))) != size:
             self._scale_new(deployment, new, grown)
             return  # The ReplicaSet's own sync brings on the next step.
+        if not old:
+            return
         # An old pod may go only while enough are available, whether or not the new ones ever will be.
         spare = old_size + (self._available(new) if new else 0) - (wanted - may_be_down)
         sizes = [replicas_of(one) for one in old]

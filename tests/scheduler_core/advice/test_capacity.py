@@ -88,6 +88,7 @@ def test_an_input_without_budgets_cannot_promise_a_drain():
 
 def test_a_search_that_stops_says_how_many_nodes_it_did_not_try(monkeypatch):
     monkeypatch.setattr(scale_down, "MOST_MOVES", 2)
+    monkeypatch.setattr(scale_down, "FEWEST_MOVES", 2)
     cluster = [each for name in "abcdef" for each in (node(name), member("web", name, "100m", on=name))]
 
     quick, whole = capacity(*cluster), capacity(*cluster, try_all=True)
