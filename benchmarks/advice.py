@@ -1,4 +1,4 @@
-"""Fixes, what-if and their cost to the loop: `uv run python -m benchmarks.advice [fixes|zone|share] [--nodes N]`."""
+"""Fixes, and a what-if's cost to the loop: `uv run python -m benchmarks.advice [fixes|share] [--nodes N]`."""
 
 import argparse
 import itertools
@@ -41,7 +41,7 @@ REFUSED = {
 }
 
 
-def cluster(nodes, cpu="100m"):
+def cluster(nodes):
     """Three zones, 40 pools of which some are tainted, and applications of 50 pods, each with a Service."""
     manifests = []
     for index in range(nodes):
@@ -51,7 +51,7 @@ def cluster(nodes, cpu="100m"):
     for index in range(nodes * PODS_A_NODE):
         labels = {"app": (app := f"app-{index // PODS_AN_APP}")}
         manifests += [] if index % PODS_AN_APP else [service(app, labels)]
-        spec = {"requests": SMALL | {"cpu": cpu}, "on": f"n{index % nodes}", "meta": owned_by("ReplicaSet", app)}
+        spec = {"requests": SMALL | {"cpu": "100m"}, "on": f"n{index % nodes}", "meta": owned_by("ReplicaSet", app)}
         manifests.append(pod(f"r{index}", labels, **spec))
     return [decode(manifest) for manifest in manifests]
 
@@ -77,15 +77,6 @@ def fixes(nodes):
         print(f"{seconds:6.2f} s  for {len(advice.fixes)} fixes: {name}")
     backlog, seconds = timed(lambda: rank_changes(replica.cluster, POLICY))
     print(f"{seconds:6.2f} s  to rank {len(backlog.changes)} changes for all {backlog.refused}")
-
-
-def zone(nodes):
-    for cpu in ("100m", "500m", "650m"):
-        objects = cluster(nodes, cpu)
-        answer, seconds = timed(
-            lambda objects=objects: simulate(Dump(objects, set()), POLICY, Scenario(lose=("a",)), 0)
-        )
-        print(f"{seconds:6.2f} s  to lose a zone: {len(answer.placed):,} pods placed, {len(answer.pending):,} pending")
 
 
 def share(nodes):
@@ -125,7 +116,7 @@ def share(nodes):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fixes, zone, share)}
+    parts = {part.__name__: part for part in (fixes, share)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--nodes", type=int, default=5000)
