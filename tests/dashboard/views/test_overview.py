@@ -1,6 +1,6 @@
 from scheduler_core.engine.scheduling.preemption.history import PreemptionHold
 from scheduler_core.models import PodRecord
-from tests.builders import decode, node, pod
+from tests.builders import node, pod
 from tests.dashboard.reading import text
 from tests.stage import Stage
 
@@ -17,7 +17,7 @@ def test_it_counts_what_is_stuck_and_why(shop, get):
 def test_a_hold_on_preemption_is_not_hidden_by_commoner_causes(get):
     lacking = [pod(f"p{number}", requests={f"example.com/device-{number // 2}": "1"}) for number in range(16)]
     Stage(node("a"), *lacking, pod("held", requests={"cpu": "99"}))
-    hold = PreemptionHold(300, 0, "a", decode(pod("web", schedulerName="default-scheduler")))
+    hold = PreemptionHold(300, 0, "a", "default/web of default-scheduler")
     PodRecord.objects.filter(name="held").update(cause=hold.cause)
 
     shown = text(get("/"), "causes")

@@ -62,6 +62,21 @@ def test_a_workload_whose_room_was_taken_waits_five_minutes_and_then_twice_as_lo
         assert len(victims(rig)) == number + 2
 
 
+def test_a_hold_outlasts_a_restart():
+    first = Rig(node("a"), theirs("web-0"), ours(), policy=MAY_EVICT_ANYONE)
+    replace(first, "web-0", "web-1")
+    first.wait(10)
+    said = first.statuses("p")[-1].message
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": said}
+
+    second = Rig(node("a"), theirs("web-1"), ours(status={"conditions": [condition]}), policy=MAY_EVICT_ANYONE)
+
+    second.wait(299)
+    assert (victims(second), second.pods["p"].message) == ([], said)
+    second.wait(2)
+    assert victims(second) == ["web-1"]
+
+
 def test_the_hold_is_on_the_workload_and_on_no_other():
     rig = Rig(node("a"), theirs("web-0"), ours(), policy=MAY_EVICT_ANYONE)
     replace(rig, "web-0", "web-1")

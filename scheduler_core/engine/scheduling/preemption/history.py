@@ -1,5 +1,6 @@
 """What preemption remembers from one attempt to the next."""
 
+import re
 from collections.abc import Hashable, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,9 @@ ON_HOLD = "Preemption is on hold"  # Begins the cause of a pod whose workload ma
 SPARED_SECONDS = 240  # After a pod's eviction was refused, as by a webhook, other victims are tried.
 FIRST_HOLD_SECONDS = 300
 HOLD_REMEMBERED_SECONDS = 86_400  # After it has ended. Until then, the next hold is twice as long.
+_HOLD_MESSAGE = re.compile(
+    r"on hold until (?P<until>[\d: -]{19}) UTC, since pod (?P<taker>\S+ of \S+) took the room .*? on (?P<node>\S+)\."
+)
 
 
 @dataclass(slots=True)
@@ -37,18 +41,29 @@ class PreemptionHold(NamedTuple):
     seconds: int
     until: float
     node: str
-    taker: Pod
+    taker: str  # Such as "shop/web-1 of default-scheduler".
+
+    @classmethod
+    def in_status_of(cls, pod: Pod) -> "PreemptionHold | None":
+        """Reads `message` back, so that a hold outlasts a restart or a change of leader."""
+        condition = pod.scheduled_condition
+        if not (found := _HOLD_MESSAGE.search(condition.message) if condition else None):
+            return None
+        try:
+            until = datetime.fromisoformat(f"{found['until']}Z").timestamp()
+        except ValueError:
+            return None
+        return cls(FIRST_HOLD_SECONDS, until, found["node"], found["taker"])
 
     @property
     def cause(self) -> str:
-        return f"{ON_HOLD}: {self.taker.key} of {self.taker.spec.scheduler_name} took the freed room"
+        return f"{ON_HOLD}: {self.taker} took the freed room"
 
     @property
     def message(self) -> str:
         return (
             f"on hold until {datetime.fromtimestamp(self.until, UTC):%Y-%m-%d %H:%M:%S} UTC, since pod "
-            f"{self.taker.key} of {self.taker.spec.scheduler_name} took the room that an earlier preemption freed on "
-            f"{self.node}."
+            f"{self.taker} took the room that an earlier preemption freed on {self.node}."
         )
 
 
@@ -80,10 +95,13 @@ class EvictionHistory:
         last = self._holds.get(_workload(preemptor))
         if last is None or last.until <= now:  # Replicas that lose their room together count once.
             seconds = 2 * last.seconds if last else FIRST_HOLD_SECONDS
-            self._holds[_workload(preemptor)] = PreemptionHold(seconds, now + seconds, node, taker)
+            named = f"{taker.key} of {taker.spec.scheduler_name}"
+            self._holds[_workload(preemptor)] = PreemptionHold(seconds, now + seconds, node, named)
 
     def hold_on(self, pod: Pod) -> PreemptionHold | None:
         hold = self._holds.get(_workload(pod)) if self._holds else None
+        if hold is None and (hold := PreemptionHold.in_status_of(pod)):
+            self._holds[_workload(pod)] = hold
         return hold if hold and hold.until > self._cluster.now else None
 
     def row_of_awaited_victims(self, verdict: Verdict) -> int | None:
