@@ -4,6 +4,7 @@ import re
 
 _NOTICE = (
     rb"(?:Warning|WARNING|Pulled|Digest): .*"  # From the API server, and from Helm about a chart in a registry.
+    rb"|\x1b\[33;1mWarning:.*"  # As kubectl colours it for a terminal, such as that of `ssh -t` or `docker -t`.
     rb"|[IWE]\d{4} \d\d:\d\d:\d\d\.\d+ .*"  # kubectl's own log.
     rb'|Release "[^"\n]*" (?:has been upgraded|does not exist)\..*'
     rb"|\w+\.go:\d+: .*\[debug\] .*"

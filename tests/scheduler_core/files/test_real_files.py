@@ -40,6 +40,7 @@ class TestWhatToolsPrint:
             pytest.param(f'{PULLED}Release "shop" has been upgraded. Happy Helming!\n{DRY_RUN}', id="helm-upgrade"),
             pytest.param(WARNING + as_json(LIST), id="warning-before-json"),
             pytest.param(WARNING + as_yaml(LIST), id="warning-before-yaml"),
+            pytest.param("\x1b[33;1mWarning:\x1b[0m v1 is deprecated\n" + as_json(LIST), id="coloured-warning"),
             pytest.param(as_json(NODE) + WARNING + as_json(POD) + WARNING, id="warnings-among-json"),
             pytest.param("I0102 03:04:05.678901  12 request.go:7] Waited: 1s\n" + as_json(LIST), id="kubectl-log"),
             pytest.param(as_json(NODE) + as_yaml(POD), id="json-then-yaml"),
