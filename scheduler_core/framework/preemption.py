@@ -54,6 +54,7 @@ class PostFilterResult(NamedTuple):
     remark: str = ""  # Follows the first sentence of the pod's message.
     search: SearchResult | None = None
     rule: VictimRule | None = None  # Whom the pod may evict, which decides what freed room is worth waking it for.
+    withheld: str = ""  # A sentence on why nobody is evicted where kube-scheduler would evict.
 
 
 class Handle(Protocol):

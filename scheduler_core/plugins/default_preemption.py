@@ -47,10 +47,10 @@ class DefaultPreemption(PostFilter):
         )
         if search.best:
             return PostFilterResult(search=search, rule=rule)
-        remark = f"preemption: {search.why}"
+        withheld = ""
         if own_pods_only and (others := (yield from self._schedulers_in_the_way(pod, handle))):
-            remark += f" Evicting pods of {others} would make room, but Berth evicts only its own (ownPodsOnly)."
-        return PostFilterResult(remark, search, rule)
+            withheld = f"Evicting pods of {others} would make room, but Berth evicts only its own (ownPodsOnly)."
+        return PostFilterResult(f"preemption: {search.why} {withheld}".rstrip(), search, rule, withheld=withheld)
 
     def _schedulers_in_the_way(self, pod: Pod, handle: Handle) -> Sliced[str]:
         anyone = VictimRule(pod.priority)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from scheduler_core.advice.diagnosis.explanation import Comparison, Explanation, Margin
 from scheduler_core.advice.diagnosis.refusal import Answer, count_reasons, refusal_answer
-from scheduler_core.advice.diagnosis.titles import plain, why_not_preempting
+from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.words import counted, sentence
 from scheduler_core.engine.observer import UNSERVED
 from scheduler_core.engine.reporting.evidence import KEPT_SCORES, NodeReason
@@ -111,7 +111,7 @@ def _of_refusal(decision: DecisionFacts) -> Answer:
     if evidence.feasible or (evidence.nodes and not evidence.refusals):  # No filter refused it, as in a gang.
         return Answer(sentence(f"It waits: {decision.cause}"), decision.message)
     answer = refusal_answer(decision.explanation, decision.cause)
-    if why := why_not_preempting(decision.message):
+    if why := evidence.preemption_withheld:
         return answer._replace(detail=f"{why} {answer.detail}".rstrip())
     # A cause that no rejection has is told only by the message.
     if evidence.nodes and all(refusal.reason != decision.cause for refusal in evidence.refusals):

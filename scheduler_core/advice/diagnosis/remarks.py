@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler_core.advice.diagnosis.titles import why_not_preempting
 from scheduler_core.advice.words import clipped, some
 from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
@@ -39,7 +38,10 @@ def _replicas_with_room(verdict: Verdict) -> int:
 
 
 def _preemption(verdict: Verdict, policy: Policy) -> Iterator[str]:
-    if record := foretell_preemption(verdict.pod, policy, verdict.cluster):
+    record = foretell_preemption(verdict.pod, policy, verdict.cluster)
+    if isinstance(record, str):
+        yield from filter(None, [record])
+    else:
         victims = some([f"{victim.namespace}/{victim.name} (priority {victim.priority})" for victim in record.victims])
         broken = sorted({budget for victim in record.victims for budget in victim.broken_budgets})
         words = f"Preemption would make room on {record.node} by evicting {victims}"
@@ -54,9 +56,10 @@ def _scheduler(verdict: Verdict, policy: Policy, waiting: bool) -> Iterator[str]
     if verdict.pod.spec.scheduling_gates:
         return
     if waiting and condition and condition.message:
-        yield f"Its scheduler last said: {clipped(' '.join(condition.message.partition(' preemption: ')[0].split()))}"
-        if why := why_not_preempting(condition.message):
-            yield clipped(why)
+        first, _, on_preemption = " ".join(condition.message.split()).partition(" preemption: ")
+        yield f"Its scheduler last said: {clipped(first)}"
+        if on_preemption and name in policy.profiles:  # Only the running Berth knows of a hold or a pause.
+            yield f"Of preemption it said: {clipped(on_preemption)}"
     elif waiting and verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
         yield f"No scheduler has answered it yet. Is one named {name} running?"
     elif not verdict.fits:

@@ -1,7 +1,5 @@
 """A few plain words for each kind of rejection. Pod status and the API keep kube-scheduler's, which programs read."""
 
-import re
-
 from scheduler_core.framework.codes import Code
 
 _TITLES: dict[str, str] = {
@@ -45,12 +43,3 @@ def plain(reason: str, code: str = "") -> str:
     """A code without a title falls back on the rejection's own reason."""
     title = _TITLES.get(code or _CODES.get(reason, ""))
     return title or reason.replace("node(s) were", "Node is").replace("node(s)", "Node")
-
-
-def why_not_preempting(message: str) -> str:
-    """The sentence of a pod's status that says why Berth evicts nothing where kube-scheduler would, if it has one."""
-    remark = message.partition(" preemption: ")[2]
-    if remark.startswith("on hold "):
-        return f"Preemption is {remark}"
-    spared = re.search(r"Evicting pods of .*", remark)
-    return spared[0] if spared else ""

@@ -135,6 +135,7 @@ class Evidence(msgspec.Struct, omit_defaults=True):
     misses: list[Miss] = []  # Nearest first, and only where no node fits.
     ranking: Ranking | None = None
     preemption: Preemption | None = None
+    preemption_withheld: str = ""  # Why nobody is evicted where kube-scheduler would evict.
     gang: GangEvidence | None = None
     pod_at_fault: bool = False  # No choice of node could help, as when a claim is missing.
     only_berth_refuses: bool = False  # An autoscaler thinks that the pod fits, and will add no node for it.

@@ -36,7 +36,9 @@ class PreemptionHandle:
                 return result
         yield from self._judge_again()
         remarks = " ".join(dict.fromkeys(result.remark for result in results if result.remark))
-        return next((result for result in results if result.search), PostFilterResult())._replace(remark=remarks)
+        withheld = f"Preemption is {self.hold.message}" if self.hold else " ".join(r.withheld for r in results).strip()
+        searched = next((result for result in results if result.search), PostFilterResult())
+        return searched._replace(remark=remarks, withheld=withheld)
 
     @property
     def cluster(self) -> Cluster:
@@ -77,9 +79,9 @@ class PreemptionHandle:
         return self.verdict
 
 
-def foretell_preemption(pod: Pod, policy: Policy, cluster: Cluster) -> Preemption | None:
-    """Whom a refused pod would evict, if its preemptionPolicy let it."""
+def foretell_preemption(pod: Pod, policy: Policy, cluster: Cluster) -> Preemption | str:
+    """Whom a refused pod would evict, if its preemptionPolicy let it. Else why Berth would spare them, or ""."""
     willing = Pod(metadata=pod.metadata, spec=replace(pod.spec, preemption_policy="PreemptLowerPriority"))
     handle = PreemptionHandle(judge(willing, policy.profile_for(pod), cluster), policy, EvictionHistory(cluster))
-    search = finish(handle.run_post_filters()).search
-    return record_of(search, cluster) if search else None
+    result = finish(handle.run_post_filters())
+    return (result.search and record_of(result.search, cluster)) or result.withheld
