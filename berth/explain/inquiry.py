@@ -81,7 +81,7 @@ class Inquiry:
                 self.cluster.remove(subject.pod)
         subjects = [each for subject in subjects for each in self._for_each_node(subject)]
         self.subjects = sorted(subjects, key=lambda subject: (subject.pod.key, subject.template is None))
-        self._adviser = Adviser(self.cluster, policy, cluster_flags=cluster_flags)
+        self._adviser = Adviser(self.cluster, policy, cluster_flags=cluster_flags, listed=dump.kinds)
 
     def advise(self, subject: Subject) -> Advice:
         if subject.refusal:

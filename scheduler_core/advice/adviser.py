@@ -1,28 +1,39 @@
-"""Says what would let a refused pod fit."""
+"""Says what would end a workload's wait for pods."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
+from functools import cached_property
 
 import msgspec
 
 from scheduler_core.advice.diagnosis.notes import NO_FIX, NOT_EVALUATED, Notes
-from scheduler_core.advice.fixes.edits import Edits
+from scheduler_core.advice.fixes.candidates import Candidates
 from scheduler_core.advice.fixes.fix import Fix, FixWriter
+from scheduler_core.advice.fixes.moves import find_moves
 from scheduler_core.advice.fixes.owners import Owners
-from scheduler_core.advice.fixes.search import FixSearch, Found
+from scheduler_core.advice.fixes.refusals import fixes_for_refusal
+from scheduler_core.advice.fixes.search import MOST_FIXES, FixSearch, Found
 from scheduler_core.advice.fixes.targets import Targets
-from scheduler_core.advice.machines import unused_names
+from scheduler_core.advice.fixes.trial import Trials
+from scheduler_core.advice.moving import Mover
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
-from scheduler_core.objects.base import Meta
-from scheduler_core.objects.node import Node
+from scheduler_core.framework.fixes.edits import Edits
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.objects.workloads import (
+    WORKLOAD_KINDS,
+    StatefulSet,
+    Workload,
+    WorkloadRef,
+    has_template,
+    pod_revision,
+    workload_of,
+)
 from scheduler_core.policy.policy import Policy
+from scheduler_core.simulation.controllers.stateful_sets import ordinals_of
 from scheduler_core.simulation.pace import Pace, unhurried
-
-MOST_FIXES = 5
+from scheduler_core.simulation.templates import ordinal_of, sample_of
 
 
 class Advice(msgspec.Struct):
@@ -34,55 +45,98 @@ class Adviser:
     """Tries edits on the cluster and undoes them, so no other thread may use that cluster.
 
     Create the adviser before judging any pod there, and create another once the cluster has changed. `cluster_flags`
-    are the kubectl flags that name the cluster in commands.
+    are the kubectl flags that name the cluster in commands. `listed` names the kinds of which it holds every object.
     """
 
     def __init__(
-        self, cluster: Cluster, policy: Policy, pace: Pace = unhurried, cluster_flags: tuple[str, ...] = ()
+        self,
+        cluster: Cluster,
+        policy: Policy,
+        pace: Pace = unhurried,
+        cluster_flags: tuple[str, ...] = (),
+        listed: Collection[str] = (),
     ) -> None:
-        self._cluster, self._policy, self._pace = cluster, policy, pace
-        self._new_name = next(unused_names("new-node", cluster.nodes.row_of))
-        # This leaves a spare row, so that no column grows under a verdict when a trial adds a node.
-        with cluster.transaction():
-            cluster.apply(Node(metadata=Meta(name=self._new_name)))
+        self._cluster, self._policy, self._pace, self._listed = cluster, policy, pace, listed
         self._targets, self._owners = Targets(cluster), Owners(cluster)
         self.writer = FixWriter(cluster, self._owners, cluster_flags)
         self.notes = Notes(cluster, policy)
-        self._known: dict[Hashable, tuple[list[Found], list[str]]] = {}
+        self._advice: dict[Hashable, tuple[list[tuple[Found, list[str]]], list[str]]] = {}
+        self._found: dict[Hashable, list[Found]] = {}
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
-        """A pod that fits gets no advice. With `template`, patches name the workload that the pod stands for."""
-        key = pod_signature(pod, self._cluster)
-        if key not in self._known:
-            self._known[key] = self._work_out(pod)
-        found, notes = self._known[key]
-        return Advice([self.writer.describe(plan, nodes, pod, template) for plan, nodes in found], notes)
+        """A pod that fits gets no fix. With `template`, the pod does not exist, and stands for its workload."""
+        key = pod_signature(pod, self._cluster), template
+        if key not in self._advice:
+            self._advice[key] = self._work_out(pod, template)
+        fixes, notes = self._advice[key]
+        return Advice([self.writer.describe(fix.plan, on, pod, template, fix.outcome) for fix, on in fixes], notes)
+
+    def advise_workload(self, ref: WorkloadRef) -> list[Fix]:
+        """For a workload whose pods the API server refuses, so that it has no pending pod to ask about."""
+        kind = WORKLOAD_KINDS.get(ref.kind)
+        workload: Workload | None = self._cluster.store[kind].get(ref.key) if kind else None
+        if workload is None or not has_template(workload):
+            return []
+        ordinals = ordinals_of(workload) if isinstance(workload, StatefulSet) else range(1)
+        sample = sample_of(workload, workload.name, ordinals.start)[0]
+        if isinstance(workload, StatefulSet) and (owner := self._owners.of(sample)):
+            missing = set(ordinals) - set(map(ordinal_of, owner.pods))
+            sample = sample_of(workload, workload.name, min(missing, default=ordinals.start))[0]
+        found = fixes_for_refusal(sample, self._cluster, self._owners, self._trials(sample, True), self._listed)
+        return [self.writer.describe(plan, list(outcome.nodes), sample, True, outcome) for plan, outcome in found]
 
     def cluster_changes(self, pod: Pod) -> list[Edits]:
         """Plans that change only nodes, and let the pod fit as it is."""
-        failed = self._failures(pod)
-        return self._search(pod).cluster_changes(failed, MOST_FIXES) if failed and _can_be_fixed(failed) else []
+        failed, plans = self._failures(pod), dict[Edits, None]()
+        for plan in self._candidates(pod, nodes_only=True).plans(failed) if failed else ():
+            plans[plan] = None
+            if len(plans) == MOST_FIXES:
+                break
+        return list(plans)
 
-    def _work_out(self, pod: Pod) -> tuple[list[Found], list[str]]:
+    @cached_property
+    def refused_pods(self) -> list[list[Pod]]:
+        """The pending pods that no node takes, with those that no rule tells apart in one list."""
+        cluster, kinds = self._cluster, dict[Hashable, list[Pod]]()
+        for pod in cluster.pending_pods():
+            if not (pod.spec.scheduling_gates or pod.uid in cluster.nominated):
+                kinds.setdefault(pod_signature(pod, cluster), []).append(pod)
+        return [pods for pods in kinds.values() if self._failures(pods[0]) is not None]
+
+    def _work_out(self, pod: Pod, template: bool) -> tuple[list[tuple[Found, list[str]]], list[str]]:
         if pod.spec.resource_claims:
             return [], [NOT_EVALUATED]
         if unsupported := pod.shape.unsupported:
             return [], [f"Not evaluated: {path} {problem}." for path, problem in unsupported.items()]
         if (failed := self._failures(pod)) is None:
             return [], self.notes.on(pod, None)
-        notes = self.notes.on(pod, failed)
-        found = self._search(pod).fixes(failed, MOST_FIXES) if _can_be_fixed(failed) else []
-        return found, notes if found or notes else [NO_FIX]
+        notes, candidates = self.notes.on(pod, failed), self._candidates(pod)
+        # The pods of a StatefulSet or DaemonSet each have their own claims or node, and yet share their fixes.
+        ref = workload_of(pod)
+        shares = ref and ref.kind in ("StatefulSet", "DaemonSet")
+        key = (ref, pod_revision(pod), tuple(pod.requests.items()), template) if shares else object()
+        if key not in self._found:
+            search = FixSearch(candidates, self._trials(pod, template), self._cluster.nodes.count)
+            self._found[key] = search.fixes(failed, () if template else self._moves(pod))
+        fixes = [(fix, candidates.fitting(fix.plan) or list(fix.outcome.nodes)) for fix in self._found[key]]
+        return fixes, notes if fixes or notes else [NO_FIX]
 
     def _failures(self, pod: Pod) -> list[FailedFilter] | None:
+        self._pace("Judging pending pods", 0)
         failed, feasible = run_filters(pod, self._policy.profile_for(pod), self._cluster)
         return None if feasible.any() else failed
 
-    def _search(self, pod: Pod) -> FixSearch:
-        profile = self._policy.profile_for(pod)
-        return FixSearch(pod, profile, self._cluster, self._owners, self._targets, self._new_name, self._pace)
+    def _candidates(self, pod: Pod, nodes_only: bool = False) -> Candidates:
+        profile, owner = self._policy.profile_for(pod), self._owners.of(pod)
+        return Candidates(pod, owner, profile, self._cluster, self._targets, self._pace, nodes_only)
 
+    def _trials(self, pod: Pod, template: bool) -> Trials:
+        cluster, policy = self._cluster, self._policy
+        return Trials(pod, template, cluster, policy, self._owners, self._pace, self._listed, self.refused_pods)
 
-def _can_be_fixed(failed: list[FailedFilter]) -> bool:
-    """Some rejections hold for any node. Of those, an edit can remove only node affinity terms that conflict."""
-    return all(isinstance(failure.plugin, NodeAffinity) for failure in failed if failure.rejection.whole_pod)
+    def _moves(self, pod: Pod) -> Edits:
+        if pod.uid not in self._cluster.pods:  # It runs, and is only judged as if it did not.
+            return ()
+        owner = self._owners.of(pod)
+        waiting = [one for one in owner.pods if one.pending and not one.spec.scheduling_gates] if owner else [pod]
+        return find_moves(Mover(self._cluster, self._policy, self._pace), waiting)

@@ -6,12 +6,11 @@ from collections.abc import Hashable
 import msgspec
 
 from scheduler_core.advice.adviser import Adviser
-from scheduler_core.advice.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.advice.fixes.fix import Fix
-from scheduler_core.advice.fixes.trial import cluster_changed
+from scheduler_core.advice.fixes.plans import cluster_changed
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.signature import pod_signature
-from scheduler_core.engine.scheduling.cycle import judge, reserve, run_filters
+from scheduler_core.engine.scheduling.cycle import judge, reserve
+from scheduler_core.framework.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.pace import Pace, unhurried
@@ -36,7 +35,7 @@ def rank_changes(
 ) -> Backlog:
     """The cluster must be the caller's own. It is left as it was."""
     adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0), cluster_flags)
-    kinds = _refused(cluster, policy, pace)
+    kinds = adviser.refused_pods
     votes: Counter[Edits] = Counter()
     for pods in sorted(kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
         votes.update(dict.fromkeys(adviser.cluster_changes(pods[0]), len(pods)))
@@ -47,27 +46,14 @@ def rank_changes(
         with cluster_changed(cluster, plan):
             ranked.append((plan, _place_all(queue, cluster, policy, pace, index / len(tried))))
     ranked.sort(key=lambda pair: (-len(pair[1]), cost_of(pair[0])))
-    reliefs, served = [], defaultdict[Hashable, set[str]](set)
+    changes, served = [], defaultdict[Hashable, set[str]](set)
     for plan, nodes in ranked:
         # A variation that places no other pods is noise. But someone may be free to uncordon one node and not another.
         variations = served[plan if cost_of(plan) == Cost.UNCORDON else idea_of(plan)]
         if not variations.issuperset(nodes):
             variations.update(nodes)
-            reliefs.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
-    return Backlog(len(queue), reliefs[:CHANGES_LISTED])
-
-
-def _refused(cluster: Cluster, policy: Policy, pace: Pace) -> list[list[Pod]]:
-    kinds: dict[Hashable, list[Pod]] = {}
-    for pod in cluster.pending_pods():
-        if not (pod.spec.scheduling_gates or pod.uid in cluster.nominated):
-            kinds.setdefault(pod_signature(pod, cluster), []).append(pod)
-    refused = []
-    for pods in kinds.values():
-        pace("Judging pending pods", 0)
-        if not run_filters(pods[0], policy.profile_for(pods[0]), cluster)[1].any():
-            refused.append(pods)
-    return refused
+            changes.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
+    return Backlog(len(queue), changes[:CHANGES_LISTED])
 
 
 def _place_all(

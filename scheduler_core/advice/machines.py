@@ -6,13 +6,16 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.managed import is_managed_taint, is_role_label
+from scheduler_core.cluster.managed import is_managed_taint, is_role_label
 from scheduler_core.objects.base import Condition, Meta
 from scheduler_core.objects.node import HOSTNAME, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.taints import Taint
 
 _NAMES_ITS_NODE = re.compile("(host|node|name)[^/]*$")  # As does kubernetes.io/hostname, and many a CSI driver's key.
+PLAIN_WORKER = Node(
+    metadata=Meta(name="worker", labels={HOSTNAME: "worker"}), status=NodeStatus(allocatable={"pods": "110"})
+)
 
 
 def unused_names(stem: str, taken: Container[str]) -> Iterator[str]:

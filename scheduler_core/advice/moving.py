@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.advice.managed import is_failing
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.managed import is_failing
 from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import judge, reserve, run_filters

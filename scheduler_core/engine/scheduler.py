@@ -40,9 +40,15 @@ class Scheduler:
     """Until it leads it only keeps its cache warm: it has no queue, and nothing to report."""
 
     def __init__(
-        self, policy: Policy, api: Api, clock: Clock, revision: int | None = None, observe: bool = False
+        self,
+        policy: Policy,
+        api: Api,
+        clock: Clock,
+        revision: int | None = None,
+        observe: bool = False,
+        cluster: Cluster | None = None,
     ) -> None:
-        self._context = Context(policy, revision, clock)
+        self._context = Context(policy, revision, clock, cluster or Cluster())
         self._mode: Mode = Observer(self._context) if observe else Placer(self._context, api)
         self._attempts = Attempts(self._context, self._mode)
         self._reporter = Reporter(self._context)
@@ -105,6 +111,11 @@ class Scheduler:
             self._context.leading = True
             self._reporter.start_afresh()
             self._requeue_all()
+
+    def lead_for(self, pods: Iterable[Pod]) -> None:
+        """For a trial: of the pods that wait in the cache already, only these join the queue."""
+        self._context.leading = True
+        self._to_requeue = deque(pod.uid for pod in pods)
 
     def stand_by(self) -> None:
         self._context.leading = False

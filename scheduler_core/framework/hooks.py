@@ -4,7 +4,7 @@ A plugin holds no state but its arguments, since each policy revision builds it 
 Whatever it must remember of the cluster belongs in an index, which the cluster owns.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from scheduler_core.cluster.arrays import Rows
@@ -12,8 +12,10 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster, Index
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.spread import CompiledConstraint
 from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.gangs import Gang, GangKey, Members, Topology
 from scheduler_core.framework.preemption import Eviction, Handle, PostFilterResult
 from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, Topic
@@ -79,6 +81,17 @@ class Filter(Plugin):
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterable[Rejection]:
         """Count pods through `infos`, which adds nominated pods and leaves out those that preemption would evict."""
+        return ()
+
+    def remedies(self, refusing: RefusingNode) -> Iterable[Choice]:
+        """For a node that this plugin rejects: the alternatives for each obstacle there.
+
+        They may do more than is needed, since the search tries each and drops the parts that the pod fits without.
+        """
+        return ()
+
+    def spread_of(self, pod: Pod, cluster: Cluster) -> Sequence[CompiledConstraint]:
+        """The constraints by which this plugin spreads the pod, strictest first. Rebalancing restores them."""
         return ()
 
     @property

@@ -1,8 +1,9 @@
 """Where a pod asks to be: relative to nodes, to other pods, and to its own kind."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler_core.objects.base import Model, Value
 from scheduler_core.objects.choices import one_of
@@ -69,3 +70,18 @@ class SpreadConstraint(Model, gc=False):
     match_label_keys: tuple[str, ...] = ()
     node_affinity_policy: Annotated[str, one_of("Honor", "Ignore")] = "Honor"
     node_taints_policy: Annotated[str, one_of("Honor", "Ignore")] = "Ignore"
+
+
+Rule = TypeVar("Rule", PodAffinityTerm, SpreadConstraint)
+
+
+def as_submitted(rule: Rule) -> Rule:
+    """The rule without the requirements that the API server derives from its label keys when it creates a pod.
+
+    The server would derive them again, and it refuses a key that is given twice.
+    """
+    keys = rule.match_label_keys + (rule.mismatch_label_keys if isinstance(rule, PodAffinityTerm) else ())
+    if not (keys and (selector := rule.label_selector)):
+        return rule
+    own = tuple(each for each in selector.match_expressions if each.key not in keys)
+    return replace(rule, label_selector=replace(selector, match_expressions=own))

@@ -68,6 +68,14 @@ def format_amounts(resource: str, *amounts: int) -> list[str]:
     return texts
 
 
+def exact_quantity(resource: str, amount: int) -> str:
+    """As `format_amount`, but never rounded, for an amount that goes into an object."""
+    short = format_amount(resource, amount)
+    if parse_quantity(resource, short) == amount:
+        return short
+    return str(amount) if amount % (1 << 20) else f"{amount >> 20}Mi"
+
+
 def _decimal(scaled: int, places: int) -> str:
     whole, fraction = divmod(scaled, 10**places)
     return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")

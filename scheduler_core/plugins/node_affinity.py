@@ -13,6 +13,8 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
+from scheduler_core.framework.fixes.labels import alternatives, labellings
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import Rejection, Scores, Topic, reject_pod, share_of_best
 from scheduler_core.objects import affinity
@@ -20,6 +22,7 @@ from scheduler_core.objects.base import Labels
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
+from scheduler_core.plugins.node_affinity_fixes import selector_remedies
 
 FEW_LABELS = 8  # The first use of a label reads it from every node.
 MOST_VALUES_NAMED = 6
@@ -85,6 +88,12 @@ class NodeAffinity(Filter, Score):
                 code=Code.NODE_SELECTOR,
                 summary=lambda: _absent_label(nodes, labels, required),
             )
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        added = self.args.added_affinity.required
+        if added and not matching_any_term(refusing.cluster.nodes, added)[refusing.row]:
+            yield list(labellings(refusing.node, alternatives(added), refusing.is_new))
+        yield from selector_remedies(refusing)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         nodes = cluster.nodes

@@ -11,6 +11,8 @@ from scheduler_core.cluster.matching import meeting
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import LabelKey, Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
+from scheduler_core.framework.fixes.labels import labellings
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic
 from scheduler_core.objects.pod import Pod
@@ -45,6 +47,10 @@ class NodeLabel(Filter, Score):
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for requirement in _requirements(self.args.present_labels, self.args.absent_labels):
             yield _unmet(requirement, cluster)
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        required = _requirements(self.args.present_labels, self.args.absent_labels)
+        yield list(labellings(refusing.node, [required], refusing.is_new))
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         wishes = _requirements(self.args.present_labels_preference, self.args.absent_labels_preference)

@@ -1,5 +1,8 @@
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
+
+from msgspec.structs import replace
 
 from scheduler_core.cluster.changes import ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
@@ -7,13 +10,16 @@ from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, Cost, PodEdit, RefusingNode
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod_parts import Container, Port
 from scheduler_core.objects.shape import ANY_ADDRESS, HostPort
 
 SOME_ADDRESS = ""  # Every port is also filed under this, for pods that want the port on all addresses.
 MOST_PORTS_NAMED = 3
+UNPRIVILEGED = range(1024, 1 << 16)
 
 
 class HostPorts(PodIndex[HostPort]):
@@ -52,6 +58,19 @@ class NodePorts(Filter):
             code=Code.HOST_PORT,
         )
 
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        pod = refusing.pod
+        if pod.spec.host_network:  # The program itself would have to listen on another port.
+            return
+        neighbours = refusing.cluster.placed.by_row[refusing.row].values()
+        taken = {port.number for each in (pod, *neighbours) for port in each.shape.host_ports}
+        moved: dict[int, int] = {}  # By number alone, so that 53/TCP and 53/UDP stay together.
+        for old in dict.fromkeys(port.number for port in pod.shape.host_ports):
+            later = chain(range(old + 1, UNPRIVILEGED.stop), UNPRIVILEGED)
+            moved[old] = next((number for number in later if number not in taken), old)
+            taken.add(moved[old])
+        yield [tuple(_move_port(port, moved[port.number]) for port in pod.shape.host_ports)]
+
 
 @lru_cache(maxsize=256)
 def _clashes_with(ports: tuple[HostPort, ...]) -> Holding:
@@ -62,3 +81,22 @@ def _keys_that_clash(port: HostPort) -> tuple[HostPort, ...]:
     if port.address == ANY_ADDRESS:
         return (port._replace(address=SOME_ADDRESS),)
     return port, port._replace(address=ANY_ADDRESS)
+
+
+def _move_port(old: HostPort, number: int) -> PodEdit:
+    def move(port: Port) -> Port:
+        clashes = (port.host_port, port.protocol or "TCP") == (old.number, old.protocol)
+        return replace(port, host_port=number) if clashes else port
+
+    def moved(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(one, ports=tuple(map(move, one.ports))) for one in containers)
+
+    return PodEdit(
+        slot=("port", old.protocol, old.number),
+        cost=Cost.HOST_PORT,
+        summary=f"change the host port {old.number}/{old.protocol} to {number}",
+        gives_up=f"Clients that use port {old.number} are cut off until they use {number}.",
+        apply=lambda spec: replace(
+            spec, containers=moved(spec.containers), init_containers=moved(spec.init_containers)
+        ),
+    )

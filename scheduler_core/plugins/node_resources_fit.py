@@ -13,10 +13,12 @@ from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.usage import Selection, Usage
 from scheduler_core.framework.arguments import Percent, Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS, format_amounts, is_extended
+from scheduler_core.plugins.node_resources_fixes import resource_remedies
 from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
 
 
@@ -77,6 +79,11 @@ class NodeResourcesFit(Filter, Score):
         for resource, amount in pod.requests.items():
             if not self.ignores(resource):
                 yield _lack(resource, amount, cluster.usage.allocatable(resource), infos.free(resource))
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        for resource, amount in refusing.pod.requests.items():
+            if amount > refusing.cluster.usage.free(resource)[refusing.row] and not self.ignores(resource):
+                yield resource_remedies(refusing, resource)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         usage, wanted = cluster.usage, demand(self.args.scoring_strategy.resources, pod.shape.scored_when_new)

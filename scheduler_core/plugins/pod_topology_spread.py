@@ -1,6 +1,6 @@
 import math
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, Mask, Reals, Rows
 from scheduler_core.cluster.changes import ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.groups import live_pods
-from scheduler_core.cluster.matching import meeting_all, tainted_against, wanted_by
-from scheduler_core.cluster.measures import Matching
+from scheduler_core.cluster.matching import meeting_all
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.spread import HARD, SOFT, CompiledConstraint
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.affinity import SpreadConstraint
@@ -23,10 +23,10 @@ from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import LARGEST
-from scheduler_core.objects.selectors import NOTHING, Requirement, Selector, compile_selector
+from scheduler_core.objects.selectors import Requirement, compile_selector
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
+from scheduler_core.plugins.pod_topology_spread_fixes import raise_skew, soften_spread
 
-HARD, SOFT = "DoNotSchedule", "ScheduleAnyway"
 MISMATCH = "node(s) didn't match pod topology spread constraints"
 
 FEW_CONSTRAINTS = 4  # The label columns for more than this are built in slices.
@@ -34,20 +34,6 @@ SYSTEM_DEFAULTS = (
     SpreadConstraint(max_skew=3, topology_key=HOSTNAME, when_unsatisfiable="ScheduleAnyway"),
     SpreadConstraint(max_skew=5, topology_key=ZONE, when_unsatisfiable="ScheduleAnyway"),
 )
-
-
-class CompiledConstraint(NamedTuple):
-    rule: SpreadConstraint
-    selector: Selector
-
-    def eligible(self, pod: Pod, nodes: NodeTable, labelled: Mask) -> Mask:
-        """The nodes whose pods count, and whose label values are the domains."""
-        mask = labelled & wanted_by(nodes, pod) if self.rule.node_affinity_policy == "Honor" else labelled
-        return mask & ~tainted_against(nodes, pod.spec.tolerations) if self.rule.node_taints_policy == "Honor" else mask
-
-    def peers(self, pod: Pod) -> Matching:
-        """An empty selector matches the pod itself, and counts no other."""
-        return Matching(live_pods(pod.namespace, self.selector) if self.selector.requirements else NOTHING)
 
 
 class PodTopologySpread(Filter, Score):
@@ -98,11 +84,14 @@ class PodTopologySpread(Filter, Score):
             return []
         return [CompiledConstraint(rule, selector) for rule in rules]
 
+    def spread_of(self, pod: Pod, cluster: Cluster) -> list[CompiledConstraint]:
+        return self.constraints(pod, cluster, HARD) + self.constraints(pod, cluster, SOFT)
+
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         return self._first_counts(pod, cluster) if len(pod.spec.topology_spread_constraints) > 1 else None
 
     def _first_counts(self, pod: Pod, cluster: Cluster) -> Sliced[None]:
-        spreads = self.constraints(pod, cluster, HARD) + self.constraints(pod, cluster, SOFT)
+        spreads = self.spread_of(pod, cluster)
         if len(spreads) > FEW_CONSTRAINTS:
             yield from cluster.nodes.prepare_labels(spread.rule.topology_key for spread in spreads)
         for spread in spreads:
@@ -113,6 +102,10 @@ class PodTopologySpread(Filter, Score):
             labelled = _with_every_key(cluster.nodes, spreads)
             for spread in spreads:
                 yield from _violations(spread, pod, cluster, infos, labelled)
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        if rules := [one for one in refusing.pod.spec.topology_spread_constraints if one.when_unsatisfiable == HARD]:
+            yield [tuple(map(relax, rules)) for relax in (raise_skew, soften_spread)]
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         spreads, nodes = self.constraints(pod, cluster, SOFT), cluster.nodes

@@ -1,14 +1,23 @@
+import dataclasses
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from scheduler_core.cluster.arrays import Column, Rows
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.managed import is_control_plane, is_managed_taint, is_role_label
 from scheduler_core.cluster.matching import tainted_against, untolerated
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes import node_edits
+from scheduler_core.framework.fixes.edits import Choice, Cost, PodEdit, RefusingNode
+from scheduler_core.framework.fixes.labels import is_for_the_control_plane
+from scheduler_core.framework.fixes.platforms import ARCH_LABELS
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, Topic, share_of_best
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.taints import CORDON, Taint, Toleration
 
 
 class TaintToleration(Filter, Score):
@@ -29,6 +38,20 @@ class TaintToleration(Filter, Score):
             tainted_against(nodes, tolerations), "node(s) had untolerated taint(s)", detail, code=Code.TAINT
         )
 
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        pod, node = refusing.pod, refusing.node
+        for taint in untolerated(node.spec.taints, pod.spec.tolerations, hard=True):
+            if is_role_label(taint.key) and is_for_the_control_plane(pod):
+                yield [(_tolerate_role(taint),)]
+            elif is_control_plane(node):
+                yield []
+            elif taint == CORDON and node.spec.unschedulable:
+                yield [(node_edits.uncordon(node.name),)]
+            elif is_managed_taint(taint):
+                yield []
+            else:
+                yield [(_tolerate(taint),), (node_edits.untaint(node.name, taint),)]
+
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         nodes, tolerations = cluster.nodes, pod.spec.tolerations
 
@@ -41,3 +64,22 @@ class TaintToleration(Filter, Score):
             return Scores(0, MAX_SCORE)
         raw = counts[rows]
         return Scores(raw, MAX_SCORE - share_of_best(raw))
+
+
+def _tolerate(taint: Taint) -> PodEdit:
+    toleration = Toleration(key=taint.key, operator="Equal", value=taint.value, effect=taint.effect)
+    is_arch = taint.key in ARCH_LABELS
+    return PodEdit(
+        slot=("tolerate", taint),
+        cost=Cost.OTHER_ARCHITECTURE if is_arch else Cost.TOLERATE,
+        summary=f"tolerate the taint {taint}",
+        gives_up=f"The pod's images must support {taint.value}."
+        if is_arch
+        else f"The pod takes room on nodes that {taint.key} sets aside for others.",
+        apply=lambda spec: replace(spec, tolerations=(*spec.tolerations, toleration)),
+    )
+
+
+def _tolerate_role(taint: Taint) -> PodEdit:
+    gives_up = "The pod takes room on the control plane, which it already selects or tolerates under another name."
+    return dataclasses.replace(_tolerate(taint), cost=Cost.TYPO, gives_up=gives_up)

@@ -17,6 +17,7 @@ class SchedulerApi:
     def __init__(self, server: ApiServer) -> None:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self.on_preempted: Callable[[Pod, Pod], None] = lambda victim, preemptor: None
+        self.before_eviction: Callable[[Pod], None] = lambda victim: None
         self._server, self._world = server, server.world
         self._open_binds = 0
         self._static_victims: set[str] = set()
@@ -68,6 +69,7 @@ class SchedulerApi:
             self._server.delete(current, PREEMPTED)
             return Reply(Result.DONE)
 
+        self.before_eviction(victim)
         self._soon(write, done)
 
     def update(self, writes: Sequence[Write], done: Done) -> None:

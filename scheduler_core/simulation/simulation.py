@@ -1,9 +1,11 @@
 """Kubernetes and Berth's own engine together, in virtual time."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from math import inf
 
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.queue.scheduling_queue import RETRY_REGARDLESS_SECONDS
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import BadInput
@@ -43,28 +45,43 @@ class Simulation(Kubernetes):
         pace: Pace = unhurried,
         listed: Collection[str] = (),
         scheduler_only: bool = False,
+        cluster: Cluster | None = None,
     ) -> None:
         """Stock kube-scheduler places the pods of other schedulers.
 
         With `scheduler_only`, no controller makes or replaces a pod, and only the policy's own profiles place any.
+        For `cluster`, see `simulate_part`.
         """
         check_size(objects)
         self.now, self.pace, self._stage, self._done = now, pace, "Copying the cluster", 0.0
         super().__init__(objects, lambda: self.now, listed)
-        self._cycles, self._moved_at = 0, now
+        self.cycles, self._moved_at = 0, now
         for kind in (Pod, Node, PersistentVolumeClaim):
             self.world.watch(kind, self._note_change)
         self.kubelets.catch_up()
-        self.scheduler = Scheduler(policy, self.scheduler_api, self.world.clock)
+        self.scheduler = Scheduler(policy, self.scheduler_api, self.world.clock, cluster=cluster)
         self.scheduler.keep_no_evidence()
         self.cluster = self.scheduler.cluster
         if not scheduler_only:
-            self._serve({pod.spec.scheduler_name for pod in self.world.all(Pod)})
+            specs = [*(pod.spec for pod in self.world.all(Pod)), *(one.spec.template.spec for one in self.workloads())]
+            self._serve({spec.scheduler_name for spec in specs})
             self.world.watch(Pod, self._serve_new_pod)
             self.start_controllers()
-        with self.cluster.loading():
-            self.world.connect(self.scheduler, pace)
-        self.scheduler.lead()
+        if cluster is None:
+            with self.cluster.loading():
+                self.world.connect(self.scheduler, pace)
+            self.scheduler.lead()
+        else:
+            self.world.connect(self.scheduler, pace, known=objects)
+            self.requeue()
+
+    def requeue(self) -> None:
+        """For a part of a cluster: has the scheduler take up the world's pending pods, in order of arrival."""
+        waiting = sorted((pod for pod in self.world.all(Pod) if pod.pending), key=lambda pod: pod.created)
+        if others := {pod.spec.scheduler_name for pod in waiting} - self.scheduler.policy.profiles.keys():
+            self.scheduler.stand_by()  # Or the new profiles would have it take up every pod of the cluster.
+            self._serve(others)
+        self.scheduler.lead_for(waiting)
 
     def settle(self, stage: str = "Placing pods", until: float = inf, done: float | None = None) -> None:
         """Runs until nothing can move any more, or until that virtual time. `done` is the progress of a longer task."""
@@ -72,10 +89,10 @@ class Simulation(Kubernetes):
         # A refused pod may be tried again this long after the change that woke it.
         backoff = min(self.scheduler.policy.max_backoff, RETRY_REGARDLESS_SECONDS) + 1
         self.world.advance()
-        first, expected = self._cycles, max(len(self.world.pods_on("")), 1)
+        first, expected = self.cycles, max(len(self.world.pods_on("")), 1)
         while True:
             while self.take_turn():
-                self._done = min((self._cycles - first) / expected, 1) if done is None else done
+                self._done = min((self.cycles - first) / expected, 1) if done is None else done
             scheduler_due = self.now + 1 if self.now < self._moved_at + backoff else inf
             if (due := min(scheduler_due, self.world.next_due)) == inf or self.now >= until:
                 return
@@ -83,11 +100,11 @@ class Simulation(Kubernetes):
 
     def take_turn(self) -> bool:
         """Does a part of what is due at this instant, as the live loop does. Returns whether anything was."""
-        acted, first = self.world.advance(), self._cycles
-        while self._cycles - first < CYCLES_PER_TURN and self.scheduler.step():
-            self._cycles += 1
+        acted, first = self.world.advance(), self.cycles
+        while self.cycles - first < CYCLES_PER_TURN and self.scheduler.step():
+            self.cycles += 1
             self.pace(self._stage, self._done)
-        return acted or self._cycles > first or self.world.next_due <= self.now
+        return acted or self.cycles > first or self.world.next_due <= self.now
 
     def node_of(self, pod: Pod) -> str:
         """Where the pod is bound or reserved. A pod that its kubelet has rejected is nowhere."""
@@ -108,3 +125,22 @@ class Simulation(Kubernetes):
 
     def _serve(self, scheduler_names: set[str]) -> None:
         self.scheduler.set_policy(serving(self.scheduler.policy, sorted(scheduler_names)), None)
+
+
+@contextmanager
+def simulate_part(
+    cluster: Cluster, objects: Collection[Object], policy: Policy, pace: Pace = unhurried, listed: Collection[str] = ()
+) -> Iterator[Simulation]:
+    """A simulation that copies nothing: its scheduler works on `cluster` itself, and all is undone afterwards.
+
+    The controllers and admission see only `objects`, which the cluster must hold already. Every other pod keeps its
+    room and counts in every rule, and joins the simulation if it is preempted.
+    """
+    now, is_ignored = cluster.now, cluster.states.is_ignored
+    try:
+        with cluster.transaction():
+            simulation = Simulation(objects, policy, now, pace, listed, cluster=cluster)
+            simulation.scheduler_api.before_eviction = simulation.world.include
+            yield simulation
+    finally:
+        cluster.now, cluster.states.is_ignored = now, is_ignored

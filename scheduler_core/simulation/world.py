@@ -94,13 +94,22 @@ class World:
     def unwatch(self, kind: type[T], watcher: Watcher[T]) -> None:
         self._watchers[kind].remove(watcher)
 
-    def connect(self, cache: Cache, pace: Pace = unhurried) -> None:
-        """Gives a scheduler every object, and from then on every change. Pods queue in order of arrival."""
-        objects = sorted(self.objects(), key=lambda obj: obj.created if type(obj) is Pod else -1)
+    def connect(self, cache: Cache, pace: Pace = unhurried, known: Iterable[Object] = ()) -> None:
+        """Gives a scheduler every object that is not `known` to it, and from then on every change."""
+        held = set(map(id, known))
+        objects = [obj for obj in self.objects() if id(obj) not in held]
+        objects.sort(key=lambda obj: obj.created if type(obj) is Pod else -1)  # Pods queue in order of arrival.
         for number, obj in enumerate(objects):
             pace("Copying the cluster", number / len(objects))
             cache.apply(obj)
         self._cache = cache
+
+    def include(self, obj: Object) -> None:
+        """Adds an object that has existed all along, so no watcher hears of it."""
+        if self.get(type(obj), obj.key) is None:
+            self._objects[type(obj)][obj.key] = obj
+            for key_of, index in self._indexes[type(obj)].items():
+                index[key_of(obj)][obj.key] = obj
 
     def put(self, obj: Object) -> None:
         stored, key = self._objects[type(obj)], obj.key

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from scheduler_core.advice.capacity.report import LargestPod, Pool, ResourceUse
-from scheduler_core.advice.managed import is_failing
 from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.managed import is_failing
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_extended

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
-from scheduler_core.advice.managed import is_control_plane
 from scheduler_core.advice.moving import Mover
 from scheduler_core.cluster.arrays import Mask, Rows
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.managed import is_control_plane
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, MEMORY

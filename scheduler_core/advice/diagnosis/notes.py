@@ -10,14 +10,14 @@ import numpy as np
 from scheduler_core.advice.diagnosis.blockers import Blockers
 from scheduler_core.advice.diagnosis.claims import notes_on_claims, notes_on_placed_claims
 from scheduler_core.advice.diagnosis.slips import other_names, slips_in
-from scheduler_core.advice.fixes.selectors import requirements_of
-from scheduler_core.advice.managed import is_control_plane, is_managed_taint, is_role_label
 from scheduler_core.advice.words import some
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
+from scheduler_core.cluster.managed import is_control_plane, is_managed_taint, is_role_label
 from scheduler_core.cluster.matching import meeting, untolerated
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.labels import requirements_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import is_extended
 from scheduler_core.objects.taints import CORDON

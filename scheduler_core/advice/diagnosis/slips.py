@@ -3,20 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from scheduler_core.advice.fixes.selectors import requirements_of
 from scheduler_core.advice.words import counted
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.framework.fixes.labels import requirements_of
+from scheduler_core.framework.fixes.resources import meant_by_huge, meant_by_tiny
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.quantity import CPU, MEMORY, format_amount, is_bytes, is_extended, parse_quantity
+from scheduler_core.objects.quantity import CPU, format_amount, is_extended
 from scheduler_core.objects.taints import Taint
 from scheduler_core.spelling import NEARLY_EQUAL, closest
 
 MASTER, CONTROL_PLANE = "node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"
-LEAST_MEMORY = 1 << 20  # No container starts in less.
-# A request is taken for a slip of the unit if it is at least this number, and this many times the largest node.
-LEAST_MISTAKEN, TIMES_LARGEST = 50, 3
 
 
 def slips_in(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
@@ -36,24 +34,18 @@ def slips_in(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator
 
 
 def _too_small(resource: str, written: str) -> str:
-    amount = parse_quantity(resource, written)
-    if not (is_bytes(resource) and 0 < amount < LEAST_MEMORY):
+    if not (meant := meant_by_tiny(resource, written)):
         return ""
     if written.endswith("m"):
-        return f"where m means thousandths of a byte, so nothing can run in it. Was {written[:-1]}Mi meant?"
-    if resource == MEMORY and written.isdecimal():
-        return f"which without a unit is {counted(amount, 'byte')}. Was {written}Mi meant?"
-    return ""
+        return f"where m means thousandths of a byte, so nothing can run in it. Was {meant} meant?"
+    return f"which without a unit is {counted(int(written), 'byte')}. Was {meant} meant?"
 
 
 def _too_large(resource: str, written: str, largest: int) -> str:
-    amount, unit = parse_quantity(resource, written), {CPU: 1000, MEMORY: 1 << 30}.get(resource)
-    if unit is None or amount < max(LEAST_MISTAKEN * unit, TIMES_LARGEST * largest) or amount // 1000 > largest:
+    if not (meant := meant_by_huge(resource, written, largest)):
         return ""
-    limit = f"the largest node has {format_amount(resource, largest)}"
-    if resource == CPU:
-        return f"which is {amount // unit:,} whole cores, and {limit}. Was {amount // unit}m meant?"
-    return f"and {limit}. Was {written.replace('G', 'M')} meant?" if "G" in written else ""
+    cores = f"which is {int(meant[:-1]):,} whole cores, " if resource == CPU else ""
+    return f"{cores}and the largest node has {format_amount(resource, largest)}. Was {meant} meant?"
 
 
 def _renamed_role(pod: Pod, nodes: NodeTable) -> Iterator[str]:

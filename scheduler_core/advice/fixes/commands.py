@@ -1,12 +1,12 @@
-"""How each kind of workload gets an edited spec to its stuck pods, and which running pods that disturbs."""
+"""How each kind of workload gets an edited spec to its stuck pods."""
 
 from dataclasses import dataclass
 
-from scheduler_core.advice.fixes.edits import PodEdit
 from scheduler_core.advice.fixes.owners import Owner, template_of
-from scheduler_core.advice.fixes.patches import Json, SpecPatch, spec_path, with_rules_as_submitted, within
+from scheduler_core.advice.fixes.patches import Json, SpecPatch, fields_of, spec_path, with_rules_as_submitted, within
 from scheduler_core.advice.fixes.script import Variable, json_word
 from scheduler_core.advice.fixes.steps import LiveObject, Steps
+from scheduler_core.framework.fixes.edits import PodEdit
 from scheduler_core.objects.admission import ResourceQuota
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
@@ -33,7 +33,9 @@ class PodCommand:
     edits: list[PodEdit]
     quotas: list[ResourceQuota]
     exists: bool  # False for a sample of a workload's template.
+    is_manifest: bool  # Whether that template comes from a file, and not from the cluster.
     replicas_must_follow: bool  # Whether the pod fits only once running replicas have the edits too.
+    strategy: Json  # A patch of the workload's `spec`, if its rollout strategy changes too.
 
     def write(self) -> list[str]:
         """Returns sentences for `gives_up`. Raises NoCommand."""
@@ -42,15 +44,19 @@ class PodCommand:
         target = LiveObject(owner.ref.kind, owner.ref.name, owner.uid)
         self._check_that_a_patch_would_work(owner, target)
         if self.exists:
-            self._require_that_the_pod_waits()
+            self.steps.require_that_it_waits(LiveObject.of(self.pod))
         old = owner.template or with_rules_as_submitted(self.pod.spec)
         if target.kind == "Job":
             return self._remake_job(owner, target, old)
         if target.kind == "StatefulSet":
             return self._change_stateful_set(owner, target, old)
-        self._patch_workload(target, self._template_patch(target, old, owner.workload is not None))
+        patch = self._template_patch(target, old, owner.workload is not None, self.strategy)
+        if not self.edits:
+            self.steps.patch(target, patch)
+            return []
+        self._patch_workload(target, patch)
         if target.kind in ("Deployment", "DaemonSet") and _rolls_out(owner):
-            return _restarts(target, owner.running)
+            return []
         return [f"All later pods of {target} get the change. Those that run stay as they are."]
 
     def _check_that_a_patch_would_work(self, owner: Owner, target: LiveObject) -> None:
@@ -59,11 +65,17 @@ class PodCommand:
             raise NoCommand("This is a static pod: make the change in its manifest on the node.")
         if not owner.is_built_in:
             raise NoCommand(f"Make the change in {target}: Berth does not know where that kind keeps its pod template.")
-        if not self.exists and (owner.pods or (target.kind == "Job" and not target.uid)):
+        if manager := owner.manager:
+            source = LiveObject.of(owner.cron_job) if owner.cron_job else target
+            old = owner.template or self.pod.spec
+            patch = within(source.kind, SpecPatch(old, self._edited(old), str).body) if self.edits else {"spec": {}}
+            patch["spec"] |= self.strategy
+            raise NoCommand(
+                f"{source} belongs to {manager}, which would put a patch back. "
+                f"Make the change at that source, in {' and '.join(fields_of(patch))}."
+            )
+        if self.is_manifest and (owner.pods or (target.kind == "Job" and not target.uid)):
             raise NoCommand(f"Make the change in the manifest of {target}.")
-        parent = workload and workload.controller
-        if parent and target.kind in ("Job", "ReplicaSet") and parent.kind != "CronJob":
-            raise NoCommand(f"Make the change in {parent.kind} {parent.name}, which controls {target}.")
         if isinstance(workload, Deployment) and workload.spec.paused:
             raise NoCommand(f"{target} is paused, so a patch would not reach its pods. Resume it, and ask again.")
         if (template := owner.template) and any(edit.apply(template) == template for edit in self.edits):
@@ -74,14 +86,10 @@ class PodCommand:
         if self.replicas_must_follow and target.kind not in ("Deployment", "Job"):
             raise NoCommand(f"Change the template of {target}, then delete those replicas and the pending pod.")
 
-    def _require_that_the_pod_waits(self) -> None:
-        pod = LiveObject("Pod", self.pod.name, self.pod.metadata.uid)
-        self.steps.require(pod, {".spec.nodeName": ""}, f"{pod} no longer waits for a node. Ask Berth again.")
-
     def _change_bare_pod(self) -> list[str]:
-        steps, old, pod = self.steps, self.pod.spec, LiveObject("Pod", self.pod.name, self.pod.metadata.uid)
+        steps, old, pod = self.steps, self.pod.spec, LiveObject.of(self.pod)
         if SpecPatch(old, self._edited(old), str).body.keys() == {"tolerations"}:  # These alone can change in place.
-            self._require_that_the_pod_waits()
+            self.steps.require_that_it_waits(LiveObject.of(self.pod))
             body = steps.spec_patch(pod, old, self._edited(old)).body
             steps.patch(pod, steps.script.assign("patch", json_word({"spec": body})))
             return []
@@ -120,10 +128,10 @@ class PodCommand:
         template = steps.dry_run_of_creation(manifest, job.name, output="jsonpath={.spec.template}")
         steps.try_a_pod(job.name, template, self.quotas if self.exists else [])
         gives_up = [f"A Job's template cannot change, so {job} is deleted and created again."]
-        gives_up += ["It starts from the beginning, and the logs of its pods are lost.", *_restarts(job, owner.running)]
+        gives_up.append("It starts from the beginning, and the logs of its pods are lost.")
 
         if (cron_job := owner.cron_job) and (spec := template_of(cron_job)) and self._edited(spec) != spec:
-            parent = LiveObject("CronJob", cron_job.name, cron_job.metadata.uid)
+            parent = LiveObject.of(cron_job)
             steps.patch(parent, self._template_patch(parent, spec, is_seen=True))
             gives_up.append(f"Later Jobs of {parent} get the change too.")
         # Orphaning keeps what else the Job owns, such as a ConfigMap. Its pods are then found by their label.
@@ -149,7 +157,7 @@ class PodCommand:
         if _rolls_out(owner):
             held = seen.update_strategy.rolling_update.partition if seen else 0
             strategy = {"updateStrategy": {"rollingUpdate": self._rolling_update(target, held, first)}}
-            gives_up = _restarts(target, [pod for pod in owner.running if index(pod) >= min(held, first)])
+            gives_up = []
             if first < held:
                 gives_up.append(
                     f"The partition drops from {held} to {first}, or the pod would be remade as it is. "
@@ -199,7 +207,7 @@ class PodCommand:
         else:
             problem = f"{target} is not as its pod suggests. Ask Berth again, with the {target.kind} in its input."
             self.steps.require(target, expected | _ASSUMED.get(target.kind, {}), problem)
-        body = within(target.kind, patch.body)
+        body = within(target.kind, patch.body) if self.edits else {"spec": {}}
         body["spec"] |= more or {}
         return self.steps.script.assign("patch", json_word(body))
 
@@ -223,8 +231,3 @@ def _rolls_out(owner: Owner) -> bool:
     """Whether a change to the template replaces running pods. That is the default, so it is assumed if unseen."""
     workload = owner.workload
     return not isinstance(workload, StatefulSet | DaemonSet) or workload.spec.update_strategy.type != "OnDelete"
-
-
-def _restarts(target: LiveObject, pods: list[Pod]) -> list[str]:
-    names = ", ".join(pod.name for pod in pods)
-    return [f"These running pods of {target} restart, perhaps on other nodes: {names}."] if pods else []

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.objects.admission import LimitRange, ResourceQuota
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.workloads import (
@@ -16,8 +17,11 @@ from scheduler_core.objects.workloads import (
     ReplicaSet,
     Workload,
     WorkloadRef,
+    controller_of,
     workload_of,
 )
+
+T = TypeVar("T", bound=Object)
 
 # Where the template is unseen, a container with one of these names is taken to come from a webhook.
 _INJECTED_CONTAINERS = {
@@ -46,11 +50,33 @@ class Owner:
     def running(self) -> list[Pod]:
         return [pod for pod in self.pods if pod.spec.node_name]
 
+    @property
+    def manager(self) -> str:
+        """What would put a patch of the workload back, such as "the Helm release shop". It is empty if none would."""
+        if self.workload is None:  # Many charts give their pods the label too.
+            return _manager_of(self.pods[0], is_pod=True) if self.pods else ""
+        return _manager_of(self.cron_job or self.workload)
+
     def has_container(self, name: str) -> bool:
         """Whether the template has it, so that a patch can change it."""
         if template := self.template:
             return any(container.name == name for container in (*template.containers, *template.init_containers))
         return name not in _INJECTED_CONTAINERS
+
+
+def _manager_of(obj: Object, is_pod: bool = False) -> str:
+    labels, annotations = obj.labels, obj.metadata.annotations
+    if (parent := obj.controller) and parent.kind != "CronJob" and not is_pod:
+        return f"{parent.kind} {parent.name}"
+    if app := (annotations.argo_tracking_id or "").partition(":")[0] or labels.get("argocd.argoproj.io/instance"):
+        return f"the Argo CD application {app}"
+    for group, kind in (("helm", "HelmRelease"), ("kustomize", "Kustomization")):
+        if name := labels.get(f"{group}.toolkit.fluxcd.io/name"):
+            return f"the Flux {kind} {name}"
+    if annotations.helm_release or labels.get("app.kubernetes.io/managed-by") == "Helm":
+        name = annotations.helm_release or labels.get("app.kubernetes.io/instance")
+        return f"the Helm release {name}" if name else "Helm"
+    return ""
 
 
 def template_of(workload: Workload | None) -> PodSpec | None:
@@ -81,11 +107,14 @@ class Owners:
         uid = uid or (workload.metadata.uid if workload else "")
         return Owner(ref, uid, kind is not None, workload, cron_job, self._pods_of(ref))
 
-    def limit_ranges(self, namespace: str) -> list[LimitRange]:
-        return [each for each in self._cluster.store[LimitRange].values() if each.namespace == namespace]
+    def in_namespace(self, kind: type[T], namespace: str) -> list[T]:
+        return [each for each in self._cluster.store[kind].values() if each.namespace == namespace]
 
-    def quotas(self, namespace: str) -> list[ResourceQuota]:
-        return [each for each in self._cluster.store[ResourceQuota].values() if each.namespace == namespace]
+    def replica_sets(self, owner: Owner) -> list[ReplicaSet]:
+        """Of a Deployment. One that was written by hand may name no owner, so its pods count too."""
+        named = {pod.controller.name for pod in owner.pods if pod.controller}
+        found = self.in_namespace(ReplicaSet, owner.ref.namespace)
+        return [one for one in found if one.name in named or controller_of(one) == owner.ref]
 
     def _pods_of(self, ref: WorkloadRef) -> list[Pod]:
         if ref not in self._pods:

@@ -1,17 +1,16 @@
 """The difference between two pod specs, as a patch."""
 
 import json
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.objects.affinity import PREFERRED, PodAffinity, PodAffinityTerm, SpreadConstraint
+from scheduler_core.objects.affinity import PREFERRED, PodAffinity, as_submitted
 from scheduler_core.objects.pod_parts import PodSpec
 
 Json = dict[str, Any]
-Rule = TypeVar("Rule", PodAffinityTerm, SpreadConstraint)
 
 _CONTAINER_LISTS = ("containers", "initContainers")
 # Kubernetes merges these lists by one field, though two items may share it, as 53/TCP and 53/UDP do.
@@ -35,6 +34,19 @@ def within(kind: str, spec_patch: Json) -> Json:
     for key in reversed(spec_path(kind)):
         spec_patch = {key: spec_patch}
     return spec_patch
+
+
+def fields_of(patch: Json, path: str = "") -> Iterator[str]:
+    """The fields that a patch sets, such as `spec.containers[main].resources.requests.cpu`."""
+    for key, value in patch.items():
+        if isinstance(value, dict):
+            yield from fields_of(value, f"{path}{key}.")
+        elif key in _CONTAINER_LISTS:
+            for container in value:
+                changed = {field: given for field, given in container.items() if field != "name"}
+                yield from fields_of(changed, f"{path}{key}[{container['name']}].")
+        else:
+            yield path + key
 
 
 def as_jsonpath_prints(value: Any) -> str:
@@ -135,18 +147,6 @@ def _item(path: str, field: str, value: object) -> str:
 
 def _has_namesakes(items: list[Json], merge_key: str) -> bool:
     return len({item.get(merge_key) for item in items}) < len(items)
-
-
-def as_submitted(rule: Rule) -> Rule:
-    """The rule without the requirements that the API server derives from its label keys when it creates a pod.
-
-    The server would derive them again, and it refuses a key that is given twice.
-    """
-    keys = rule.match_label_keys + (rule.mismatch_label_keys if isinstance(rule, PodAffinityTerm) else ())
-    if not (keys and (selector := rule.label_selector)):
-        return rule
-    own = tuple(each for each in selector.match_expressions if each.key not in keys)
-    return replace(rule, label_selector=replace(selector, match_expressions=own))
 
 
 def with_rules_as_submitted(spec: PodSpec) -> PodSpec:

@@ -1,143 +1,149 @@
-"""Finds the cheapest plans that work. Each is tried on the cluster, with the scheduler's own filters."""
+"""Turns plans that let one pod fit into plans that leave the whole workload running."""
 
-import heapq
-from collections.abc import Hashable, Iterator
-from itertools import count
+from bisect import bisect_left
+from collections.abc import Hashable, Sequence
+from math import inf
 from typing import NamedTuple
 
-from scheduler_core.advice.fixes import node_edits
-from scheduler_core.advice.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, cost_of, extended, idea_of
-from scheduler_core.advice.fixes.owners import Owners
-from scheduler_core.advice.fixes.platforms import on_other_systems, systems_of
-from scheduler_core.advice.fixes.remedies import Choice, RefusingNode
-from scheduler_core.advice.fixes.selectors import requirements_of
-from scheduler_core.advice.fixes.targets import Targets
-from scheduler_core.advice.fixes.trial import cluster_changed, edited_pod
-from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.scheduling.cycle import run_filters
+from scheduler_core.advice.fixes.candidates import Candidates
+from scheduler_core.advice.fixes.plans import MoveEdit, StrategyEdit, edits_of
+from scheduler_core.advice.fixes.strategies import strategies_for
+from scheduler_core.advice.fixes.trial import Outcome, Trials
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.framework.fixes.edits import (
+    Cost,
+    Edit,
+    Edits,
+    NewNode,
+    PodEdit,
+    ReplicaEdit,
+    cost_of,
+    extended,
+    idea_of,
+)
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import is_daemon
-from scheduler_core.policy.profile import Profile
-from scheduler_core.simulation.pace import Pace
+from scheduler_core.simulation.simulation import Simulation
 
-# A count and not a time, so that the same cluster always gets the same advice.
-MOST_TRIALS = 400
-COMBINATIONS_PER_NODE = 6
-NODES_OF_A_KIND = 3  # For a backlog, which node is uncordoned matters.
+MOST_FIXES = 5
+MOST_RESTARTS_COUNTED = 6  # So that in a large workload they do not outweigh what the edits themselves give up.
+# The search for more fixes ends after this many scheduling cycles in trials, or fewer in a large cluster.
+MOST_CYCLES = 3000
+NODES_THAT_DOUBLE_A_CYCLE = 700
+FOR_THE_FIRST_FIX = 4  # Times as many.
 
 
 class Found(NamedTuple):
     plan: Edits
-    nodes: list[str]
+    outcome: Outcome
+
+    @property
+    def cost(self) -> int:
+        moves = edits_of(MoveEdit, self.plan)
+        disturbed = len(self.outcome.restarted) + len(self.outcome.preempted) + sum(len(one.moves) for one in moves)
+        return (Cost.MOVE if moves else cost_of(self.plan)) + Cost.RESTART * min(disturbed, MOST_RESTARTS_COUNTED)
+
+
+def with_rollout(trials: Trials, plan: Edits) -> Found | None:
+    """The plan if it makes the workload whole, with the gentlest change of strategy that its rollout needs."""
+    outcome = trials.run(plan)
+    if outcome.whole:
+        return Found(plan, outcome)
+    longer = [(*plan, edit) for edit in strategies_for(outcome.stalled)] if outcome.stalled else []
+    if not (longer and trials.run(longer[-1]).whole):
+        return None
+    return next(Found(each, trials.run(each)) for each in longer if trials.run(each).whole)
 
 
 class FixSearch:
-    def __init__(
-        self, pod: Pod, profile: Profile, cluster: Cluster, owners: Owners, targets: Targets, new_name: str, pace: Pace
-    ) -> None:
-        self._pod, self._profile, self._cluster = pod, profile, cluster
-        self._targets, self._new_name, self._pace = targets, new_name, pace
-        self._owners, self._systems = owners, systems_of(pod, requirements_of(pod), cluster.nodes)
-        self._queue: list[tuple[int, int, str, Edits]] = []
-        self._order = count()
-        self._seen: set[tuple[str, Edits]] = set()
-        self._outcomes: dict[Edits, list[str]] = {}
-        self._reach_other_systems: set[Edits] = set()
-        self._trials = 0
-        self._cluster_only = False
+    def __init__(self, candidates: Candidates, trials: Trials, node_count: int) -> None:
+        self._candidates, self._trials = candidates, trials
+        self._budget = MOST_CYCLES / (1 + node_count / NODES_THAT_DOUBLE_A_CYCLE)
+        self._found: dict[frozenset[Hashable], Found] = {}
+        self._short: dict[frozenset[object], int] = {}  # For each plan that was extended, the pods that it left short.
 
-    def fixes(self, failed: list[FailedFilter], limit: int) -> list[Found]:
-        """The cheapest plans. No two change the same settings, as uncordoning one node or another would."""
-        found: dict[frozenset[Hashable], Found] = {}
+    def fixes(self, failed: list[FailedFilter], moves: Edits) -> list[Found]:
+        """The cheapest first. No two change the same settings, as uncordoning one node or another would."""
+        trials = self._trials
+        if trials.is_rolling_out and (found := with_rollout(trials, ())) and found.plan:
+            self._found[idea_of(found.plan)] = found
+        if moves and (outcome := trials.run(moves)).whole:
+            self._found[idea_of(moves)] = Found(moves, outcome)
+        for plan in self._candidates.plans(failed, self._is_wanted):
+            if found := self._complete(plan):
+                edits = tuple(edit for edit in found.plan if not isinstance(edit, StrategyEdit))
+                self._found.setdefault(idea_of(edits), found)
+            if len(self._found) >= MOST_FIXES or (self._found and trials.cycles > self._budget):
+                break
+        return sorted(self._found.values(), key=lambda found: found.cost)
 
-        def is_fresh(plan: Edits) -> bool:
-            return not any(idea <= idea_of(plan) for idea in found)
+    def _is_wanted(self, plan: Edits) -> bool:
+        trials = self._trials
+        if any(idea <= idea_of(plan) for idea in self._found):
+            return False
+        if self._found:  # An edit of the template replaces every pod.
+            return trials.cycles + trials.size * bool(edits_of(PodEdit, plan)) <= self._budget
+        return trials.cycles <= self._budget * FOR_THE_FIRST_FIX or bool(edits_of(NewNode, plan))
 
-        for node, plan in self._candidates(failed):
-            if is_fresh(plan) and (fix := self._try(node, plan)) and is_fresh(fix.plan):
-                found[idea_of(fix.plan)] = fix
-                if len(found) == limit:
-                    break
-        return sorted(found.values(), key=lambda fix: cost_of(fix.plan))
+    def _complete(self, plan: Edits) -> Found | None:
+        if found := with_rollout(self._trials, plan):
+            return self._trimmed(plan, found) if any(part < frozenset(plan) for part in self._short) else found
+        outcome = self._trials.run(plan)
+        if outcome.refusal and not outcome.stalled:
+            return None
+        if (stronger := self._strengthened(plan, outcome)) and (found := with_rollout(self._trials, stronger)):
+            return found if edits_of(NewNode, plan) else self._trimmed(stronger, found)
+        # More edits are sought only while each one places more pods.
+        before = min((short for part, short in self._short.items() if part < frozenset(plan)), default=inf)
+        if outcome.short < before and self._trials.size > 1 and not edits_of(NewNode, plan):
+            self._short[frozenset(plan)] = outcome.short
 
-    def cluster_changes(self, failed: list[FailedFilter], limit: int) -> list[Edits]:
-        """Plans that leave the pod as it is, and that may have room for more pods than this one."""
-        self._cluster_only = True
-        plans: dict[Edits, None] = {}
-        for node, plan in self._candidates(failed):
-            if fix := self._try(node, plan):
-                plans[fix.plan] = None
-                if len(plans) == limit:
-                    break
-        return list(plans)
+            def extend(simulation: Simulation, waiting: list[Pod]) -> None:
+                if waiting:
+                    self._candidates.extend(plan, waiting[0])
 
-    def _candidates(self, failed: list[FailedFilter]) -> Iterator[tuple[str, Edits]]:
-        pod, cluster = self._pod, self._cluster
-        unsuitable = on_other_systems(self._systems, cluster.nodes)
-        for row in self._targets.to_repair(pod, failed, NODES_OF_A_KIND if self._cluster_only else 1, unsuitable):
-            refusing = RefusingNode(pod, cluster, self._owners, row, is_new=False)
-            self._expand(cluster.nodes.names[row], (), refusing.choices(failed))
-        if not is_daemon(pod):
-            for row in self._targets.to_copy(pod, failed, self._cluster_only, unsuitable):
-                self._push(self._new_name, (node_edits.add_node(self._new_name, cluster.nodes.names[row]),))
-        while self._queue and self._trials < MOST_TRIALS:
-            yield heapq.heappop(self._queue)[2:]
+            self._trials.run(plan, extend)
+        return None
 
-    def _expand(self, node: str, plan: Edits, choices: list[Choice]) -> None:
-        plans = [plan]
-        for choice in choices:
-            allowed = (one for one in choice if not (self._cluster_only and any(isinstance(e, PodEdit) for e in one)))
-            longer = (extended(start, more) for more in allowed for start in plans)
-            plans = sorted(longer, key=cost_of)[:COMBINATIONS_PER_NODE]
-        for each in filter(None, plans):
-            self._push(node, each)
-
-    def _push(self, node: str, plan: Edits) -> None:
-        if (node, plan) not in self._seen:
-            self._seen.add((node, plan))
-            heapq.heappush(self._queue, (cost_of(plan), next(self._order), node, plan))
-
-    def _try(self, node: str, plan: Edits) -> Found | None:
-        """Returns the plan, trimmed, if it works. If the node still refuses the pod, queues plans with more edits."""
-        cluster, pod = self._cluster, edited_pod(self._pod, plan)
-        with cluster_changed(cluster, plan):
-            failed = self._judge(pod, plan)
-            if not self._helps(self._outcomes[plan]):
-                target = RefusingNode(
-                    pod, cluster, self._owners, cluster.nodes.row_of[node], is_new=node == self._new_name
-                )
-                self._expand(node, plan, target.choices(failed))
-                return None
-        fix = self._trimmed(plan)
-        return fix if self._helps(fix.nodes) and fix.plan not in self._reach_other_systems else None
-
-    def _trimmed(self, plan: Edits) -> Found:
-        """Drops parts, the costliest first, until the pod needs every one that is left."""
+    def _trimmed(self, plan: Edits, found: Found) -> Found:
+        """An edit that was added or made stronger for a later pod may make another one needless."""
         for edit in sorted(plan, key=lambda edit: -edit.cost):
             rest = tuple(other for other in plan if other is not edit)
-            if isinstance(edit, NewNode):
-                rest = tuple(other for other in rest if not isinstance(other, NodeEdit))
-            if rest and self._fitting(rest):
-                return self._trimmed(rest)
-        return Found(plan, self._fitting(plan))
+            if not isinstance(edit, ReplicaEdit) and rest and (shorter := with_rollout(self._trials, rest)):
+                return self._trimmed(rest, shorter)
+        return found
 
-    def _fitting(self, plan: Edits) -> list[str]:
-        if plan not in self._outcomes:
-            with cluster_changed(self._cluster, plan):
-                self._judge(edited_pod(self._pod, plan), plan)
-        return self._outcomes[plan]
+    def _strengthened(self, plan: Edits, outcome: Outcome) -> Edits | None:
+        """The plan with the mildest degree of each edit at which there is room for every pod."""
+        # No pod needs more than one new node.
+        levels = {
+            edit: edit.degrees.levels()[: outcome.short if isinstance(edit, NewNode) else None]
+            for edit in plan
+            if edit.degrees
+        }
+        best = plan
+        for edit, own in levels.items():
+            best = next(filter(None, (_at_level(best, edit, level) for level in reversed(own))), best)
+        if best == plan or not self._has_room(best):
+            return None
+        for edit, own in levels.items():
+            best = self._mildest(best, edit, own)
+        return best
 
-    def _judge(self, pod: Pod, plan: Edits) -> list[FailedFilter]:
-        self._trials += 1
-        self._pace("Trying fixes", self._trials / MOST_TRIALS)
-        failed, feasible = run_filters(pod, self._profile, self._cluster)
-        names = self._cluster.nodes.names
-        self._outcomes[plan] = [names[row] for row in feasible.nonzero()[0].tolist()]
-        if (feasible & on_other_systems(self._systems, self._cluster.nodes)).any():
-            self._reach_other_systems.add(plan)
-        return failed
+    def _mildest(self, plan: Edits, edit: Edit, levels: Sequence[int]) -> Edits:
+        """`plan` has the strongest version of the edit, which is known to be enough."""
+        if not levels or self._has_room(extended(plan, (edit,))):
+            return extended(plan, (edit,))
+        at = bisect_left(levels, True, hi=len(levels) - 1, key=lambda to: self._has_room(_at_level(plan, edit, to)))
+        return _at_level(plan, edit, levels[at]) or plan
 
-    def _helps(self, nodes: list[str]) -> bool:
-        """Whether a healthy node is among them. A policy without NodeHealth accepts broken nodes too."""
-        return any(name == self._new_name or self._targets.healthy[self._cluster.nodes.row_of[name]] for name in nodes)
+    def _has_room(self, plan: Edits | None) -> bool:
+        """Also true of a level that goes too far, as below a LimitRange's minimum, so that milder ones are tried."""
+        if plan is None or (outcome := self._trials.run(plan)).whole or (outcome.refusal and not outcome.stalled):
+            return True
+        boldest = strategies_for(outcome.stalled)[-1:] if outcome.stalled else []
+        return bool(boldest) and ((outcome := self._trials.run((*plan, *boldest))).whole or bool(outcome.refusal))
+
+
+def _at_level(plan: Edits, edit: Edit, level: int) -> Edits | None:
+    stronger = edit.degrees and edit.degrees.edit_at(level)
+    return extended(plan, (stronger,)) if stronger else None

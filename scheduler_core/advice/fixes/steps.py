@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler_core.advice.fixes.patches import Json, SpecPatch, as_jsonpath_prints, spec_path
 from scheduler_core.advice.fixes.script import ListItems, Script, Variable, compact_json, pipeline
 from scheduler_core.objects.admission import ResourceQuota
+from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import CPU, parse_quantity
 
@@ -17,6 +18,10 @@ class LiveObject(NamedTuple):
     kind: str
     name: str
     uid: str  # Empty if unknown.
+
+    @classmethod
+    def of(cls, obj: Object) -> "LiveObject":
+        return cls(obj.group_kind().kind, obj.name, obj.metadata.uid)
 
     @property
     def operands(self) -> tuple[str, str]:
@@ -45,6 +50,14 @@ class Steps:
         paths = "".join(f"{' ' if text else ''}{{{path}}}" for path, text in expected.items()).lstrip()
         text = " ".join(filter(None, expected.values()))
         self.script.require(f'[ "{self.read(target, paths)}" = {shlex.quote(text)} ]', otherwise)
+
+    def require_that_it_waits(self, pod: LiveObject) -> None:
+        self.require(pod, {".spec.nodeName": ""}, f"{pod} no longer waits for a node. Ask Berth again.")
+
+    def wake(self, controller: LiveObject) -> None:
+        """A controller whose pods were refused waits up to 17 minutes to try again, unless its object changes."""
+        for annotation in ("berth/retry=now", "berth/retry-"):
+            self.script.changes.append(self.kubectl("annotate --overwrite", *controller.operands, annotation))
 
     def spec_patch(self, target: LiveObject, old: PodSpec, new: PodSpec) -> SpecPatch:
         """A list that the patch adds to is read from the live object, since the patch replaces it whole."""

@@ -20,15 +20,16 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.groups import live_pods
 from scheduler_core.cluster.selector_index import SelectorIndex, selector_labels
 from scheduler_core.cluster.signature import pod_signature
+from scheduler_core.cluster.spread import SOFT, CompiledConstraint
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Topic
 from scheduler_core.objects.affinity import SpreadConstraint
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import Selector, compile_selector
 from scheduler_core.objects.workloads import controller_of, is_daemon, workload_of
-from scheduler_core.plugins.pod_topology_spread import HARD, SOFT, CompiledConstraint, PodTopologySpread
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.pace import Pace
 from scheduler_core.simulation.simulation import Simulation
@@ -114,9 +115,9 @@ class MovePlanner:
             if (selector := compile_selector(term.label_selector)).matches(pod.labels):
                 rule = SpreadConstraint(max_skew=1, topology_key=term.topology_key, when_unsatisfiable=SOFT)
                 yield CompiledConstraint(rule, selector)
-        if isinstance(plugin := self._policy.profile_for(pod).plugins.get(PodTopologySpread.name), PodTopologySpread):
-            for strictness in (HARD, SOFT):
-                yield from plugin.constraints(pod, self._cluster, strictness)
+        for plugin in self._policy.profile_for(pod).plugins.values():
+            if isinstance(plugin, Filter):
+                yield from plugin.spread_of(pod, self._cluster)
 
     def _nodes_open_to(self, pod: Pod) -> Mask:
         nodes = self._cluster.nodes.present
@@ -130,7 +131,7 @@ class MovePlanner:
         return [
             failure
             for failure in failed
-            if not isinstance(failure.plugin, PodTopologySpread) and failure.plugin.topic is not Topic.IN_REACH
+            if not failure.plugin.spread_of(pod, self._cluster) and failure.plugin.topic is not Topic.IN_REACH
         ]
 
     def _spread_once(self, goal: SpreadGoal, done: float) -> Move | None:

@@ -14,10 +14,12 @@ from scheduler_core.cluster.pods_on_nodes import PodsOnNodes
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.framework.arguments import Percent, Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.groups import Namespace
 from scheduler_core.objects.pod import Pod
+from scheduler_core.plugins.inter_pod_affinity.fixes import softer_affinity
 from scheduler_core.plugins.inter_pod_affinity.terms import (
     FEW_TERMS,
     NO_TERMS,
@@ -70,6 +72,10 @@ class InterPodAffinity(Filter, Score):
             yield _too_near(group, cluster, infos, reason, "with anti-affinity to", Code.OTHERS_ANTI_AFFINITY)
         if own.required and infos.nominated:
             yield from _without_company(pod, own.required, cluster, infos.without_nominated())
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        if edits := softer_affinity(refusing):
+            yield [edits]
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         groups = _own_terms(pod, cluster).preferred

@@ -11,10 +11,13 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.arguments import Count, Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
+from scheduler_core.framework.fixes.labels import alternatives, labellings
 from scheduler_core.framework.hooks import Filter, PreBind, Reserve
 from scheduler_core.framework.results import PreBindStatus, Rejection, Topic, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.quantity import STORAGE, format_amount
+from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.storage import (
     ClaimReference,
     CSIDriver,
@@ -74,6 +77,20 @@ class VolumeBinding(Filter, Reserve, PreBind):
         supplies = _supplies(pod, cluster)
         yield from _first_for_each_node(_out_of_reach(claim, cluster) for claim in claims if claim.bound)
         yield from _first_for_each_node(chain(_selected_elsewhere(supplies, cluster), *map(_unsupplied, supplies)))
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        """A volume cannot move, but a new node can be put where the volume is or may be made."""
+        cluster = refusing.cluster
+        for _, claim in claims_of(refusing.pod, cluster) if refusing.is_new else ():
+            volume = cluster.store[PersistentVolume].get(claim.spec.volume_name)
+            if volume and not reachable_from(cluster, volume)[refusing.row]:
+                required = volume.spec.node_affinity and volume.spec.node_affinity.required
+                yield list(labellings(refusing.node, alternatives(required) if required else [], is_new=True))
+            elif waits_for_consumer(claim, cluster):
+                terms = cluster.store[StorageClass][claim.class_name].allowed_topologies
+                places = [[Requirement(one.key, "In", one.values) for one in t.match_label_expressions] for t in terms]
+                if plans := list(labellings(refusing.node, places, is_new=True)):
+                    yield plans
 
     def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
         """Promises a volume to each claim that waits for the pod, or marks the claim for the node's provisioner."""

@@ -9,7 +9,16 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
-from scheduler_core.objects.quantity import CPU, MEMORY, PODS, Amounts, ResourceList, format_amount, parse_quantity
+from scheduler_core.objects.quantity import (
+    CPU,
+    MEMORY,
+    PODS,
+    Amounts,
+    ResourceList,
+    exact_quantity,
+    format_amount,
+    parse_quantity,
+)
 from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.storage import PersistentVolumeClaim
@@ -48,6 +57,11 @@ class Quotas:
                 raise Forbidden(
                     f"exceeded quota: {quota.name}, requested: {requested}, used: {in_use}, limited: {limited}"
                 )
+
+    def beyond(self, quota: ResourceQuota) -> ResourceList:
+        """What is in use of each entry for which that is more than `quota` allows."""
+        used, hard = self._used[quota.key], _amounts(quota.spec.hard)
+        return {name: exact_quantity(_resource(name), used[name]) for name in hard if used[name] > hard[name]}
 
     def _use(self, obj: Object | None, quota: ResourceQuota) -> Amounts:
         if obj is None or not _in_scope(obj, quota):

@@ -107,6 +107,10 @@ class DaemonSetController(Controller[DaemonSet]):
         rolls = workload.spec.update_strategy.type != "OnDelete"
         old = [pod for pod in pods if is_active(pod) and rolls and revision_label(pod) != revision]
         new = [pod for pod in pods if is_active(pod) and pod not in old]
+        if old and not _surges(workload):  # A node may have two pods only in a surge, so the newer one goes.
+            for pod in new:
+                self._server.delete(pod)
+            new = []
         replaced = any(pod.ready for pod in new)
         for pod in pods:
             if not (is_active(pod) or pod.deleting) or (pod in old and (replaced or not pod.ready)):

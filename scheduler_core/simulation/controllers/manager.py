@@ -79,6 +79,10 @@ class ControllerManager:
             if not cron_job.metadata.uid:  # It is a manifest, whose point is the pods that it will make.
                 self.run_now(cron_job)
 
+    def adopt(self, workload: Workload) -> None:
+        """Takes the workload to have been as it is now all along."""
+        self._controllers[WorkloadRef.of(workload).kind].adopt(workload)
+
     def state_of(self, ref: WorkloadRef) -> WorkloadState:
         if (workload := self._simulated(ref)) is not None:
             state = self._controllers[ref.kind].state(workload)
@@ -144,7 +148,7 @@ class ControllerManager:
         if inferred := infer and infer(self._world, ref):
             self.inferred.add(ref)
             self._world.put(inferred)
-            self._controllers[ref.kind].adopt(inferred)
+            self.adopt(inferred)
             return inferred
         return None
 

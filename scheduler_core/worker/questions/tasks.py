@@ -117,7 +117,7 @@ def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice
         pod = replica.cluster.pods.get(uid)
         if pod is None or not pod.pending:
             return PodAdvice(Advice(notes=notes_on_placed(pod, replica.cluster) if pod else []))
-        advice = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags()).advise(pod)
+        advice = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags(), snapshot.listed).advise(pod)
     try:
         return PodAdvice(advice, latest_about(pod, live.autoscaler_events(pod)), safe_commands=True)
     except BadInput as error:
@@ -129,7 +129,7 @@ def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str,
     status = msgspec.convert(recorded, WorkloadStatus)
     with _kept.lent(snapshot, throttle) as replica, throttle:
         replica.follow(snapshot.objects, time.time(), throttle)
-        adviser = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
+        adviser = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags(), snapshot.listed)
         advice = advice_for(status, replica.cluster, adviser)
     if status.refusal or not lacks_pods(status):
         return WorkloadAdvice(advice)

@@ -69,7 +69,7 @@ def paused(workload):
     ("owner", "others", "reason"),
     [
         (owned_by("Spark", "run"), [], "Make the change in Spark run"),
-        (owned_by("Job", "run"), [manifest("Job", "run", meta=owned_by("JobSet", "all"))], "change in JobSet all"),
+        (owned_by("Job", "run"), [manifest("Job", "run", meta=owned_by("JobSet", "all"))], "belongs to JobSet all"),
         (owned_by("ReplicaSet", "web-v1"), [paused(deployment("web", 1, "5"))], "Deployment web is paused"),
         (owned_by("ReplicaSet", "web-v1"), [deployment("web", 1, "4")], "lacks the setting to change"),
     ],

@@ -121,10 +121,13 @@ def test_replicas_that_each_want_a_zone_give_the_rule_up_together():
 
     [fix] = msgspec.to_builtins(advised(subject, *cluster).fixes)
 
-    assert fix["summary"] == f"Make the anti-affinity to app=web over {ZONE} a preference, and roll that out to web-a"
+    assert fix["summary"] == (
+        f"Make the anti-affinity to app=web over {ZONE} a preference, "
+        "and set maxUnavailable to 2 in the strategy of Deployment web"
+    )
     assert "kubectl patch deployment web" in fix["command"]
     assert "restart, perhaps on other nodes: web-a, web-b." in fix["gives_up"]
-    *others, changed = patched([*cluster, subject], fix["changes"])
+    *others, changed = patched([*cluster, subject], [one for one in fix["changes"] if one["kind"] == "Pod"])
     assert judged(changed, *others).fits == fix["nodes"] == ["a"]
 
 
@@ -255,7 +258,9 @@ OS, ARCH = "kubernetes.io/os", "kubernetes.io/arch"
     ],
 )
 def test_a_windows_pod_is_not_sent_to_linux(spec):
-    assert summaries(pod("p", **spec), node("a", {OS: "linux"})) == [f"Add a node like a, with {OS}=windows"]
+    found = summaries(pod("p", **spec), node("a", {OS: "linux"}))
+
+    assert found == [f"Add a worker node, with {OS}=windows, with 1 cpu allocatable"]
 
 
 @pytest.mark.parametrize("spec", [{}, {"os": {"name": "linux"}}, {"nodeSelector": {"pool": "web"}}])

@@ -1,13 +1,16 @@
 """What a fix may do to nodes."""
 
 import math
+from functools import partial
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.fixes.edits import Cost, NewNode, NodeEdit
+from scheduler_core.framework.fixes.edits import Cost, Degrees, NewNode, NodeEdit
 from scheduler_core.objects.node import Node, NodeSpec
 from scheduler_core.objects.quantity import CPU, format_amount, is_bytes
 from scheduler_core.objects.taints import CORDON, Taint
+
+MOST_NEW_NODES = 128
 
 
 def uncordon(name: str) -> NodeEdit:
@@ -86,12 +89,17 @@ def enlarge(name: str, resource: str, at_least: int) -> NodeEdit:
     )
 
 
-def add_node(name: str, model: str) -> NewNode:
+def add_nodes(name: str, model: str, count: int = 1) -> NewNode:
+    """With no `model` to copy, they are plain workers. `name` is that of the first."""
+    nodes = f"{'a' if count == 1 else count} {'' if model else 'worker '}node{'' if count == 1 else 's'}"
+    machines = "a machine" if count == 1 else f"{count} machines"
     return NewNode(
         slot="add",
-        cost=Cost.ADD_NODE,
-        summary=f"add a node like {model}",
-        gives_up="It costs a machine, which your provider or autoscaler must add.",
+        cost=Cost.ADD_NODE + count - 1,
+        summary=f"add {nodes} like {model}" if model else f"add {nodes}",
+        gives_up=f"It costs {machines}, which your provider or autoscaler must add.",
         node=name,
         model=model,
+        count=count,
+        degrees=Degrees(lambda: range(count + 1, MOST_NEW_NODES + 1), partial(add_nodes, name, model)),
     )

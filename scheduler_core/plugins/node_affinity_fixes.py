@@ -1,76 +1,26 @@
 """Edits that make a pod's selectors match a node: changes to the selectors, or to the node's labels."""
 
-from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
-from functools import lru_cache
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.fixes import node_edits
-from scheduler_core.advice.fixes.edits import Cost, Edits, PodEdit
-from scheduler_core.advice.fixes.platforms import ARCH_LABELS, OS_LABELS, SYSTEM_LABELS
-from scheduler_core.advice.fixes.pod_edits import FULL_WEIGHT
-from scheduler_core.advice.managed import is_managed_label, is_role_label
-from scheduler_core.cluster.matching import matching_any_term
+from scheduler_core.cluster.managed import is_role_label
+from scheduler_core.cluster.matching import matching_any_term, meeting
 from scheduler_core.cluster.nodes import NodeTable
+from scheduler_core.framework.fixes.edits import FULL_WEIGHT, Choice, Cost, Edits, PodEdit, RefusingNode
+from scheduler_core.framework.fixes.labels import TYPO_SIMILARITY, alternatives, labellings, similarity
+from scheduler_core.framework.fixes.platforms import ARCH_LABELS, OS_LABELS, SYSTEM_LABELS
 from scheduler_core.objects.affinity import NodeAffinity, PreferredNodeTerm
-from scheduler_core.objects.base import Labels
-from scheduler_core.objects.node import HOSTNAME, Node
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
 
-TYPO_SIMILARITY = 0.65
 _ANY_ARCHITECTURE = " Its images must support the architecture of each node that it then fits."
 
 
-@lru_cache(maxsize=1 << 14)
-def similarity(one: str, other: str) -> float:
-    return SequenceMatcher(None, one.lower(), other.lower()).ratio()
-
-
-def requirements_of(pod: Pod) -> list[Requirement]:
-    """The requirements of its nodeSelector and of every term of its required node affinity."""
-    required = pod.spec.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    return [*Selector.of(pod.spec.node_selector).requirements, *(r for term in terms for r in term.match_expressions)]
-
-
-def accepts_labels(spec: PodSpec, labels: Labels) -> bool:
-    """Whether the spec's nodeSelector and required node affinity match a node with these labels."""
-    required = spec.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else [NodeSelectorTerm()]
-    in_a_term = any(Selector(term.match_expressions).matches(labels) for term in terms)
-    return in_a_term and Selector.of(spec.node_selector).matches(labels)
-
-
-def alternatives(selector: NodeSelector) -> list[tuple[Requirement, ...]]:
-    return [term.match_expressions for term in selector.node_selector_terms if term.match_expressions]
-
-
-def labellings(node: Node, choices: Iterable[Iterable[Requirement]], is_new: bool) -> Iterator[Edits]:
-    """For each set of requirements that labels could meet, the edits that set those labels on the node."""
-    for requirements in choices:
-        wanted = [one for one in requirements if not one.accepts(node.labels.get(one.key))]
-        fixed = (lambda key: key == HOSTNAME or is_role_label(key)) if is_new else is_managed_label
-        if wanted and not any(fixed(one.key) or one.problem() for one in wanted):
-            yield tuple(node_edits.label(node, one.key, _value_for(one)) for one in wanted)
-
-
-def _value_for(requirement: Requirement) -> str | None:
-    match requirement.operator:
-        case "In":
-            return requirement.values[0]
-        case "Exists":
-            return "true"
-        case "Gt" | "Lt":
-            return str(int(requirement.values[0]) + (1 if requirement.operator == "Gt" else -1))
-    return None
-
-
-def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Iterator[list[Edits]]:
+def selector_remedies(refusing: RefusingNode) -> Iterator[Choice]:
     """The alternatives for each entry of the nodeSelector that the node fails, and then for the node affinity."""
-    node = nodes[row]
+    pod, node, nodes, is_new = refusing.pod, refusing.node, refusing.cluster.nodes, refusing.is_new
 
     def labels_for(choices: list[tuple[Requirement, ...]]) -> list[Edits]:
         """A value that looks misspelt may name a pool with no node, so a new node may get it, but no existing one."""
@@ -82,7 +32,7 @@ def selector_remedies(pod: Pod, nodes: NodeTable, row: int, is_new: bool) -> Ite
             edit = _correct(entry, node, nodes) or _drop(entry)
             yield labels_for([(entry,)]) + ([(edit,)] if edit else [])
     required = pod.spec.affinity.node_affinity.required
-    if required is None or matching_any_term(nodes, required)[row]:
+    if required is None or matching_any_term(nodes, required)[refusing.row]:
         return
     plans = labels_for(alternatives(required))
     if not pod.is_node_agent or not any(term.match_fields for term in required.node_selector_terms):
@@ -106,6 +56,8 @@ def _looks_misspelt(wanted: Requirement, nodes: NodeTable) -> bool:
 
 def _correct(wrong: Requirement, node: Node, nodes: NodeTable) -> PodEdit | None:
     """Changes the value to the node's. If no node has the key, changes the key to a similar one of the node's."""
+    if is_role_label(wrong.key) and wrong.operator in ("In", "Exists"):
+        return _rename_role(wrong, node, nodes)
     if wrong.operator != "In" or not wrong.values:
         return None
     if (value := node.labels.get(wrong.key)) is not None:
@@ -126,6 +78,21 @@ def _correct(wrong: Requirement, node: Node, nodes: NodeTable) -> PodEdit | None
         cost=Cost.OTHER_ARCHITECTURE if is_arch else Cost.TYPO if is_typo else Cost.OTHER_VALUE,
         summary=f"change the selector {wrong} to {right}",
         gives_up=f"The pod's images must support {value}." if is_arch else f"The pod no longer asks for {wrong}.",
+        apply=lambda spec: _substituted(spec, wrong, right),
+    )
+
+
+def _rename_role(wrong: Requirement, node: Node, nodes: NodeTable) -> PodEdit | None:
+    """Kubernetes renamed `master` to `control-plane`, and distributions differ on whether the label's value is true."""
+    key = min((key for key in node.labels if is_role_label(key) and not key.endswith("/etcd")), default=None)
+    if key is None or (meeting(nodes, wrong) & nodes.present).any():
+        return None
+    right = replace(wrong, key=key, values=(node.labels[key],) if wrong.values else ())
+    return PodEdit(
+        slot=("selector", wrong.key),
+        cost=Cost.TYPO,
+        summary=f"change the selector {wrong} to {right}",
+        gives_up="The pod runs on the control plane, which it asks for under a name that no node has.",
         apply=lambda spec: _substituted(spec, wrong, right),
     )
 

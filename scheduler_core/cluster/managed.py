@@ -1,4 +1,4 @@
-"""The taints and labels that no fix may touch, because a controller or the kubelet sets them."""
+"""The nodes, taints and labels that no fix may touch, because a controller or the kubelet is in charge of them."""
 
 import re
 
@@ -47,3 +47,8 @@ def is_failing(node: Node) -> bool:
         or node.deleting
         or any(_LEAVING.fullmatch(taint.key) for taint in node.spec.taints if taint.hard)
     )
+
+
+def is_for_one_pod(node: Node) -> bool:
+    """Whether the node is made for a single pod, as on Fargate, so that nobody can add one or put another pod on it."""
+    return node.labels.get("eks.amazonaws.com/compute-type") == "fargate"
