@@ -47,8 +47,16 @@ class ChangeOnNode(NamedTuple):
     row: int
 
 
+class UseFell(NamedTuple):
+    """A trigger: a queue's use has fallen so far that the unit is within that queue's limit, or its guarantee."""
+
+    queue: str
+    is_limit: bool
+    size: Hashable  # Equal for units that need it to fall equally far.
+
+
 # A ChangeKind stands for every change of that kind, and a class of objects for every change to such an object.
-Trigger = ChangeKind | type[Object] | PodChange | ObjectChange | ChangeOnNode
+Trigger = ChangeKind | type[Object] | PodChange | ObjectChange | ChangeOnNode | UseFell
 
 
 class Change(NamedTuple):

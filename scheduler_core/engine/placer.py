@@ -91,14 +91,16 @@ class Placer:
     def _make_room(self, refusal: Refusal) -> None:
         self._context.cluster.nominate(refusal.entry.pod, refusal.nominated or refusal.kept_on)
         if refusal.victims:
-            self._evictor.evict(refusal.victims, refusal.entry.pod, refusal.nominated)
+            self._evictor.evict(refusal.victims, refusal.entry.pod, refusal.nominated, refusal.right)
 
     def _report(self, refusal: Refusal) -> None:
         context, entry, nominated = self._context, refusal.entry, refusal.nominated
         decision = context.decision(entry, Outcome.PREEMPTING if nominated else Outcome.UNSCHEDULABLE, refusal.evidence)
         decision.node, decision.cause, decision.message = nominated, refusal.cause, refusal.message
         context.record(entry, decision, PodState.WAITING_FOR_VICTIMS if nominated else PodState.UNSCHEDULABLE)
-        update = StatusUpdate("Unschedulable", refusal.message, nominated)
+        # An autoscaler adds a node for an Unschedulable pod, and no node would help a pod that a limit holds.
+        held = refusal.until.is_held_by_a_limit
+        update = StatusUpdate("QueueAtLimit" if held else "Unschedulable", refusal.message, nominated)
         self._limiter.offer(entry.pod, update, context.policy.profile_for(entry.pod), entry.routine)
 
     def fail(self, entry: QueuedPod, error: Exception) -> None:

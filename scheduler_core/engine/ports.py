@@ -33,7 +33,7 @@ def always() -> bool:
 class StatusUpdate(NamedTuple):
     """A pod's `PodScheduled=False` condition, and its nominated node."""
 
-    reason: Literal["Unschedulable", "SchedulerError"]
+    reason: Literal["Unschedulable", "QueueAtLimit", "SchedulerError"]
     message: str
     nominated_node: str = ""
 

@@ -132,7 +132,7 @@ class Scheduler:
 
     def set_policy(self, policy: Policy, revision: int | None) -> None:
         self._context.policy, self._context.revision = policy, revision
-        self._context.queue.sorter = policy.queue_sort
+        self._context.queue.set_sorter(policy.queue_sort)
         policy.configure(self.cluster)
         self._attempts.call_off_all()
         if self.leading:
@@ -246,6 +246,8 @@ class Scheduler:
 
     def _requeue_all(self) -> None:
         pending = [uid for uid, pod in self.cluster.pods.items() if not pod.spec.node_name]
+        if self.policy.queue_sort.goes_by_age:
+            pending.sort(key=lambda uid: self.cluster.pods[uid].created)
         self._to_requeue = deque(self._context.gangs.start_afresh(pending, self.policy))
         self.on_work()
 

@@ -5,8 +5,19 @@ from typing import Annotated
 import msgspec
 
 
+class ArgumentError(Exception):
+    """`path` starts at the plugin's arguments, as in `queues[2].parent`."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}")
+        self.path, self.problem = path, problem
+
+
 class Settings(msgspec.Struct, rename="camel", kw_only=True):
     """A part of a policy."""
+
+    def check(self) -> None:
+        """Raises ArgumentError for a plugin's arguments that have the right types and still make no sense."""
 
 
 LabelKey = Annotated[

@@ -9,6 +9,7 @@ class Code(StrEnum):
     UNSUPPORTED = auto()  # The pod has a field that Berth cannot judge.
     RESOURCE = auto()  # `Rejection.lacks` names which.
     HOST_PORT = auto()
+    QUEUE_LIMIT = auto()
 
     PINNED = auto()  # The pod names another node.
     NODE_SELECTOR = auto()  # Its nodeSelector, or its required node affinity.

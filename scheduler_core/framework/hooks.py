@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from scheduler_core.cluster.arrays import Rows
-from scheduler_core.cluster.changes import ChangeKind
+from scheduler_core.cluster.changes import ChangeKind, UseFell
 from scheduler_core.cluster.cluster import Cluster, Index
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
@@ -18,7 +18,7 @@ from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.gangs import Gang, GangKey, Members, Topology
 from scheduler_core.framework.preemption import Eviction, Handle, PostFilterResult
-from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, Topic
+from scheduler_core.framework.results import Gate, PreBindStatus, QueueStanding, Rejection, Scores, Topic
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
@@ -32,6 +32,7 @@ class Plugin:
     points: ClassVar[tuple[str, ...]] = ()  # The extension points at which a policy may enable it.
     reads: ClassVar[tuple[type[Object], ...]] = ()  # Berth watches these kinds, and their changes wake its pods.
     indexes: ClassVar[tuple[Index, ...]] = ()  # Built with the policy, so that no cycle has to.
+    is_shared: ClassVar[bool] = False  # Once one profile enables it, all run it, with the same arguments.
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__
@@ -40,6 +41,9 @@ class Plugin:
 
     def __init__(self, args: Any) -> None:
         self.args = args
+
+    def join(self, plugins: Mapping[str, "Plugin"]) -> None:
+        """Called once, with all the plugins of its profile, for a plugin that builds on another's settings."""
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         """Work that would make the pod's cycle long, such as a first count, to be done in slices before the cycle."""
@@ -54,17 +58,46 @@ class PreEnqueue(Plugin):
         raise NotImplementedError
 
 
+class LineOrder:
+    """Picks the line whose turn it is. Whoever owns the lines owns this too, and tells it of each line's first pod."""
+
+    def __init__(self) -> None:
+        self.heads: dict[Hashable, Pod] = {}
+
+    def set_head(self, line: Hashable, pod: Pod | None) -> None:
+        """None for a line in which no pod is left."""
+        if pod is None:
+            del self.heads[line]
+        else:
+            self.heads[line] = pod
+
+    def next_line(self) -> Hashable:
+        """Asked only while there are at least two. After a change of policy, some may be the earlier policy's."""
+        return max(self.heads, key=lambda line: self.heads[line].priority)
+
+
 class QueueSort(Plugin):
     """Picks the next unit. Each pod waits in one line, which is in order of priority and then of arrival."""
 
     points: ClassVar[tuple[str, ...]] = ("queueSort",)
+    goes_by_age: ClassVar[bool] = False  # Whether the pods that a new leader finds arrive in order of creation.
 
     def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
         return None
 
-    def next_line(self, heads: Mapping[Hashable, Pod], cluster: Cluster) -> Hashable:
-        """`heads` has the first pod of each line in which any waits, and there are at least two."""
-        raise NotImplementedError
+    def new_order(self, cluster: Cluster) -> LineOrder:
+        return LineOrder()
+
+    def queues_of(self, pod: Pod, cluster: Cluster) -> Sequence[str]:
+        """The queues whose use counts the pod, its own first."""
+        return ()
+
+    def has_fallen_enough(self, trigger: UseFell, pod: Pod, cluster: Cluster) -> bool:
+        """Asked about a pod that waits for this trigger, after another pod has left the trigger's queue."""
+        return True
+
+    def standings(self, cluster: Cluster) -> list[QueueStanding]:
+        return []
 
 
 class Filter(Plugin):
@@ -101,6 +134,7 @@ class Filter(Plugin):
 
 class PostFilter(Plugin):
     points: ClassVar[tuple[str, ...]] = ("postFilter",)
+    goes_first: ClassVar[bool] = False  # Before the others, wherever the policy lists it.
 
     def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
         """For a pod that fits nowhere. The first plugin to find a candidate ends the round."""

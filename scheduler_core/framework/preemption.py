@@ -42,6 +42,14 @@ class Candidate(NamedTuple):
     broken_budgets: dict[str, list[str]]  # By the victim's UID.
 
 
+class Lack(NamedTuple):
+    """How much of a limit must come free."""
+
+    resource: str
+    amount: int
+    uids: Sequence[str]  # Of the placed pods that count against the limit.
+
+
 class SearchResult(NamedTuple):
     best: Candidate | None
     why: str  # What set the best candidate above the others, or kube-scheduler's sentence on why there is none.
@@ -55,6 +63,7 @@ class PostFilterResult(NamedTuple):
     search: SearchResult | None = None
     rule: VictimRule | None = None  # Whom the pod may evict, which decides what freed room is worth waking it for.
     withheld: str = ""  # A sentence on why nobody is evicted where kube-scheduler would evict.
+    right: str = ""  # Why it may evict these victims. Their events say so.
 
 
 class Handle(Protocol):
@@ -83,3 +92,6 @@ class Handle(Protocol):
 
     def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
         """Compares at least this many candidates, and this share of the nodes where eviction could help."""
+
+    def find_victims_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
+        """For a unit that limits hold: victims on any nodes that free enough, and any more that it needs for room."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.quantity import Amounts
 
 MAX_SCORE = 100
 
@@ -62,6 +63,19 @@ class Scores(NamedTuple):
 def share_of_best(raw: Column) -> Column | int:
     best = int(raw.max())
     return raw * MAX_SCORE // best if best else 0
+
+
+class QueueStanding(NamedTuple):
+    """One queue at one instant. Its use and share include the queues below it."""
+
+    name: str
+    parent: str
+    weight: float
+    guarantee: Amounts
+    limit: Amounts
+    use: Amounts
+    share: float  # The largest part that it uses of any one of the cluster's resources.
+    waiting: int  # Its own pods.
 
 
 class PreBindStatus(NamedTuple):

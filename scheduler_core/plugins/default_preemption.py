@@ -40,17 +40,21 @@ class DefaultPreemption(PostFilter):
         if why := handle.why_not_eligible():
             return PostFilterResult(f"preemption: {why}")
         args = self.args
-        own_pods_only = handle.shares_cluster if args.own_pods_only is None else args.own_pods_only
-        rule = VictimRule(pod.priority, handle.own_schedulers if own_pods_only else None)
+        rule = VictimRule(pod.priority, self.schedulers_to_evict(handle))
         search = yield from handle.find_victims(
             rule, args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
         )
         if search.best:
-            return PostFilterResult(search=search, rule=rule)
+            return PostFilterResult(search=search, rule=rule, right=f"its priority of {pod.priority} is higher")
         withheld = ""
-        if own_pods_only and (others := (yield from self._schedulers_in_the_way(pod, handle))):
+        if rule.schedulers is not None and (others := (yield from self._schedulers_in_the_way(pod, handle))):
             withheld = f"Evicting pods of {others} would make room, but Berth evicts only its own (ownPodsOnly)."
         return PostFilterResult(f"preemption: {search.why} {withheld}".rstrip(), search, rule, withheld=withheld)
+
+    def schedulers_to_evict(self, handle: Handle) -> frozenset[str] | None:
+        """Whose pods may be victims. None for any scheduler's."""
+        own_pods_only = handle.shares_cluster if self.args.own_pods_only is None else self.args.own_pods_only
+        return handle.own_schedulers if own_pods_only else None
 
     def _schedulers_in_the_way(self, pod: Pod, handle: Handle) -> Sliced[str]:
         anyone = VictimRule(pod.priority)

@@ -15,6 +15,7 @@ from scheduler_core.plugins.node_resources_balanced_allocation import NodeResour
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
+from scheduler_core.plugins.queues.plugin import Queues
 from scheduler_core.plugins.scheduling_gates import SchedulingGates
 from scheduler_core.plugins.service_affinity import ServiceAffinity
 from scheduler_core.plugins.service_anti_affinity import ServiceAntiAffinity
@@ -55,6 +56,7 @@ _STOCK: dict[type[Plugin], int] = {
 }
 _OWN: list[type[Plugin]] = [
     GangScheduling,
+    Queues,
     NodeHealth,
     ServiceSpreading,
     ServiceAntiAffinity,

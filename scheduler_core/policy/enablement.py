@@ -1,5 +1,7 @@
 """Which plugins run at each extension point, and in what order, by kube-scheduler's rules of merging."""
 
+from collections.abc import Iterable
+
 from scheduler_core.plugins.registry import ON_BY_DEFAULT, PLUGINS
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import Plugins, PluginSet
@@ -10,12 +12,14 @@ MULTI_POINT, ALL = "multiPoint", "*"
 Weights = dict[str, int]
 
 
-def enabled_by_point(plugins: Plugins, path: str) -> dict[str, Weights]:
+def enabled_by_point(plugins: Plugins, path: str, shared: Iterable[str] = ()) -> dict[str, Weights]:
+    """`shared` names plugins that another profile has enabled for all."""
     sets = plugins.by_point()
     for point, plugin_set in sets.items():
         _check(plugin_set, point, f"{path}.{point}")
     multi_point = sets.pop(MULTI_POINT)
     everywhere = _without_disabled(ON_BY_DEFAULT, multi_point) | _weights(multi_point)
+    everywhere |= {name: 1 for name in shared if name not in everywhere}
     enabled = {}
     for point, plugin_set in sets.items():
         able = {name: weight or 1 for name, weight in everywhere.items() if point in PLUGINS[name].points}

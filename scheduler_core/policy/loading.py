@@ -12,7 +12,7 @@ from scheduler_core.plugins.registry import PLUGINS
 from scheduler_core.policy.enablement import unknown_disabled
 from scheduler_core.policy.errors import PolicyError as PolicyError
 from scheduler_core.policy.policy import Policy as Policy
-from scheduler_core.policy.profile import Profile, build_profile
+from scheduler_core.policy.profile import Profile, build_profile, shared_arguments
 from scheduler_core.policy.schema import API_VERSION, KIND, Configuration, ProfileConfig
 from scheduler_core.policy.strict import convert
 from scheduler_core.spelling import NEARLY_EQUAL, closest, with_suggestion
@@ -87,8 +87,9 @@ def _warnings(config: Configuration) -> Iterator[str]:
 
 def _profiles(configs: tuple[ProfileConfig, ...]) -> dict[str, Profile]:
     profiles: dict[str, Profile] = {}
+    shared = shared_arguments(configs)
     for index, config in enumerate(configs):
-        profile = build_profile(config, f"profiles[{index}]")
+        profile = build_profile(config, f"profiles[{index}]", shared)
         if len(configs) > 1 and not config.scheduler_name:
             raise PolicyError(f"profiles[{index}].schedulerName", "each of several profiles needs a name")
         if profile.name in profiles:

@@ -13,6 +13,7 @@ from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
+from scheduler_core.plugins.stages import PrioritySort
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import ClientConnection, LeaderElection, ProfileConfig
@@ -64,10 +65,11 @@ class Policy:
         """The seconds to wait after so many failed attempts."""
         return min(self.initial_backoff << min(max(attempts - 1, 0), 30), self.max_backoff)
 
-    @property
+    @cached_property
     def queue_sort(self) -> QueueSort:
         """All profiles share one queue."""
-        return next(iter(self.profiles.values())).queue_sort
+        sorters = [profile.queue_sort for profile in self.profiles.values()]
+        return next((sorter for sorter in sorters if not isinstance(sorter, PrioritySort)), sorters[0])
 
     @cached_property
     def read_before_bind(self) -> frozenset[type[Object]]:

@@ -1,9 +1,10 @@
 """One scheduler name's plugins, built from its configuration."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.arguments import ArgumentError, Settings
 from scheduler_core.framework.hooks import (
     Filter,
     Grouping,
@@ -58,11 +59,28 @@ def is_stock(plugin: Plugin) -> bool:
     return plugin.name in STOCK
 
 
-def build_profile(config: ProfileConfig, path: str) -> Profile:
-    enabled = enabled_by_point(config.plugins, f"{path}.plugins")
+def shared_arguments(configs: Sequence[ProfileConfig]) -> dict[str, Any]:
+    """By name, the arguments of the shared plugins that any profile enables."""
+    given: dict[str, Any] = {}
+    enabled: set[str] = set()
+    for index, config in enumerate(configs):
+        enabled.update(*enabled_by_point(config.plugins, f"profiles[{index}].plugins").values())
+        for position, entry in enumerate(config.plugin_config):
+            if entry.name in PLUGINS and PLUGINS[entry.name].is_shared and entry.args:
+                path = f"profiles[{index}].pluginConfig[{position}].args"
+                if given.setdefault(entry.name, args := _converted(entry.name, entry.args, path)) != args:
+                    raise PolicyError(
+                        path, f"all profiles share {entry.name}; give its arguments once, or the same in each"
+                    )
+    shared = (name for name in sorted(enabled) if PLUGINS[name].is_shared)
+    return {name: given.get(name) or _default_arguments(name, "profiles") for name in shared}
+
+
+def build_profile(config: ProfileConfig, path: str, shared: Mapping[str, Any] = {}) -> Profile:
+    enabled = enabled_by_point(config.plugins, f"{path}.plugins", shared)
     # A constraint is never ignored. What Berth cannot judge comes first, since other verdicts may rest on it.
     enabled["preFilter"] = {UnsupportedFields.name: 1} | enabled["preFilter"] | {DynamicResources.name: 1}
-    args = _arguments(config, f"{path}.pluginConfig")
+    args = _arguments(config, f"{path}.pluginConfig") | dict(shared)
     plugins = {}
     for name in dict.fromkeys(name for names in enabled.values() for name in names):
         plugins[name] = PLUGINS[name](args[name] if name in args else _default_arguments(name, f"{path}.pluginConfig"))
@@ -72,6 +90,8 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
 
     grouping = next(iter(at("filter", Grouping)), None)
     plugins[UnsupportedFields.name] = UnsupportedFields(Settings(), places_gangs=grouping is not None)
+    for plugin in plugins.values():
+        plugin.join(plugins)
     limits = [plugin.args for plugin in at("postFilter", StatusRateLimit)]
     return Profile(
         name=config.scheduler_name or DEFAULT_SCHEDULER,
@@ -82,7 +102,7 @@ def build_profile(config: ProfileConfig, path: str) -> Profile:
         preparing=[plugin for plugin in plugins.values() if type(plugin).prepare is not Plugin.prepare],
         pre_filters=[plugin for plugin in at("preFilter", Filter) if type(plugin).pre_filter is not Filter.pre_filter],
         filters=at("filter", Filter),
-        post_filters=at("postFilter", PostFilter),
+        post_filters=sorted(at("postFilter", PostFilter), key=lambda plugin: not plugin.goes_first),
         scorers=[(plugin, enabled["score"][plugin.name]) for plugin in at("score", Score)],
         reserves=at("reserve", Reserve),
         pre_binds=at("preBind", PreBind),
@@ -101,10 +121,19 @@ def _arguments(config: ProfileConfig, path: str) -> dict[str, Any]:
         check_known(entry.name, f"{path}[{index}].name")
         if entry.name in parsed:
             raise PolicyError(f"{path}[{index}].name", f"{entry.name} is configured twice")
-        # kube-scheduler's --write-config-to gives each plugin's arguments a kind of their own.
-        fields = {key: value for key, value in entry.args.items() if key not in ("apiVersion", "kind")}
-        parsed[entry.name] = convert(fields, PLUGINS[entry.name].Args, f"{path}[{index}].args")
+        parsed[entry.name] = _converted(entry.name, entry.args, f"{path}[{index}].args")
     return parsed
+
+
+def _converted(name: str, written: dict[str, Any], path: str) -> Any:
+    # kube-scheduler's --write-config-to gives each plugin's arguments a kind of their own.
+    fields = {key: value for key, value in written.items() if key not in ("apiVersion", "kind")}
+    args = convert(fields, PLUGINS[name].Args, path)
+    try:
+        args.check()
+    except ArgumentError as error:
+        raise PolicyError(f"{path}.{error.path}", error.problem) from None
+    return args
 
 
 def _default_arguments(name: str, path: str) -> Any:

@@ -23,7 +23,7 @@ class Evictor:
         self._freed_on: dict[str, str] = {}  # By the preemptor's UID, the node.
         self._freed_for: dict[str, dict[str, float]] = {}  # By node and preemptor, until when the room is watched.
 
-    def evict(self, victims: tuple[Pod, ...], preemptor: Pod, node: str) -> None:
+    def evict(self, victims: tuple[Pod, ...], preemptor: Pod, node: str, right: str) -> None:
         """The preemptor is nominated to the node already."""
         context, history, cluster = self._context, self._history, self._context.cluster
         for rival in list(cluster.nominator.by_row[cluster.nodes.row_of[node]].values()):
@@ -36,7 +36,7 @@ class Evictor:
         self._freed_on[preemptor.uid] = node
         self._freed_for.setdefault(node, {})[preemptor.uid] = inf
         for victim in leaving:
-            done = partial(self._evicted, victim, preemptor, node)
+            done = partial(self._evicted, victim, preemptor, node, right)
             self._api.evict(victim, preemptor, done, partial(self._is_nominated, preemptor, node))
 
     def notice(self, pod: Pod) -> None:
@@ -86,11 +86,15 @@ class Evictor:
     def _is_nominated(self, pod: Pod, node: str) -> bool:
         return self._context.cluster.nominated.get(pod.uid) == node
 
-    def _evicted(self, victim: Pod, preemptor: Pod, node: str, reply: Reply) -> None:
+    def _evicted(self, victim: Pod, preemptor: Pod, node: str, right: str, reply: Reply) -> None:
         context, cluster = self._context, self._context.cluster
         if reply.result is Result.DONE:
             context.journal.totals.victims += 1
-            note = f"Preempted by pod {preemptor.uid} on node {node}"
+            for queue in context.policy.queue_sort.queues_of(victim, cluster)[:1]:
+                context.journal.totals.victims_by_queue[queue] = (
+                    context.journal.totals.victims_by_queue.get(queue, 0) + 1
+                )
+            note = f"Preempted by pod {preemptor.uid} on node {node}. {preemptor.key} takes its place, since {right}."
             self._api.emit(Event(victim, "Preempted", note, preemptor.spec.scheduler_name, related=preemptor))
             return
         self._history.forget(victim.uid)

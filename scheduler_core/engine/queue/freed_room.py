@@ -12,11 +12,13 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, Mask, grown
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import COLUMN_WORK
-from scheduler_core.engine.queue.queued_pod import NextLine, QueuedPod
+from scheduler_core.engine.queue.queued_pod import QueuedPod, first_of
 from scheduler_core.engine.queue.wake_condition import RoomNeed
+from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.objects.pod import Pod
 
 NEVER = 1 << 62
+LONGEST_WAIT_FOR_A_TAKER = 1  # Seconds. Its namespace's binds may hang.
 
 
 @dataclass(slots=True)
@@ -105,8 +107,9 @@ def _has(packed: bytes, row: int) -> bool:
 
 
 class FreedRoom:
-    def __init__(self, cluster: Cluster, next_line: NextLine) -> None:
-        self._cluster, self._next_line = cluster, next_line
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._latest_taker: tuple[QueuedPod | None, float] = None, 0.0  # With the time at which it was woken.
         self._tables: dict[frozenset[str] | None, _Needs] = {}
         self._table_of: dict[QueuedPod, _Needs] = {}
         self._lines: Counter[Hashable] = Counter()
@@ -119,6 +122,10 @@ class FreedRoom:
 
     @property
     def has_offers_due(self) -> bool:
+        """Between lines, each taker changes whose turn is next, so its attempt comes before the next offer."""
+        if self._due and len(self._lines) > 1:
+            taker, since = self._latest_taker
+            return taker not in self._taken_up or self._cluster.now >= since + LONGEST_WAIT_FOR_A_TAKER
         return bool(self._due)
 
     @property
@@ -155,25 +162,17 @@ class FreedRoom:
             known.ticket = max(known.ticket, offer.ticket)
             known.leavers |= offer.leavers
 
-    def next_taker(self) -> QueuedPod | None:
+    def next_taker(self, sorter: QueueSort) -> QueuedPod | None:
         """Takes one offer that is due, and returns the pod to wake for it, if any can use the room."""
         offer = self._due.pop(row := next(iter(self._due)))
-        heads: dict[Hashable, QueuedPod] = {}
+        able: list[QueuedPod] = []
         for table in self._tables.values():
-            seen = set()
+            heads: dict[Hashable, QueuedPod] = {}
             for entry in table.able_to_use(row, offer, self._cluster):
-                heads[entry.line] = min(heads.get(entry.line, entry), entry, key=_queue_order)
-                seen.add(entry.line)
-                if len(seen) == len(self._lines):
+                heads.setdefault(entry.line, entry)
+                if len(heads) == len(self._lines):
                     break
-        if not heads:
-            return None
-        line = (
-            self._next_line({line: head.pod for line, head in heads.items()}) if len(heads) > 1 else next(iter(heads))
-        )
-        self._taken_up[heads[line]] = row, offer
-        return heads[line]
-
-
-def _queue_order(entry: QueuedPod) -> tuple[int, int]:
-    return -entry.pod.priority, entry.arrival
+            able += heads.values()
+        if taker := first_of(able, sorter, self._cluster):
+            self._taken_up[taker], self._latest_taker = (row, offer), (taker, self._cluster.now)
+        return taker

@@ -1,12 +1,14 @@
 """A pod that waits for this scheduler, and the lines in which such pods stand when they are ready to be tried."""
 
 import heapq
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from scheduler_core.cluster.changes import Trigger
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.framework.hooks import LineOrder, QueueSort
 from scheduler_core.objects.pod import Pod
 
 MOST_SET_ASIDE = 500  # In one call of `pop`.
@@ -42,20 +44,31 @@ class QueuedPod:
 
 
 Turn = tuple[int, int, int, int, QueuedPod]  # The negated priority, the round, the arrival and the ticket.
-NextLine = Callable[[Mapping[Hashable, Pod]], Hashable]
 
 
-def _is_void(turn: Turn) -> bool:
+def is_void(turn: Turn) -> bool:
     return turn[3] != turn[4].ticket
+
+
+def first_of(entries: Iterable[QueuedPod], sorter: QueueSort, cluster: Cluster) -> QueuedPod | None:
+    """The one whose turn would come first."""
+    heads: dict[Hashable, QueuedPod] = {}
+    for entry in sorted(entries, key=lambda entry: (-entry.pod.priority, entry.arrival)):
+        heads.setdefault(entry.line, entry)
+    if len(heads) < 2:
+        return next(iter(heads.values()), None)
+    order = sorter.new_order(cluster)
+    for line, head in heads.items():
+        order.set_head(line, head.pod)
+    return heads[order.next_line()]
 
 
 class ActivePods:
     """Each line is in order of priority, then of the round in which its pods became ready, and then of arrival."""
 
-    def __init__(self, next_line: NextLine) -> None:
-        self._next_line = next_line
+    def __init__(self, order: LineOrder) -> None:
+        self._order = order
         self._lines: dict[Hashable, list[Turn]] = {}
-        self._heads: dict[Hashable, Pod] = {}
         self._set_aside: dict[str, list[Turn]] = {}  # By namespace, while it may have no more binds open.
 
     def __bool__(self) -> bool:
@@ -72,7 +85,7 @@ class ActivePods:
         """`may_go` is asked about namespaces. None can also mean that the next call is to look further."""
         for namespace in [namespace for namespace in self._set_aside if may_go(namespace)]:
             turns = self._set_aside[namespace]
-            while turns and _is_void(turns[0]):
+            while turns and is_void(turns[0]):
                 heapq.heappop(turns)
             if turns:
                 self._push(heapq.heappop(turns))
@@ -81,29 +94,30 @@ class ActivePods:
         for _ in range(MOST_SET_ASIDE):
             if not self._lines:
                 break
-            turn = self._pop(self._next_line(self._heads) if len(self._lines) > 1 else next(iter(self._lines)))
-            if not _is_void(turn):
+            turn = self._pop(self._order.next_line() if len(self._lines) > 1 else next(iter(self._lines)))
+            if not is_void(turn):
                 if may_go(turn[4].pod.namespace):
                     return turn[4]
                 heapq.heappush(self._set_aside.setdefault(turn[4].pod.namespace, []), turn)
         return None
 
-    def sweep(self) -> None:
-        turns = [turn for line in self._lines.values() for turn in line if not _is_void(turn)]
-        self._lines, self._heads = {}, {}
+    def sweep(self, order: LineOrder) -> None:
+        """Drops the void items, and goes on with a new order."""
+        turns = [turn for line in self._lines.values() for turn in line if not is_void(turn)]
+        self._lines, self._order = {}, order
         for turn in turns:
             self._push(turn)
 
     def _push(self, turn: Turn) -> None:
         line = self._lines.setdefault(turn[4].line, [])
         heapq.heappush(line, turn)
-        self._heads[turn[4].line] = line[0][4].pod
+        if line[0] is turn:
+            self._order.set_head(turn[4].line, turn[4].pod)
 
     def _pop(self, name: Hashable) -> Turn:
         line = self._lines[name]
         turn = heapq.heappop(line)
-        if line:
-            self._heads[name] = line[0][4].pod
-        else:
-            del self._lines[name], self._heads[name]
+        self._order.set_head(name, line[0][4].pod if line else None)
+        if not line:
+            del self._lines[name]
         return turn

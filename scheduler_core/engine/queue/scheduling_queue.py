@@ -2,15 +2,16 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from math import inf
 
-from scheduler_core.cluster.changes import ChangeKind
+from scheduler_core.cluster.changes import ChangeKind, UseFell
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import SLICE
 from scheduler_core.engine.queue.freed_room import FreedRoom
+from scheduler_core.engine.queue.freed_use import FreedUse
 from scheduler_core.engine.queue.queued_pod import ActivePods, Place, QueuedPod
 from scheduler_core.engine.queue.wake_condition import Listeners, WakeCondition
 from scheduler_core.framework.hooks import QueueSort
@@ -25,18 +26,26 @@ class SchedulingQueue:
     def __init__(self, cluster: Cluster, sorter: QueueSort) -> None:
         self.waiting: dict[str, QueuedPod] = {}
         self.lengths: Counter[Place] = Counter()
-        self.sorter = sorter
+        self._sorter = sorter
         self._cluster = cluster
         self._tickets = count(1)
-        self._active = ActivePods(self._next_line)
-        self._routine = ActivePods(self._next_line)  # Retries with nothing changed, which will most likely fail again.
+        self._active = ActivePods(sorter.new_order(cluster))
+        # Retries with nothing changed, which will most likely fail again.
+        self._routine = ActivePods(sorter.new_order(cluster))
         self._timers: list[tuple[float, int, bool, QueuedPod]] = []  # When, the ticket, and whether it is routine.
         self._round = 0  # Pods that become ready together share a round, and so go in order of arrival.
         self._listeners: Listeners[QueuedPod] = Listeners()
-        self._freed_room = FreedRoom(cluster, self._next_line)
+        self._freed_room = FreedRoom(cluster)
+        self._freed_use = FreedUse(cluster)
         self._seen_version = cluster.changes.version
         self._unheard: deque[range] = deque()  # Versions of the cluster whose changes are to wake no pod.
         self._to_wake: deque[Iterator[tuple[QueuedPod, int]]] = deque()  # With the ticket at which each was woken.
+
+    def set_sorter(self, sorter: QueueSort) -> None:
+        """A pod stays in its old line until it is activated again."""
+        self._sorter = sorter
+        for pods in (self._active, self._routine):
+            pods.sweep(sorter.new_order(self._cluster))
 
     def add(self, pod: Pod) -> QueuedPod:
         entry = self.waiting[pod.uid] = QueuedPod(pod, self._cluster.now, next(self._tickets))
@@ -54,7 +63,7 @@ class SchedulingQueue:
 
     def activate(self, entry: QueuedPod, round_number: int | None = None) -> None:
         self._move(entry, Place.ACTIVE)
-        entry.line = self.sorter.line_of(entry.pod, self._cluster)
+        entry.line = self._sorter.line_of(entry.pod, self._cluster)
         self._active.push(entry, entry.ticket if round_number is None else round_number)
 
     def take(self, entry: QueuedPod) -> None:
@@ -63,6 +72,7 @@ class SchedulingQueue:
     def attempt_ended(self, entry: QueuedPod) -> None:
         entry.in_attempt = False
         self._freed_room.attempt_ended(entry)
+        self._freed_use.attempt_ended(entry)
 
     def gate(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.GATED)
@@ -120,6 +130,7 @@ class SchedulingQueue:
             self._seen_version != self._cluster.changes.version
             or bool(self._to_wake)
             or self._freed_room.has_offers_due
+            or self._freed_use.has_offers_due
             or self.next_due <= self._cluster.now
         )
 
@@ -134,8 +145,12 @@ class SchedulingQueue:
                 self.back_off(woken[0])
         while self._freed_room.has_offers_due and work < SLICE:
             work += self._freed_room.work_for_an_offer
-            if taker := self._freed_room.next_taker():
+            if taker := self._freed_room.next_taker(self._sorter):
                 self.activate(taker, round_number=0)  # It has waited longer than any pod that is ready.
+        while self._freed_use.has_offers_due and work < SLICE:
+            work += self._freed_use.work_for_an_offer
+            if taker := self._freed_use.next_taker(self._sorter):
+                self.activate(taker, round_number=0)
         while self.next_due <= self._cluster.now and work < SLICE:
             work += MOVE_WORK
             self._end_timer()
@@ -150,7 +165,9 @@ class SchedulingQueue:
             heapq.heapify(self._timers)
         for pods in (self._active, self._routine):
             if len(pods) > 2 * len(self.waiting):
-                pods.sweep()
+                pods.sweep(self._sorter.new_order(self._cluster))
+        if self._freed_use.size > 2 * len(self.waiting):
+            self._freed_use.sweep()
 
     def _follow_changes(self) -> int:
         log, work = self._cluster.changes, 0
@@ -171,8 +188,8 @@ class SchedulingQueue:
                 work += self._listeners.work_for(change)
                 for listeners in self._listeners.take(change):
                     self._wake(listeners)
-                if change.kind is ChangeKind.POD_REMOVED and change.pod and self._freed_room.has_waiters:
-                    self._freed_room.offer(change.row, change.pod, next(self._tickets))
+                if change.kind is ChangeKind.POD_REMOVED and change.pod:
+                    self._offer(change.row, change.pod)
                 if work >= SLICE:
                     break
         return work
@@ -193,13 +210,20 @@ class SchedulingQueue:
         else:
             self.activate(entry, self._round)
 
-    def _next_line(self, heads: Mapping[Hashable, Pod]) -> Hashable:
-        return self.sorter.next_line(heads, self._cluster)
+    def _offer(self, row: int, leaver: Pod) -> None:
+        if self._freed_room.has_waiters:
+            self._freed_room.offer(row, leaver, next(self._tickets))
+        if self._freed_use.size:
+            for queue in self._sorter.queues_of(leaver, self._cluster):
+                self._freed_use.offer(queue, next(self._tickets))
 
     def _listen(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._follow_changes()  # The pod has seen these, such as the end of its own nomination.
         entry.ticket, entry.triggers = next(self._tickets), until.triggers
         self._listeners.add(entry, until.triggers)
+        for trigger in until.triggers:
+            if isinstance(trigger, UseFell):
+                self._freed_use.add(entry, trigger)
         if until.room:
             self._freed_room.add(entry, until.room)
 

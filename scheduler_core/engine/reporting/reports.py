@@ -6,6 +6,7 @@ import msgspec
 
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reporting.evidence import Evidence, Roster
+from scheduler_core.framework.results import QueueStanding
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -50,6 +51,7 @@ class Decision(msgspec.Struct, kw_only=True, gc=False):
     cause: str = ""  # The reason that best sums up a refusal. Alike for replicas, so pods can be grouped by it.
     roster: Roster
     evidence: Evidence
+    queue: str = ""  # Empty under a policy without queues.
     attempt: int = 1
     waited: float = 0.0  # Since this scheduler first saw the pod.
     repeats: bool = False  # The same outcome, reasons and revision as this pod's previous decision.
@@ -95,6 +97,7 @@ class Totals(msgspec.Struct, gc=False):
     unchanged: int = 0
     held_back: int = 0
     victims: int = 0
+    victims_by_queue: dict[str, int] = {}
     dropped_decisions: int = 0  # The buffer overflowed because no one took reports.
 
 
@@ -125,4 +128,5 @@ class Report(msgspec.Struct, kw_only=True):
     ledger: list[LedgerEntry] = []
     totals: Totals = msgspec.field(default_factory=Totals)
     limiters: list[LimiterState] = []
+    queues: list[QueueStanding] = []
     queue_lengths: dict[str, int] = {}  # By kube-scheduler's names: active, backoff, unschedulable, gated.

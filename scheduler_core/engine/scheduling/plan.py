@@ -38,6 +38,7 @@ class Refusal(NamedTuple):
     until: WakeCondition
     nominated: str = ""  # The node on which room is being made for it.
     victims: tuple[Pod, ...] = ()  # To be evicted for it now.
+    right: str = ""  # By which they are evicted.
     kept_on: str = (
         ""  # As `nominated`, but kept out of its status, where it would keep an autoscaler from adding nodes.
     )

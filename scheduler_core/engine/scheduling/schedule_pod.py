@@ -32,7 +32,7 @@ def _refusal(entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResul
     refusal = Refusal(entry, verdict.cause, message, context.evidence(verdict), wake_condition(verdict))
     refusal.evidence.preemption_withheld, row = result.withheld, handle.row_of_awaited_victims
     if search and search.best:
-        row, refusal = search.best.row, refusal._replace(victims=tuple(search.best.victims))
+        row, refusal = search.best.row, refusal._replace(victims=tuple(search.best.victims), right=result.right)
         refusal.evidence.preemption = record_of(search, context.cluster)
     if row is not None:
         # A nominated pod must learn that its node has become unusable, or it would hold the room in vain.

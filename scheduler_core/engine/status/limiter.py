@@ -93,7 +93,7 @@ class StatusLimiter:
     def _open(self, pod: Pod) -> _Account:
         condition, written = pod.scheduled_condition, None
         if condition is not None and condition.status == "False":
-            for reason in ("Unschedulable", "SchedulerError"):
+            for reason in ("Unschedulable", "QueueAtLimit", "SchedulerError"):
                 if condition.reason == reason:
                     written = StatusUpdate(reason, condition.message, pod.status.nominated_node_name)
         ledger = LedgerEntry(pod, written_text=written.message if written else "")
@@ -133,7 +133,8 @@ class StatusLimiter:
     def _done(self, account: _Account, update: StatusUpdate, reply: Reply) -> None:
         ledger, uid = account.ledger, account.ledger.pod.uid
         if reply.result is Result.DONE:
-            account.was_unschedulable |= update.reason == "Unschedulable"
+            if update.reason != "SchedulerError":
+                account.was_unschedulable = update.reason == "Unschedulable"
             account.confirmed, account.failures = update, 0
             ledger.written, ledger.written_text, ledger.written_at = ledger.written + 1, update.message, account.sent_at
             self._journal.totals.written += 1
@@ -163,4 +164,6 @@ def _is_urgent(account: _Account) -> bool:
     if held is None or written is None:
         return True
     first = held.reason == "Unschedulable" and written.reason != "Unschedulable" and not account.was_unschedulable
-    return first or held.nominated_node != written.nominated_node
+    # An autoscaler must also learn at once that a node would no longer help.
+    now_at_limit = held.reason == "QueueAtLimit" and written.reason == "Unschedulable"
+    return first or now_at_limit or held.nominated_node != written.nominated_node

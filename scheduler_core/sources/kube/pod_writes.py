@@ -95,11 +95,12 @@ async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, client: R
 async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, client: RateLimitedClient) -> Reply:
     if not wanted():
         return OBSOLETE
+    taker = "a higher priority pod" if preemptor.priority > victim.priority else f"pod {preemptor.key}"
     condition = {
         "type": "DisruptionTarget",
         "status": "True",
         "reason": "PreemptionByScheduler",
-        "message": f"{preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod",
+        "message": f"{preemptor.spec.scheduler_name}: preempting to accommodate {taker}",
         "lastTransitionTime": timestamp(),
     }
     same_pod = {"uid": victim.metadata.uid}

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler_core.engine.ports import Result
-from scheduler_core.framework.hooks import PreEnqueue, QueueSort, Reserve
+from scheduler_core.framework.hooks import LineOrder, PreEnqueue, QueueSort, Reserve
 from scheduler_core.framework.results import Gate
 from scheduler_core.objects.groups import Service
 from scheduler_core.plugins.registry import PLUGINS
@@ -60,9 +60,13 @@ def test_a_plugin_picks_the_line_from_which_the_next_pod_comes(with_plugin):
         def line_of(self, pod, cluster):
             return pod.labels["team"]
 
-        def next_line(self, heads, cluster):
-            teams = [each.labels["team"] for each, _ in cluster.placed.by_uid.values()]
-            return min(heads, key=lambda team: (teams.count(team), team))
+        def new_order(self, cluster):
+            class Order(LineOrder):
+                def next_line(self):
+                    teams = [each.labels["team"] for each, _ in cluster.placed.by_uid.values()]
+                    return min(self.heads, key=lambda team: (teams.count(team), team))
+
+            return Order()
 
     pods = (pod(f"{team}{n}", {"team": team}, requests={"cpu": "1"}) for team in "xy" for n in range(4))
     rig = Rig(node("a"), *pods, policy=with_plugin(FewestPlaced))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler_core.cluster.slices import Sliced
-from scheduler_core.engine.scheduling.gangs.demand import Demand
+from scheduler_core.engine.scheduling.gangs.demand import Demand, demand_of
 from scheduler_core.engine.scheduling.gangs.room import find_room
 from scheduler_core.engine.scheduling.preemption.handle import PreemptionHandle
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
@@ -20,7 +20,6 @@ class GangPreemptionHandle(PreemptionHandle):
     def __init__(self, demand: Demand, verdict: Verdict, policy: Policy, history: EvictionHistory) -> None:
         super().__init__(verdict, policy, history)
         self._demand, self._needed = demand, demand.needed()
-        self.rows: dict[str, int] = {}  # By UID, where the latest search that succeeded puts each member.
         nominated = filter(None, (self.cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))
         awaited = (row for _, row in nominated if history.has_victims_on(row, verdict.pod))
         self.row_of_awaited_victims = None if self.hold else next(awaited, None)
@@ -40,3 +39,9 @@ class GangPreemptionHandle(PreemptionHandle):
         self.rows = room.rows
         why = f"it is one of the {len(set(room.rows.values()))} nodes where gang {self._demand.gang.name} costs least"
         return SearchResult(room.victims, why, len(room.rows))
+
+    def _find_room(self, review: Reviewer) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
+        # While a limit held the gang, its demand had no node as usable.
+        demand = yield from demand_of(self._demand.gang, self._demand.pods, self._policy, self.cluster)
+        room = yield from find_room(demand, self.cluster, review, self._history)
+        return room and (room.rows, room.victims.victims)

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode
+from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.context import Context
@@ -41,6 +41,8 @@ class Outlook:
     victims: list[Pod] = field(default_factory=list)
     preemption: Preemption | None = None
     rule: VictimRule | None = None
+    right: str = ""
+    retry_on: tuple[Trigger, ...] = ()
     retry_at: float = inf
     keeps_room: bool = False
     awaits_its_turn: bool = False
@@ -94,7 +96,7 @@ def _preempt(demand: Demand, outlook: Outlook, context: Context, history: Evicti
     outlook.remarks += [result.remark] if result.remark else []
     if result.search and result.search.best:
         outlook.rows, outlook.victims = handle.rows, result.search.best.victims
-        outlook.preemption = record_of(result.search, cluster)
+        outlook.preemption, outlook.right = record_of(result.search, cluster), result.right
     elif handle.row_of_awaited_victims is not None:
         nominated = filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))
         outlook.rows = {pod.uid: row for pod, row in nominated}
@@ -102,6 +104,7 @@ def _preempt(demand: Demand, outlook: Outlook, context: Context, history: Evicti
         outlook.cause, outlook.retry_at = handle.hold.cause, handle.hold.until
     elif result.search:
         outlook.rule, outlook.retry_at = result.rule, result.search.retry_at
+        outlook.retry_on = result.search.retry_on
 
 
 def _keep_room(
@@ -155,7 +158,9 @@ def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster:
         evidence = full if position < FEW_MEMBERS else brief
         if outlook.preemption and entry.pod.uid == next(iter(outlook.rows)):
             evidence = replace(evidence, preemption=outlook.preemption)
-        refusal = Refusal(entry, cause, message, evidence, until, victims=tuple(victims.get(entry.pod.uid, ())))
+        refusal = Refusal(
+            entry, cause, message, evidence, until, victims=tuple(victims.get(entry.pod.uid, ())), right=outlook.right
+        )
         refusals.append(refusal._replace(kept_on=node) if outlook.keeps_room else refusal._replace(nominated=node))
     demand = verdict.demand if verdict.trial else None
     wait = GangWait(until, demand, outlook.overdue_at, outlook.rank, outlook.keeps_room, outlook.awaits_its_turn)
@@ -177,7 +182,7 @@ def _wake_condition(verdict: GangVerdict, outlook: Outlook, cluster: Cluster) ->
     groups, blocked = verdict.demand.groups, verdict.trial.blocked if verdict.trial else None
     if blocked is None:
         return WakeCondition(frozenset((ChangeKind.NODE_ADDED, *verdict.gang.retry_on)), at=outlook.retry_at)
-    triggers = blocked.triggers.union(verdict.gang.retry_on, *(group.triggers for group in groups))
+    triggers = blocked.triggers.union(verdict.gang.retry_on, outlook.retry_on, *(group.triggers for group in groups))
     triggers |= {ChangeOnNode(row) for row in outlook.rows.values()}
     smallest = {name: min(group.requests.get(name, 0) for group in groups) for name in groups[0].requests}
     usable = np.packbits(np.logical_or.reduce([fitted(group.usable, cluster) for group in groups])).tobytes()

@@ -7,12 +7,20 @@ from msgspec.structs import replace
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
-from scheduler_core.engine.scheduling.cycle import judge, prepare
+from scheduler_core.engine.scheduling.cycle import judge, prepare, reserve, run_filters
+from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
+from scheduler_core.engine.scheduling.preemption.limits import victims_for_limits, without
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
-from scheduler_core.engine.scheduling.preemption.search import PodsByPriority, VictimSearch, record_of
+from scheduler_core.engine.scheduling.preemption.search import (
+    MOST_TRIED,
+    TRIAL_WORK,
+    PodsByPriority,
+    VictimSearch,
+    record_of,
+)
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.framework.preemption import PostFilterResult, SearchResult, VictimRule
+from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
 
@@ -22,6 +30,7 @@ class PreemptionHandle:
 
     def __init__(self, verdict: Verdict, policy: Policy, history: EvictionHistory) -> None:
         self.verdict = verdict
+        self.rows: dict[str, int] = {}  # By UID, where the latest search that succeeded puts each member of a gang.
         self.hold = history.hold_on(verdict.pod)
         self.row_of_awaited_victims = None if self.hold else history.row_of_awaited_victims(verdict)
         self._policy, self._history, self._profile = policy, history, policy.profile_for(verdict.pod)
@@ -37,8 +46,11 @@ class PreemptionHandle:
         yield from self._judge_again()
         remarks = " ".join(dict.fromkeys(result.remark for result in results if result.remark))
         withheld = f"Preemption is {self.hold.message}" if self.hold else " ".join(r.withheld for r in results).strip()
-        searched = next((result for result in results if result.search), PostFilterResult())
-        return searched._replace(remark=remarks, withheld=withheld)
+        searches = [result.search for result in results if result.search]
+        triggers = tuple(trigger for each in searches for trigger in each.retry_on)
+        search = SearchResult(None, "", 0, triggers, min(each.retry_at for each in searches)) if searches else None
+        rule = next((result.rule for result in results if result.rule), None)
+        return PostFilterResult(remarks, search, rule, withheld=withheld)
 
     @property
     def cluster(self) -> Cluster:
@@ -70,6 +82,65 @@ class PreemptionHandle:
         review = Reviewer(self.preemptors, self._profile, rule, self.cluster, self._history)
         search = VictimSearch((yield from self._judge_again()), self._profile, review, self._history)
         return (yield from search.run(min_percentage, min_nodes, self._judge_again))
+
+    def find_victims_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
+        cluster, history = self.cluster, self._history
+        review = Reviewer(self.preemptors, self._profile, rule, cluster, history)
+        nominated = filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in self.preemptors))
+        rows = {row for _, row in nominated}
+        awaited = [pod for row in rows for pod in cluster.placed.by_row[row].values() if history.is_victim(pod)]
+        first = yield from victims_for_limits(lacks, review, history, cluster)
+        if first and (room := (yield from without([*first, *awaited], cluster, self._find_room(review)))):
+            seats, more = room
+            # The victims on the unit's own nodes free a part of the limit too, so others may not be needed.
+            local = [
+                *(pod for pod in first if any(pod.uid in cluster.placed.by_row[row] for row in seats.values())),
+                *more,
+            ]
+            victims = (yield from victims_for_limits(lacks, review, history, cluster, local)) if more else first
+
+            def is_enough(victims: list[Pod]) -> bool:
+                return review.review(victims) == victims and self._fits_without([*victims, *awaited], seats)
+
+            for pod in sorted(local, key=importance) if more and victims and len(victims) <= MOST_TRIED else ():
+                rest = [each for each in victims or () if each is not pod]
+                victims = rest if rest and is_enough(rest) else victims
+                yield TRIAL_WORK * (len(rest) + len(seats))
+            yield from self._judge_again()
+            for chosen in filter(None, (victims, [*first, *more])):
+                if is_enough(chosen):
+                    self.rows = seats
+                    best = review.candidate(next(iter(seats.values())), chosen)
+                    return SearchResult(best, "it has room once the victims have freed enough of the limit", 1)
+        return SearchResult(None, "no eviction would free enough of the limit.")
+
+    def _find_room(self, review: Reviewer) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
+        """Each preemptor's row by its UID, and the victims, of which there may be none."""
+        pod, cluster = self.verdict.pod, self.cluster
+
+        def judge_anew() -> Sliced[Verdict]:
+            yield from prepare(pod, self._profile, cluster)
+            return judge(pod, self._profile, cluster)
+
+        verdict = yield from judge_anew()
+        if verdict.chosen_row is not None:
+            return {pod.uid: verdict.chosen_row}, []
+        best = (yield from VictimSearch(verdict, self._profile, review, self._history).run(0, 1, judge_anew)).best
+        return best and ({pod.uid: best.row}, best.victims)
+
+    def _fits_without(self, victims: list[Pod], seats: dict[str, int]) -> bool:
+        cluster = self.cluster
+        if not all(victim.uid in cluster.placed.by_uid for victim in victims):
+            return False
+        with cluster.transaction():
+            for victim in victims:
+                cluster.remove(victim)
+            for uid, row in seats.items():
+                profile = self._policy.profile_for(pod := cluster.pods[uid])
+                if not run_filters(pod, profile, cluster, among=cluster.nodes.at_rows([row]))[1][row]:
+                    return False
+                reserve(pod, row, profile, cluster)
+        return True
 
     def _judge_again(self) -> Sliced[Verdict]:
         if self._judged_at != self.cluster.changes.version:

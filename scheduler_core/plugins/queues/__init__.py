@@ -1,0 +1,1 @@
+"""Shares a cluster between teams: a tree of queues with weights, guarantees and limits."""

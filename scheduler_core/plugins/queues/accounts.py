@@ -1,0 +1,200 @@
+"""What each queue of a tree uses and waits for, kept current as pods come and go."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+
+from scheduler_core.cluster.cluster import Cluster, ClusterIndex
+from scheduler_core.cluster.lru import LruCache
+from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.selectors import Selector
+from scheduler_core.plugins.queues.tree import Queue, QueueTree
+
+LONGEST_LOG = 4096
+
+Sums = defaultdict[str, int]
+_Turn = tuple[int, float, str]
+
+
+class _State(Enum):
+    WAITING = auto()
+    NOMINATED = auto()  # It waits too.
+    PLACED = auto()
+    DELETING = auto()  # It is placed too.
+
+
+class Account:
+    """One queue in one cluster. Amounts include the queues below it, and the collections of pods do not."""
+
+    __slots__ = (
+        "_turns",
+        "children",
+        "deleting",
+        "has_limit",
+        "name",
+        "nominated",
+        "own_use",
+        "parent",
+        "path",
+        "placed",
+        "queue",
+        "use",
+        "waiting",
+    )
+
+    def __init__(self, queue: Queue, parent: "Account | None") -> None:
+        self.queue, self.name, self.parent = queue, queue.name, parent
+        self.path: tuple[Account, ...] = (self, *(parent.path if parent else ()))  # Up to the top level.
+        self.has_limit: bool = any(each.queue.limit for each in self.path)
+        self.children: list[Account] = []
+        self.use: Sums = defaultdict(int)
+        self.own_use = self.use  # Without the queues below it.
+        self.deleting: Sums = defaultdict(int)  # The part of `use` that is on its way out.
+        self.nominated: Sums = defaultdict(int)
+        self.placed: dict[str, Pod] = {}
+        self.waiting: dict[str, Pod] = {}
+        self._turns: list[_Turn] | None = None  # Sorted. Kept only from when a refused pod asks for its position.
+        if parent:
+            parent.children.append(self)
+            parent.own_use = defaultdict(int)
+
+    def subtree(self) -> Iterator["Account"]:
+        yield self
+        for child in self.children:
+            yield from child.subtree()
+
+    def pods_ahead_of(self, pod: Pod) -> int:
+        if self._turns is None:
+            self._turns = sorted(map(turn_of, self.waiting.values()))
+        return bisect_left(self._turns, turn_of(pod))
+
+    def count(self, pod: Pod, state: _State, sign: int) -> None:
+        is_placed = state is _State.PLACED or state is _State.DELETING
+        pods = self.placed if is_placed else self.waiting
+        if sign > 0:
+            pods[pod.uid] = pod
+        else:
+            del pods[pod.uid]
+        if is_placed:
+            for account in self.path:
+                add(account.use, pod.requests, sign)
+                if state is _State.DELETING:
+                    add(account.deleting, pod.requests, sign)
+            if self.children:
+                add(self.own_use, pod.requests, sign)
+            return
+        if state is _State.NOMINATED:
+            for account in self.path:
+                add(account.nominated, pod.requests, sign)
+        if self._turns is not None:
+            if sign > 0:
+                insort(self._turns, turn_of(pod))
+            else:
+                del self._turns[bisect_left(self._turns, turn_of(pod))]
+            self._turns = self._turns or None
+
+
+def turn_of(pod: Pod) -> _Turn:
+    return -pod.priority, pod.created, pod.key
+
+
+def add(sums: Sums, amounts: Mapping[str, int], times: int = 1) -> None:
+    for resource, amount in amounts.items():
+        sums[resource] += times * amount
+
+
+class Accounts(ClusterIndex):
+    """It follows one tree at a time, and counts all pods anew when it is asked about a different one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.by_name: dict[str, Account] = {}
+        self.total: Sums = defaultdict(int)  # What all nodes offer.
+        # By queue and priority, the nominated pods' requests.
+        self.nominees: dict[tuple[Account, int], Counter[str]] = {}
+        # The queues whose use has changed, in order. A new list means that any share may have changed.
+        self.log: list[Account] = []
+        self._tree: QueueTree | None = None
+        self._counted: dict[str, tuple[Pod, Account, _State]] = {}
+        self._by_namespace = LruCache(65_536)
+
+    def under(self, tree: QueueTree) -> "Accounts":
+        if tree is not self._tree:
+            is_same = self._tree and list(self._tree.queues.values()) == list(tree.queues.values())
+            self._tree = tree
+            if not is_same:
+                self._count_all(tree)
+        return self
+
+    def of(self, pod: Pod) -> Account:
+        namespace = pod.metadata.namespace
+        matching = self._by_namespace.values.get(namespace) or self._by_namespace.get(
+            namespace, lambda: self._matching(namespace)
+        )
+        if len(matching) == 1:
+            return matching[0][1]  # type: ignore[no-any-return]
+        return next(account for selector, account in matching if selector.matches(pod.labels))
+
+    def share(self, use: Mapping[str, int]) -> float:
+        """The dominant share: the largest part that these amounts are of any one of the cluster's resources."""
+        share, total = 0.0, self.total
+        for resource, amount in use.items():
+            if (offered := total[resource]) and amount > share * offered:
+                share = amount / offered
+        return share
+
+    def pod_set(self, uid: str, pod: Pod | None) -> None:
+        if self._tree is None:
+            return
+        old, state = self._counted.pop(uid, None), pod and self._state_of(uid, pod)
+        stays_placed = old and state is old[2] is _State.PLACED
+        if old and pod and stays_placed and pod.shape is old[0].shape and pod.labels == old[0].labels:
+            # As for most events: a status has changed, or a bind has come back.
+            self._counted[uid], old[1].placed[uid] = (pod, *old[1:]), pod
+            return
+        if old:
+            self._count(*old, -1)
+        if pod and state:
+            self._counted[uid] = new = pod, self.of(pod), state
+            self._count(*new, 1)
+
+    def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        before, after = (node.allocatable if node else {} for node in (old, new))
+        if before != after:
+            add(self.total, before, -1)
+            add(self.total, after)
+            self.log = []
+
+    def _state_of(self, uid: str, pod: Pod) -> _State | None:
+        if uid in self.cluster.placed.by_uid:
+            return _State.DELETING if pod.deleting else _State.PLACED
+        if not pod.pending or pod.spec.scheduling_gates:
+            return None
+        return _State.NOMINATED if uid in self.cluster.nominated else _State.WAITING
+
+    def _count(self, pod: Pod, account: Account, state: _State, sign: int) -> None:
+        account.count(pod, state, sign)
+        if state is _State.WAITING:
+            return
+        if len(self.log) >= LONGEST_LOG + 16 * len(self.by_name):
+            self.log = []
+        self.log.append(account)
+        if state is _State.NOMINATED:
+            key, requests = (account, pod.priority), Counter(pod.requests)
+            known = self.nominees.pop(key, Counter())
+            if left := known + requests if sign > 0 else known - requests:
+                self.nominees[key] = left
+
+    def _matching(self, namespace: str) -> list[tuple[Selector, Account]]:
+        assert self._tree is not None
+        return [(queue.selector, self.by_name[queue.name]) for queue in self._tree.matching(namespace)]
+
+    def _count_all(self, tree: QueueTree) -> None:
+        self.by_name, self.nominees, self.log, self._counted = {}, {}, [], {}
+        self._by_namespace.clear()
+        for queue in tree.parents_first:
+            self.by_name[queue.name] = Account(queue, self.by_name.get(queue.parent))
+        for uid, pod in self.cluster.pods.items():
+            self.pod_set(uid, pod)

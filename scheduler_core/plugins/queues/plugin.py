@@ -1,0 +1,216 @@
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Annotated
+
+import msgspec
+
+from scheduler_core.cluster.changes import ChangeKind, UseFell
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.slices import Sliced
+from scheduler_core.framework.arguments import Settings
+from scheduler_core.framework.codes import Code
+from scheduler_core.framework.hooks import Filter, Grouping, LineOrder, Plugin, PostFilter, QueueSort, VictimReview
+from scheduler_core.framework.preemption import Eviction, Handle, Lack, PostFilterResult, SearchResult, VictimRule
+from scheduler_core.framework.results import QueueStanding, Rejection
+from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
+from scheduler_core.plugins.default_preemption import DefaultPreemption
+from scheduler_core.plugins.queues import wording
+from scheduler_core.plugins.queues.accounts import Account, Accounts, Sums, add
+from scheduler_core.plugins.queues.order import CRITICAL, FairOrder
+from scheduler_core.plugins.queues.rights import Excess, Request, is_critical, keeps_room_against, spares_guarantees
+from scheduler_core.plugins.queues.tree import QueueSpec, QueueTree
+
+KEPT = "node(s) had room kept for a queue below its guarantee"
+# Whom a unit may take room from depends on every other queue's use, which no trigger could follow cheaply.
+RECLAIM_AGAIN_SECONDS = 60
+
+
+class Queues(QueueSort, Filter, PostFilter, VictimReview):
+    """Shares the cluster between queues by weight, holds each to its limit, and lends guarantees that are idle."""
+
+    indexes = (Accounts,)
+    retry_on = (ChangeKind.POD_REMOVED,)
+    is_shared = True
+    goes_by_age = True
+    goes_first = True  # Room that was lent is taken back before any pod of the unit's own queue is preempted.
+
+    class Args(Settings, dict=True):
+        queues: Annotated[
+            tuple[QueueSpec, ...],
+            msgspec.Meta(
+                description="A list. Each has a name, and may have a parent, namespaces, a podSelector, a weight, "
+                "a guarantee and a limit. A pod belongs to the first that matches it, or else to default."
+            ),
+        ] = ()
+
+        @cached_property
+        def tree(self) -> QueueTree:
+            return QueueTree(self.queues)
+
+        def check(self) -> None:
+            _ = self.tree
+
+    args: Args
+    _grouping: Grouping | None = None
+    _preemption = DefaultPreemption(DefaultPreemption.Args())
+
+    def join(self, plugins: Mapping[str, Plugin]) -> None:
+        for plugin in plugins.values():
+            if isinstance(plugin, Grouping):
+                self._grouping = plugin
+            elif isinstance(plugin, DefaultPreemption):
+                self._preemption = plugin
+
+    def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
+        return CRITICAL if is_critical(pod) else self._accounts(cluster).of(pod).name
+
+    def new_order(self, cluster: Cluster) -> LineOrder:
+        return FairOrder(partial(self._accounts, cluster), lambda pod: self._request(pod, cluster))
+
+    def queues_of(self, pod: Pod, cluster: Cluster) -> list[str]:
+        return [account.name for account in self._accounts(cluster).of(pod).path]
+
+    def has_fallen_enough(self, trigger: UseFell, pod: Pod, cluster: Cluster) -> bool:
+        request = self._request(pod, cluster)
+        if not trigger.is_limit:
+            return request.guarantor is not None
+        return all(excess.account.name != trigger.queue for excess in request.excesses())
+
+    def standings(self, cluster: Cluster) -> list[QueueStanding]:
+        accounts = self._accounts(cluster)
+        return [
+            QueueStanding(
+                name=name,
+                parent=account.queue.parent,
+                weight=account.queue.weight,
+                guarantee=dict(account.queue.guarantee),
+                limit=dict(account.queue.limit),
+                use={resource: amount for resource, amount in account.use.items() if amount},
+                share=accounts.share(account.use),
+                waiting=len(account.waiting),
+            )
+            for name, account in accounts.by_name.items()
+        ]
+
+    def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+        if is_critical(pod) or not self._accounts(cluster).of(pod).has_limit:
+            return
+        request = self._request(pod, cluster)
+        if excesses := list(request.excesses()):
+            describe = partial(self._describe, excesses[0], request)
+            yield Rejection(
+                nodes=cluster.nodes.present,
+                reason=f"queue {excesses[0].account.name} is at its limit",
+                detail=lambda row: describe(),
+                whole_pod=True,
+                retry_on=(_use_fell(excesses[0].account, request, is_limit=True),),
+                code=Code.QUEUE_LIMIT,
+                summary=describe,
+            )
+
+    def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
+        """A nomination keeps room only against pods of no higher priority, and a borrower's may be any."""
+        if not cluster.nominator.by_uid or is_critical(pod):
+            return
+        accounts = self._accounts(cluster)
+        own = accounts.of(pod)
+        keepers = {key for key in accounts.nominees if key[1] < pod.priority and keeps_room_against(key[0], own)}
+        kept: dict[int, Sums] = defaultdict(lambda: defaultdict(int))
+        for nominee, row in cluster.nominator.by_uid.values() if keepers else ():
+            if (accounts.of(nominee), nominee.priority) in keepers:
+                add(kept[row], nominee.requests)
+        for resource, amount in pod.requests.items() if kept else ():
+            nodes, free = cluster.nodes.none(), infos.free(resource)
+            nodes[[row for row, sums in kept.items() if amount <= free[row] < amount + sums[resource]]] = True
+            detail = f"its free {resource} is kept for nominated pods of another queue"
+            yield Rejection(nodes, KEPT, partial(_same_for_each_row, detail), eviction_helps=True, lacks=resource)
+
+    def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
+        if is_critical(pod):
+            return PostFilterResult()
+        request = self._request_of_unit(pod, handle)
+        search = None
+        if (guarantor := request.guarantor) is None:
+            owners = (each for each in request.account.path if _could_guarantee(each, request))
+            if triggers := tuple(_use_fell(each, request, is_limit=False) for each in owners):
+                search = SearchResult(None, "", retry_on=triggers)
+        elif pod.spec.preemption_policy != "Never":
+            right = wording.right_to_reclaim(request, guarantor)
+            search = yield from self._reclaim(request, guarantor, handle)
+            if search and search.best:
+                return PostFilterResult(f"{right[0].upper()}{right[1:]}.", search, right=right)
+            request = self._request_of_unit(pod, handle)  # The cluster may have changed during the search.
+        if excess := next(request.excesses(), None):
+            remark = self._describe(excess, request)
+        else:
+            remark = f"{wording.position(request)}. {wording.standing(request, self._accounts(handle.cluster))}"
+        failed = " No eviction of borrowing pods would make room." if guarantor and search else ""
+        return PostFilterResult(f"{remark}.{failed}", search)
+
+    def review_victims(self, eviction: Eviction, cluster: Cluster) -> list[Pod] | None:
+        preemptor, accounts = eviction.preemptors[0], self._accounts(cluster)
+        if is_critical(preemptor):
+            return eviction.victims
+        spares = spares_guarantees(eviction.victims, accounts.of(preemptor), accounts, eviction.leaving)
+        return eviction.victims if spares else None
+
+    def _reclaim(self, request: Request, guarantor: Account, handle: Handle) -> Sliced[SearchResult | None]:
+        if handle.why_not_eligible():
+            return None
+        cluster, args = handle.cluster, self._preemption.args
+        accounts = self._accounts(cluster)
+
+        def borrows(pod: Pod) -> bool:
+            if pod.is_node_agent or pod.is_static:  # It would come back to the same node at once.
+                return False
+            return guarantor not in accounts.of(pod).path and spares_guarantees([pod], request.account, accounts)
+
+        rule = VictimRule(SYSTEM_CRITICAL_PRIORITY, self._preemption.schedulers_to_evict(handle), borrows)
+        if excesses := list(request.excesses()):
+            # Other queues have borrowed all that a shared parent's limit allows, though nodes may have room.
+            lacking = [
+                Lack(one.resource, one.taken + one.needed - one.limit, _pods_of(one.account)) for one in excesses
+            ]
+            search = yield from handle.find_victims_under_limits(rule, lacking)
+        else:
+            search = yield from handle.find_victims(
+                rule, args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
+            )
+        if search.best and not self._request_of_unit(request.pod, handle).is_guaranteed_by(guarantor):
+            return SearchResult(None, "", retry_at=cluster.now)  # Other pods used the guarantee during the search.
+        return search._replace(retry_at=min(search.retry_at, cluster.now + RECLAIM_AGAIN_SECONDS))
+
+    def _accounts(self, cluster: Cluster) -> Accounts:
+        return cluster.index(Accounts).under(self.args.tree)
+
+    def _request(self, pod: Pod, cluster: Cluster) -> Request:
+        return Request(pod, self._grouping and self._grouping.gang_of(pod, cluster), self._accounts(cluster))
+
+    def _request_of_unit(self, pod: Pod, handle: Handle) -> Request:
+        gang = self._grouping and self._grouping.gang_of(pod, handle.cluster)
+        return Request(pod, gang, self._accounts(handle.cluster), handle.preemptors)
+
+    @staticmethod
+    def _describe(excess: Excess, request: Request) -> str:
+        return f"{wording.at_its_limit(excess, request)}. {wording.position(request)}"
+
+
+def _use_fell(account: Account, request: Request, is_limit: bool) -> UseFell:
+    bounds = account.queue.limit if is_limit else account.queue.guarantee
+    return UseFell(account.name, is_limit, tuple(request.amounts.get(resource, 0) for resource, _ in bounds))
+
+
+def _could_guarantee(account: Account, request: Request) -> bool:
+    """Whether the queue would be below its guarantee for the unit if it used nothing."""
+    needs = [(request.amounts.get(resource, 0), amount) for resource, amount in account.queue.guarantee]
+    return any(needed for needed, _ in needs) and all(needed <= amount for needed, amount in needs)
+
+
+def _pods_of(account: Account) -> list[str]:
+    return [uid for each in account.subtree() for uid in each.placed]
+
+
+def _same_for_each_row(detail: str, row: int) -> str:
+    return detail
