@@ -134,7 +134,7 @@ class Accounts(ClusterIndex):
             namespace, lambda: self._matching(namespace)
         )
         if len(matching) == 1:
-            return matching[0][1]  # type: ignore[no-any-return]
+            return matching[0][1]
         return next(account for selector, account in matching if selector.matches(pod.labels))
 
     def share(self, use: Mapping[str, int]) -> float:

@@ -86,12 +86,13 @@ class FairOrder(LineOrder):
 
     def _bid_anew(self, account: Account, accounts: Accounts) -> None:
         line, head = account.name, self.heads.get(account.name)
-        request, is_beyond = head and self._request_of(head), True
+        request, is_beyond = self._request_of(head) if head else None, True
         for each in account.path:
             if each.children:
                 level = self._levels[each]
                 if each is account:  # A parent's own pods compete with its children as one more child.
-                    level.set(line, request and self._bid(True, accounts.share(each.own_use), line, line, request))
+                    share = accounts.share(each.own_use)
+                    level.set(line, self._bid(True, share, line, line, request) if request else None)
                 request = None
                 if best := level.best():
                     is_beyond, line, request = best.is_beyond_guarantee, best.line, best.request

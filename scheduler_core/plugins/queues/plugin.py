@@ -186,10 +186,10 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         return cluster.index(Accounts).under(self.args.tree)
 
     def _request(self, pod: Pod, cluster: Cluster) -> Request:
-        return Request(pod, self._grouping and self._grouping.gang_of(pod, cluster), self._accounts(cluster))
+        return Request(pod, self._grouping.gang_of(pod, cluster) if self._grouping else None, self._accounts(cluster))
 
     def _request_of_unit(self, pod: Pod, handle: Handle) -> Request:
-        gang = self._grouping and self._grouping.gang_of(pod, handle.cluster)
+        gang = self._grouping.gang_of(pod, handle.cluster) if self._grouping else None
         return Request(pod, gang, self._accounts(handle.cluster), handle.preemptors)
 
     @staticmethod
