@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import islice
 from textwrap import shorten
 from typing import Generic, TypeVar
 
@@ -20,7 +21,7 @@ from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.engine.reporting.reports import PodState
-from scheduler_core.models import Question
+from scheduler_core.models import Question, WorkloadRecord
 from scheduler_core.models.mirror import workload_key
 from scheduler_core.models.questions import QuestionQuerySet
 from scheduler_core.models.text import text
@@ -33,6 +34,7 @@ FIXES_FRESH_FOR = timedelta(seconds=30)
 BACKLOG_FRESH_FOR = timedelta(minutes=1)
 PREVIEW_FRESH_FOR = timedelta(minutes=1)
 LONGEST_TITLE = 200
+MOST_ASKED_BY_A_LIST = 5
 REFUSED = (PodState.UNSCHEDULABLE, PodState.WAITING_FOR_VICTIMS)
 
 
@@ -73,6 +75,13 @@ def with_advice(status: WorkloadStatus) -> tuple[WorkloadStatus, Asked[WorkloadA
     if asked.answer and lacks_pods(status) and not status.refusal:
         status = replace(status, refusal=asked.answer.refusal)
     return status, asked
+
+
+def add_refusals(records: Iterable[WorkloadRecord]) -> None:
+    """For a list. It asks only about the first few workloads whose missing pods have no other explanation."""
+    unexplained = (one for one in records if lacks_pods(one.status) and one.status.pods == one.status.ready)
+    for record in islice((one for one in unexplained if not one.status.refusal), MOST_ASKED_BY_A_LIST):
+        record.status = with_advice(record.status)[0]
 
 
 def ranked_backlog() -> Asked[BacklogAdvice]:

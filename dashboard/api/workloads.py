@@ -8,7 +8,7 @@ from ninja.errors import HttpError
 from pydantic import Field
 
 from dashboard.advice.api import FixOut, ProgressOut, progress_of
-from dashboard.advice.questions import with_advice
+from dashboard.advice.questions import add_refusals, with_advice
 from dashboard.api.records import paged
 from dashboard.api.schemas import CountedItems, Out
 from dashboard.queries.filters import Text, WorkloadFilter
@@ -66,8 +66,8 @@ class WorkloadDetailOut(WorkloadOut, ProgressOut):
 @router.get("/workloads/", response=CountedItems[WorkloadOut])
 def workloads(request: HttpRequest, asked: Query[WorkloadFilter]) -> dict[str, Any]:
     """Those that are short of pods come first."""
-    page = paged(request, list_workloads(asked))
-    return page | {"items": [as_record(record.status) for record in page["items"]]}
+    add_refusals(page := list_workloads(asked))
+    return paged(request, page) | {"items": [as_record(record.status) for record in page]}
 
 
 @router.get("/workloads/{namespace}/{kind}/{name}/", response=WorkloadDetailOut)

@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from dashboard.advice.questions import with_advice
+from dashboard.advice.questions import add_refusals, with_advice
 from dashboard.queries.filters import WorkloadFilter
 from dashboard.queries.listing import distinct
 from dashboard.queries.workloads import count_short, list_workloads, workload_detail
@@ -14,8 +14,9 @@ from scheduler_core.objects.workloads import WorkloadRef
 def workloads(request: HttpRequest) -> HttpResponse:
     asked, context = read_filter(request, WorkloadFilter)
     short, total = count_short()
+    add_refusals(page := list_workloads(asked))
     context |= {
-        "page": list_workloads(asked),
+        "page": page,
         "short": short,
         "total": total,
         "namespaces": distinct(WorkloadRecord.objects.all(), "namespace"),

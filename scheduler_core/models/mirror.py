@@ -59,9 +59,7 @@ class PodRecord(models.Model):
     @property
     def workload(self) -> WorkloadRef | None:
         kind, _, name = self.owner.partition("/")
-        return (
-            workload_behind(WorkloadRef(kind, self.namespace, name), self.revision) if name and kind != "Node" else None
-        )
+        return workload_behind(kind, self.namespace, name, self.revision) if name and kind != "Node" else None
 
     @property
     def service_names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The objects that controllers make pods from, and the way back from a pod to its workload."""
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -269,15 +270,18 @@ class WorkloadRef(NamedTuple):
 
 def workload_of(pod: Pod) -> WorkloadRef | None:
     """What one edits to change the pod."""
-    owner = controller_of(pod)
-    return workload_behind(owner, pod.labels.get(TEMPLATE_HASH, "")) if owner else None
+    meta, owner = pod.metadata, pod.controller
+    return (
+        workload_behind(owner.kind, meta.namespace, owner.name, meta.labels.get(TEMPLATE_HASH, "")) if owner else None
+    )
 
 
-def workload_behind(owner: WorkloadRef, template_hash: str) -> WorkloadRef:
-    """A Deployment names each of its ReplicaSets after itself and the hash."""
-    if owner.kind == "ReplicaSet" and template_hash and owner.name.endswith(suffix := f"-{template_hash}"):
-        return WorkloadRef("Deployment", owner.namespace, owner.name.removesuffix(suffix))
-    return owner
+@lru_cache(maxsize=4096)
+def workload_behind(kind: str, namespace: str, name: str, template_hash: str) -> WorkloadRef:
+    """For a pod's direct owner. A Deployment names each of its ReplicaSets after itself and the hash."""
+    if kind == "ReplicaSet" and template_hash and name.endswith(suffix := f"-{template_hash}"):
+        return WorkloadRef("Deployment", namespace, name.removesuffix(suffix))
+    return WorkloadRef(kind, namespace, name)
 
 
 def pod_revision(pod: Pod) -> str:

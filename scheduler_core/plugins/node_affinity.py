@@ -86,7 +86,9 @@ class NodeAffinity(Filter, Score):
                 "node(s) didn't match Pod's node affinity/selector",
                 lambda row: describe_mismatch(nodes[row], required, labels) or "no term is valid",
                 code=Code.NODE_SELECTOR,
-                summary=lambda: _absent_label(nodes, labels, required),
+                summary=lambda: nodes.memo(
+                    ("absent", *labels.items(), required), lambda: _absent_label(nodes, labels, required)
+                ),
             )
 
     def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
@@ -139,13 +141,12 @@ def _absent_label(nodes: NodeTable, labels: Labels, required: NodeSelector | Non
     if absent is None:
         return ""
     key = absent.key
-
-    def describe_values() -> str:
-        values = sorted({node.labels[key] for node in nodes.objects if node and key in node.labels})
-        more = f" and {len(values) - MOST_VALUES_NAMED:,} more" if len(values) > MOST_VALUES_NAMED else ""
-        return f"nodes have {', '.join(map(repr, values[:MOST_VALUES_NAMED]))}{more}" if values else "none has that key"
-
-    return f"no node matches {absent}; {nodes.memo(('values of', key), describe_values)}"
+    values = nodes.memo(
+        ("values", key), lambda: sorted({one.labels[key] for one in nodes.objects if one and key in one.labels})
+    )
+    more = f" and {len(values) - MOST_VALUES_NAMED:,} more" if len(values) > MOST_VALUES_NAMED else ""
+    there = f"nodes have {', '.join(map(repr, values[:MOST_VALUES_NAMED]))}{more}" if values else "none has that key"
+    return f"no node matches {absent}; {there}"
 
 
 def describe_mismatch(node: Node, required: NodeSelector | None, labels: Labels | None = None) -> str:

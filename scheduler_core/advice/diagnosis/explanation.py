@@ -53,9 +53,9 @@ class Explanation:
         """From the evidence that a decision would keep. With `thorough`, that has the details of every node."""
         nodes = verdict.cluster.nodes
         evidence = gather(verdict, nodes.count) if thorough else gather(verdict)
-        if thorough and verdict.fits and verdict.failed:
-            evidence.misses = misses_of(verdict, nodes.count)
-            add_numbers(verdict, evidence.refusals)
+        if thorough and verdict.failed:
+            evidence.misses = evidence.misses or misses_of(verdict, nodes.count)
+            add_numbers(verdict, evidence.refusals, nodes.present)
         return cls(evidence, nodes.roster)
 
     @cached_property

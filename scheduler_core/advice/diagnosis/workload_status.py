@@ -1,10 +1,9 @@
 """Each workload's pods, grouped by what they wait for. The recorder keeps this current; `explain` builds it once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
 
 import msgspec
 
@@ -86,7 +85,7 @@ class WorkloadStatus(msgspec.Struct):
         return max(self.wanted - (self.rollout.updated_ready if self.rollout and rolling else self.ready), 0)
 
 
-class _GroupKey(NamedTuple):
+class _GroupKey(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     state: PodState
     cause: str
     ready: bool
@@ -174,18 +173,16 @@ class WorkloadTracker:
 def _status(ref: WorkloadRef, parts: _Parts) -> WorkloadStatus:
     workload, newest = parts.workload, _newest_revision(ref, parts)
     merged: dict[tuple[PodState, str, bool, bool], AlikeMembers] = {}
-    for (state, cause, ready, revision), names in parts.groups.items():
-        key = state, cause, ready, bool(newest and revision and revision != newest)
+    for alike, names in parts.groups.items():
+        key = alike.state, alike.cause, alike.ready, bool(newest) and alike.revision not in ("", newest)
         group = merged.setdefault(key, AlikeMembers(*key, 0, []))
         group.pods += len(names)
         group.examples = sorted([*group.examples, *islice(names.values(), EXAMPLES)])[:EXAMPLES]
     groups = sorted(
         merged.values(), key=lambda one: (one.state in ENDED, one.ready, one.outdated, -one.pods, one.cause)
     )
-    active: Counter[tuple[bool, bool]] = Counter()  # By whether they are outdated, and whether ready.
-    for group in groups:
-        active[group.outdated, group.ready] += 0 if group.state in ENDED else group.pods
-    pods, ready_pods = active.total(), active[False, True] + active[True, True]
+    active = [group for group in groups if group.state not in ENDED]
+    pods, ready_pods = sum(one.pods for one in active), sum(one.pods for one in active if one.ready)
     status = WorkloadStatus(*ref, pods, pods, ready_pods, groups, known=workload is not None or ref.kind == GANG)
     succeeded = sum(one.pods for one in groups if (one.state, one.cause) == (PodState.FINISHED, "Succeeded"))
     if workload:
@@ -196,8 +193,9 @@ def _status(ref: WorkloadRef, parts: _Parts) -> WorkloadStatus:
         status.wanted = max(parts.minimum - succeeded, pods) if pods else 0
     elif parts.replica_sets:
         status.wanted, status.known = max(map(replicas_of, parts.replica_sets.values())), True
-    if outdated := active[True, False] + active[True, True]:
-        status.rollout = Rollout("", pods - outdated, active[False, True], outdated)
+    if outdated := sum(one.pods for one in active if one.outdated):
+        updated_ready = sum(one.pods for one in active if one.ready and not one.outdated)
+        status.rollout = Rollout("", pods - outdated, updated_ready, outdated)
         if isinstance(workload, RollsOut):
             _add_strategy(status.rollout, workload, status.wanted)
     if status.short:

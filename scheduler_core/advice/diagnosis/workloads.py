@@ -66,7 +66,8 @@ def as_record(status: WorkloadStatus, notes: Sequence[str] = ()) -> dict[str, An
 
 def main_cause(status: WorkloadStatus) -> str:
     """One line for a list. It is empty for a workload that has its pods."""
-    return next(_obstacles(status), "") if status.short else ""
+    cause = next(_obstacles(status), "") if status.short else ""
+    return f"In a rollout. {cause}" if cause and status.rollout and status.ready >= status.wanted else cause
 
 
 def describe_members(group: AlikeMembers) -> str:
@@ -129,7 +130,7 @@ def where_to_look(status: WorkloadStatus) -> Iterator[str]:
 
 def _remedy_for_refusal(status: WorkloadStatus) -> str:
     return (
-        "No scheduler sees a pod that the API server refuses. Change the template, or the object that the refusal "
-        f"names, and the controller tries again by itself. `kubectl describe quota,limitrange -n {status.namespace}` "
-        "shows what the namespace allows."
+        "No scheduler sees a pod that the API server refuses. The controller keeps trying, so the pods appear once the "
+        f"refusal's cause is gone. `kubectl describe quota,limitrange -n {status.namespace}` shows what the namespace "
+        "allows."
     )

@@ -47,7 +47,7 @@ class StoredRejection(msgspec.Struct, gc=False, omit_defaults=True):
     packed_nodes: bytes
     code: str = ""
     summary: str = ""
-    shortages: tuple[Shortage, ...] = ()  # On all its nodes, and on those of them that narrowing left.
+    shortages: tuple[Shortage, ...] = ()  # A decision keeps one, for those of its nodes that narrowing left.
 
     def nodes(self, roster: Roster) -> Mask:
         return unpack_nodes(self.packed_nodes, roster)

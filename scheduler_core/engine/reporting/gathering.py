@@ -32,7 +32,7 @@ def gather(verdict: Verdict, kept_misses: int = KEPT_MISSES) -> Evidence:
         evidence.pod_at_fault = bool(verdict.pod_fault)
         evidence.only_berth_refuses = _stock_rules_accept(verdict)
         evidence.narrowed = _narrowed(verdict, evidence.refusals)
-        add_numbers(verdict, evidence.refusals)
+        add_numbers(verdict, evidence.refusals, verdict.narrowing.left)
     return evidence
 
 
@@ -40,18 +40,16 @@ def misses_of(verdict: Verdict, limit: int) -> list[Miss]:
     return [Miss(verdict.cluster.nodes.names[row], verdict.failures(row)) for row in verdict.nearest_misses(limit)]
 
 
-def add_numbers(verdict: Verdict, refusals: list[StoredRejection]) -> None:
-    """Adds what an answer says of all a reason's nodes together. A decision that binds does without."""
+def add_numbers(verdict: Verdict, refusals: list[StoredRejection], among: Mask) -> None:
+    """Adds what an answer says of a reason's nodes together. A decision has it for those that narrowing left."""
     for failure in verdict.failed:
-        rejection, stored = failure.rejection, refusals[_index(failure, refusals)]
-        if rejection.summary and stored.count == verdict.cluster.nodes.count:
-            stored.summary = rejection.summary()
+        rejection = failure.rejection
+        if rejection.summary:
+            stored = refusals[_index(failure, refusals)]
+            stored.summary = rejection.summary() if stored.count == verdict.cluster.nodes.count else ""
         elif rejection.code == Code.RESOURCE and rejection.lacks != PODS:
-            sets = [failure.nodes]
-            if verdict.narrowing.passed:
-                left = failure.nodes & verdict.narrowing.left
-                sets += [left] if 0 < np.count_nonzero(left) < stored.count else []
-            stored.shortages = tuple(filter(None, (_shortage(verdict, rejection.lacks, nodes) for nodes in sets)))
+            shortage = _shortage(verdict, rejection.lacks, (failure.nodes & among).nonzero()[0])
+            refusals[_index(failure, refusals)].shortages += (shortage,) if shortage else ()
 
 
 def no_evidence(cluster: Cluster) -> Evidence:
@@ -99,14 +97,22 @@ def _narrowed(verdict: Verdict, refusals: list[StoredRejection]) -> Narrowed:
     )
 
 
-def _shortage(verdict: Verdict, resource: str, nodes: Mask) -> Shortage | None:
+def _shortage(verdict: Verdict, resource: str, rows: Rows) -> Shortage | None:
     """None if the roomiest node holds room for a nominated pod, which only that node's detail explains."""
-    cluster, rows, needed = verdict.cluster, nodes.nonzero()[0], verdict.pod.requests.get(resource, 0)
-    row = int(rows[cluster.usage.free(resource).take(rows).argmax()])
+    if not len(rows):
+        return None
+    usage = verdict.cluster.usage
+    allocatable, requested = usage.allocatable(resource), usage.requested(resource)
+    if rows[-1] == len(rows) - 1:  # As when every node is short. A slice is much cheaper than a copy.
+        allocatable, requested = allocatable[: len(rows)], requested[: len(rows)]
+    else:
+        allocatable, requested = allocatable.take(rows), requested.take(rows)
+    best = (allocatable - requested).argmax()
+    row, free = rows.item(best), max(allocatable.item(best) - requested.item(best), 0)
     if verdict.infos.nominated is not None and verdict.infos.nominated_to(row):
         return None
-    free, largest = max(cluster.usage.free(resource).item(row), 0), cluster.usage.allocatable(resource).take(rows).max()
-    return Shortage(resource, needed, len(rows), free, cluster.nodes.names[row], int(largest))
+    needed, largest = verdict.pod.requests.get(resource, 0), allocatable.item(allocatable.argmax())
+    return Shortage(resource, needed, len(rows), free, verdict.cluster.nodes.names[row], largest)
 
 
 def _stock_rules_accept(verdict: Verdict) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.admission import Limit, LimitRange
 from scheduler_core.objects.pod_parts import Container, PodSpec, Resources
-from scheduler_core.objects.quantity import CPU, Amounts, format_amount, parse_amounts, parse_quantity
+from scheduler_core.objects.quantity import CPU, Amounts, format_amounts, parse_amounts, parse_quantity
 from scheduler_core.objects.requests import total_requests
 from scheduler_core.objects.storage import PersistentVolumeClaim
 from scheduler_core.simulation.admission.defaults import with_containers
@@ -67,14 +67,14 @@ def _breaches(limit: Limit, requests: Amounts, limits: Amounts) -> Iterator[str]
         if resource not in requests:
             yield f"{rule}, but no request is specified"
         elif requests[resource] < least:
-            yield f"{rule}, but request is {format_amount(resource, requests[resource])}"
+            yield f"{rule}, but request is {format_amounts(resource, requests[resource], least)[0]}"
     for resource, most in parse_amounts(limit.max).items():
         rule = f"maximum {resource} usage per {limit.type} is {limit.max[resource]}"
         if resource not in limits:
             yield f"{rule}, but no limit is specified"
         elif limits[resource] > most:
             field = "request" if limit.type == "PersistentVolumeClaim" else "limit"
-            yield f"{rule}, but {field} is {format_amount(resource, limits[resource])}"
+            yield f"{rule}, but {field} is {format_amounts(resource, limits[resource], most)[0]}"
     for resource, most_ratio in limit.max_limit_request_ratio.items():
         rule = f"{resource} max limit to request ratio per {limit.type} is {most_ratio}"
         if not (requests.get(resource) and limits.get(resource)):

@@ -16,7 +16,7 @@ from scheduler_core.objects.quantity import (
     Amounts,
     ResourceList,
     exact_quantity,
-    format_amount,
+    format_amounts,
     parse_quantity,
 )
 from scheduler_core.objects.selectors import Requirement
@@ -53,7 +53,7 @@ class Quotas:
                 raise Forbidden(f"failed quota: {quota.name}: must specify {'; '.join(unset)}")
             asked = Counter(self._use(obj, quota)) - Counter(self._use(old, quota))
             if over := sorted(name for name in asked.keys() & hard.keys() if used[name] + asked[name] > hard[name]):
-                requested, in_use, limited = (_format(amounts, over) for amounts in (asked, used, hard))
+                requested, in_use, limited = _format(over, asked, used, hard)
                 raise Forbidden(
                     f"exceeded quota: {quota.name}, requested: {requested}, used: {in_use}, limited: {limited}"
                 )
@@ -167,5 +167,9 @@ def _amounts(resources: ResourceList) -> Amounts:
     return {name: parse_quantity(_resource(name), quantity) for name, quantity in resources.items()}
 
 
-def _format(amounts: Amounts, names: list[str]) -> str:
-    return ",".join(f"{name}={format_amount(_resource(name), amounts[name])}" for name in names)
+def _format(names: list[str], *sets: Amounts) -> list[str]:
+    """Such as `cpu=1,memory=2Gi`, for each set."""
+    rows = (
+        [f"{name}={text}" for text in format_amounts(_resource(name), *(one[name] for one in sets))] for name in names
+    )
+    return [",".join(column) for column in zip(*rows, strict=True)]

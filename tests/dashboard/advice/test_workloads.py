@@ -59,6 +59,7 @@ def test_a_worker_finds_why_pods_were_never_made(shop, broker, get):
     assert "3 pods have not been created" in text(get(path), "answer")
     broker.deliver()
     assert "refuses its new pods: exceeded quota: team" in text(get(path), "answer")
+    assert "exceeded quota: team" in text(get("/workloads/"), "workloads")
 
 
 def test_a_pod_that_is_pending_on_its_node_gets_a_note(shop, broker, get):
