@@ -9,13 +9,16 @@ from typing import NamedTuple
 from scheduler_core.advice.adviser import Advice, Adviser
 from scheduler_core.advice.diagnosis.missing_pods import FailedCreate
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
+from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.replica import Replica
 from scheduler_core.engine.reporting.reporter import state_of_unqueued
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.gangs.judging import GangVerdict, judge_gang
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
+from scheduler_core.framework.gangs import GangKey
 from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -60,6 +63,7 @@ class Inquiry:
         self._named = _find(wanted, namespace, manifests) if wanted else None
         self.wanted_workload = self._named if isinstance(self._named, WorkloadRef) else None
         self._jobs = {WorkloadRef.of(one) for one in manifests.workloads if self._is_wanted(controller_of(one))}
+        self._gangs: dict[GangKey, GangVerdict | None] = {}
         self._causes: dict[str, str] = {}  # By UID. It is empty for a pod that fits.
         podless = set(map(id, manifests.without_pods))
         # The manifests of workloads that have pods. They were given in order to ask what applying them would do.
@@ -94,6 +98,20 @@ class Inquiry:
     def judge(self, subject: Subject) -> Verdict:
         return judge(subject.pod, self.policy.profile_for(subject.pod), self.cluster)
 
+    def waiting_gang(self, subject: Subject) -> GangVerdict | None:
+        """The verdict on a pending pod's gang, if its minimum does not fit. One pod of a template cannot tell."""
+        pod = subject.pod
+        gang = None if subject.template or subject.placed_on else self.policy.gang_of(pod, self.cluster)
+        if gang is None or not pod.pending or pod.spec.scheduling_gates:
+            return None
+        if gang.key not in self._gangs:
+            verdict = judge_gang(pod, self.policy, self.cluster)
+            self._gangs[gang.key] = None if verdict is None or verdict.fits else verdict
+        return self._gangs[gang.key]
+
+    def fixes_for_refused(self, status: WorkloadStatus) -> list[Fix]:
+        return self._adviser.advise_workload(status.ref) if status.refusal else []
+
     def failed_create(self, ref: WorkloadRef) -> str:
         return self.dump.failed_creates.get(ref) or self._live_failed_create(ref)
 
@@ -115,6 +133,8 @@ class Inquiry:
         for plugin in self.policy.profile_for(pod).pre_enqueues:
             if gate := plugin.pre_enqueue(pod, self.cluster):
                 return PodState.GATED, gate.cause, gate.message
+        if gang := self.waiting_gang(Subject(pod)):
+            return PodState.UNSCHEDULABLE, gang.cause, gang.message
         if (cause := self._causes.get(pod.uid)) is None:
             cause = self.judge(Subject(pod)).cause
         return PodState.UNSCHEDULABLE if cause else PodState.WOULD_FIT, cause, ""
@@ -124,10 +144,10 @@ class Inquiry:
         """Running workloads' manifests come first, then refused pods, real pods before templates, and larger groups."""
         groups: dict[Hashable, AlikePods] = {}
         for subject in self.subjects:
-            verdict = self.judge(subject)
+            gang, verdict = self.waiting_gang(subject), self.judge(subject)
             self._causes[subject.pod.uid] = verdict.cause
-            key = _group_key(verdict), subject.refusal, subject.template is None
-            groups.setdefault(key, AlikePods(verdict.fits and not subject.refusal)).subjects.append(subject)
+            key = _group_key(verdict), subject.refusal, subject.template is None, gang and gang.gang.key
+            groups.setdefault(key, AlikePods(verdict.fits and not (subject.refusal or gang))).subjects.append(subject)
 
         def order(group: AlikePods) -> tuple[bool, bool, bool, int]:
             template = group.subjects[0].template

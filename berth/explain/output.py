@@ -15,7 +15,7 @@ from berth.explain.inquiry import Inquiry, Subject
 from berth.explain.workloads import Survey
 from berth.terminal import printable
 from scheduler_core.advice.diagnosis.explanation import Explanation
-from scheduler_core.advice.diagnosis.refusal import refusal_answer
+from scheduler_core.advice.diagnosis.refusal import gang_answer, refusal_answer
 from scheduler_core.advice.diagnosis.workloads import as_record
 from scheduler_core.engine.scheduling.verdict import Verdict
 
@@ -54,10 +54,13 @@ def write_json(inquiry: Inquiry, survey: Survey, out: BinaryIO, most_nodes: int 
     out.write(b'{"pods":[')
     for index, subject in enumerate(inquiry.subjects):
         advice = inquiry.advise(subject)
-        fields = _pod(inquiry.judge(subject), subject, most_nodes) | {"fixes": advice.fixes, "notes": advice.notes}
+        fields = _pod(inquiry, subject, most_nodes) | {"fixes": advice.fixes, "notes": advice.notes}
         out.write((b",\n" if index else b"\n") + encode_for_terminal(fields))
     lists = {
-        "workloads": [as_record(*workload) for workload in survey.workloads],
+        "workloads": [
+            as_record(status, notes) | {"fixes": inquiry.fixes_for_refused(status)}
+            for status, notes in survey.workloads
+        ],
         "not_started": [
             {"namespace": pod.namespace, "name": pod.name, "node": pod.spec.node_name, "cause": cause}
             | {"summary": answer.summary, "notes": notes}
@@ -81,11 +84,14 @@ def escape_controls(encoded: bytes) -> bytes:
     return _UNESCAPED_CONTROLS.sub(lambda control: b"\\u%04x" % control[0][-1], encoded)
 
 
-def _pod(verdict: Verdict, subject: Subject, most_nodes: int | None) -> dict[str, Any]:
+def _pod(inquiry: Inquiry, subject: Subject, most_nodes: int | None) -> dict[str, Any]:
+    gang, verdict = inquiry.waiting_gang(subject), inquiry.judge(subject)
     names, pod = verdict.cluster.nodes.roster, verdict.pod
     rows = (row for row, name in enumerate(names) if name) if most_nodes is None else _best_rows(verdict, most_nodes)
     if subject.refusal:
         summary = f"The API server refuses it: {subject.refusal}."
+    elif gang:
+        summary = gang_answer(gang.evidence()).in_one_line
     elif verdict.fits:
         summary = f"It fits, best on {verdict.chosen}."
     else:
@@ -95,7 +101,7 @@ def _pod(verdict: Verdict, subject: Subject, most_nodes: int | None) -> dict[str
         "name": pod.name,
         "template": subject.template is not None,
         "summary": summary,
-        "cause": verdict.cause,
+        "cause": gang.cause if gang else verdict.cause,
         "message": verdict.message,
         "feasible": len(verdict.rows),
         "nodes": [{"name": names[row], "scores": verdict.scores(row), "failed": verdict.failures(row)} for row in rows],

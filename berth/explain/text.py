@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from berth.explain.fixes import fixes_in_text
+from berth.explain.fixes import fixes_in_text, numbered_fixes
 from berth.explain.gaps import describe_gaps
 from berth.explain.inquiry import AlikePods, Inquiry
 from berth.explain.workloads import StuckPod, Survey
 from scheduler_core.advice.diagnosis.explanation import Explanation
-from scheduler_core.advice.diagnosis.refusal import Answer, count_causes, refusal_answer
+from scheduler_core.advice.diagnosis.refusal import Answer, count_causes, gang_answer, refusal_answer
 from scheduler_core.advice.diagnosis.remarks import remarks
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
@@ -42,6 +42,8 @@ def _paragraphs(inquiry: Inquiry) -> Iterator[list[str]]:
     for workload in workloads[:GROUPS_IN_FULL]:
         answer = workload_answer(workload.status, str(workload.status.ref))
         yield list(_lines(answer, answer.detail, *workload.notes, *where_to_look(workload.status)))
+        fixes = inquiry.fixes_for_refused(workload.status)
+        yield [f"  {line}" for line in numbered_fixes(fixes, workload.status.ref.key, bool(inquiry.wanted))]
     if rest := [one.status for one in workloads[GROUPS_IN_FULL:]]:
         yield list(_more_workloads(rest))
     yield from _stuck_pods(survey.stuck_pods)
@@ -107,11 +109,13 @@ def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
 def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
     rows = [("Pods", "Such as", "Answer")]
     for group in groups[:GROUPS_IN_BRIEF]:
-        verdict = inquiry.judge(group.subjects[0])
+        gang, verdict = inquiry.waiting_gang(group.subjects[0]), inquiry.judge(group.subjects[0])
         if refusal := group.subjects[0].refusal:
             brief = f"Refused by the API server: {refusal}"
         elif verdict.pod.spec.scheduling_gates:
             brief = "Held by its scheduling gates"
+        elif gang:
+            brief = f"Its gang {gang.gang.name} waits: {gang.summary}"
         elif verdict.fits:
             brief = f"Fits, best on {verdict.chosen}"
         else:
@@ -127,7 +131,13 @@ def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
     if subject.refusal:
         yield [f"{_name(group)} would not be created. The API server refuses it: {subject.refusal}."]
         return
-    verdict, placed_on = inquiry.judge(subject), subject.placed_on
+    gang, verdict, placed_on = inquiry.waiting_gang(subject), inquiry.judge(subject), subject.placed_on
+    if gang:
+        answer = gang_answer(gang.evidence(), _name(group))
+        yield list(_lines(answer, answer.detail))
+        if verdict.fits:  # The best nodes for one member would only distract.
+            yield [f"  {line}" for line in (*inquiry.advise(subject).notes, *fixes_in_text(inquiry, subject))]
+            return
     explanation = Explanation.of(verdict, thorough=True)
     yield list(_headline(group, verdict, explanation))
     for section in (

@@ -101,7 +101,10 @@ class Survey:
             untold = not (pod.status.conditions or pod.status.container_statuses or pod.uid in stuck)
             if runs := untold and state in (PodState.NOT_STARTED, PodState.RUNNING) and not pod.finished:
                 state = PodState.RUNNING
-            yield PodReport(pod, state, pod.spec.node_name, (), cause), runs or pod.ready
+            report = PodReport(pod, state, pod.spec.node_name, (), cause)
+            if gang := self._inquiry.policy.gang_of(pod, self._cluster):
+                report.gang, report.gang_minimum = gang.name, gang.minimum
+            yield report, runs or pod.ready
 
     def _has_its_pods_listed(self, status: WorkloadStatus) -> bool:
         """A dump may have a workload and leave out the pods that its status counts, or have only its selector."""

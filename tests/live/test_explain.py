@@ -4,6 +4,7 @@ import json
 
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.simulation.manifests import Manifests
 from tests.advising import workload
 from tests.builders import GPU, decode, node, pod, pod_term
 from tests.commands import run_berth
@@ -27,7 +28,7 @@ def test_a_manifest_is_read_as_the_api_server_stores_it(control_plane):
 
     for index, spec in enumerate(SPECS):
         manifest = pod(f"p{index}", {"app": "web", "tier": "1"}, **spec)
-        [read] = parse_dump([(json.dumps(manifest).encode(), "manifest")]).pods
+        [read] = Manifests(parse_dump([(json.dumps(manifest).encode(), "manifest")]).objects, (), 0).pods
         assert essence(read) == essence(decode(control_plane.create(manifest))), spec
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler_core.advice.diagnosis.explanation import Comparison, Explanation, Margin
-from scheduler_core.advice.diagnosis.refusal import Answer, count_reasons, refusal_answer
+from scheduler_core.advice.diagnosis.refusal import Answer, count_reasons, gang_answer, refusal_answer
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.words import counted, sentence
 from scheduler_core.engine.observer import UNSERVED
@@ -108,7 +108,10 @@ def _of_placement(decision: DecisionFacts, explanation: Explanation) -> Answer:
 
 def _of_refusal(decision: DecisionFacts) -> Answer:
     evidence = decision.explanation.evidence
-    if evidence.feasible or (evidence.nodes and not evidence.refusals):  # No filter refused it, as in a gang.
+    if evidence.gang:
+        answer = gang_answer(evidence.gang)
+        return answer._replace(detail=answer.detail or count_reasons(decision.explanation))
+    if evidence.feasible or (evidence.nodes and not evidence.refusals):  # No filter refused it.
         return Answer(sentence(f"It waits: {decision.cause}"), decision.message)
     answer = refusal_answer(decision.explanation, decision.cause)
     if why := evidence.preemption_withheld:

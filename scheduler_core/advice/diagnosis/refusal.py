@@ -11,7 +11,7 @@ from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.words import counted, some
 from scheduler_core.cluster.arrays import Mask
-from scheduler_core.engine.reporting.evidence import Narrowed, Shortage, StoredRejection, unpack_nodes
+from scheduler_core.engine.reporting.evidence import GangEvidence, Narrowed, Shortage, StoredRejection, unpack_nodes
 from scheduler_core.framework.results import Topic
 from scheduler_core.objects.quantity import format_amounts
 
@@ -66,6 +66,16 @@ def refusal_answer(explanation: Explanation, cause: str, subject: str = "It") ->
     excluding = [evidence.refusals[index] for index in narrowed.excluding]
     obstacles += _obstacles(excluding, explanation, explanation.meant_for & ~left, besides=True)
     return Answer(f"{summary} {_lead(narrowed, explanation, left)}".rstrip(), count_reasons(explanation), (*obstacles,))
+
+
+def gang_answer(gang: GangEvidence, subject: str = "It") -> Answer:
+    """A member may fit by itself and still wait, since none is placed until the gang's minimum fits."""
+    summary = f"{subject} waits with its gang {gang.name}, which needs {counted(gang.minimum, 'pod')} at once:"
+    if gang.free_command:
+        detail = f"The gang is broken: {gang.placed:,} hold room in vain. To free that room, run: {gang.free_command}"
+    else:
+        detail = "Room is being kept for the gang as other pods end." if gang.keeps_room else ""
+    return Answer(summary, detail, (gang.summary,))
 
 
 def count_reasons(explanation: Explanation, shown: int = 4) -> str:

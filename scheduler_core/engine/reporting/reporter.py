@@ -103,8 +103,11 @@ class Reporter:
         services = tuple(service.name for service in cluster.groups.services_of(pod))
         node = pod.spec.node_name or cluster.reserved.get(pod.uid, "")
         if entry := self._context.queue.waiting.get(pod.uid):
-            return PodReport(pod, entry.state, node, services, entry.cause, entry.message)
-        state, cause, message = state_of_unqueued(pod)
+            state, cause, message = entry.state, entry.cause, entry.message
+        else:
+            state, cause, message = state_of_unqueued(pod)
+        if gang := self._context.policy.gang_of(pod, cluster):
+            return PodReport(pod, state, node, services, cause, message, gang.name, gang.minimum)
         return PodReport(pod, state, node, services, cause, message)
 
     def _node(self, name: str, row: int) -> NodeReport:

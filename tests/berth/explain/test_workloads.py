@@ -7,6 +7,7 @@ import pytest
 from scheduler_core.objects.affinity import REQUIRED
 from tests.advising import quota, taint, workload
 from tests.builders import manifest, node, owned_by, pod, pod_term
+from tests.gang_builders import gang, gpu_nodes
 from tests.storage_builders import claim, late_class, mounts
 
 NODES = [node("a"), node("b")]
@@ -55,7 +56,7 @@ def test_other_controllers_are_quoted_from_their_latest_event(text, kind):
     out = text([*NODES, *WEB, stored(kind, "web"), event("a webhook denies it", 2), event("an older one", 1)])
 
     assert "refuses its new pods: a webhook denies it" in out
-    assert "fits on" not in out
+    assert "from the template" not in out
 
 
 @pytest.mark.parametrize(
@@ -151,3 +152,16 @@ def test_nodes_bounds_the_list_to_the_best_and_the_nearest(as_json, cpu, most, n
     nodes = [node(f"n{size}", allocatable={"cpu": size}) for size in range(1, 9)]
     (found,) = as_json([*nodes, pod("p", requests={"cpu": cpu})], f"--nodes={most}")["pods"]
     assert ([one["name"] for one in found["nodes"]], found["feasible"]) == (names, 9 - int(cpu))
+
+
+def test_members_that_fit_alone_wait_with_their_gang(text, as_json):
+    manifests = [*gpu_nodes(3), *gang("train", 4)]
+    out, found = text(manifests), as_json(manifests)
+    assert "waits with its gang train, which needs 4 pods at once:\n  3 of 4 members fit" in out
+    assert "best on" not in out
+    assert (found["pods"][0]["cause"], found["workloads"][0]["kind"]) == ("Insufficient nvidia.com/gpu", "gang")
+
+
+def test_a_workload_that_a_quota_holds_back_gets_a_fix(text, as_json):
+    manifests = [*NODES, *WEB, quota(pods="2"), stored("Deployment", "web", 3, status=FAILURE)]
+    assert as_json(manifests)["workloads"][0]["fixes"][0]["summary"] in text(manifests)

@@ -5,6 +5,7 @@ from scheduler_core.objects.affinity import REQUIRED
 from tests.advising import deployment, quota, workload
 from tests.builders import node, pod, pod_term
 from tests.dashboard.reading import text
+from tests.gang_builders import gang, gpu_nodes
 from tests.stage import Stage
 from tests.storage_builders import claim, late_class, mounts
 
@@ -67,3 +68,11 @@ def test_a_pod_that_is_pending_on_its_node_gets_a_note(shop, broker, get):
     get("/pods/default/keeper/")
     broker.deliver()
     assert "nodeName skips the scheduler" in text(get("/pods/default/keeper/"), "fixes")
+
+
+def test_a_gang_has_a_page(get):
+    Stage(*gpu_nodes(3), *gang("train", 4)).wait(2)
+    page = get("/workloads/default/gang/train/")
+    assert text(page, "answer").startswith("It has 0 of 4 pods ready.")
+    assert "3 of 4 members fit" in text(page, "groups")
+    assert text(get("/pods/default/train-0/"), "answer").startswith("It waits with its gang train")
