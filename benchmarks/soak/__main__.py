@@ -104,6 +104,8 @@ def main():
         f"{churn.ended:,} pods placed and ended through {suffered.total()} faults. None stuck, and the mirror is right."
     )
     problems = sorted(churn.broken) + ([] if churn.ended else ["no pod was placed"])
+    print(f"{len(churn.gangs_placed):,} gangs were placed whole.")
+    problems += [] if churn.gangs_placed else ["no gang was placed"]
     for figure, values in series.items():
         quarter = max(len(values) // 4, 1)
         early, late = statistics.median(values[-3 * quarter :][:quarter]), statistics.median(values[-quarter:])

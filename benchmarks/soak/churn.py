@@ -1,4 +1,4 @@
-"""Pods and nodes that come and go in a nearly full cluster, and the rules that must hold meanwhile."""
+"""Pods, gangs and nodes that come and go in a nearly full cluster, and the rules that must hold meanwhile."""
 
 import contextlib
 import itertools
@@ -11,6 +11,7 @@ import urllib3
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from tests.builders import node, service
+from tests.gang_builders import MINIMUM, NAME
 from tests.live.load import PODS_PER_NODE, job, pods_by_node
 from tests.support.api_client import Refused
 from tests.support.processes import wait_for
@@ -18,12 +19,29 @@ from tests.support.processes import wait_for
 NODES = 30
 POPULATION = NODES * PODS_PER_NODE + 10
 ENDING_EACH_SECOND = 15
+GANG_SIZE = 4
+HALF_BOUND_SECONDS = 120  # Longer than any fault, and the recovery from it.
 LONER = {"app": "loner"}  # At most one on a node.
 APART = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": LONER}, "topologyKey": HOSTNAME}]}}
 
 
 def node_of(pod):
     return pod["spec"].get("nodeName", "")
+
+
+def gang_of(pod):
+    return pod["metadata"].get("labels", {}).get(NAME)
+
+
+def with_their_gangs(ending, pods):
+    names, gangs = {pod["metadata"]["name"] for pod in ending}, set(filter(None, map(gang_of, ending)))
+    return [pod for pod in pods if pod["metadata"]["name"] in names or gang_of(pod) in gangs]
+
+
+def remains_of_gangs(pods):
+    """A fault can stop the making or the deleting of a gang half way."""
+    sizes = Counter(map(gang_of, pods))
+    return [pod for pod in pods if gang_of(pod) and sizes[gang_of(pod)] < GANG_SIZE]
 
 
 def violations(pods):
@@ -39,8 +57,10 @@ class Churn:
     def __init__(self, plane, seed):
         self.broken = set()
         self.ended = 0
+        self.gangs_placed = set()
         self._plane, self._random = plane, random.Random(seed)
         self._numbers = itertools.count()
+        self._half_bound_since = {}
         self._nodes = deque(self._new_node() for _ in range(NODES))
         tainted = node("tainted", taints=[{"key": "dedicated", "effect": "NoSchedule"}])
         plane.create_all([*self._nodes, tainted, service("web", {"app": "web"})])
@@ -55,6 +75,8 @@ class Churn:
     def check_that_nothing_is_stuck(self):
         """A leaked reservation leaves a node short of full, and a forgotten pod stays pending though there is room."""
         plane = self._plane
+        for pod in remains_of_gangs(plane.pods()):
+            plane.delete(job(pod["metadata"]["name"]))
         names = {each["metadata"]["name"] for each in plane.nodes()} - {"tainted"}
         plane.create_all(self._new_pod(loner=False) for _ in range(len(names) * PODS_PER_NODE - POPULATION + 50))
         wait_for(lambda: pods_by_node(plane) >= Counter(dict.fromkeys(names, PODS_PER_NODE)), every=1)
@@ -65,19 +87,39 @@ class Churn:
     def _step(self):
         plane, pods = self._plane, self._plane.pods()
         self.broken.update(violations(pods))
+        self._watch_gangs(pods)
         present = {each["metadata"]["name"] for each in self._nodes}
         orphans = [pod for pod in pods if node_of(pod) and node_of(pod) not in present]
         # Only placed pods end, so one that Berth forgets is still there to be found.
-        placed = [pod for pod in pods if node_of(pod) in present]
-        ending = orphans + self._random.sample(placed, min(len(placed), ENDING_EACH_SECOND))
+        placed = [pod for pod in pods if node_of(pod) in present and gang_of(pod) not in self._half_bound_since]
+        orphans += remains_of_gangs(pods)
+        ending = with_their_gangs(orphans + self._random.sample(placed, min(len(placed), ENDING_EACH_SECOND)), pods)
         for pod in ending:
             plane.delete(job(pod["metadata"]["name"]))
             self.ended += 1
-        for _ in range(POPULATION - len(pods) + len(ending)):
+        wanted = POPULATION - len(pods) + len(ending)
+        if wanted >= GANG_SIZE:
+            wanted -= GANG_SIZE
+            plane.create_all(self._new_gang())
+        for _ in range(wanted):
             plane.create(self._new_pod(loner=self._random.random() < 0.05))
         if self._random.random() < 0.1:
             self._nodes.append(plane.create(self._new_node()))
             plane.delete(self._nodes.popleft())
+
+    def _watch_gangs(self, pods):
+        """A crash may leave a gang half bound, and then the next leader must finish it."""
+        bound = Counter(gang_of(pod) for pod in pods if gang_of(pod) and node_of(pod))
+        sizes, now = Counter(map(gang_of, pods)), time.monotonic()
+        half_bound = (name for name, count in bound.items() if count < sizes[name] == GANG_SIZE)
+        self._half_bound_since = {name: self._half_bound_since.get(name, now) for name in half_bound}
+        late = (name for name, since in self._half_bound_since.items() if now > since + HALF_BOUND_SECONDS)
+        self.broken.update(f"{name} stayed half bound" for name in late)
+        self.gangs_placed.update(name for name, count in bound.items() if count == GANG_SIZE)
+
+    def _new_gang(self):
+        labels = {NAME: (name := f"gang-{next(self._numbers)}"), MINIMUM: str(GANG_SIZE)}
+        return [job(f"{name}-{index}", labels=labels) for index in range(GANG_SIZE)]
 
     def _new_node(self):
         return node(f"node-{next(self._numbers)}", {ZONE: self._random.choice("abc")})

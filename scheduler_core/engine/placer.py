@@ -28,7 +28,7 @@ class Placer:
     def __init__(self, context: Context, api: Api) -> None:
         self._context, self._api = context, api
         self._limiter = StatusLimiter(api, context.cluster, context.journal)
-        self._gang_binds = GangBinds(context, api, self._bind)
+        self._gang_binds = GangBinds(context, api, self._bind, self.fail)
         self._binder = Binder(context, api, self._limiter, self._gang_binds.keep_room_after_failure)
         self._groups = GroupWriter(context, api)
         self._history = EvictionHistory(context.cluster, context.on_trial)
@@ -52,6 +52,10 @@ class Placer:
         return min(self._limiter.next_due, self._binder.next_due, self._groups.next_due)
 
     def attempt(self, unit: Unit) -> Sliced[None]:
+        if self._history.evicted and self._is_losing_members(unit):
+            for entry in unit.members:
+                self._context.retry(entry)
+            return
         if unit.gang:
             plan = yield from schedule_gang(unit, unit.gang, self._context, self._history)
             self._carry_out_for_gang(plan, unit, unit.gang)
@@ -63,6 +67,11 @@ class Placer:
             self._make_room(refusal)
             self._report(refusal)
             self._context.retry(refusal.entry, refusal.until)
+
+    def _is_losing_members(self, unit: Unit) -> bool:
+        """Until the watch shows them leaving, a gang's evicted members would count towards its minimum."""
+        gang = self._context.policy.gang_of(unit.members[0].pod, self._context.cluster)
+        return gang is not None and not gang.members.placed.keys().isdisjoint(self._history.evicted)
 
     def _carry_out_for_gang(self, plan: Plan, unit: Unit, gang: Gang) -> None:
         context = self._context

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.gangs.judging import judge_gang
 from scheduler_core.objects.pod import Pod
 from scheduler_core.simulation.kubelets import REJECTED
 from scheduler_core.simulation.simulation import Simulation
@@ -23,7 +24,9 @@ def why_pending(simulation: Simulation, pods: Iterable[Pod]) -> Iterator[WhyPend
         if pod.status.reason == REJECTED:
             yield WhyPending("Rejected by its kubelet", pod.status.message)
             continue
-        if (key := pod_signature(pod, simulation.cluster)) not in known:
+        gang = simulation.scheduler.policy.gang_of(pod, simulation.cluster)
+        in_waiting_gang = gang and gang.missing and pod.uid in gang.members.waiting
+        if (key := gang.key if gang and in_waiting_gang else pod_signature(pod, simulation.cluster)) not in known:
             simulation.pace("Explaining", 1)
             known[key] = _judge(simulation, pod)
         yield known[key]
@@ -37,6 +40,8 @@ def _judge(simulation: Simulation, pod: Pod) -> WhyPending:
     for plugin in profile.pre_enqueues:
         if gate := plugin.pre_enqueue(pod, simulation.cluster):
             return WhyPending(gate.cause, gate.message)
+    if (gang := judge_gang(pod, simulation.scheduler.policy, simulation.cluster)) and not gang.fits:
+        return WhyPending(gang.cause, gang.message)
     verdict = judge(pod, profile, simulation.cluster)
     if verdict.fits:
         return WhyPending("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")

@@ -13,8 +13,14 @@ BINDS_IN_A_STEP = 100
 
 
 class GangBinds:
-    def __init__(self, context: Context, api: Api, bind: Callable[[Assignment], None]) -> None:
-        self._context, self._api, self._bind = context, api, bind
+    def __init__(
+        self,
+        context: Context,
+        api: Api,
+        bind: Callable[[Assignment], None],
+        fail: Callable[[QueuedPod, Exception], None],
+    ) -> None:
+        self._context, self._api, self._bind, self._fail = context, api, bind, fail
         self._unsent: dict[str, deque[Assignment]] = {}  # By namespace. All are reserved.
 
     def add(self, assignments: list[Assignment]) -> None:
@@ -34,7 +40,10 @@ class GangBinds:
             if not self._unsent[namespace]:
                 del self._unsent[namespace]
             if self._context.queue.holds(assignment.entry):
-                self._bind(assignment)
+                try:
+                    self._bind(assignment)
+                except Exception as error:  # It runs plugins, and the other members must still be bound.
+                    self._fail(assignment.entry, error)
 
     def stop(self) -> None:
         """The next leader finds the gang half bound, and finishes it first."""

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from scheduler_core.engine import attempts
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.scheduling.gangs import trial
 from scheduler_core.policy.loading import parse_policy, read_policy
@@ -320,6 +321,14 @@ def test_a_member_past_the_minimum_goes_alone_but_only_once():
     assert len(evicted(rig)) == 3
 
 
+def test_a_waiting_member_does_not_join_a_gang_that_is_being_evicted():
+    rig = Rig(*gpu_nodes(2), *running("job", [0, 1]), member("job", 2, 2), gpu_pod("one-0", priority=1))
+    for name in ("job-1", "job-0"):
+        rig.delete(name)
+    rig.wait(15)
+    assert bound(rig) == {"one": 1}
+
+
 def test_a_gang_with_a_more_important_member_is_left_whole():
     members = [member("job", 0, 2, on="node-0"), member("job", 1, 2, on="node-1", priority=9)]
     assert evicted(Rig(*gpu_nodes(2), *members, gpu_pod("one-0", priority=1))) == []
@@ -354,6 +363,21 @@ def test_room_is_kept_for_a_gang_only_once_it_is_overdue(waited, size, placed):
     replace_one_by_one(rig, [3, 2, 1, 0][:size])
     assert bound(rig)["large"] == placed
     assert not any(status.nominated_node for _, status in rig.called("status"))
+
+
+@pytest.mark.parametrize("steps", range(12))
+def test_kept_room_outlasts_a_pod_that_ends_in_the_middle_of_an_attempt(steps, monkeypatch):
+    small = [gpu_pod(f"small-{i}", on=f"node-{i}") for i in range(3)]
+    rig = Rig(*gpu_nodes(3), *small, *gang("large", 3), gpu_pod("later-0"), policy=PATIENT)
+    rig.wait(60)
+    monkeypatch.setattr(attempts, "SLICE", 1)
+    for row in range(3):
+        rig.apply(rig.edited(f"small-{row}", metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"}))
+        for _ in range(steps):
+            rig.scheduler.step()
+        rig.delete(f"small-{row}")
+    rig.wait(1)
+    assert bound(rig) == {"large": 3}
 
 
 def test_a_gang_that_services_would_still_block_keeps_nothing():

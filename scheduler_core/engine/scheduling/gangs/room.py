@@ -12,6 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
@@ -113,7 +114,7 @@ class _Search:
         """The heap holds what each node cost when it was last looked at, so the cheapest is looked at again."""
         cluster, pods = self._cluster, group.pods[::-1]
         allowed = fitted(group.usable, cluster) & fitted(among.get(group, group.usable), cluster)
-        free = set((allowed & (group.slots(cluster) > 0)).nonzero()[0].tolist())
+        free = set(self._rows_with_room(group, allowed))
         nominated = (cluster.nominator.by_uid.get(uid) for uid in self._yielding)
         free.update(self._victims_on, self._members_on, (each.row for each in nominated if each))
         heap: list[tuple[tuple[float, ...], int]] = [((), row) for row in sorted(free) if allowed[row]]
@@ -127,6 +128,9 @@ class _Search:
                     heapq.heappush(heap, (cost(each), each.row))
                     unsearched[each.row] = False
                 searched = True
+                for row in set(self._rows_with_room(group, allowed)) - free:  # Pods have ended during the search.
+                    free.add(row)
+                    heapq.heappush(heap, ((), row))
                 if not heap:
                     return
             expected, row = heapq.heappop(heap)
@@ -144,17 +148,22 @@ class _Search:
                     if each_row < len(allowed) and allowed[each_row]:
                         heapq.heappush(heap, ((), each_row))
 
+    def _rows_with_room(self, group: LikeMembers, allowed: Mask) -> list[int]:
+        rows: list[int] = (fitted(allowed, self._cluster) & (group.slots(self._cluster) > 0)).nonzero()[0].tolist()
+        return rows
+
     def _candidate(self, pod: Pod, profile: Profile, row: int) -> Sliced[Candidate | None]:
         """The further victims that the member needs on one node."""
         cluster = self._cluster
-        yield CYCLE_WORK + TRIAL_WORK * min(len(self._members) + len(self.victims), MOST_AT_ONCE)
+        supposed = len(self._members) + len(self.victims) if self._is_small else len(self._members_on.get(row, ()))
+        yield (work := CYCLE_WORK + TRIAL_WORK * supposed)
         with self._supposing(row):
             infos = NodeInfos(cluster, pod)
             if run_filters(pod, profile, cluster, infos, cluster.nodes.at_rows([row]))[1][row]:
                 return Candidate(row, [], {})
-        yield 4 * CYCLE_WORK + len(self.victims)
         within = partial(self._supposing, row)
         found, _ = yield from self._reviewer.dry_run(pod, infos.measures, [row], self.victims, within)
+        yield 4 * work + len(self.victims)
         return found[0] if found else None
 
     def _add_victims(self, victims: Iterable[Pod]) -> set[int]:

@@ -67,6 +67,10 @@ def schedule_gang(unit: Unit, gang: Gang, context: Context, history: EvictionHis
             yield from _keep_room(unit, verdict.demand, outlook, context, history)
     if _may_have_missed_a_change(began, unit, cluster):
         outlook.retry_at = cluster.now
+        if not outlook.rows and context.gangs.keeps_room(gang.key) and verdict.trial:
+            # The search may have failed only because the cluster changed under it, so the next attempt decides.
+            outlook.rows, outlook.keeps_room = _nominated_rows(verdict.demand, cluster), True
+            outlook.remarks.append(ROOM_IS_KEPT)
     return refusal_of_gang(unit, verdict, outlook, cluster)
 
 
@@ -98,8 +102,7 @@ def _preempt(demand: Demand, outlook: Outlook, context: Context, history: Evicti
         outlook.rows, outlook.victims = handle.rows, result.search.best.victims
         outlook.preemption, outlook.right = record_of(result.search, cluster), result.right
     elif handle.row_of_awaited_victims is not None:
-        nominated = filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))
-        outlook.rows = {pod.uid: row for pod, row in nominated}
+        outlook.rows = _nominated_rows(demand, cluster)
     elif handle.hold:
         outlook.cause, outlook.retry_at = handle.hold.cause, handle.hold.until
     elif result.search:
@@ -131,6 +134,10 @@ def _keep_room(
             context.gangs.give_up_kept_room(gang.key)
         outlook.rows, outlook.keeps_room = rows, True
         outlook.remarks.append(ROOM_IS_KEPT)
+
+
+def _nominated_rows(demand: Demand, cluster: Cluster) -> dict[str, int]:
+    return {pod.uid: row for pod, row in filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))}
 
 
 def _may_have_missed_a_change(version: int, unit: Unit, cluster: Cluster) -> bool:

@@ -21,7 +21,7 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
 from scheduler_core.policy.profile import Profile
 
-JOIN_LATER_SECONDS = 1  # For a member whose turn comes while its gang is being tried.
+SOON_SECONDS = 1  # Until a member or a change that came during its gang's attempt is looked at.
 
 
 @dataclass(slots=True, eq=False)
@@ -87,7 +87,7 @@ class WaitingGangs:
         if grouping is None or (key := grouping.gang_key(entry.pod)) is None:
             return Unit([entry], profile)
         if self._is_being_tried(key):
-            entry.backoff_until = self._cluster.now + JOIN_LATER_SECONDS
+            entry.backoff_until = self._cluster.now + SOON_SECONDS
             self._queue.back_off(entry)
             self._queue.attempt_ended(entry)
             return None
@@ -130,7 +130,8 @@ class WaitingGangs:
             entry.backoff_until = now if entry.pod.uid in self._cluster.nominated else retry_at
             if entry is not head:
                 self._queue.park(entry, WakeCondition())
-        self._queue.park(head, wait.until._replace(at=max(wait.until.at, retry_at)))
+        at = now + SOON_SECONDS if wait.until.at <= now else max(wait.until.at, retry_at)
+        self._queue.park(head, wait.until._replace(at=at))
 
     def left(self, pod: Pod, policy: Policy) -> None:
         """A pod waits no longer, or no longer as it was. Its gang's message and nominations are out of date."""
