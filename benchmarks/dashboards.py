@@ -17,9 +17,9 @@ RUNS = 5
 
 
 def look(berth, path, cookie, closed):
-    with berth.websocket(cookie) as hints:
+    with berth.websocket(cookie) as socket:
         while not closed.is_set():
-            if hints.recv() != "waiting":
+            if socket.recv() != "waiting":
                 berth.page(path, cookie)
 
 

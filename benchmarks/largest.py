@@ -65,7 +65,7 @@ def measure(folder, nodes, running):
 
     from scheduler_core.models import Worker
     from scheduler_core.models.policy_files import import_policy
-    from scheduler_core.worker.follower import checked_policy
+    from scheduler_core.worker.controls_poller import checked_policy
     from scheduler_core.worker.options import Options
     from scheduler_core.worker.process import run_worker
     from scheduler_core.worker.runtime import Runtime

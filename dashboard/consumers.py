@@ -24,7 +24,7 @@ LOGGED_OUT = 4401
 
 
 class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
-    """A change only sets a flag, so any number of them become one hint and a slow browser delays only itself."""
+    """A change only sets a flag, so any number of them become one message and a slow browser delays only itself."""
 
     groups = [PAGES_GROUP]
 
@@ -56,7 +56,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self.close(LOGGED_OUT)
 
     async def _hint_while_logged_in(self) -> None:
-        # The first hint is sent at once, so that a page that reconnects catches up with what it missed.
+        # The first message is sent at once, so that a page that reconnects catches up with what it missed.
         while True:
             self._changed.clear()
             await self.send(text_data="slowed" if pace.in_a_burst else "changed")

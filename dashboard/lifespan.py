@@ -22,11 +22,11 @@ async def lifespan(
     scope: Message, receive: Callable[[], Awaitable[Message]], send: Callable[[Message], Awaitable[None]]
 ) -> None:
     await receive()
-    follower = None if settings.REDIS_URL else asyncio.create_task(_follow_counter())
+    polling = None if settings.REDIS_URL else asyncio.create_task(_follow_counter())
     await send({"type": "lifespan.startup.complete"})
     await receive()
-    if follower:
-        follower.cancel()
+    if polling:
+        polling.cancel()
     await send({"type": "lifespan.shutdown.complete"})
 
 

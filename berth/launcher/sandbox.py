@@ -6,7 +6,7 @@ from berth.processes.worker import settle_policy
 from scheduler_core.files.dump import Dump
 from scheduler_core.sources.sandbox.demo import demo_policy, demo_source
 from scheduler_core.sources.sandbox.source import SandboxSource
-from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.controls_poller import checked_policy
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
 

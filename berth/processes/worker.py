@@ -16,7 +16,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.models.policy import Document, PolicyRevision
 from scheduler_core.models.policy_files import PolicyFile, import_policy
 from scheduler_core.sources.kube.target import Target
-from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.controls_poller import checked_policy
 from scheduler_core.worker.metrics_server import serve_metrics
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.process import run_worker
@@ -54,7 +54,7 @@ def cluster_runtime(target: Target, given_policy: str | None, options: Options) 
 
 def run_to_the_end(runtime: Runtime, metrics_listener: socket.socket | None, supervised: bool = False) -> NoReturn:
     if metrics_listener:
-        serve_metrics(metrics_listener, runtime.measure().registry, lambda: runtime.pulse)
+        serve_metrics(metrics_listener, runtime.measure().registry, lambda: runtime.loop_state)
     try:
         status = run_worker(runtime, supervised)
     except BadInput as error:

@@ -31,7 +31,7 @@ STATES_BY_URGENCY = (
 )
 
 
-class ResourceUse(NamedTuple):
+class NodeResourceUse(NamedTuple):
     resource: str
     requested: int
     allocatable: int
@@ -115,11 +115,11 @@ def history(name: str) -> list[NodeTransition]:
     return list(NodeTransition.objects.filter(node=name)[:HISTORY_LENGTH])
 
 
-def usage(node: NodeRecord) -> list[ResourceUse]:
+def usage(node: NodeRecord) -> list[NodeResourceUse]:
     """The main resources first, then whatever else the node has or its pods ask for."""
     others = sorted(name for name, amount in (*node.allocatable.items(), *node.requested.items()) if amount)
     resources = dict.fromkeys((*MAIN_RESOURCES, *others))
-    return [ResourceUse(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
+    return [NodeResourceUse(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
 
 
 def _in_any_state(asked: NodeFilter) -> QuerySet[NodeRecord]:

@@ -47,7 +47,7 @@ class PodName(NamedTuple):
 
 
 @dataclass
-class PodGroup:
+class SimilarPods:
     state: str
     cause: str
     namespace: str
@@ -58,7 +58,7 @@ class PodGroup:
     examples: list[PodName]
 
     @classmethod
-    def of(cls, row: dict[str, Any]) -> "PodGroup":
+    def of(cls, row: dict[str, Any]) -> "SimilarPods":
         examples = [PodName(row["namespace"], name) for name in sorted(row["names"].split("/"))[:EXAMPLES]]
         return cls(examples=examples, **{name: row[name] for name in (*_GROUPED_BY, "pods", "oldest", "message")})
 
@@ -91,7 +91,7 @@ def list_pods(asked: PodFilter, count: int | None = None) -> Page[PodRecord]:
     return page_of(rows, asked, count)
 
 
-def group_pods(asked: PodFilter) -> Page[PodGroup]:
+def group_pods(asked: PodFilter) -> Page[SimilarPods]:
     sorts = {**_SORTS, "name": ["namespace", "owner"], "pods": ["pods"], "age": ["oldest"]}
     gathered = _grouped(_matching(asked), *_GROUPED_BY).annotate(message=Min("message"), names=JoinedNames("name"))
     # Counting the groups in the same pass halves the work.
@@ -106,7 +106,7 @@ def group_pods(asked: PodFilter) -> Page[PodGroup]:
     found = list(rows[(asked.page - 1) * asked.limit : asked.page * asked.limit])
     count = found[0]["groups"] if found else gathered.count()
     paginator: Paginator[Any] = Paginator(range(count), asked.limit)
-    return Page([PodGroup.of(row) for row in found], asked.page, paginator)
+    return Page([SimilarPods.of(row) for row in found], asked.page, paginator)
 
 
 def causes() -> list[CauseCount]:

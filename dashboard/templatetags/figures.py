@@ -8,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from dashboard.queries.activity import Activity
-from dashboard.queries.nodes import ResourceUse
+from dashboard.queries.nodes import NodeResourceUse
 from dashboard.wording import duration, label, tone
 from scheduler_core.engine.reporting.evidence import RankedNode
 
@@ -78,7 +78,7 @@ def zone_bar(ready_by_zone: dict[str, int], zones: list[str]) -> SafeString:
 
 
 @register.simple_tag
-def usage_bar(usage: ResourceUse) -> SafeString:
+def usage_bar(usage: NodeResourceUse) -> SafeString:
     nearly_full = usage.requested >= NEARLY_FULL * usage.allocatable
     return bar(usage.requested, usage.allocatable, "bad" if usage.overdrawn else "warn" if nearly_full else "info")
 

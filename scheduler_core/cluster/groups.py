@@ -10,9 +10,9 @@ from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import EVERYTHING, Selector, compile_selector
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 
-Controller = ReplicationController | ReplicaSet | StatefulSet
+PodOwner = ReplicationController | ReplicaSet | StatefulSet
 
-_CONTROLLERS: dict[tuple[str, str], type[Controller]] = {
+_CONTROLLERS: dict[tuple[str, str], type[PodOwner]] = {
     (kind.api_version, kind.__name__): kind for kind in (ReplicationController, ReplicaSet, StatefulSet)
 }
 
@@ -29,7 +29,7 @@ def members_of(service: Service) -> Selector:
 
 def can_matter(old: Object | None, new: Object | None) -> bool:
     """Whether a change to an object can alter a verdict. A ReplicaSet's status, which changes often, cannot."""
-    if isinstance(old, Service | Controller) and isinstance(new, Service | Controller):
+    if isinstance(old, Service | PodOwner) and isinstance(new, Service | PodOwner):
         return old.spec.selector != new.spec.selector
     if isinstance(old, Namespace) and isinstance(new, Namespace):
         return old.labels != new.labels

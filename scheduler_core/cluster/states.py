@@ -9,7 +9,7 @@ from scheduler_core.cluster.usage import Usage
 from scheduler_core.objects.quantity import format_amounts
 
 
-class Shortage(NamedTuple):
+class Overcommitment(NamedTuple):
     resources: list[str]
     since: float
     description: str
@@ -20,7 +20,7 @@ class NodeStates:
         self._nodes = nodes
         self._usage = usage
         self.health: dict[int, Health] = {}
-        self.shortages: dict[int, Shortage] = {}
+        self.shortages: dict[int, Overcommitment] = {}
         self.idle_since: dict[int, float] = {}  # Rows that are not Ready and hold no pod.
         # A policy may leave a resource to someone else, and then nodes need not report it.
         self.is_ignored: Callable[[str], bool] = lambda resource: False
@@ -32,7 +32,7 @@ class NodeStates:
         description = ""
         if short:
             description = "Its pods request " + ", and ".join(self._describe(row, resource) for resource in short)
-            self.shortages[row] = Shortage(short, before.since if before else now, description)
+            self.shortages[row] = Overcommitment(short, before.since if before else now, description)
         state, why = diagnose(node, description)
         known = self.health.get(row)
         if known is None or known.state != state:

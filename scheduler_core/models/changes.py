@@ -1,4 +1,4 @@
-"""Hints that tell open pages to read the database again. A hint carries no data, so a lost one loses nothing."""
+"""Notifications that tell open pages to read the database again. They carry no data, so a lost one loses nothing."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ HINT_TIMEOUT_SECONDS = 2
 
 
 class ChangeCounter(models.Model):
-    """One row. Where there is no Redis to carry hints, the web process follows it."""
+    """One row. Where there is no Redis to carry notifications, the web process follows it."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     count = models.BigIntegerField(default=0)
@@ -34,8 +34,8 @@ class ChangeCounter(models.Model):
             cls.objects.get_or_create(id=1, defaults={"count": 1})
 
 
-async def send_hint(group: str = PAGES_GROUP) -> str:
-    """Sends a hint through Redis. Returns the error's text, or nothing if it was sent."""
+async def notify_pages(group: str = PAGES_GROUP) -> str:
+    """Sends a notification through Redis. Returns the error's text, or nothing if it was sent."""
     from redis import RedisError
 
     try:
@@ -48,6 +48,6 @@ async def send_hint(group: str = PAGES_GROUP) -> str:
 def announce_change() -> None:
     """Call this after or inside the transaction that made the change. It raises nothing if the broker is down."""
     if settings.REDIS_URL:
-        transaction.on_commit(async_to_sync(send_hint))
+        transaction.on_commit(async_to_sync(notify_pages))
     else:
         ChangeCounter.bump()

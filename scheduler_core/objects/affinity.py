@@ -21,7 +21,7 @@ class PreferredNodeTerm(Value, frozen=True):
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
-class NodeAffinity(Value, frozen=True):
+class NodeAffinitySpec(Value, frozen=True):
     required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
     preferred: tuple[PreferredNodeTerm, ...] = msgspec.field(default=(), name=PREFERRED)
 
@@ -56,7 +56,7 @@ class PodAffinity(Model, gc=False):
 
 
 class Affinity(Value, frozen=True):
-    node_affinity: NodeAffinity = NodeAffinity()
+    node_affinity: NodeAffinitySpec = NodeAffinitySpec()
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 

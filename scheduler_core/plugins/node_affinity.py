@@ -17,7 +17,7 @@ from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.fixes.labels import alternatives, labellings
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import Rejection, Scores, Topic, reject_pod, share_of_best
-from scheduler_core.objects import affinity
+from scheduler_core.objects.affinity import NodeAffinitySpec
 from scheduler_core.objects.base import Labels
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -36,8 +36,8 @@ class NodeAffinity(Filter, Score):
 
     class Args(Settings):
         added_affinity: Annotated[
-            affinity.NodeAffinity, msgspec.Meta(description="A node affinity that every pod of the profile gets too.")
-        ] = affinity.NodeAffinity()
+            NodeAffinitySpec, msgspec.Meta(description="A node affinity that every pod of the profile gets too.")
+        ] = NodeAffinitySpec()
 
         def __post_init__(self) -> None:
             for term in self.added_affinity.terms:

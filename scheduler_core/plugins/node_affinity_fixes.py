@@ -10,7 +10,7 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.framework.fixes.edits import FULL_WEIGHT, Choice, Cost, Edits, PodEdit, RefusingNode
 from scheduler_core.framework.fixes.labels import TYPO_SIMILARITY, alternatives, labellings, similarity
 from scheduler_core.framework.fixes.platforms import ARCH_LABELS, OS_LABELS, SYSTEM_LABELS
-from scheduler_core.objects.affinity import NodeAffinity, PreferredNodeTerm
+from scheduler_core.objects.affinity import NodeAffinitySpec, PreferredNodeTerm
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
@@ -135,7 +135,7 @@ def _soften(required: NodeSelector) -> PodEdit | None:
     def apply(spec: PodSpec) -> PodSpec:
         if (own := spec.affinity.node_affinity).required != required:
             return spec
-        return _with_affinity(spec, NodeAffinity(required=kept, preferred=own.preferred + preferences))
+        return _with_affinity(spec, NodeAffinitySpec(required=kept, preferred=own.preferred + preferences))
 
     wanted = " or ".join(str(Selector(term.match_expressions + term.match_fields)) for term in terms)
     gives_up = f"The pod may run on nodes without {wanted}." if wanted else "The pod may run on any node."
@@ -153,5 +153,5 @@ def _without(spec: PodSpec, key: str) -> dict[str, str]:
     return {known: value for known, value in spec.node_selector.items() if known != key}
 
 
-def _with_affinity(spec: PodSpec, affinity: NodeAffinity) -> PodSpec:
+def _with_affinity(spec: PodSpec, affinity: NodeAffinitySpec) -> PodSpec:
     return replace(spec, affinity=replace(spec.affinity, node_affinity=affinity))

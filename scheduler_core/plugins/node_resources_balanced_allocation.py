@@ -10,7 +10,12 @@ from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.hooks import Score
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
+from scheduler_core.plugins.resource_scoring import (
+    DEFAULT_RESOURCES,
+    WeightedRequests,
+    WeightedResource,
+    weighted_requests,
+)
 
 
 class NodeResourcesBalancedAllocation(Score):
@@ -30,14 +35,14 @@ class NodeResourcesBalancedAllocation(Score):
     args: Args
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
-        usage, wanted = cluster.usage, demand(self.args.resources, pod.requests)
+        usage, wanted = cluster.usage, weighted_requests(self.args.resources, pod.requests)
         if not any(amount for _, _, amount in wanted):
             return None
         scores = usage.derive((self, wanted), lambda changed: _balance(usage, wanted, changed), rows)
         return Scores(scores, scores)
 
 
-def _balance(usage: Usage, wanted: Demand, rows: Selection) -> Column:
+def _balance(usage: Usage, wanted: WeightedRequests, rows: Selection) -> Column:
     """Floating-point steps are in kube-scheduler's order, since the result is truncated."""
     offered, shares = [], []
     for resource, _, amount in wanted:

@@ -19,7 +19,12 @@ from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS, format_amounts, is_extended
 from scheduler_core.plugins.node_resources_fixes import resource_remedies
-from scheduler_core.plugins.resource_scoring import DEFAULT_RESOURCES, Demand, WeightedResource, demand
+from scheduler_core.plugins.resource_scoring import (
+    DEFAULT_RESOURCES,
+    WeightedRequests,
+    WeightedResource,
+    weighted_requests,
+)
 
 
 class ShapePoint(Settings):
@@ -86,11 +91,14 @@ class NodeResourcesFit(Filter, Score):
                 yield resource_remedies(refusing, resource)
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
-        usage, wanted = cluster.usage, demand(self.args.scoring_strategy.resources, pod.shape.scored_when_new)
+        usage, wanted = (
+            cluster.usage,
+            weighted_requests(self.args.scoring_strategy.resources, pod.shape.scored_when_new),
+        )
         scores = usage.derive((self, wanted), lambda changed: self._fullness(usage, wanted, changed), rows)
         return Scores(scores, scores)
 
-    def _fullness(self, usage: Usage, wanted: Demand, rows: Selection) -> Column:
+    def _fullness(self, usage: Usage, wanted: WeightedRequests, rows: Selection) -> Column:
         strategy = self.args.scoring_strategy.type
         total = weights = usage.allocatable(PODS)[rows] * 0
         for resource, weight, amount in wanted:

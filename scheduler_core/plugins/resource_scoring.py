@@ -18,10 +18,10 @@ class WeightedResource(Settings):
 
 DEFAULT_RESOURCES = (WeightedResource(name=CPU), WeightedResource(name=MEMORY))
 
-Demand = tuple[tuple[str, int, int], ...]  # Resource, weight and the pod's amount.
+WeightedRequests = tuple[tuple[str, int, int], ...]  # Resource, weight and the pod's amount.
 
 
-def demand(resources: tuple[WeightedResource, ...], requests: Amounts) -> Demand:
+def weighted_requests(resources: tuple[WeightedResource, ...], requests: Amounts) -> WeightedRequests:
     """A device that the pod does not ask for is left out, or pods would be drawn to nodes with idle GPUs."""
     return tuple(
         (resource.name, resource.weight, amount)

@@ -19,7 +19,7 @@ T = TypeVar("T", bound=Object)
 K = TypeVar("K", bound=Hashable)
 
 # Called with the object before and after a change. The first is None for a creation, and the second for a deletion.
-Watcher = Callable[[T | None, T | None], None]
+WatchCallback = Callable[[T | None, T | None], None]
 IndexKey = Callable[[Any], Hashable]
 
 
@@ -39,7 +39,7 @@ class World:
         self.on_timer_added: Callable[[], None] = lambda: None
         self._objects: dict[type[Object], dict[str, Any]] = defaultdict(dict)
         self._indexes: dict[type[Object], dict[IndexKey, dict[Hashable, dict[str, Any]]]] = defaultdict(dict)
-        self._watchers: dict[type[Object], list[Watcher[Any]]] = defaultdict(list)
+        self._watchers: dict[type[Object], list[WatchCallback[Any]]] = defaultdict(list)
         self._cache: Cache | None = None
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._timer_numbers = count()
@@ -87,11 +87,11 @@ class World:
                 index[key_of(obj)][name] = obj
         return list(index[key].values()) if key in index else []
 
-    def watch(self, kind: type[T], watcher: Watcher[T]) -> None:
+    def watch(self, kind: type[T], watcher: WatchCallback[T]) -> None:
         """A watcher runs inside the write, so it only takes note, and leaves its own writes to `later`."""
         self._watchers[kind].append(watcher)
 
-    def unwatch(self, kind: type[T], watcher: Watcher[T]) -> None:
+    def unwatch(self, kind: type[T], watcher: WatchCallback[T]) -> None:
         self._watchers[kind].remove(watcher)
 
     def connect(self, cache: Cache, pace: Pace = unhurried, known: Iterable[Object] = ()) -> None:

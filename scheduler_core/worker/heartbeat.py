@@ -18,7 +18,7 @@ BEAT_SECONDS = 2
 SHOWN_OPTIONS = ("source", "cluster", "observe", "replace_default_scheduler", "needs_election")
 
 
-class Pulse(NamedTuple):
+class LoopState(NamedTuple):
     """The scheduler's and the source's state, as the collector last read it from the loop."""
 
     at: float = 0.0
@@ -46,20 +46,20 @@ class Heartbeat:
         self._in_a_burst = False
         self._written_at = 0.0
 
-    def beat(self, pulse: Pulse, **state: Any) -> bool:
+    def beat(self, loop_state: LoopState, **state: Any) -> bool:
         """Returns whether the row changed in more than its times and running counts."""
-        news = state | pulse.status._asdict() | {"leading": pulse.leading}
+        news = state | loop_state.status._asdict() | {"leading": loop_state.leading}
         heard_at = news.pop("heard_at")
         news |= {name: text(value) for name, value in news.items() if isinstance(value, str)}
-        in_a_burst = is_burst(pulse.queue_lengths)
+        in_a_burst = is_burst(loop_state.queue_lengths)
         changed = (news, in_a_burst) != (self._news, self._in_a_burst)
-        if changed or abs(pulse.at - self._written_at) >= BEAT_SECONDS:
+        if changed or abs(loop_state.at - self._written_at) >= BEAT_SECONDS:
             running = {
-                "seen_at": datetime.fromtimestamp(pulse.at, UTC),
+                "seen_at": datetime.fromtimestamp(loop_state.at, UTC),
                 "heard_at": datetime.fromtimestamp(heard_at, UTC) if heard_at else None,
-                "limiters": [asdict(limiter) | {"profile": text(limiter.profile)} for limiter in pulse.limiters],
-                "queue_lengths": pulse.queue_lengths,
+                "limiters": [asdict(limiter) | {"profile": text(limiter.profile)} for limiter in loop_state.limiters],
+                "queue_lengths": loop_state.queue_lengths,
             }
             Worker(name=self._name, **self._fixed, **news, **running).save()
-            self._news, self._in_a_burst, self._written_at = news, in_a_burst, pulse.at
+            self._news, self._in_a_burst, self._written_at = news, in_a_burst, loop_state.at
         return changed

@@ -30,9 +30,9 @@ class Snapshot(NamedTuple):
 
 def snapshot() -> Snapshot:
     """The cluster and the policy at one moment, between two cycles."""
-    if runtime is None or not runtime.pulse.warm or runtime.finished.done():
+    if runtime is None or not runtime.loop_state.warm or runtime.finished.done():
         raise NotWarm
-    loop, follower = runtime.loop, runtime.follower
+    loop, controls = runtime.loop, runtime.controls
 
     def listed() -> set[str]:
         if isinstance(loop.source, SandboxSource):
@@ -40,7 +40,7 @@ def snapshot() -> Snapshot:
         unavailable = loop.scheduler.cluster.store.unavailable
         return {kind.__name__ for kind in KINDS if kind not in unavailable} - set(loop.source.status.forbidden_kinds)
 
-    return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), follower.policy, follower.revision, listed()))
+    return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), controls.policy, controls.revision, listed()))
 
 
 def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome, Report
-from scheduler_core.worker.heartbeat import Pulse
+from scheduler_core.worker.heartbeat import LoopState
 from scheduler_core.worker.recorder import Recorder
 
 # What an observer concludes is no attempt to schedule.
@@ -49,13 +49,15 @@ class Metrics:
         self._nodes = Gauge("berth_nodes", "Nodes by state. Only the leader counts them.", ["state"], registry=registry)
         self._node_states: dict[str, NodeState] = {}
 
-    def watch(self, pulse: Callable[[], Pulse], recorder: Recorder) -> None:
-        self.gauge("leader_election_master_status", "1 on the worker that binds.", lambda: pulse().leading)
-        self.gauge("berth_ready", "1 while the cache is synced and the loop answers.", lambda: pulse().warm)
-        self.gauge("berth_cluster_reachable", "0 while the API server fails.", lambda: not pulse().status.problem)
-        self.gauge("berth_watch_drift_pods", "Objects that a watch has missed.", lambda: pulse().status.drift)
-        self.gauge("berth_undecodable_objects", "Objects that are ignored.", lambda: pulse().status.undecodable)
-        self.gauge("berth_dropped_events", "Events not sent since the start.", lambda: pulse().status.dropped_events)
+    def watch(self, loop_state: Callable[[], LoopState], recorder: Recorder) -> None:
+        self.gauge("leader_election_master_status", "1 on the worker that binds.", lambda: loop_state().leading)
+        self.gauge("berth_ready", "1 while the cache is synced and the loop answers.", lambda: loop_state().warm)
+        self.gauge("berth_cluster_reachable", "0 while the API server fails.", lambda: not loop_state().status.problem)
+        self.gauge("berth_watch_drift_pods", "Objects that a watch has missed.", lambda: loop_state().status.drift)
+        self.gauge("berth_undecodable_objects", "Objects that are ignored.", lambda: loop_state().status.undecodable)
+        self.gauge(
+            "berth_dropped_events", "Events not sent since the start.", lambda: loop_state().status.dropped_events
+        )
         self.gauge("berth_recorder_lag_seconds", "The age of the oldest unstored record.", lambda: recorder.lag)
         self.gauge(
             "berth_recorder_buffered_decisions", "Decisions not stored yet.", lambda: recorder.buffered_decisions

@@ -9,10 +9,10 @@ from http.server import ThreadingHTTPServer
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
-from scheduler_core.worker.heartbeat import Pulse
+from scheduler_core.worker.heartbeat import LoopState
 
 
-def serve_metrics(listener: socket.socket, metrics: CollectorRegistry, pulse: Callable[[], Pulse]) -> None:
+def serve_metrics(listener: socket.socket, metrics: CollectorRegistry, loop_state: Callable[[], LoopState]) -> None:
     class Handler(MetricsHandler):
         registry = metrics
         timeout = 10
@@ -23,9 +23,9 @@ def serve_metrics(listener: socket.socket, metrics: CollectorRegistry, pulse: Ca
                     case "/metrics":
                         super().do_GET()
                     case "/healthz":
-                        self._probe(pulse().recent, "the loop is stuck")
+                        self._probe(loop_state().recent, "the loop is stuck")
                     case "/readyz":
-                        self._probe(pulse().warm, "not synced, or the loop is stuck")
+                        self._probe(loop_state().warm, "not synced, or the loop is stuck")
                     case _:
                         self.send_error(HTTPStatus.NOT_FOUND)
 

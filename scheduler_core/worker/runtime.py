@@ -17,13 +17,13 @@ from scheduler_core.full_disk import full_disk_behind
 from scheduler_core.models import Worker
 from scheduler_core.models.policy_files import PolicyFile
 from scheduler_core.policy.loading import Policy
-from scheduler_core.worker.follower import Follower
+from scheduler_core.worker.controls_poller import ControlsPoller
 from scheduler_core.worker.garbage import SWEEP_SECONDS
-from scheduler_core.worker.heartbeat import Heartbeat, Pulse
-from scheduler_core.worker.hints import Hints
+from scheduler_core.worker.heartbeat import Heartbeat, LoopState
 from scheduler_core.worker.loop_thread import LoopEnded, LoopThread
 from scheduler_core.worker.metrics import Metrics
 from scheduler_core.worker.options import Options
+from scheduler_core.worker.page_notifier import PageNotifier
 from scheduler_core.worker.periodic import Periodic
 from scheduler_core.worker.recorder import Recorder
 from scheduler_core.worker.records.retention import Retention
@@ -32,7 +32,7 @@ from scheduler_core.worker.watchdog import Watchdog
 # Together these two stay under the second of records that a killed worker may lose.
 COLLECT_SECONDS = 0.25
 STORE_SECONDS = 0.5
-FOLLOW_SECONDS = 0.5
+POLL_SECONDS = 0.5
 PRUNE_SECONDS = 0.5
 SOURCE_STOP_SECONDS = 7.0
 STORE_STOP_SECONDS = 5.0
@@ -46,41 +46,43 @@ class Runtime:
     ) -> None:
         self.name, self.options = name, options
         self.loop = LoopThread(Scheduler(policy, source.api, time.time, revision, options.observe), source)
-        self.follower = Follower(self.loop, options, policy, revision, file)
+        self.controls = ControlsPoller(self.loop, options, policy, revision, file)
         self.recorder = Recorder()
         self.metrics: Metrics | None = None
-        self.pulse = Pulse(at=time.time())
+        self.loop_state = LoopState(at=time.time())
         self.finished: Future[BaseException | None] = Future()  # The worker must exit, for this reason.
         self._has_warm_peer = False
         self._full_disk = ""
-        self._hints = Hints()
+        self._notifier = PageNotifier()
         self._heartbeat = Heartbeat(name, options, revision)
         self._retention = Retention()
         self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish, uses_database=False)
         self._storing = Periodic("recorder", STORE_SECONDS, self._store, self.finish)
-        self._following = Periodic("policy follower", FOLLOW_SECONDS, self._follow, self.finish)
+        self._polling = Periodic("controls poller", POLL_SECONDS, self._poll, self.finish)
         self._pruning = Periodic("pruner", PRUNE_SECONDS, self._prune, self.finish)
         sweeping = Periodic("garbage collector", SWEEP_SECONDS, gc.collect, self.finish, uses_database=False)
-        self._threads = [self._collecting, self._storing, self._following, self._pruning, sweeping]
+        self._threads = [self._collecting, self._storing, self._polling, self._pruning, sweeping]
         if settings.REDIS_URL:
-            hinting = Periodic("hint sender", COLLECT_SECONDS, self._hints.send, self.finish, uses_database=False)
-            self._threads.append(hinting)
+            notifying = Periodic(
+                "page notifier", COLLECT_SECONDS, self._notifier.send, self.finish, uses_database=False
+            )
+            self._threads.append(notifying)
 
     @property
     def takes_tasks(self) -> bool:
         """A task shares the GIL with the loop, so a leader takes one only when no one else can."""
-        return self.pulse.warm and not (self.pulse.leading and self._has_warm_peer)
+        return self.loop_state.warm and not (self.loop_state.leading and self._has_warm_peer)
 
     def measure(self) -> Metrics:
         """Metrics cost a little on every bind, so they are kept only if someone asks before the start."""
         self.metrics = metrics = Metrics()
-        metrics.watch(lambda: self.pulse, self.recorder)
-        metrics.gauge("berth_policy_revision", "The revision in use.", lambda: self.follower.revision)
-        metrics.gauge("berth_broker_reachable", "0 while pages are not live.", lambda: not self._hints.problem)
+        metrics.watch(lambda: self.loop_state, self.recorder)
+        metrics.gauge("berth_policy_revision", "The revision in use.", lambda: self.controls.revision)
+        metrics.gauge("berth_broker_reachable", "0 while pages are not live.", lambda: not self._notifier.problem)
         return metrics
 
     def start(self) -> None:
-        self.follower.begin()
+        self.controls.begin()
         self.loop.ended.add_done_callback(lambda ended: self.finish(ended.exception()))
         self.loop.start()
         for thread in self._threads:
@@ -95,13 +97,13 @@ class Runtime:
 
         Events come last, since they can take long and matter least to a process that is killed meanwhile.
         """
-        self._following.stop(0)
+        self._polling.stop(0)
         self._pruning.stop(0)
         self._collecting.stop(1)  # First, or it would see the hand-over as a lost Lease and drop mirror rows.
         self.loop.stop()
         if self.loop.wait_to_stand_by(SOURCE_STOP_SECONDS) and self._collecting.stop(1):
             # With the Lease given up, the mirror is the successor's, where there can be one.
-            last = self.pulse._replace(leading=self.pulse.leading and not settings.REDIS_URL)
+            last = self.loop_state._replace(leading=self.loop_state.leading and not settings.REDIS_URL)
             with suppress(TimeoutError):
                 while self._take(self._last_report(), last):
                     pass
@@ -125,8 +127,8 @@ class Runtime:
             django.db.connection.close()  # This thread's dates from the start, and the database may have restarted.
             with Watchdog() as watchdog, watchdog.watching():
                 self.recorder.flush()
-                if self._following.stop_or_cut(1):  # Or its beat could come after the last.
-                    self.pulse = self.pulse._replace(leading=False)
+                if self._polling.stop_or_cut(1):  # Or its beat could come after the last.
+                    self.loop_state = self.loop_state._replace(leading=False)
                     self._beat(stopped=True)
         except django.db.Error as error:
             logger.error("%s decisions could not be stored: %s", self.recorder.buffered_decisions, first_line(error))
@@ -134,16 +136,16 @@ class Runtime:
     def _collect(self) -> bool:
         scheduler, source = self.loop.scheduler, self.loop.source
         report, leading, status = self.loop.call(lambda: (scheduler.report(), scheduler.leading, source.status))
-        if leading != self.pulse.leading:
+        if leading != self.loop_state.leading:
             logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
-        self.pulse = Pulse(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
-        return self._take(report, self.pulse)
+        self.loop_state = LoopState(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
+        return self._take(report, self.loop_state)
 
-    def _take(self, report: Report, pulse: Pulse) -> bool:
+    def _take(self, report: Report, loop_state: LoopState) -> bool:
         """Returns whether the scheduler has more to report."""
-        self.recorder.collect(report, pulse.leading)
+        self.recorder.collect(report, loop_state.leading)
         if self.metrics:
-            self.metrics.count(report, pulse.leading)
+            self.metrics.count(report, loop_state.leading)
         return not report.caught_up
 
     def _store(self) -> None:
@@ -155,27 +157,27 @@ class Runtime:
             raise
         self._full_disk = ""
         if stored:
-            self._hints.announce()
+            self._notifier.announce()
 
     def _prune(self) -> None:
         """One step a turn even when more is due, so that the recorder gets SQLite's one write lock between two."""
-        if self.pulse.leading:
+        if self.loop_state.leading:
             self._retention.step()
 
-    def _follow(self) -> None:
-        self.follower.follow()
+    def _poll(self) -> None:
+        self.controls.poll()
         self._beat()
-        if settings.REDIS_URL and self.pulse.leading:
+        if settings.REDIS_URL and self.loop_state.leading:
             self._has_warm_peer = Worker.objects.warm().filter(leading=False).exclude(name=self.name).exists()
 
     def _beat(self, stopped: bool = False) -> None:
         if self._heartbeat.beat(
-            self.pulse,
+            self.loop_state,
             stopped=stopped,
-            revision=self.follower.revision,
-            policy_error=self.follower.error,
+            revision=self.controls.revision,
+            policy_error=self.controls.error,
             dropped_decisions=self.recorder.dropped_decisions,
             full_disk=self._full_disk,
-            broker_problem=self._hints.problem,
+            broker_problem=self._notifier.problem,
         ):
-            self._hints.announce()
+            self._notifier.announce()

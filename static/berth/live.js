@@ -1,8 +1,8 @@
-// Keeps a page current. The socket carries only a hint; the page then fetches itself and patches what differs,
+// Keeps a page current. The socket carries only "changed"; the page then fetches itself and patches what differs,
 // which is what keeps scroll, focus, selection and open rows.
 
 const MIN_GAP_MS = 500;
-const SILENCE_MS = 15000; // The server hints every few seconds even when nothing changes.
+const SILENCE_MS = 15000; // The server sends a message every few seconds even when nothing changes.
 const LONGEST_RETRY_MS = 5000;
 const LOGGED_OUT = 4401;
 

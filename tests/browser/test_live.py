@@ -101,7 +101,7 @@ def test_it_says_when_it_is_disconnected_and_then_catches_up(stage, visit, site,
     console_errors[:] = [error for error in console_errors if "net::ERR_" not in error and "WebSocket" not in error]
 
 
-def test_a_worker_that_falls_silent_is_noticed_with_no_hint(stage, visit):
+def test_a_worker_that_falls_silent_is_noticed_with_no_notification(stage, visit):
     page = visit("/")
     page.wait_for_load_state("networkidle")
     Worker.objects.update(seen_at=timezone.now() - timedelta(minutes=1))

@@ -14,7 +14,7 @@ from scheduler_core.models.changes import CHANGED, PAGES_GROUP
 from tests.accounts import client_of
 from tests.support.processes import PATIENCE
 
-HINT = {"type": "websocket.send", "text": "changed"}
+NOTIFICATION = {"type": "websocket.send", "text": "changed"}
 NEVER = 3600
 
 
@@ -47,7 +47,7 @@ async def socket_of(client, origin="http://localhost:8000", path="/ws/", applica
 async def opened(socket):
     if (await socket.receive_output(PATIENCE))["type"] != "websocket.accept":
         return False
-    assert await socket.receive_output(PATIENCE) == HINT
+    assert await socket.receive_output(PATIENCE) == NOTIFICATION
     return True
 
 
@@ -55,19 +55,19 @@ async def change():
     await get_channel_layer().group_send(PAGES_GROUP, CHANGED)
 
 
-async def test_a_change_brings_a_hint(operator, gaps):
+async def test_a_change_brings_a_notification(operator, gaps):
     async with socket_of(operator) as socket:
         assert await opened(socket)
         assert await socket.receive_nothing()
         await change()
-        assert await socket.receive_output(PATIENCE) == HINT
+        assert await socket.receive_output(PATIENCE) == NOTIFICATION
 
 
-async def test_hints_come_with_no_change_too(operator, gaps):
+async def test_notifications_come_with_no_change_too(operator, gaps):
     gaps(0.01, 0.05)
     async with socket_of(operator) as socket:
         assert await opened(socket)
-        assert await socket.receive_output(PATIENCE) == HINT
+        assert await socket.receive_output(PATIENCE) == NOTIFICATION
 
 
 async def test_no_number_of_changes_shortens_the_gap(operator, gaps):
@@ -83,7 +83,7 @@ async def test_a_browser_that_reads_nothing_holds_up_no_other(operator, gaps):
     async def clogged(scope, receive, send):
         async def send_and_stall(message):
             await send(message)
-            if message == HINT:
+            if message == NOTIFICATION:
                 await asyncio.sleep(NEVER)
 
         await consumers.websocket_application(scope, receive, send_and_stall)
@@ -93,7 +93,7 @@ async def test_a_browser_that_reads_nothing_holds_up_no_other(operator, gaps):
         assert await opened(quick)
         for _ in range(3):
             await change()
-            assert await quick.receive_output(PATIENCE) == HINT
+            assert await quick.receive_output(PATIENCE) == NOTIFICATION
 
 
 @pytest.mark.parametrize("origin", ["http://evil.example", "http://localhost:9000", "null", ""])

@@ -12,7 +12,7 @@ from tests.support.programs import program
 TRY_EACH_CLIENT = """
 import asyncio, json
 from berth.commands.doctor import _broker
-from scheduler_core.models.changes import send_hint
+from scheduler_core.models.changes import notify_pages
 from scheduler_core.worker.app import app
 
 try:
@@ -21,7 +21,7 @@ try:
 except Exception as error:
     celery = str(error)
 finding = _broker()
-print(json.dumps([celery, asyncio.run(send_hint()), finding.text if finding.remedy else ""]))
+print(json.dumps([celery, asyncio.run(notify_pages()), finding.text if finding.remedy else ""]))
 """
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.engine.ports import SourceStatus
 from scheduler_core.engine.reporting.reports import LedgerEntry, LimiterState, PodReport, PodState
 from scheduler_core.models import Bucket, DecisionRecord, LedgerRecord, NodeRecord, PodRecord, ServiceRecord, Worker
-from scheduler_core.worker.heartbeat import Heartbeat, Pulse
+from scheduler_core.worker.heartbeat import Heartbeat, LoopState
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.recorder import Recorder
 from tests.builders import decode, service
@@ -129,6 +129,6 @@ def test_rows_that_break_a_constraint_in_postgresql_wait_and_are_not_lost(django
 def test_a_nul_in_what_a_worker_reports_does_not_stop_its_heartbeat(django_on_postgres):
     status, limiter = SourceStatus(synced=True, problem="502 \0"), LimiterState("a\0", True, False, 0, 0, 0)
 
-    Heartbeat("one", Options(source=Worker.Source.CLUSTER), 1).beat(Pulse(1, True, status, (limiter,)))
+    Heartbeat("one", Options(source=Worker.Source.CLUSTER), 1).beat(LoopState(1, True, status, (limiter,)))
 
     assert Worker.objects.get().problem == "502 \ufffd"

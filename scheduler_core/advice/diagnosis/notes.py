@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler_core.advice.diagnosis.blockers import Blockers
 from scheduler_core.advice.diagnosis.claims import notes_on_claims, notes_on_placed_claims
-from scheduler_core.advice.diagnosis.slips import other_names, slips_in
+from scheduler_core.advice.diagnosis.typos import other_names, typos_in
 from scheduler_core.advice.words import some
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
@@ -41,11 +41,11 @@ class Notes:
         """`failed` is None for a pod that fits."""
         cluster = self._cluster
         if failed is None:
-            return list(slips_in(pod, cluster, []))
+            return list(typos_in(pod, cluster, []))
         if not cluster.nodes.count:
             return ["The cluster has no nodes. Wait for one to join."]
         notes = [
-            *slips_in(pod, cluster, failed),
+            *typos_in(pod, cluster, failed),
             *notes_on_claims(pod, cluster, failed),
             *_wrong_kind_of_nodes(pod, cluster, failed),
             *_unknown_to_nodes(pod, cluster, failed),
@@ -58,7 +58,7 @@ def notes_on_placed(pod: Pod, cluster: Cluster) -> list[str]:
     """What keeps a pod Pending on its node, as far as objects other than the pod show it."""
     if pod.status.phase != "Pending" or pod.deleting:
         return []
-    return [*notes_on_placed_claims(pod, cluster), *slips_in(pod, cluster, [])]
+    return [*notes_on_placed_claims(pod, cluster), *typos_in(pod, cluster, [])]
 
 
 def _wrong_kind_of_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Answer(NamedTuple):
         )
 
 
-class CauseCount(NamedTuple):
+class NodesWithCause(NamedTuple):
     nodes: int
     alone: int  # The nodes that have no other cause.
     text: str
@@ -86,13 +86,13 @@ def count_reasons(explanation: Explanation, shown: int = 4) -> str:
     return f"Of {counted(explanation.evidence.nodes, 'node')}: {'; '.join(counts)}." if counts else ""
 
 
-def count_causes(explanation: Explanation) -> list[CauseCount]:
+def count_causes(explanation: Explanation) -> list[NodesWithCause]:
     """Counts a node under every cause that applies to it, where kube-scheduler's message counts only the first."""
     refusals = sorted(explanation.evidence.refusals, key=lambda refusal: -refusal.count)
     masks = [refusal.nodes(explanation.roster) for refusal in refusals]
     alone = np.sum(masks, axis=0) == 1
     return [
-        CauseCount(refusal.count, int(np.count_nonzero(nodes & alone)), _describe(refusal, explanation, nodes))
+        NodesWithCause(refusal.count, int(np.count_nonzero(nodes & alone)), _describe(refusal, explanation, nodes))
         for refusal, nodes in zip(refusals, masks, strict=True)
     ]
 

@@ -29,7 +29,7 @@ from scheduler_core.objects.workloads import replicas_of
 from scheduler_core.simulation.kubelets import selects_node
 
 
-class ObjectChange(msgspec.Struct):
+class ObjectPatch(msgspec.Struct):
     kind: str
     namespace: str
     name: str
@@ -39,7 +39,7 @@ class ObjectChange(msgspec.Struct):
 class Fix(msgspec.Struct):
     summary: str
     nodes: list[str]  # Where the pod fits once the changes are made.
-    changes: list[ObjectChange]
+    changes: list[ObjectPatch]
     gives_up: str
     command: str  # Empty where no command can make all the changes.
 
@@ -117,7 +117,7 @@ class FixWriter:
         if outcome.preempted:
             yield f"These pods of lower priority are preempted on the way: {', '.join(outcome.preempted)}."
 
-    def _changes(self, plan: Edits, pod: Pod | None, template: bool) -> Iterator[ObjectChange]:
+    def _changes(self, plan: Edits, pod: Pod | None, template: bool) -> Iterator[ObjectPatch]:
         cluster, owner = self._cluster, self._owners.of(pod) if pod else None
         for node in edited_nodes(cluster, plan):
             yield _node_change(cluster.nodes.get(node.name), node)
@@ -125,20 +125,20 @@ class FixWriter:
             kind, namespace, name = owner.ref if owner and template else ("Pod", pod.namespace, pod.name)
             old = owner.template if template and owner and owner.template else pod.spec
             old = Pod(metadata=pod.metadata, spec=old).spec
-            yield ObjectChange(kind, namespace, name, within(kind, published_patch(old, edited_spec(old, plan))))
+            yield ObjectPatch(kind, namespace, name, within(kind, published_patch(old, edited_spec(old, plan))))
         for replica in edited_replicas(cluster, plan):
             patch = published_patch(cluster.pods[replica.uid].spec, replica.spec)
-            yield ObjectChange("Pod", replica.namespace, replica.name, within("Pod", patch))
+            yield ObjectPatch("Pod", replica.namespace, replica.name, within("Pod", patch))
         for edit in plan:
             if isinstance(edit, StrategyEdit) and owner:
-                yield ObjectChange(*owner.ref, {"spec": edit.patch})
+                yield ObjectPatch(*owner.ref, {"spec": edit.patch})
             elif isinstance(edit, MoveEdit):
                 for moved, _, to_node in edit.moves:
-                    yield ObjectChange("Pod", moved.namespace, moved.name, {"spec": {"nodeName": to_node}})
+                    yield ObjectPatch("Pod", moved.namespace, moved.name, {"spec": {"nodeName": to_node}})
             elif isinstance(edit, ObjectEdit):
                 obj, kind = edit.edited, edit.edited.group_kind().kind
                 patch = edit.patch or {"apiVersion": obj.api_version, "kind": kind} | document(obj)
-                yield ObjectChange(kind, obj.namespace, obj.name, patch)
+                yield ObjectPatch(kind, obj.namespace, obj.name, patch)
 
     def _daemons_that_stop(self, plan: Edits) -> Iterator[str]:
         """A DaemonSet deletes its pod from a node whose labels it no longer selects."""
@@ -157,12 +157,12 @@ def _listed(steps: list[str]) -> str:
     return steps[0] if len(steps) == 1 else f"{', '.join(steps[:-1])}, and {steps[-1]}"
 
 
-def _node_change(old: Node | None, new: Node) -> ObjectChange:
+def _node_change(old: Node | None, new: Node) -> ObjectPatch:
     if old:
-        return ObjectChange("Node", "", new.name, merge_patch(_node_document(old), _node_document(new)))
+        return ObjectPatch("Node", "", new.name, merge_patch(_node_document(old), _node_document(new)))
     whole: Json = {"apiVersion": Node.api_version, "kind": "Node"} | _node_document(new)
     whole["status"]["capacity"] = whole["status"].get("allocatable", {})
-    return ObjectChange("Node", "", new.name, whole)
+    return ObjectPatch("Node", "", new.name, whole)
 
 
 def _node_document(node: Node) -> Json:

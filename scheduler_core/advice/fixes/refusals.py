@@ -35,7 +35,7 @@ def fixes_for_refusal(
 ) -> list[Found]:
     """`sample` is a pod of the workload's template. Admission stops at its first objection, so every one is sought."""
     spec, namespace = sample.spec, sample.namespace
-    plans: list[Edits] = [tuple(_slips(spec, cluster))]
+    plans: list[Edits] = [tuple(_typo_edits(spec, cluster))]
     for choice in _missing_objects(sample, cluster, listed):
         plans = [(*plan, edit) for edit in choice for plan in plans]
     ranges, quotas = owners.in_namespace(LimitRange, namespace), owners.in_namespace(ResourceQuota, namespace)
@@ -48,7 +48,7 @@ def fixes_for_refusal(
     return sorted((one for one in found if one and one.plan), key=lambda one: one.cost)[:MOST_FIXES]
 
 
-def _slips(spec: PodSpec, cluster: Cluster) -> Iterator[Edit]:
+def _typo_edits(spec: PodSpec, cluster: Cluster) -> Iterator[Edit]:
     def meant_by(resource: str, written: str) -> str:
         largest = int(cluster.usage.allocatable(resource).max(initial=0))
         return meant_by_tiny(resource, written) or meant_by_huge(resource, written, largest)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from scheduler_core.advice.preview import Difference
 from scheduler_core.advice.spread import ByZone
-from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Problem, Room, Trouble, Upgrade
+from scheduler_core.advice.what_if.forecast import Forecast, Origin, PodOutcome, Problem, RoomForMore, Trouble, Upgrade
 from scheduler_core.advice.words import counted, some
 
 ORIGINS = {
@@ -155,7 +155,7 @@ def tone(forecast: Forecast) -> str:
     return "warn" if forecast.adds or forecast.preempted or (forecast.room and not forecast.room.more) else "good"
 
 
-def _room(room: Room) -> str:
+def _room(room: RoomForMore) -> str:
     if not room.more:
         return f"No more of {room.of} would fit."
     number = f"At least {room.more:,}" if room.at_least else f"{room.more:,}"

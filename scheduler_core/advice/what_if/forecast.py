@@ -92,7 +92,7 @@ class MissingKind(msgspec.Struct):
     message: str
 
 
-class Room(msgspec.Struct):
+class RoomForMore(msgspec.Struct):
     of: str
     more: int
     at_least: bool  # The count stopped at its limit.
@@ -126,7 +126,7 @@ class Forecast(msgspec.Struct, kw_only=True):
     lost: list[PodOutcome]  # No controller would make these again.
     preempted: list[PreemptedPod]
     spread: list[SpreadChange]
-    room: Room | None
+    room: RoomForMore | None
     notes: list[str]
     workloads: list[WorkloadOutcome] = []  # Those that the change touches.
     not_created: list[Problem] = []

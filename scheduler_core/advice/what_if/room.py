@@ -3,7 +3,7 @@
 from itertools import count
 
 from scheduler_core.advice.diagnosis.simulated import why_pending
-from scheduler_core.advice.what_if.forecast import Room
+from scheduler_core.advice.what_if.forecast import RoomForMore
 from scheduler_core.advice.what_if.naming import find_workload
 from scheduler_core.advice.what_if.scenario import MOST_COUNTED
 from scheduler_core.errors import BadInput
@@ -18,7 +18,7 @@ from scheduler_core.simulation.simulation import Simulation
 from scheduler_core.simulation.templates import copy_of, sample_of
 
 
-def count_room(simulation: Simulation, wanted: str, pace: Pace) -> tuple[Room, list[Pod]]:
+def count_room(simulation: Simulation, wanted: str, pace: Pace) -> tuple[RoomForMore, list[Pod]]:
     """Adds pods one at a time until admission or the scheduler refuses one. None of them may evict anyone.
 
     Also returns the first of them, if any was admitted.
@@ -45,7 +45,7 @@ def count_room(simulation: Simulation, wanted: str, pace: Pace) -> tuple[Room, l
             why = next(why_pending(simulation, pods[-1:]))
             break
         nodes.append(node)
-    return Room(str(ref), len(nodes), len(nodes) == MOST_COUNTED, len(set(nodes)), *why), pods[:1]
+    return RoomForMore(str(ref), len(nodes), len(nodes) == MOST_COUNTED, len(set(nodes)), *why), pods[:1]
 
 
 def _model(simulation: Simulation, ref: WorkloadRef) -> Workload | Pod:

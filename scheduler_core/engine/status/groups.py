@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 300
 WRITES_IN_A_STEP = 50
 
-Edit = Callable[[], Object | None]  # Asked when its turn comes, so that it starts from the latest version.
+GroupEdit = Callable[[], Object | None]  # Asked when its turn comes, so that it starts from the latest version.
 
 
 class GroupWriter:
     def __init__(self, context: Context, api: Api) -> None:
         self._context, self._api = context, api
-        self._wanted: dict[Hashable, tuple[Edit, float]] = {}  # With the pause that is to follow the write.
+        self._wanted: dict[Hashable, tuple[GroupEdit, float]] = {}  # With the pause that is to follow the write.
         self._busy: set[Hashable] = set()  # Those with a write open, or a turn in `_due`.
         self._due: list[tuple[float, int, Hashable, int]] = []  # The last number counts failures in a row.
         self._order = count()
@@ -73,7 +73,7 @@ class GroupWriter:
         profile, obj = self._context.policy.profiles.get(scheduler_name), self._context.cluster.store[kind].get(key)
         return profile.grouping.admitted(obj, scheduler_name) if obj and profile and profile.grouping else None
 
-    def _want(self, subject: Hashable, edit: Edit, pause: float) -> None:
+    def _want(self, subject: Hashable, edit: GroupEdit, pause: float) -> None:
         self._wanted[subject] = edit, pause
         if subject not in self._busy:
             self._busy.add(subject)
@@ -89,7 +89,7 @@ class GroupWriter:
         self._api.update((write,), partial(self._wrote, subject, wanted, edited, failures))
 
     def _wrote(
-        self, subject: Hashable, wanted: tuple[Edit, float], edited: Object, failures: int, reply: Reply
+        self, subject: Hashable, wanted: tuple[GroupEdit, float], edited: Object, failures: int, reply: Reply
     ) -> None:
         pause = max(wanted[1], FIRST_PAUSE_SECONDS)
         if reply.result is Result.DONE:

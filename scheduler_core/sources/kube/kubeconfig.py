@@ -73,7 +73,7 @@ class ContextEntry(msgspec.Struct):
     namespace: str = ""
 
 
-class _Named(msgspec.Struct):
+class _NamedEntry(msgspec.Struct):
     name: str = ""
     # Left as they stand, so that a fault in an entry that is not used does no harm.
     cluster: dict[str, Any] = {}
@@ -84,9 +84,9 @@ class _Named(msgspec.Struct):
 
 class _Kubeconfig(msgspec.Struct, rename="kebab"):
     current_context: str = ""
-    contexts: tuple[_Named, ...] = ()
-    clusters: tuple[_Named, ...] = ()
-    users: tuple[_Named, ...] = ()
+    contexts: tuple[_NamedEntry, ...] = ()
+    clusters: tuple[_NamedEntry, ...] = ()
+    users: tuple[_NamedEntry, ...] = ()
 
 
 class KubeContext(NamedTuple):
@@ -111,7 +111,7 @@ def read_context(path: Path, name: str | None, merged_with: Sequence[Path] = ())
     context = contexts[name].context
     if not (named_cluster := _by_name(config.clusters, "clusters").get(context.cluster)):
         raise ValueError(f"it has no cluster with the name {context.cluster!r}, which the context {name} uses")
-    named_user = _by_name(config.users, "users").get(context.user, _Named())  # `kubectl proxy` needs no user.
+    named_user = _by_name(config.users, "users").get(context.user, _NamedEntry())  # `kubectl proxy` needs no user.
     cluster = _convert(named_cluster.cluster, ClusterEntry, f"the cluster {context.cluster} is wrong")
     user = _convert(named_user.user, UserEntry, f"the user {context.user} is wrong")
 
@@ -143,7 +143,7 @@ def _read_merged(paths: Sequence[Path]) -> _Kubeconfig:
     return merged
 
 
-def _with_new_names(known: tuple[_Named, ...], more: tuple[_Named, ...]) -> tuple[_Named, ...]:
+def _with_new_names(known: tuple[_NamedEntry, ...], more: tuple[_NamedEntry, ...]) -> tuple[_NamedEntry, ...]:
     names = {entry.name for entry in known}
     return (*known, *(entry for entry in more if entry.name not in names))
 
@@ -177,8 +177,8 @@ def _as_go_reads(value: Any, key: str = "") -> Any:
     return "".join(value.split()) if isinstance(value, str) and key.endswith("-data") else value
 
 
-def _by_name(entries: tuple[_Named, ...], what: str) -> dict[str, _Named]:
-    named: dict[str, _Named] = {}
+def _by_name(entries: tuple[_NamedEntry, ...], what: str) -> dict[str, _NamedEntry]:
+    named: dict[str, _NamedEntry] = {}
     for entry in entries:
         if named.setdefault(entry.name, entry) != entry:
             raise ValueError(f"two of its {what} have the name {entry.name}")

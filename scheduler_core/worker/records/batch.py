@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler_core.cluster.health import Health
-from scheduler_core.worker.records.tables import MIRROR, Row, Table
+from scheduler_core.worker.records.tables import MIRROR, RowValues, Table
 
 ROW_OVERHEAD_BYTES = 600  # Of a decision in memory, beside its evidence.
 MOST_TRANSITIONS = 20  # For each node, while the database is away.
@@ -23,10 +23,10 @@ class Loss(NamedTuple):
 class Batch:
     """Rows are kept by key, so only decisions grow with the time for which the database is away."""
 
-    decisions: dict[int, Row] = field(default_factory=dict)
-    rosters: dict[str, Row] = field(default_factory=dict)
+    decisions: dict[int, RowValues] = field(default_factory=dict)
+    rosters: dict[str, RowValues] = field(default_factory=dict)
     # A row of None deletes the key.
-    mirror: defaultdict[Table, dict[str, Row | None]] = field(default_factory=lambda: defaultdict(dict))
+    mirror: defaultdict[Table, dict[str, RowValues | None]] = field(default_factory=lambda: defaultdict(dict))
     survivors: dict[Table, set[str]] = field(default_factory=dict)  # Rows stored earlier under other keys are stale.
     transitions: defaultdict[str, list[Health]] = field(default_factory=lambda: defaultdict(list))
     buckets: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -38,7 +38,7 @@ class Batch:
     def __bool__(self) -> bool:
         return bool(self.decisions or self.survivors or self.buckets or any(self.mirror.values()))
 
-    def add_decision(self, row: Row) -> None:
+    def add_decision(self, row: RowValues) -> None:
         if row[0] not in self.decisions:
             self.decision_bytes += ROW_OVERHEAD_BYTES + len(row[-1])
         self.decisions[row[0]] = row

@@ -13,7 +13,7 @@ from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import Run
 from scheduler_core.worker.records.refusals import UNENCODABLE
 from scheduler_core.worker.records.spread import SpreadTracker
-from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, Row, Table
+from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, RowValues, Table
 from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment
 from scheduler_core.worker.records.workloads import add_workloads
 
@@ -23,9 +23,9 @@ class KnownNode(NamedTuple):
 
     node: Node | None
     health: Health
-    state_columns: Row
+    state_columns: RowValues
     zone: str
-    node_columns: Row
+    node_columns: RowValues
 
 
 class MirrorRows:
@@ -88,7 +88,7 @@ class MirrorRows:
             batch.mirror[SERVICES][key] = None
             self._spread.remove_service(key)
 
-    def _pod_row(self, uid: str, report: PodReport, now: float, run: Run | None) -> Row:
+    def _pod_row(self, uid: str, report: PodReport, now: float, run: Run | None) -> RowValues:
         pod = report.pod
         meta, owner, scheduled, ready = pod.metadata, pod.controller, pod.scheduled_condition, pod.ready
         self._spread.set_pod(uid, report, ready)
@@ -113,7 +113,7 @@ class MirrorRows:
             text(scheduled.message) if scheduled else "",
         )
 
-    def _node_row(self, report: NodeReport, batch: Batch) -> Row:
+    def _node_row(self, report: NodeReport, batch: Batch) -> RowValues:
         known = self._nodes.get(report.name)
         if known is None or known.node is not report.node or known.health != report.health:
             entered = known is None or known.health.state != report.health.state
@@ -141,7 +141,7 @@ def _know(node: Node | None, health: Health) -> KnownNode:
     return KnownNode(node, health, state, text(node.labels.get(ZONE, "")), tuple(map(as_json, columns)))
 
 
-def _ledger_row(entry: LedgerEntry) -> Row:
+def _ledger_row(entry: LedgerEntry) -> RowValues:
     return (
         entry.pod.uid,
         entry.pod.namespace,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scheduler_core.engine.reporting.reports import PodReport, PodState
 from scheduler_core.objects.groups import Service
-from scheduler_core.worker.records.tables import Row
+from scheduler_core.worker.records.tables import RowValues
 from scheduler_core.worker.records.values import as_json
 
 _LEAVING = (PodState.TERMINATING, PodState.FINISHED)
@@ -20,7 +20,7 @@ class Member(NamedTuple):
 
 
 @dataclass
-class Members:
+class ServicePods:
     count: int = 0
     ready_by_node: Counter[str] = field(default_factory=Counter)
 
@@ -29,7 +29,7 @@ class SpreadTracker:
     def __init__(self) -> None:
         self._services: dict[str, Service] = {}
         self._pods: dict[str, Member] = {}
-        self._members: defaultdict[str, Members] = defaultdict(Members)
+        self._members: defaultdict[str, ServicePods] = defaultdict(ServicePods)
         self._zone_of: dict[str, str] = {}
         self._zones: set[str] = set()
         self._ready_on: Counter[str] = Counter()
@@ -81,8 +81,8 @@ class SpreadTracker:
             if not members.count:
                 del self._members[key]
 
-    def row(self, service: Service) -> Row:
-        members = self._members.get(service.key) or Members()
+    def row(self, service: Service) -> RowValues:
+        members = self._members.get(service.key) or ServicePods()
         by_zone = Counter(dict.fromkeys(sorted(self._zones), 0))
         for node, count in members.ready_by_node.items():
             by_zone[self._zone_of.get(node, "")] += count

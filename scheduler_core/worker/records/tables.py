@@ -20,7 +20,7 @@ from scheduler_core.models import (
     WorkloadRecord,
 )
 
-Row = tuple[Any, ...]  # In the order of its model's fields, the key first.
+RowValues = tuple[Any, ...]  # In the order of its model's fields, the key first.
 T = TypeVar("T")
 
 MOST_ROWS = 128
@@ -43,16 +43,16 @@ class Table:
     def __str__(self) -> str:
         return str(self._model._meta.verbose_name)
 
-    def upsert(self, rows: Sequence[Row]) -> None:
+    def upsert(self, rows: Sequence[RowValues]) -> None:
         # Not executemany, which hands the GIL to the loop after each row and then waits to get it back.
         for chunk in _chunks(rows):
             _execute(self._upsert_sql(_placeholders(len(self._columns)), len(chunk)), tuple(chain.from_iterable(chunk)))
 
-    def upsert_one(self, row: Row) -> bool:
+    def upsert_one(self, row: RowValues) -> bool:
         """Returns False if the column `rising` kept the row out."""
         return _execute(self._upsert_sql(_placeholders(len(row)), 1), row) == 1
 
-    def append(self, rows: Sequence[Row]) -> None:
+    def append(self, rows: Sequence[RowValues]) -> None:
         """Rows without their key, which the database chooses."""
         columns = self._columns[1:]
         for chunk in _chunks(rows):

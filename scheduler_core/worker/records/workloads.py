@@ -6,7 +6,7 @@ from scheduler_core.models.mirror import workload_key
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.refusals import UNENCODABLE
-from scheduler_core.worker.records.tables import WORKLOADS, Row
+from scheduler_core.worker.records.tables import WORKLOADS, RowValues
 from scheduler_core.worker.records.values import as_json
 
 
@@ -27,6 +27,6 @@ def add_workloads(report: Report, tracker: WorkloadTracker, batch: Batch) -> Non
             batch.lose_from_mirror(WORKLOADS, key, error)
 
 
-def _row(key: str, status: WorkloadStatus) -> Row:
+def _row(key: str, status: WorkloadStatus) -> RowValues:
     names = map(text, (status.namespace, status.kind, status.name, status.owner))
     return key, *names, status.wanted, status.ready, status.short, as_json(status)

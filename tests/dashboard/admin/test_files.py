@@ -4,7 +4,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from dashboard.admin.policy.diff import diff, to_yaml
 from scheduler_core.models import Controls, PolicyRevision, Worker
 from scheduler_core.policy.loading import PRESETS, read_policy
-from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.controls_poller import checked_policy
 from scheduler_core.worker.options import Options
 from tests.builders import policy
 from tests.dashboard.admin.pages import REVISIONS, errors, saved, submit

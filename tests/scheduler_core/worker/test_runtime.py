@@ -13,7 +13,7 @@ from scheduler_core.models.policy import Pause, set_pause
 from scheduler_core.models.policy_files import import_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
 from scheduler_core.worker import live, recorder
-from scheduler_core.worker.follower import checked_policy
+from scheduler_core.worker.controls_poller import checked_policy
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
 from tests.builders import decode, enabling, node, pod, policy
@@ -67,12 +67,12 @@ def test_a_worker_that_starts_during_a_pause_binds_nothing_until_it_ends(start):
     set_pause(Pause.BINDING, "admin")
     start(node("a"), pod("web"))
     assert wait_for(PodRecord.objects.first).node == ""
-    hints = ChangeCounter.read()
+    changes = ChangeCounter.read()
 
     set_pause(Pause.NOTHING, "admin")
 
     wait_for(PodRecord.objects.filter(node="a").exists)
-    wait_for(lambda: ChangeCounter.read() > hints)
+    wait_for(lambda: ChangeCounter.read() > changes)
 
 
 def test_the_loop_binds_while_the_database_is_locked(start):
@@ -97,10 +97,10 @@ def test_old_records_are_pruned_while_new_ones_cannot_be_stored(start, monkeypat
     wait_for(lambda: not Worker.objects.filter(name="old").exists(), seconds=20)
 
 
-def test_what_is_left_is_stored_at_the_stop_though_the_follower_hangs(start, monkeypatch):
+def test_what_is_left_is_stored_at_the_stop_though_the_poller_hangs(start, monkeypatch):
     monkeypatch.setattr("scheduler_core.worker.runtime.STORE_SECONDS", 3600)
     runtime, hanging, release = start(node("a")), threading.Event(), threading.Event()
-    monkeypatch.setattr(runtime.follower, "follow", lambda: (hanging.set(), release.wait()))
+    monkeypatch.setattr(runtime.controls, "poll", lambda: (hanging.set(), release.wait()))
     add(runtime, pod("web"))
     wait_for(lambda: hanging.is_set() and runtime.recorder.buffered_decisions)
 

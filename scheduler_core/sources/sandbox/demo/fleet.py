@@ -16,7 +16,7 @@ POOL = "pool"
 _REGION = "eu-west-1"
 
 
-class Pool(NamedTuple):
+class DemoPool(NamedTuple):
     size: int
     cores: int
     gibibytes: int
@@ -26,12 +26,12 @@ class Pool(NamedTuple):
 
 
 POOLS = {
-    "control": Pool(3, 4, 16, taints=(Taint("node-role.kubernetes.io/control-plane", "NoSchedule"),)),
-    "general": Pool(21, 8, 32),
-    "spot": Pool(6, 8, 32),
-    "highmem": Pool(6, 16, 128, {"disktype": "ssd"}),
-    "batch": Pool(2, 16, 64, taints=(Taint("dedicated", "NoSchedule", "batch"),)),
-    "gpu": Pool(2, 16, 128, taints=(Taint(GPU, "NoSchedule", "present"),), gpus=4),
+    "control": DemoPool(3, 4, 16, taints=(Taint("node-role.kubernetes.io/control-plane", "NoSchedule"),)),
+    "general": DemoPool(21, 8, 32),
+    "spot": DemoPool(6, 8, 32),
+    "highmem": DemoPool(6, 16, 128, {"disktype": "ssd"}),
+    "batch": DemoPool(2, 16, 64, taints=(Taint("dedicated", "NoSchedule", "batch"),)),
+    "gpu": DemoPool(2, 16, 128, taints=(Taint(GPU, "NoSchedule", "present"),), gpus=4),
 }
 
 

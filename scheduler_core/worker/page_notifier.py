@@ -6,14 +6,14 @@ import threading
 
 from django.conf import settings
 
-from scheduler_core.models.changes import PAGES_GROUP, ChangeCounter, send_hint
+from scheduler_core.models.changes import PAGES_GROUP, ChangeCounter, notify_pages
 
 UNHEARD_GROUP = "probe"
 
 logger = logging.getLogger(__name__)
 
 
-class Hints:
+class PageNotifier:
     def __init__(self) -> None:
         self.problem = ""
         self._due = threading.Event()
@@ -29,7 +29,7 @@ class Hints:
         """If nothing has changed, it sends to a group without members, to notice a broker that is down."""
         due = self._due.wait(1)
         self._due.clear()
-        problem = self._runner.run(send_hint(PAGES_GROUP if due or self.problem else UNHEARD_GROUP))
+        problem = self._runner.run(notify_pages(PAGES_GROUP if due or self.problem else UNHEARD_GROUP))
         if problem and not self.problem:
             logger.warning("Pages are not live, as the broker is down: %s", problem)
         elif self.problem and not problem:

@@ -24,7 +24,7 @@ def checked_policy(revision: PolicyRevision, options: Options) -> Policy:
     return policy
 
 
-class Follower:
+class ControlsPoller:
     def __init__(
         self, loop: LoopThread, options: Options, policy: Policy, revision: int, file: PolicyFile | None
     ) -> None:
@@ -38,7 +38,7 @@ class Follower:
         """Before the loop runs, so that a worker that starts during a pause binds nothing."""
         self._apply_pause(Controls.current())
 
-    def follow(self) -> None:
+    def poll(self) -> None:
         controls = Controls.current()
         if controls.pause != self._pause:
             self._loop.call(lambda: self._apply_pause(controls))

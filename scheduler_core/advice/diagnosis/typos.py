@@ -1,4 +1,4 @@
-"""Likely slips in a pod's spec: a missing or wrong unit, or a name that the cluster spells differently."""
+"""Likely typos in a pod's spec: a missing or wrong unit, or a name that the cluster spells differently."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from scheduler_core.spelling import NEARLY_EQUAL, closest
 MASTER, CONTROL_PLANE = "node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"
 
 
-def slips_in(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
+def typos_in(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
     lacking = {failure.rejection.lacks for failure in failed}
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         resources = container.resources
