@@ -10,6 +10,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.workloads import REVISION_HASH, DaemonSet, WorkloadRef, controller_of, count_of
+from scheduler_core.simulation.admission.errors import Forbidden
 from scheduler_core.simulation.controllers.base import (
     Controller,
     PodControl,
@@ -71,9 +72,13 @@ class DaemonSetController(Controller[DaemonSet]):
             names = [*(node.name for node in self._world.all(Node)), *map(node_of_daemon, self._pods(workload))]
             progress = self._progress[workload.key] = _Progress(workload, dict.fromkeys(names))
         spec, revision = daemon_spec(workload), self._revisions.of(workload)
-        for name in list(progress.changed):  # A node stays in `changed` if its pod is refused.
-            self._sync_node(progress, name, spec, revision)
-            del progress.changed[name]
+        for name in list(progress.changed):
+            del progress.changed[name]  # A pending pod that is deleted goes at once, which brings its node back here.
+            try:
+                self._sync_node(progress, name, spec, revision)
+            except Forbidden:
+                progress.changed[name] = None
+                raise
 
         rolling = workload.spec.update_strategy.rolling_update
         allowed = rolling.max_surge if _surges(workload) else rolling.max_unavailable

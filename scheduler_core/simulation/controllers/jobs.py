@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import count, islice
+from math import inf
 
 from msgspec.structs import replace
 
@@ -14,6 +15,8 @@ from scheduler_core.simulation.controllers.replica_sets import in_deletion_order
 from scheduler_core.simulation.templates import JOB_INDEX, new_job_pod
 
 DEFAULT_BACKOFF_LIMIT = 6
+# No pod is made for so long after a failed one. The pause doubles with each failure since the last success.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10.0, 600.0
 
 
 @dataclass
@@ -23,6 +26,8 @@ class _Tally:
     ended: list[Pod] = field(default_factory=list)  # Not counted yet.
     succeeded: int = 0
     failed: int = 0
+    pause: float = 0
+    paused_until: float = -inf
     failures_by_index: Counter[int | None] = field(default_factory=Counter)
     done_indexes: set[int | None] = field(default_factory=set)
     failed_indexes: set[int | None] = field(default_factory=set)
@@ -58,6 +63,8 @@ class JobController(Controller[Job]):
         if failure:
             self._end(workload, failure)
             return
+        if self._world.clock() < tally.paused_until:
+            return
         if spec.pod_replacement_policy == "Failed" or spec.pod_failure_policy:  # Replaced only once they have stopped.
             pods += [pod for pod in self._pods(workload) if pod.deleting and not pod.finished]
         taken = {*map(_index_of, pods), *tally.done_indexes, *tally.failed_indexes}
@@ -88,6 +95,7 @@ class JobController(Controller[Job]):
         spec, ended, tally.ended = job.spec, tally.ended, []
         for pod in ended:
             index = _index_of(pod)
+            self._update_pause(job, tally, failed=pod.status.phase != "Succeeded")
             if pod.status.phase == "Succeeded":
                 tally.succeeded += 1
                 tally.done_indexes.add(index)
@@ -105,6 +113,18 @@ class JobController(Controller[Job]):
         if tally.failed and limit is not None and job.status.failed + tally.failed > limit:
             return f"more of its pods have failed or been evicted than its backoffLimit of {limit} allows"
         return ""
+
+    def _update_pause(self, job: Job, tally: _Tally, failed: bool) -> None:
+        """Other pods can take the room of an evicted one meanwhile."""
+
+        def sync_again() -> None:
+            if current := self._world.current(job):
+                self._world.put(current)
+
+        tally.pause = min(2 * tally.pause or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS) if failed else 0
+        tally.paused_until = self._world.clock() + tally.pause
+        if failed:
+            self._world.later(tally.pause, sync_again)
 
     def _end(self, job: Job, failure: str) -> None:
         now = self._world.now

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,6 +37,11 @@ from scheduler_core.simulation.controllers.stand_ins import StandIn
 from scheduler_core.simulation.controllers.stateful_sets import StatefulSetController
 from scheduler_core.simulation.templates import new_job
 from scheduler_core.simulation.world import WorkQueue
+
+# The scheduler offers a stopped pod's room to the pending pods sooner than a controller can make a new one.
+REACTION_SECONDS = 0.1
+# A controller that was refused is backing off, so quota that is set free goes first to one that was not.
+RETRY_SECONDS = 1.0
 
 _ADMISSION_KINDS: tuple[type[Object], ...] = (*CONSULTED_KINDS, ResourceQuota)
 
@@ -74,7 +80,7 @@ class ControllerManager:
         world.watch(Node, self._node_changed)
         for consulted in _ADMISSION_KINDS:
             world.watch(consulted, lambda old, new: self._retry_refused(*self._refusals))
-        self._server.admission.quotas.on_release = self._retry_refused
+        self._server.admission.quotas.on_release = self._quota_released
         for cron_job in world.all(CronJob):
             if not cron_job.metadata.uid:  # It is a manifest, whose point is the pods that it will make.
                 self.run_now(cron_job)
@@ -190,11 +196,16 @@ class ControllerManager:
             for ref in self._refusals.get(namespace, ()):
                 self._queue.add(ref)
 
+    def _quota_released(self, namespace: str) -> None:
+        if self._refusals.get(namespace):
+            self._world.later(RETRY_SECONDS, partial(self._retry_refused, namespace))
+
     def _workload_changed(self, old: Object | None, new: Object | None) -> None:
         if obj := new or old:
             self._queue.add(WorkloadRef.of(obj))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        stopped = old and old.deleting and new is None
         if old and new and (is_active(old), old.ready) == (is_active(new), new.ready):
             return  # As for a bind, or the scheduler's message.
         if (pod := new or old) and (owner := controller_of(pod)):
@@ -202,7 +213,10 @@ class ControllerManager:
                 self._controllers[owner.kind].pod_changed(old, new)
             else:
                 self._stand_in.pod_changed(owner, old, new)
-            self._queue.add(owner)
+            if stopped:
+                self._world.later(REACTION_SECONDS, partial(self._queue.add, owner))
+            else:
+                self._queue.add(owner)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if (node := new or old) and not (old and new and (old.labels, old.spec) == (new.labels, new.spec)):

@@ -171,6 +171,29 @@ class TestRollouts:
 
         assert (names(answer.pending), names(answer.stalled)) == (["agent-a"], ["agent"])
 
+    @pytest.mark.parametrize("strategy", [rolling(maxUnavailable=1), rolling(maxSurge=1, maxUnavailable=0)])
+    def test_a_daemon_set_replaces_a_pod_that_was_pending(self, strategy):
+        old, new = (workload("DaemonSet", "logs", cpu=cpu, updateStrategy=strategy) for cpu in ("9", "1"))
+
+        answer = forecast([*NODES, old], apply=[new])
+
+        assert (names(answer.placed), troubles(answer)) == (["logs-a", "logs-b"], [])
+
+    def test_a_pending_pod_takes_a_stopped_pods_place_before_its_replacement_is_made(self):
+        running = member("web", 0, kind="StatefulSet", on="a", **APART), pod("rival", **APART)
+        new = workload("StatefulSet", "web", 1, "2", APART)
+
+        answer = forecast([node("a"), *running], apply=[new])
+
+        assert (names(answer.placed), names(answer.pending)) == (["rival"], ["web-0"])
+
+    def test_freed_quota_goes_to_a_replacement_before_a_controller_that_was_refused(self):
+        old, new = (workload("StatefulSet", "db", 1, cpu) for cpu in ("1", "2"))
+
+        answer = forecast([*NODES, quota(pods=1), old], apply=[new, deployment("web", 1)])
+
+        assert (names(answer.placed), names(answer.not_created)) == (["db-0"], ["web"])
+
     def test_a_new_node_gets_its_daemon(self):
         assert names(forecast([*NODES, workload("DaemonSet", "agent")], add=(("a", 1),)).placed) == ["agent-a-new-1"]
 
@@ -260,6 +283,13 @@ class TestDrains:
         answer = forecast([*NODES, workload("Job", "train", 2, **spec)], drain=("a",))
 
         assert (len(answer.lost), len(answer.placed)) == (lost, 0 if lost else 1)
+
+    def test_a_job_pauses_after_an_eviction_and_others_take_the_room_meanwhile(self):
+        job, database = workload("Job", "batch", 1, "2", ON_A), workload("StatefulSet", "db", 1, "2", ON_A)
+
+        answer = forecast([*NODES, pod("filler", on="b", requests={"cpu": "2"}), job, database], drain=("a",))
+
+        assert [(one.name, one.running, one.pending) for one in answer.workloads] == [("batch", 0, 1), ("db", 1, 0)]
 
     def test_notes_name_lost_data_and_a_pod_that_comes_back(self):
         cache = member("cache", 0, on="a", volumes=[{"name": "tmp", "emptyDir": {}}])

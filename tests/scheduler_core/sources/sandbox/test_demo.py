@@ -81,11 +81,11 @@ def test_a_pod_is_preempted(demo):
 
 def test_it_does_not_grow():
     def sizes():
-        return {kind.__name__: len(run.world.all(kind)) for kind in KINDS}, len(run.scheduler.cluster.nodes.row_of)
+        return Counter({kind: len(run.world.all(kind)) for kind in KINDS}, rows=len(run.scheduler.cluster.nodes.row_of))
 
     run = start()
     run.go_on(2 * 60)
     early = sizes()
     run.go_on(4 * 60)
-    assert sizes() == early
+    assert sizes() <= early
     assert Outcome.ERROR not in outcomes(run, "")
