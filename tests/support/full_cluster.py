@@ -94,7 +94,8 @@ class FullCluster(ControlPlane):
 
     def end_pod(self, pod, phase="Succeeded"):
         """Reports that the pod's containers have exited."""
-        self._report(pod, {"phase": phase, "conditions": [{"type": "Ready", "status": "False"}]})
+        kept = [one for one in pod.get("status", {}).get("conditions", ()) if one["type"] == "DisruptionTarget"]
+        self._report(pod, {"phase": phase, "conditions": [*kept, {"type": "Ready", "status": "False"}]})
 
     def _report(self, pod, status):
         # With the uid, the server refuses the write if another pod has taken the name.
