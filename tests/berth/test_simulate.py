@@ -1,6 +1,8 @@
 """`berth simulate`, and the fixes in `berth explain`."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -147,3 +149,13 @@ def test_explain_gives_admissions_refusal_and_a_daemon_sets_missing_node(berth):
     assert (agent["name"], all(one["failed"] for one in agent["nodes"])) == ("agent-a", True)
     assert "LimitRange floor: minimum cpu" in tiny["notes"][0]
     assert "would not be created" in berth("explain", CLUSTER + new, "--pod=tiny").splitlines()[0]
+
+
+def test_the_readme_shows_what_the_command_prints(capsys, monkeypatch):
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
+    monkeypatch.chdir(Path(__file__).parents[2])
+    [(command, shown)] = re.findall(
+        r"\$ uv run berth (simulate .*?)\n(.*?)```", Path("README.md").read_text(), re.DOTALL
+    )
+
+    assert (main(command.split()), capsys.readouterr().out.strip()) == (0, shown.strip())
