@@ -36,7 +36,7 @@ def report(games):
     agreeing = sum(not one.differences for one in comparisons)
     untied = [one for one in comparisons if not one.tied]
     print(f"Changes: {dict(Counter(game.change.kind for game in games))}")
-    print(f"Real verdicts: {dict(mix_of(comparisons))}")
+    print(f"Real verdicts: {dict(mix_of(one.real for one in comparisons))}")
     print(f"Agree: {agreeing} of {len(games)}.")
     print(f"Without any tie: {sum(not one.differences for one in untied)} of {len(untied)} agree.")
     print(

@@ -117,8 +117,8 @@ def real_end(game):
     return end | {VERDICT: [trouble for trouble, present in troubles.items() if present]}
 
 
-def mix_of(comparisons):
-    return Counter(trouble for one in comparisons for trouble in one.real[VERDICT] or ["goes through"])
+def mix_of(ends):
+    return Counter(trouble for end in ends for trouble in end[VERDICT] or ["goes through"])
 
 
 def _counts(workloads):

@@ -7,11 +7,11 @@ import pytest
 
 from tests.builders import node, pod
 from tests.differential.changes import Change
-from tests.differential.forecasts import VERDICT, Game, compare, mix_of, play
+from tests.differential.forecasts import VERDICT, Game, compare, mix_of, play, real_end
 from tests.differential.player import Player
 
-# Between them they have every change and every verdict, and in none do workloads compete for the last place.
-SEEDS = [402, 405, 416, 417, 430, 432, 458, 471, 477, 499, 523, 524]
+# Between them they have every change and every verdict, wherever kube-scheduler puts their first pods.
+SEEDS = [357, 402, 405, 416, 421, 432, 477, 499, 523, 538, 561, 585]
 
 
 @pytest.fixture(scope="module")
@@ -22,22 +22,20 @@ def games(tmp_path_factory):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_real_cluster_ends_as_forecast(games, seed):
-    comparison = compare(games[seed])
-
-    assert comparison.forecast == comparison.real
+    assert compare(games[seed]).differences == {}
 
 
 def test_the_seeds_have_every_verdict(games):
     verdicts = {"goes through", "blocked", "lost", "not-created", "pending", "preempted", "stalled"}
 
-    assert set(mix_of(map(compare, games.values()))) == verdicts
+    assert set(mix_of(map(real_end, games.values()))) == verdicts
 
 
 def test_a_wrong_forecast_is_a_difference_and_no_tie(games):
-    """The real cluster drained a node, and Berth is asked about a new pod."""
+    """The real cluster played a drain that moved nothing, and Berth is asked about a new pod."""
     other = Change("create", "", manifest=pod("new", {"app": "new"}, requests={"cpu": "99"}))
 
-    comparison = compare(msgspec.structs.replace(games[402], change=other))
+    comparison = compare(msgspec.structs.replace(games[357], change=other))
 
     assert (comparison.tied, set(comparison.differences)) == (set(), {"Pod new", VERDICT})
 
