@@ -1,4 +1,4 @@
-"""Fixes, and a what-if's cost to the loop: `uv run python -m benchmarks.advice [fixes|share] [--nodes N]`."""
+"""Fixes, and a what-if's cost to the loop: `uv run python -m benchmarks.advice [PART] [--nodes N]`."""
 
 import argparse
 import itertools
@@ -22,6 +22,7 @@ from scheduler_core.policy.loading import load_policy
 from scheduler_core.simulation.pace import unhurried
 from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.questions.cpu_throttle import CpuThrottle, OutOfTime
+from tests.advising import deployment
 from tests.builders import GPU, decode, node, owned_by, pod, pod_term, service, spread
 
 POLICY = load_policy("default")
@@ -41,7 +42,7 @@ REFUSED = {
 }
 
 
-def cluster(nodes):
+def cluster(nodes, cpu="100m"):
     """Three zones, 40 pools of which some are tainted, and applications of 50 pods, each with a Service."""
     manifests = []
     for index in range(nodes):
@@ -77,6 +78,37 @@ def fixes(nodes):
         print(f"{seconds:6.2f} s  for {len(advice.fixes)} fixes: {name}")
     backlog, seconds = timed(lambda: rank_changes(replica.cluster, POLICY))
     print(f"{seconds:6.2f} s  to rank {len(backlog.changes)} changes for all {backlog.refused}")
+
+
+def workloads(nodes):
+    """Each node has 400m of cpu left, and a Deployment of 50 is stuck there."""
+    base, apart = cluster(nodes, "600m"), {"affinity": {"podAntiAffinity": {REQUIRED: [pod_term({"app": "web"})]}}}
+    pool = {"nodeSelector": {"pool": "pool-9"}}
+
+    def web(count, cpu, revision="v1", on=lambda index: None, **spec):
+        labels, meta = {"app": "web", "pod-template-hash": revision}, owned_by("ReplicaSet", f"web-{revision}")
+        return [
+            pod(f"web-{revision}-{n}", labels, requests={"cpu": cpu}, on=on(n), meta=meta, **spec) for n in range(count)
+        ]
+
+    spare = [node(f"spare-{index}", {"pool": "spare"}) for index in range(PODS_AN_APP)]
+    on_spare = apart | {"nodeSelector": {"pool": "spare"}}
+    rollout = deployment("web", PODS_AN_APP, **on_spare)
+    rollout["metadata"]["uid"] = "web"
+    rollout["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    old = web(PODS_AN_APP, "1", "v0", lambda index: f"spare-{index}", **on_spare)
+    cases = {
+        "50 replicas are too large": web(PODS_AN_APP, "900m", **pool),
+        "a rollout of 50 waits for itself": [*spare, rollout, *old, *web(1, "1", **on_spare)],
+        "3 replicas need moves": [*spare[:3], *web(3, "1500m", **pool)],
+    }
+    replica = Replica(POLICY)
+    for name, manifests in cases.items():
+        objects = base + [decode(manifest) for manifest in manifests]
+        replica.follow(objects, 0, unhurried)
+        subject = replica.cluster.pending_pods()[0]
+        advice, seconds = timed(lambda subject=subject: Adviser(replica.cluster, POLICY).advise(subject))
+        print(f"{seconds:6.2f} s  for {len(advice.fixes)} fixes: {name}. The first: {advice.fixes[0].summary}")
 
 
 def share(nodes):
@@ -116,7 +148,7 @@ def share(nodes):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fixes, share)}
+    parts = {part.__name__: part for part in (fixes, workloads, share)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--nodes", type=int, default=5000)

@@ -1,0 +1,9 @@
+"""Berth's first command for one random stuck workload of each cause. `benchmarks.fixes` runs 200."""
+
+from tests.stuck_workloads import CAUSES, try_fixes
+
+
+def test_the_first_command_leaves_the_workload_whole_and_loses_no_pod(full_cluster, tmp_path):
+    results = try_fixes(full_cluster, range(len(CAUSES)), tmp_path)
+
+    assert [str(result) for result in results if result.lost or not (result.was_stuck and result.whole)] == []
