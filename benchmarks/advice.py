@@ -52,7 +52,7 @@ def cluster(nodes, cpu="100m"):
     for index in range(nodes * PODS_A_NODE):
         labels = {"app": (app := f"app-{index // PODS_AN_APP}")}
         manifests += [] if index % PODS_AN_APP else [service(app, labels)]
-        spec = {"requests": SMALL | {"cpu": "100m"}, "on": f"n{index % nodes}", "meta": owned_by("ReplicaSet", app)}
+        spec = {"requests": SMALL | {"cpu": cpu}, "on": f"n{index % nodes}", "meta": owned_by("ReplicaSet", app)}
         manifests.append(pod(f"r{index}", labels, **spec))
     return [decode(manifest) for manifest in manifests]
 

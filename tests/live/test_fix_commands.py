@@ -255,7 +255,8 @@ def test_no_pod_is_deleted_under_a_quota_that_is_exceeded(operator, kind):
     operator.create(node("a"), bare_pod() if kind == "Pod" else workload(kind))
     full_quota(operator, pods="0")
 
-    operator.is_stopped(operator.fix(), "exceeded quota")
+    assert not any(fix.command for fix in operator.fixes())
+    operator.is_stopped(operator.fix(sees_all=False), "exceeded quota")
 
 
 def test_a_bare_pod_is_saved_and_remade_with_all_that_it_had_and_owned(operator):

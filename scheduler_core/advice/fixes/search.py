@@ -59,6 +59,7 @@ class FixSearch:
         self._candidates, self._trials = candidates, trials
         self._budget = MOST_CYCLES / (1 + node_count / NODES_THAT_DOUBLE_A_CYCLE)
         self._found: dict[frozenset[Hashable], Found] = {}
+        self._settled: set[frozenset[Hashable]] = set()  # The ideas of the plans that have been completed.
         self._short: dict[frozenset[object], int] = {}  # For each plan that was extended, the pods that it left short.
 
     def fixes(self, failed: list[FailedFilter], moves: Edits) -> list[Found]:
@@ -71,14 +72,17 @@ class FixSearch:
         for plan in self._candidates.plans(failed, self._is_wanted):
             if found := self._complete(plan):
                 edits = tuple(edit for edit in found.plan if not isinstance(edit, StrategyEdit))
-                self._found.setdefault(idea_of(edits), found)
+                # A plan that needs another fix's change of strategy as well only adds to that fix.
+                if not any(idea <= idea_of(found.plan) for idea in self._found):
+                    self._found[idea_of(edits)] = found
+                self._settled.add(idea_of(plan))
             if len(self._found) >= MOST_FIXES or (self._found and trials.cycles > self._budget):
                 break
         return sorted(self._found.values(), key=lambda found: found.cost)
 
     def _is_wanted(self, plan: Edits) -> bool:
         trials = self._trials
-        if any(idea <= idea_of(plan) for idea in self._found):
+        if any(idea <= idea_of(plan) for idea in (*self._found, *self._settled)):
             return False
         if self._found:  # An edit of the template replaces every pod.
             return trials.cycles + trials.size * bool(edits_of(PodEdit, plan)) <= self._budget

@@ -37,11 +37,14 @@ def old_pod(node_name, **spec):
 def test_a_rollout_that_its_own_pods_keep_out_may_stop_one(spec, is_seen):
     cluster = [*map(node, "abc"), *(old_pod(name, **spec) for name in "abc")]
 
-    fix = advised(member("web", "new", **spec), *cluster, *[live(deployment("web", 3, **spec))] * is_seen).fixes[0]
+    cluster += [live(deployment("web", 3, **spec))] * is_seen
+
+    fix, *others = advised(member("web", "new", **spec), *cluster).fixes
 
     assert fix.summary == "Set maxUnavailable to 1 in the strategy of Deployment web"
     assert fix.changes[0].patch == {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}}
     assert "restart, perhaps on other nodes: old-a, old-b, old-c." in fix.gives_up
+    assert not any("strategy" in other.summary for other in others)
 
 
 def test_a_request_is_lowered_until_every_replica_fits():
