@@ -414,6 +414,16 @@ def test_a_command_goes_to_the_context_that_was_current_when_berth_was_asked(ope
     operator.wait_until_running(1)
 
 
+def test_a_command_that_names_no_cluster_leaves_a_namesake_of_the_node_alone(operator):
+    operator.create(cordoned := node("a", unschedulable=True), bare_pod(containers=[container()]))
+    outdated = operator.fix()
+    operator.cluster.delete(cordoned)
+    operator.create(cordoned)
+    operator.is_stopped(outdated, "not the one that Berth saw")
+    operator.run(operator.fix())
+    operator.wait_until_running(1)
+
+
 def test_the_pages_name_the_cluster_too(operator, start_berth):
     operator.create(node("a", unschedulable=True), bare_pod(containers=[container()]))
     berth = start_berth(f"--kubeconfig={operator.cluster.kubeconfig}", "--observe")

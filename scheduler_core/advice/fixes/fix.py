@@ -65,6 +65,11 @@ class FixWriter:
         summary = _listed([", ".join([edit.summary, *details]) if edit is new else edit.summary for edit in steps])
         script, has_command = Script(self._cluster_flags), new is None
         gives_up = [*(edit.gives_up for edit in steps), *self._daemons_that_stop(plan)]
+        for name in dict.fromkeys(edit.node for edit in steps if isinstance(edit, NodeEdit)):
+            # Without flags the command goes to the shell's current context, where another node may have this name.
+            if not self._cluster_flags and (node := self._cluster.nodes.get(name)) and node.metadata.uid:
+                problem = f"The node {name} here is not the one that Berth saw. Check kubectl's context."
+                Steps(script, "").require(LiveObject.of(node), {}, problem)
         for edit in steps:
             if isinstance(edit, NodeEdit):
                 script.change(*edit.kubectl)
