@@ -8,7 +8,18 @@ from django.urls.converters import StringConverter
 from dashboard.access.views import LoginView
 from dashboard.advice import views as advice
 from dashboard.api.root import api_urls
-from dashboard.views import decisions, errors, nodes, overview, pods, services, status_updates, tokens, workloads
+from dashboard.views import (
+    capacity,
+    decisions,
+    errors,
+    nodes,
+    overview,
+    pods,
+    services,
+    status_updates,
+    tokens,
+    workloads,
+)
 
 
 class NameConverter(StringConverter):
@@ -25,6 +36,7 @@ urlpatterns = [
     path("workloads/<name:namespace>/<name:kind>/<name:name>/", workloads.workload, name="workload"),
     path("nodes/", nodes.nodes, name="nodes"),
     path("nodes/<name:name>/", nodes.node, name="node"),
+    path("capacity/", capacity.capacity, name="capacity"),
     path("services/", services.services, name="services"),
     path("services/<name:namespace>/<name:name>/", services.service, name="service"),
     path("decisions/", decisions.decisions, name="decisions"),

@@ -40,25 +40,16 @@ def _parser() -> Parser:
 
 
 def capacity_in_text(capacity: Capacity) -> Iterator[str]:
-    yield _headline(capacity)
+    yield capacity.headline
     for pool in capacity.pools[:POOLS_SHOWN]:
         yield from ("", *_pool(pool))
     if (hidden := len(capacity.pools) - POOLS_SHOWN) > 0:
         yield from ("", f"And {counted(hidden, 'more pool')}, which --output json lists.")
     yield from ("", "Stranded is what is free on nodes that cannot take the pool's typical pod.", *capacity.notes)
-    if untried := sum(pool.untried for pool in capacity.pools):
+    if untried := capacity.untried:
         yield f"To answer quickly, Berth did not try to drain {counted(untried, 'node')}. Add --try-all for that."
     if capacity.incomplete:
         yield from ("", "The answer is incomplete:", *(f"  {gap.message}" for gap in capacity.incomplete))
-
-
-def _headline(capacity: Capacity) -> str:
-    nodes, going = counted(sum(pool.nodes for pool in capacity.pools), "node"), len(capacity.could_go)
-    stopped = any(pool.untried for pool in capacity.pools)
-    caveat = ", as far as the input shows" if capacity.incomplete else ""
-    if not going:
-        return f"Of {nodes}, none {'that was tried ' if stopped else ''}could go{caveat}."
-    return f"Of {nodes}, {'at least ' if stopped else ''}{going:,} could go with every pod finding another{caveat}."
 
 
 def _pool(pool: Pool) -> Iterator[str]:

@@ -10,10 +10,11 @@ from ninja import Router
 from ninja.errors import HttpError
 from pydantic import Field
 
-from dashboard.advice.questions import Asked, ask_what_if, fixes_for, forecast_named, ranked_backlog
+from dashboard.advice.questions import Asked, ask_what_if, assessed_capacity, fixes_for, forecast_named, ranked_backlog
 from dashboard.api.schemas import Out
 from dashboard.queries.filters import Text
 from dashboard.queries.pod import pod_detail
+from scheduler_core.advice.capacity.report import Capacity
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.scenario import LARGEST_MANIFEST, Scenario
 from scheduler_core.errors import BadInput
@@ -89,9 +90,18 @@ class WhatIfOut(msgspec.Struct):
     forecast: Forecast | None
 
 
-# These two are made of the command line's own structs, so that the API has every change and every field that it has.
-(_IN, _OUT), STRUCT_SCHEMAS = msgspec.json.schema_components(
-    [WhatIfIn, WhatIfOut], ref_template="#/components/schemas/{name}"
+class CapacityOut(msgspec.Struct):
+    """`capacity` is null until a worker has answered. While `working` is true, a newer one is on its way."""
+
+    working: bool
+    error: str
+    answered_at: datetime | None
+    capacity: Capacity | None
+
+
+# These are made of the command line's own structs, so that the API has every change and every field that it has.
+(_IN, _OUT, _CAPACITY), STRUCT_SCHEMAS = msgspec.json.schema_components(
+    [WhatIfIn, WhatIfOut, CapacityOut], ref_template="#/components/schemas/{name}"
 )
 
 
@@ -166,6 +176,14 @@ def backlog(request: HttpRequest) -> dict[str, Any]:
     asked = ranked_backlog()
     found = asked.answer
     return progress_of(asked) | ({"refused": found.refused, "changes": found.changes} if found else {})
+
+
+@router.get("/capacity/", openapi_extra={"responses": {200: _json(_CAPACITY)}})
+def capacity(request: HttpRequest) -> HttpResponse:
+    """Each pool's room and the nodes that could go, as `berth capacity --output json` prints them."""
+    asked = assessed_capacity()
+    out = CapacityOut(capacity=asked.answer, **progress_of(asked))
+    return HttpResponse(msgspec.json.encode(out), "application/json")
 
 
 def progress_of(asked: Asked[Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from django import forms
 
 from scheduler_core.advice.what_if.scenario import LARGEST_MANIFEST, MOST_NEW_NODES, MOST_NEW_PODS, Scenario
 from scheduler_core.errors import BadInput
+from scheduler_core.spelling import NAMESPACE_NAME
 
 LONGEST_NAME = 600
 LONGEST_LIST = 100_000
@@ -23,18 +24,34 @@ class WhatIfForm(forms.Form):
     count = forms.IntegerField(label="How many", required=False, min_value=1, max_value=MOST_NEW_NODES)
     scale = _name("Scale a workload", "workload-names", "namespace/name")
     replicas = forms.IntegerField(label="To replicas", required=False, min_value=0, max_value=MOST_NEW_PODS)
+    upgrade = _name("Upgrade nodes, one at a time", "pool-selectors", "a label selector, such as pool=web")
+    surge = forms.IntegerField(label="With a surge of", required=False, min_value=0, max_value=MOST_NEW_NODES)
+    rebalance = forms.BooleanField(label="Rebalance: find moves that restore spreads or let pods in", required=False)
+    namespace = _name("Namespace, for objects that name none", "namespace-names", "default")
     fit = _name("Count how many more fit, of", "workload-names", "a workload or a pod: namespace/name")
     manifest = forms.CharField(
         label="Apply a manifest",
         required=False,
         strip=False,  # YAML that is indented as a whole would lose its shape.
         max_length=LARGEST_MANIFEST,
-        widget=forms.Textarea({"rows": 5, "spellcheck": "false", "placeholder": "YAML or JSON. It is not stored."}),
+        widget=forms.Textarea(
+            {
+                "rows": 5,
+                "spellcheck": "false",
+                "placeholder": "YAML or JSON. It is not stored.",
+            }
+        ),
     )
 
     def clean_manifest(self) -> str:
         manifest: str = self.cleaned_data["manifest"]
         return manifest if manifest.strip() else ""
+
+    def clean_namespace(self) -> str:
+        namespace: str = self.cleaned_data["namespace"]
+        if namespace and not NAMESPACE_NAME.fullmatch(namespace):
+            raise forms.ValidationError("That is not the name of a namespace.")
+        return namespace
 
     def clean(self) -> dict[str, Any]:
         given = self.cleaned_data
@@ -62,4 +79,7 @@ class WhatIfForm(forms.Form):
             add=((given["add"], given["count"] or 1),) if given["add"] else (),
             scale=((given["scale"], given["replicas"]),) if given["scale"] else (),
             fit=given["fit"],
+            upgrade=given["upgrade"],
+            surge=given["surge"] or 0,
+            rebalance=given["rebalance"],
         )

@@ -14,6 +14,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from dashboard.queries.pod import PodDetail
+from scheduler_core.advice.capacity.report import Capacity
 from scheduler_core.advice.diagnosis.missing_pods import lacks_pods
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.advice.fixes.fix import Fix
@@ -32,6 +33,7 @@ T = TypeVar("T")
 
 FIXES_FRESH_FOR = timedelta(seconds=30)
 BACKLOG_FRESH_FOR = timedelta(minutes=1)
+CAPACITY_FRESH_FOR = timedelta(minutes=1)
 PREVIEW_FRESH_FOR = timedelta(minutes=1)
 LONGEST_TITLE = 200
 MOST_ASKED_BY_A_LIST = 5
@@ -89,6 +91,10 @@ def ranked_backlog() -> Asked[BacklogAdvice]:
     if asked.answer and not asked.answer.safe_commands:
         _hide_commands(change.fix for change in asked.answer.changes)
     return asked
+
+
+def assessed_capacity() -> Asked[Capacity]:
+    return read(ask(Question.Kind.CAPACITY, "", unless_since=timezone.now() - CAPACITY_FRESH_FOR), Capacity)
 
 
 def _hide_commands(fixes: Iterable[Fix]) -> None:

@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from dashboard.advice.forms import WhatIfForm
 from dashboard.advice.questions import ask_what_if, forecast_named, pair, ranked_backlog, read, what_ifs
 from dashboard.views.parameters import unknown
+from scheduler_core.advice.capacity.pools import POOL_LABELS
 from scheduler_core.advice.preview import Preview
 from scheduler_core.advice.what_if.digest import grouped, headline, problem_lists, tone
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS
@@ -44,9 +45,9 @@ def what_if(request: HttpRequest) -> HttpResponse:
 
 def _submit(form: WhatIfForm, user: str) -> HttpResponse:
     given = form.cleaned_data
-    token = ask_what_if(form.scenario, given["manifest"], "", user).subject
+    token = ask_what_if(form.scenario, given["manifest"], given["namespace"], user).subject
     # The address fills in the form again, so that the next question can be a variation of this one.
-    query = urlencode({name: value for name, value in given.items() if value not in ("", None) and name != "manifest"})
+    query = urlencode({name: form.data[name] for name in given if form.data.get(name) and name != "manifest"})
     return redirect(f"/what-if/{token}/" + (f"?{query}" if 0 < len(query) <= LONGEST_ADDRESS else ""))
 
 
@@ -81,7 +82,10 @@ def _form_context(form: WhatIfForm) -> dict[str, Any]:
         if not owner.startswith(("DaemonSet/", "Node/"))
     }
     nodes = NodeRecord.objects.all()
+    labels = nodes.values_list("labels", flat=True)[:MOST_SUGGESTIONS]
     suggestions = {
+        "pool-selectors": sorted({f"{key}={one[key]}" for one in labels for key in POOL_LABELS if key in one}),
+        "namespace-names": sorted({namespace for namespace, _, _ in owners}),
         "node-names": nodes.order_by("name").values_list("name", flat=True)[:MOST_SUGGESTIONS],
         "zone-names": nodes.exclude(zone="").order_by("zone").values_list("zone", flat=True).distinct(),
         "workload-names": sorted(workloads)[:MOST_SUGGESTIONS],

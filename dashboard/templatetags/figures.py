@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 from dashboard.queries.activity import Activity
 from dashboard.queries.nodes import NodeResourceUse
 from dashboard.wording import duration, label, tone
+from scheduler_core.advice.capacity import report
 from scheduler_core.engine.reporting.evidence import RankedNode
 
 register = template.Library()
@@ -81,6 +82,16 @@ def zone_bar(ready_by_zone: dict[str, int], zones: list[str]) -> SafeString:
 def usage_bar(usage: NodeResourceUse) -> SafeString:
     nearly_full = usage.requested >= NEARLY_FULL * usage.allocatable
     return bar(usage.requested, usage.allocatable, "bad" if usage.overdrawn else "warn" if nearly_full else "info")
+
+
+@register.simple_tag
+def room_bar(use: report.ResourceUse) -> SafeString:
+    parts = [
+        BarPart("Requested", use.allocatable - use.free, "info"),  # Without what some nodes' pods overdraw.
+        BarPart("Free and usable", use.free - use.stranded, "good"),
+        BarPart("Free but stranded", use.stranded, "warn"),
+    ]
+    return stacked_bar(parts, use.allocatable)
 
 
 @register.filter

@@ -30,6 +30,6 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             model_name='question',
             name='kind',
-            field=models.TextField(choices=[('fixes', 'Fixes'), ('workload', 'Workload'), ('backlog', 'Backlog'), ('what-if', 'What If'), ('preview', 'Preview')]),
+            field=models.TextField(choices=[('fixes', 'Fixes'), ('workload', 'Workload'), ('backlog', 'Backlog'), ('capacity', 'Capacity'), ('what-if', 'What If'), ('preview', 'Preview')]),
         ),
     ]

@@ -29,6 +29,7 @@ class Question(models.Model):
         FIXES = "fixes"
         WORKLOAD = "workload"
         BACKLOG = "backlog"
+        CAPACITY = "capacity"
         WHAT_IF = "what-if"
         PREVIEW = "preview"
 

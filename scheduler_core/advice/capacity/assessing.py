@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from scheduler_core.advice.capacity.pools import rows_by_pool, schedulable_nodes, summarise_pool
-from scheduler_core.advice.capacity.report import Capacity, NeededNode
+from scheduler_core.advice.capacity.report import Capacity, DrainedPod, NeededNode
 from scheduler_core.advice.capacity.scale_down import ScaleDown
 from scheduler_core.advice.moving import Mover
 from scheduler_core.advice.what_if.forecast import MissingKind
@@ -60,6 +60,11 @@ def assess_capacity(
     return Capacity(
         pools=pools,
         could_go=[names[row] for row in scale_down.could_go],
+        moves=[
+            DrainedPod(move.pod.namespace, move.pod.name, move.from_node, move.to_node)
+            for row in scale_down.could_go
+            for move in scale_down.moves[row]
+        ],
         notes=list(_notes(refused, moved)),
         incomplete=[
             MissingKind(kind.plural, f"The input has no {kind.plural}, {why}.")

@@ -3,6 +3,7 @@
 import msgspec
 
 from scheduler_core.advice.what_if.forecast import MissingKind
+from scheduler_core.advice.words import counted
 from scheduler_core.objects.quantity import Amounts
 
 
@@ -22,6 +23,13 @@ class LargestPod(msgspec.Struct):
 class NeededNode(msgspec.Struct):
     name: str
     message: str
+
+
+class DrainedPod(msgspec.Struct):
+    namespace: str
+    name: str
+    from_node: str
+    node: str  # Where the scheduler would put its replacement.
 
 
 class Pool(msgspec.Struct, kw_only=True):
@@ -45,3 +53,17 @@ class Capacity(msgspec.Struct, kw_only=True):
     could_go: list[str]  # Of all pools, in the order in which to drain them.
     notes: list[str]
     incomplete: list[MissingKind]
+    moves: list[DrainedPod] = []  # They empty the nodes that could go, in the same order.
+
+    @property
+    def untried(self) -> int:
+        return sum(pool.untried for pool in self.pools)
+
+    @property
+    def headline(self) -> str:
+        nodes, going = counted(sum(pool.nodes for pool in self.pools), "node"), len(self.could_go)
+        caveat = ", as far as the input shows" if self.incomplete else ""
+        if not going:
+            return f"Of {nodes}, none {'that was tried ' if self.untried else ''}could go{caveat}."
+        at_least = "at least " if self.untried else ""
+        return f"Of {nodes}, {at_least}{going:,} could go with every pod finding another{caveat}."

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from scheduler_core.advice.moving import Mover
+from scheduler_core.advice.moving import Move, Mover
 from scheduler_core.cluster.arrays import Mask, Rows
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_control_plane
@@ -33,6 +33,7 @@ class ScaleDown:
         self._hosts_with_data = _hosts_with_data(self._cluster)
         self.could_go: list[int] = []  # Rows, in the order of their drains.
         self.needed: dict[int, str] = {}  # Why each row's node must stay.
+        self.moves: dict[int, list[Move]] = {}  # Those of each row's latest drain that went through.
 
     def search(self) -> None:
         order = self._emptiest_first()
@@ -102,14 +103,17 @@ class ScaleDown:
                 remaining[row] = True
 
     def _drain(self, row: int, remaining: Mask) -> bool:
+        moves = []
         with self._cluster.transaction() as transaction:
             for pod in self._pods_to_move(row):
                 self._moves_left -= 1
-                if not self._mover.move(pod, remaining):
+                if not (move := self._mover.move(pod, remaining)):
                     others = np.count_nonzero(~remaining) > 1
                     self.needed[row] = f"{pod.key} would fit on no {'node that stays' if others else 'other node'}."
                     return False
+                moves.append(move)
             transaction.keep()
+        self.moves[row] = moves
         return True
 
     def _pods_to_move(self, row: int) -> list[Pod]:

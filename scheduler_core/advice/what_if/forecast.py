@@ -101,6 +101,12 @@ class RoomForMore(msgspec.Struct):
     message: str
 
 
+class NodeDrain(msgspec.Struct):
+    node: str
+    evicted: int
+    waiting: int  # The pods that the upgrade has left without a node when this drain ends or stalls.
+
+
 class Upgrade(msgspec.Struct, kw_only=True):
     selector: str
     surge: int
@@ -109,6 +115,11 @@ class Upgrade(msgspec.Struct, kw_only=True):
     stalls_on: str = ""  # The node whose drain never ends. `Forecast.blocked` says why.
     least_surge: int | None = None  # With which no drain stalls. None if more nodes do not help.
     pods_waiting: int = 0  # How often an evicted pod has to wait for a node that is still to come.
+    drains: list[NodeDrain] = []  # In order, up to the one that stalls.
+
+    @property
+    def not_reached(self) -> int:
+        return self.nodes - len(self.replaced) - bool(self.stalls_on)
 
 
 class PodMove(msgspec.Struct, kw_only=True):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from scheduler_core.advice.what_if.changes import Changes
-from scheduler_core.advice.what_if.forecast import Upgrade
+from scheduler_core.advice.what_if.forecast import NodeDrain, Upgrade
 from scheduler_core.advice.what_if.naming import select_nodes
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -35,10 +35,14 @@ class RollingUpgrade:
         for node in self._nodes[len(result.replaced) :]:
             self._drain = drain = self._drain or self._changes.drain([self._world.current(node) or node])
             self._settle()
-            if any(map(self._world.current, drain.pods)):
+            staying = sum(self._world.current(pod) is not None for pod in drain.pods)
+            waiting = {pod.uid for pod in self._world.pods_on("")} - self._pending_before
+            # A drain that stalled, and is taken up with more surge, replaces its entry.
+            result.drains[len(result.replaced) :] = [NodeDrain(node.name, len(drain.pods) - staying, len(waiting))]
+            if staying:
                 result.stalls_on = node.name
                 return
-            self._waited |= {pod.uid for pod in self._world.pods_on("")} - self._pending_before
+            self._waited |= waiting
             drain.stop()
             self._drain = None
             result.replaced.append(node.name)

@@ -12,8 +12,8 @@ from scheduler_core.worker.app import app
 LONG_KINDS = (Question.Kind.WHAT_IF, Question.Kind.PREVIEW)
 # Of each long kind. Such a question holds a thread and a copy of the cluster, maybe for minutes.
 MOST_UNDER_WAY = 3
-# Enough for every long question that may be under way, the backlog, and three short questions.
-TASK_THREADS = len(LONG_KINDS) * MOST_UNDER_WAY + 1 + 3
+# Enough for every long question that may be under way, the backlog, the capacity, and three short questions.
+TASK_THREADS = len(LONG_KINDS) * MOST_UNDER_WAY + 2 + 3
 
 
 class TooManyQuestions(Exception):

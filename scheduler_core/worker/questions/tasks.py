@@ -13,6 +13,8 @@ from django.utils import timezone
 
 from scheduler_core.advice.adviser import Advice, Adviser
 from scheduler_core.advice.backlog import rank_changes
+from scheduler_core.advice.capacity.assessing import assess_capacity
+from scheduler_core.advice.capacity.report import Capacity
 from scheduler_core.advice.diagnosis.missing_pods import foretell_refusal, lacks_pods
 from scheduler_core.advice.diagnosis.notes import notes_on_placed
 from scheduler_core.advice.diagnosis.workload_advice import advice_for
@@ -147,6 +149,17 @@ def backlog(snapshot: live.Snapshot, throttle: CpuThrottle) -> BacklogAdvice:
         replica.follow(snapshot.objects, time.time(), throttle)
         ranked = rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
     return BacklogAdvice(**msgspec.structs.asdict(ranked), safe_commands=True)
+
+
+@answers(Question.Kind.CAPACITY)
+def capacity(snapshot: live.Snapshot, throttle: CpuThrottle) -> Capacity:
+    replica = Replica(snapshot.policy)
+    with throttle:
+        replica.follow(snapshot.objects, time.time(), throttle)
+        if not replica.cluster.nodes.count:
+            return Capacity(pools=[], could_go=[], notes=[], incomplete=[])
+        snapshot.policy.review_nodes(replica.cluster)
+        return assess_capacity(replica.cluster, snapshot.policy, snapshot.listed, pace=throttle)
 
 
 @answers(Question.Kind.WHAT_IF)

@@ -10,6 +10,7 @@ from kombu.exceptions import OperationalError
 from dashboard.advice.questions import preview_of, ranked_backlog
 from scheduler_core.errors import BadInput
 from scheduler_core.models import Question
+from scheduler_core.objects.node import ZONE
 from scheduler_core.worker import live
 from scheduler_core.worker.app import app
 from scheduler_core.worker.questions import cpu_throttle
@@ -17,7 +18,9 @@ from scheduler_core.worker.questions.asking import TASK_THREADS
 from scheduler_core.worker.records.retention import Retention
 from tests.accounts import client_of
 from tests.advising import deployment, quota, taint
-from tests.builders import node
+from tests.builders import node, pod
+from tests.dashboard.reading import text
+from tests.shop import replica
 
 HUGE = "/pods/default/huge/"
 FIXES = f"/api/v1{HUGE}fixes/"
@@ -134,6 +137,39 @@ def test_a_what_if_shows_its_verdict_and_what_stops_the_change(shop, broker, get
     assert "&lt;b&gt;orders" in page.partition('id="skipped"')[2]
 
 
+def test_an_upgrade_is_shown_node_by_node(shop, broker, get, post):
+    address = post(upgrade=f"{ZONE}=a", surge="1").url
+    broker.deliver()
+
+    page = get(address)
+    on_a1 = get("/api/v1/pods/?state=all&node=a1").json()["count"]
+    assert "3 of 3 nodes replaced" in text(page, "upgrade")
+    assert f"a1 Replaced {on_a1} 0 a2 Replaced" in text(page, "upgrade")
+    assert 'name="surge" value="1"' in page.text
+
+
+def test_a_rebalancing_lists_its_moves(shop, broker, get, post):
+    shop.put(
+        *(node(name, {"pool": "spare"}) for name in ("s1", "s2")),
+        *(replica("small", on, on=on, requests={"cpu": "2"}) for on in ("s1", "s2")),
+        pod("wide", requests={"cpu": "3"}, nodeSelector={"pool": "spare"}),
+    )
+    address = post(rebalance="on").url
+    broker.deliver()
+
+    page = get(address)
+    assert "default/small-s" in text(page, "moves")
+    assert "default/wide" in text(page, "moves")
+    assert page.context["form"]["rebalance"].value() == "on"
+
+
+def test_a_manifest_goes_to_the_namespace_that_is_given(broker, get, post):
+    address = post(manifest="{kind: Pod, metadata: {name: p}, spec: {containers: [{name: c}]}}", namespace="team").url
+    broker.deliver()
+
+    assert "Pod team/p" in get(address).text
+
+
 def test_a_what_if_changes_nothing_and_keeps_no_manifest(shop, broker, get, post):
     before = shop.scheduler.snapshot()
     manifest = "  kind: Pod\r\n  metadata: {name: p}\r\n  spec: {containers: [{name: c, args: [hunter2]}]}\r\n"
@@ -152,6 +188,8 @@ def test_a_what_if_changes_nothing_and_keeps_no_manifest(shop, broker, get, post
         ({}, "Name a change"),
         ({"scale": "web"}, "Say how many replicas"),
         ({"replicas": "0"}, "Name the workload"),
+        ({"surge": "2"}, "name the nodes to upgrade"),
+        ({"drain": "a1", "namespace": "My Team"}, "not the name of a namespace"),
         ({"count": "2"}, "Name the node to copy"),
         ({"add": "a1", "count": "5001"}, "5000"),
         ({"manifest": "#" * (1 << 20) + "#"}, "at most 1048576 characters"),

@@ -129,7 +129,7 @@ def test_the_command_leads_with_the_answer_and_gives_the_documented_fields():
 
     assert lines[0] == "Of 2 nodes, 1 could go with every pod finding another."
     assert {"pool=web: 2 nodes", "cpu 8 1 12% 7 0 4", "Could go: b"} <= set(lines)
-    assert " ".join(answer) == "pools could_go notes incomplete"
+    assert " ".join(answer) == "pools could_go notes incomplete moves"
     assert (
         " ".join(answer["pools"][0]) == "label name nodes unschedulable resources largest_pod could_go needed untried"
     )
