@@ -10,6 +10,7 @@ from django.db.models import Count, OuterRef, QuerySet, Subquery
 from dashboard.queries.filters import ServiceFilter
 from dashboard.queries.listing import Sorts, equal, named, ordered, page_of
 from scheduler_core.advice.diagnosis.explanation import Explanation
+from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.evidence import RankedNode
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, NodeRecord, PodRecord, ServiceRecord
@@ -34,7 +35,7 @@ class PodBreakdown:
 
 
 class ZoneLoss(NamedTuple):
-    """What losing the zone with the most ready pods would leave."""
+    """What losing the zone with the most ready pods would leave. A node without a zone label may be in that zone."""
 
     zone: str
     lost: int
@@ -57,14 +58,15 @@ class ServiceSpread:
 
 
 def list_services(asked: ServiceFilter) -> Page[ServiceRecord]:
-    rows = ServiceRecord.objects.filter(named(asked.q), equal(namespace=asked.namespace))
-    return page_of(ordered(rows, asked.sort, _SORTS, "key"), asked)
+    return page_of(ordered(_matching(asked), asked.sort, _SORTS, "key"), asked)
 
 
-def count_exposed() -> tuple[int, int]:
-    """Services whose ready pods are all in one zone, and all that have ready pods."""
-    counts = ServiceRecord.objects.filter(ready__gt=0).aggregate(
-        exposed=Count("key", filter=equal(largest_share__gte=1)), serving=Count("key")
+def count_exposed(asked: ServiceFilter) -> tuple[int, int]:
+    """Services whose ready pods are all in one zone, and all that have a ready pod in a zone."""
+    counts = (
+        _matching(asked)
+        .filter(largest_share__gt=0)
+        .aggregate(exposed=Count("key", filter=equal(largest_share__gte=1)), serving=Count("key"))
     )
     return counts["exposed"], counts["serving"]
 
@@ -75,7 +77,7 @@ def zone_loss(service: ServiceRecord) -> ZoneLoss | None:
     if not zoned:
         return None
     zone = max(zoned, key=lambda zone: zoned[zone])
-    return ZoneLoss(zone, zoned[zone], service.ready - zoned[zone])
+    return ZoneLoss(zone, zoned[zone], sum(zoned.values()) - zoned[zone])
 
 
 def spread_of(service: ServiceRecord) -> ServiceSpread:
@@ -83,16 +85,19 @@ def spread_of(service: ServiceRecord) -> ServiceSpread:
     nodes: dict[str, PodBreakdown] = {}
     revisions: dict[str, PodBreakdown] = {}
     unplaced = 0
-    zone_of_node = Subquery(NodeRecord.objects.filter(name=OuterRef("node")).values("zone"))
+    zone_of_node = Subquery(
+        NodeRecord.objects.filter(name=OuterRef("node")).exclude(state=NodeState.GONE).values("zone")
+    )
     rows = _pods(service).values_list("node", zone_of_node, "revision", "ready").annotate(count=Count("*"))
     for node, zone, revision, ready, pods in rows:
-        places = [(zones, zone or ""), (nodes, node)] if node else []
+        exists = zone is not None
+        places = [(zones, zone)] * exists + [(nodes, node)] * bool(node)
         unplaced += 0 if node else pods
         for shares, name in (*places, (revisions, revision)):
             share = shares.setdefault(name, PodBreakdown(name, 0, Counter()))
             share.pods += pods
-            if node:
-                share.ready_by_zone[zone or ""] += pods * ready
+            if exists:
+                share.ready_by_zone[zone] += pods * ready
     return ServiceSpread(
         [zones[zone] for zone in sorted(zones)], _fullest_first(nodes), _fullest_first(revisions), unplaced
     )
@@ -113,6 +118,10 @@ def placements_of(service: ServiceRecord) -> list[SpreadingScores]:
                 SpreadingScores(decision, _spreading(chosen), other.node if other else "", _spreading(other))
             )
     return placements
+
+
+def _matching(asked: ServiceFilter) -> QuerySet[ServiceRecord]:
+    return ServiceRecord.objects.filter(named(asked.q), equal(namespace=asked.namespace))
 
 
 def _pods(service: ServiceRecord) -> QuerySet[PodRecord]:

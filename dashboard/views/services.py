@@ -20,7 +20,7 @@ SHOWN_NODES = 12
 def services(request: HttpRequest) -> HttpResponse:
     asked, context = read_filter(request, ServiceFilter)
     page = list_services(asked)
-    exposed, serving = count_exposed()
+    exposed, serving = count_exposed(asked)
     context |= {
         "page": page,
         "rows": [(service, zone_loss(service)) for service in page],

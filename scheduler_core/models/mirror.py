@@ -116,7 +116,7 @@ class ServiceRecord(models.Model):
     ready = models.IntegerField(default=0)
     ready_by_zone = models.JSONField(default=dict)  # Every zone of the cluster; "" for nodes without one.
     skew = models.IntegerField(default=0)  # Ready pods in the fullest zone, less those in the emptiest.
-    largest_share = models.FloatField(default=0)  # The share of the ready pods that the fullest zone holds.
+    largest_share = models.FloatField(default=0)  # Of the ready pods that are in a zone, the fullest zone's share.
 
     class Meta:
         default_permissions = []

@@ -85,8 +85,10 @@ class SpreadTracker:
         members = self._members.get(service.key) or ServicePods()
         by_zone = Counter(dict.fromkeys(sorted(self._zones), 0))
         for node, count in members.ready_by_node.items():
-            by_zone[self._zone_of.get(node, "")] += count
-        ready, most = by_zone.total(), max(by_zone.values(), default=0)
+            if node in self._zone_of:  # A deleted node's pods still claim to be ready, until they are collected.
+                by_zone[self._zone_of[node]] += count
+        zoned = [count for zone, count in by_zone.items() if zone]
+        ready, most = by_zone.total(), max(zoned, default=0)
         return (
             service.key,
             service.namespace,
@@ -95,8 +97,8 @@ class SpreadTracker:
             members.count,
             ready,
             as_json(dict(by_zone)),
-            most - min(by_zone.values(), default=0),
-            most / ready if ready else 0.0,
+            most - min(zoned, default=0),
+            most / sum(zoned) if most else 0.0,
         )
 
 

@@ -56,3 +56,9 @@ def test_a_leader_that_died_does_not_hide_its_successor(get):
     page = get("/")
     assert text(page, "banners") == ""
     assert "worker-1, 1 on standby" in text(page, "leader")
+
+
+@pytest.mark.parametrize("observe", [False, True])
+def test_a_dump_that_berth_schedules_is_said_to_differ_from_its_file(get, observe):
+    Stage().worker(source="dump", observe=observe)
+    assert ("can differ from the file" in text(get("/"), "dump")) is not observe

@@ -149,3 +149,12 @@ def test_a_missing_claim_is_blamed_on_no_node(get):
         == 'It fits on none of 1 node. No choice of node can help: persistentvolumeclaim "data" not found: '
         "there is no claim default/data"
     )
+
+
+def test_a_placed_pod_no_longer_shows_its_refusal_as_its_status(shop, get):
+    assert "Insufficient cpu" in text(get("/pods/default/huge/"), "status")
+    shop.put(node("large", allocatable={"cpu": "8"}))
+    shop.wait(20)
+    page = get("/pods/default/huge/")
+    assert "placed on large" in text(page, "answer")
+    assert text(page, "status") == ""

@@ -1,7 +1,10 @@
+from scheduler_core.objects.node import ZONE
 from tests.builders import node, service
 from tests.dashboard.reading import names, text
 from tests.shop import replica
 from tests.stage import Stage
+
+READY = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 
 
 def test_the_worst_spread_comes_first(shop, get):
@@ -36,3 +39,26 @@ def test_nothing_is_promised_where_nodes_have_no_zone(get):
     Stage(node("a"), service("web", {"app": "web"}), replica("web", 0)).wait(2)
     for path in ("/services/", "/services/default/web/"):
         assert "no zone label" in text(get(path), "answer")
+
+
+def test_nodes_without_a_zone_are_no_zone_and_hold_no_survivor(get):
+    pods = [replica("web", index, on=on) | READY for index, on in enumerate(("a1", "bare", "bare"))]
+    Stage(node("a1", {ZONE: "a"}), node("bare"), service("web", {"app": "web"}), *pods).wait(2)
+    page = get("/services/default/web/")
+    assert text(page, "answer").startswith("It would not survive losing a,")
+    assert (page.context["service"].ready, page.context["service"].skew) == (3, 0)
+    assert text(get("/services/"), "answer").startswith("1 of 1 service could lose")
+
+
+def test_a_pod_on_a_deleted_node_is_no_survivor(get):
+    pods = [replica("web", on, on=on) | READY for on in ("a1", "deleted")]
+    Stage(node("a1", {ZONE: "a"}), service("web", {"app": "web"}), *pods)
+    page = get("/services/default/web/")
+    assert "It would not survive losing a," in text(page, "answer")
+    assert "1 of 2 pods ready" in text(page, "answer")
+    assert [(zone.name, zone.ready) for zone in page.context["spread"].zones] == [("a", 1)]
+
+
+def test_the_headline_follows_the_filter(shop, get):
+    assert text(get("/services/?q=web"), "answer").startswith("Every service")
+    assert text(get("/services/?q=nothing"), "answer") == "No service matches."
