@@ -7,11 +7,13 @@ from dashboard.queries.situation import Situation
 from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.advice.diagnosis.pods import DecisionFacts, PodFacts, decision_answer, pod_answer
 from scheduler_core.advice.diagnosis.refusal import Answer
-from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.engine.reporting.evidence import Preemption
+from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
 
 TIMELINE_LENGTH = 10
+NODE_DECISIONS_SEARCHED = 200  # For the one that evicted a pod.
 
 
 @dataclass
@@ -34,6 +36,33 @@ class PodDetail:
             return answer_about(self.pod, self.decision)
         assert self.decision, "`pod_detail` returns None unless there is a pod or a decision"
         return decision_answer(_facts(self.decision))
+
+    @cached_property
+    def preemption(self) -> Preemption | None:
+        """Only the attempt that chose the victims names them, and others may follow while they leave."""
+        shown = self.decision
+        if shown is None or shown.outcome != Outcome.PREEMPTING:
+            return shown.evidence.preemption if shown else None
+        attempts = (
+            one for one in self.timeline if (one.pod_uid, one.node) == (shown.pod_uid, shown.node) and one.id < shown.id
+        )
+        return next(filter(None, (one.evidence.preemption for one in (shown, *attempts))), None)
+
+    @cached_property
+    def evicted_by(self) -> DecisionRecord | None:
+        """For a pod that is leaving or gone, the preemptor's decision that made it a victim."""
+        if self.pod and self.pod.state == PodState.TERMINATING:
+            uid, node = self.pod.uid, self.pod.node
+        elif self.pod is None and self.decision:
+            uid, node = self.decision.pod_uid, self.decision.node
+        else:
+            return None
+        recent = DecisionRecord.objects.filter(node=node)[:NODE_DECISIONS_SEARCHED] if node else ()
+        for decision in recent:
+            preemption = decision.evidence.preemption if decision.outcome == Outcome.PREEMPTING else None
+            if preemption and any(victim.uid == uid for victim in preemption.victims):
+                return decision
+        return None
 
     @property
     def current(self) -> bool:

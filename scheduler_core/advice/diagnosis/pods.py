@@ -84,6 +84,8 @@ def decision_answer(decision: DecisionFacts) -> Answer:
             return Answer(
                 f"It waits for {victims} of lower priority to leave {decision.node}.", count_reasons(explanation)
             )
+        case Outcome.PREEMPTING:  # A later attempt, which keeps the nomination and evicts no more.
+            return Answer(f"It waits for preempted pods to leave {decision.node}.", count_reasons(explanation))
         case Outcome.WOULD_FIT:
             doubt = "Its own scheduler may be slow, or may follow other rules"
             return Answer(

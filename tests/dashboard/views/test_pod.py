@@ -115,6 +115,28 @@ def test_a_preemptor_names_its_victims(get):
     assert "default/low 0 None" in text(page, "preemption")
 
 
+def test_a_preemptor_that_is_tried_again_still_names_whom_it_waits_for(get):
+    full = {"cpu": "4"}
+    stage = Stage(node("a"), pod("low", on="a", requests=full, status=RUNNING), pod("high", requests=full, priority=10))
+    stage.put(node("a", {"changed": "yes"}, allocatable={"cpu": "5"}))
+    stage.wait(1.5, step=0.5)
+    page = get("/pods/default/high/")
+    assert text(page, "answer").startswith("It waits for preempted pods to leave a.")
+    assert "default/low 0 None" in text(page, "preemption")
+
+
+def test_a_victim_says_who_evicted_it_also_once_it_is_gone(get):
+    stage = Stage(node("a"), pod("low", requests={"cpu": "4"}))
+    stage.wait(2)
+    assert text(get("/pods/default/low/"), "evicted") == ""
+    stage.put(pod("high", requests={"cpu": "4"}, priority=10))
+    for state in ("Terminating", "Gone"):
+        page = get("/pods/default/low/")
+        assert text(page, "state") == state
+        assert text(page, "evicted").endswith("to make room on a for default/high.")
+        stage.wait(5)
+
+
 def test_a_pod_that_only_berth_refuses_is_marked(get):
     Stage(node("a", ready="False"), pod("web"), pod("huge", requests={"cpu": "6"}))
     assert "will add no node" in text(get("/pods/default/web/"), "only-berth")
