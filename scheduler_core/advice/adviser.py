@@ -19,7 +19,10 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.engine.scheduling.gangs.judging import GangVerdict, beside_those_that_fit, judge_gang
+from scheduler_core.engine.scheduling.gangs.trial import Trial
 from scheduler_core.framework.fixes.edits import Edits
+from scheduler_core.framework.gangs import GangKey
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import (
     WORKLOAD_KINDS,
@@ -61,10 +64,11 @@ class Adviser:
         self.writer = FixWriter(cluster, self._owners, cluster_flags)
         self.notes = Notes(cluster, policy)
         self._advice: dict[Hashable, tuple[list[tuple[Found, list[str]]], list[str]]] = {}
+        self._gangs: dict[GangKey, GangVerdict | None] = {}
         self._found: dict[Hashable, list[Found]] = {}
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
-        """A pod that fits gets no fix. With `template`, the pod does not exist, and stands for its workload."""
+        """A pod that fits, with its gang, gets no fix. With `template`, the pod only stands for its workload."""
         key = pod_signature(pod, self._cluster), template
         if key not in self._advice:
             self._advice[key] = self._work_out(pod, template)
@@ -108,7 +112,10 @@ class Adviser:
             return [], [NOT_EVALUATED]
         if unsupported := pod.shape.unsupported:
             return [], [f"Not evaluated: {path} {problem}." for path, problem in unsupported.items()]
-        if (failed := self._failures(pod)) is None:
+        failed, gang = self._failures(pod), None if template else self._waiting_gang(pod)
+        if gang and gang.trial and gang.trial.blocked:
+            return self._for_gang(pod, failed, gang.gang.key, gang.trial, gang.trial.blocked.pod)
+        if failed is None:
             return [], self.notes.on(pod, None)
         notes, candidates = self.notes.on(pod, failed), self._candidates(pod)
         # The pods of a StatefulSet or DaemonSet each have their own claims or node, and yet share their fixes.
@@ -119,6 +126,31 @@ class Adviser:
             search = FixSearch(candidates, self._trials(pod, template), self._cluster.nodes.count)
             self._found[key] = search.fixes(failed, () if template else self._moves(pod))
         fixes = [(fix, candidates.fitting(fix.plan) or list(fix.outcome.nodes)) for fix in self._found[key]]
+        return fixes, notes if fixes or notes else [NO_FIX]
+
+    def _waiting_gang(self, pod: Pod) -> GangVerdict | None:
+        gang = self._policy.gang_of(pod, self._cluster)
+        if gang is None or pod.uid not in gang.members.waiting:
+            return None
+        if gang.key not in self._gangs:
+            self._gangs[gang.key] = judge_gang(pod, self._policy, self._cluster)
+        return self._gangs[gang.key]
+
+    def _for_gang(
+        self, pod: Pod, failed: list[FailedFilter] | None, gang: GangKey, trial: Trial, blocked: Pod
+    ) -> tuple[list[tuple[Found, list[str]]], list[str]]:
+        """Each fix is played on all waiting members, so it is offered only if the whole minimum then fits."""
+        notes, key = self.notes.on(pod, failed), (gang, workload_of(pod) or pod.uid, pod.shape)
+        if key not in self._found:
+            candidates = self._candidates(pod)
+            if failed is None:
+                with beside_those_that_fit(trial, self._policy, self._cluster):
+                    candidates.extend_for_gang(blocked)
+            # A move's command waits for its pod to be placed, which no member is before the last move.
+            moves = moves if len(moves := self._moves(pod)) == 1 else ()
+            search = FixSearch(candidates, self._trials(pod, False), self._cluster.nodes.count)
+            self._found[key] = search.fixes(failed or [], moves)
+        fixes = [(fix, list(fix.outcome.nodes)) for fix in self._found[key]]
         return fixes, notes if fixes or notes else [NO_FIX]
 
     def _failures(self, pod: Pod) -> list[FailedFilter] | None:

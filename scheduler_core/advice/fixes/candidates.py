@@ -65,7 +65,8 @@ class Candidates:
 
     def plans(self, failed: list[FailedFilter], is_wanted: Callable[[Edits], bool] = bool) -> Iterator[Edits]:
         """The pod needs every edit of each plan, unless `extend` has added it."""
-        self._start(failed)
+        if failed:
+            self._start(failed)
         while self._queue and self._judged < MOST_PLANS:
             _, _, node, plan = heapq.heappop(self._queue)
             working = is_wanted(plan) and (self._try(node, plan) if node else plan)
@@ -84,6 +85,14 @@ class Candidates:
         for row in self._targets.to_repair(waiting, failed, 1, unsuitable)[:NODES_FOR_MORE_PODS]:
             choices = self._choices(waiting, row, failed)
             self._expand("", plan, [[one for one in choice if all(map(is_allowed, one))] for choice in choices])
+
+    def extend_for_gang(self, blocked: Pod) -> None:
+        """The pod fits alone. Queues plans for the member of its gang that the cluster as it is now refuses."""
+        self.extend((), blocked)
+        failed, _ = run_filters(blocked, self._profile, self._cluster)
+        unsuitable = on_other_systems(self._systems, self._cluster.nodes)
+        for model in filter(None, self._targets.to_copy(blocked, failed, False, unsuitable)):
+            self._push("", (node_edits.add_nodes(self._targets.new_name, model),))
 
     def fitting(self, plan: Edits) -> list[str]:
         """The nodes that the pod fits once the plan's changes are made."""

@@ -114,7 +114,10 @@ class Trials:
     def _play(self, plan: Edits, at_the_end: Callable[[Simulation, list[Pod]], None] | None) -> Outcome:
         cluster, moves = self._cluster, edits_of(MoveEdit, plan)
         moved = [move.pod for edit in moves for move in edit.moves]
-        objects = [*self._objects, *moved]
+        own, gang = {pod.uid for pod in self._pods}, self._policy.gang_of(self._pod, cluster)
+        # The pod waits for every member of its gang, also for those of other workloads.
+        members = [pod for pod in gang.members.waiting.values() if pod.uid not in own] if gang and gang.missing else []
+        objects = [*self._objects, *moved, *members]
         with cluster.transaction():
             if not self._template and cluster.pods.get(self._pod.uid) is not self._pod:
                 cluster.apply(self._pod)

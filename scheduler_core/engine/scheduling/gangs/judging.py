@@ -1,12 +1,14 @@
 """Whether a gang's minimum fits, and if not, why. The engine and `berth explain` both ask this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Evidence, GangEvidence
 from scheduler_core.engine.reporting.gathering import gather
+from scheduler_core.engine.scheduling.cycle import reserve
 from scheduler_core.engine.scheduling.gangs.demand import Demand, demand_of
 from scheduler_core.engine.scheduling.gangs.trial import Hold, Trial, TrialSearch
 from scheduler_core.engine.scheduling.gangs.wording import command_to_free, ordinal
@@ -99,6 +101,15 @@ def try_gang(
     if not demand.shortfall_of_pods.missing:
         trial = yield from TrialSearch(demand, cluster, evidence, hold).run()
     return GangVerdict(demand, trial, cluster.nodes.count)
+
+
+@contextmanager
+def beside_those_that_fit(trial: Trial, policy: Policy, cluster: Cluster) -> Iterator[None]:
+    """The cluster as the member that did not fit found it."""
+    with cluster.transaction():
+        for pod, row, _ in trial.placed:
+            reserve(pod, row, policy.profile_for(pod), cluster)
+        yield
 
 
 def judge_gang(pod: Pod, policy: Policy, cluster: Cluster, beside: Iterable[Pod] = ()) -> GangVerdict | None:
