@@ -13,13 +13,13 @@ from dashboard.queries import filters
 from dashboard.queries.decisions import list_decisions
 from dashboard.queries.filters import Text
 from dashboard.queries.ledger import list_ledger
-from dashboard.queries.nodes import history, list_nodes
+from dashboard.queries.nodes import history, list_nodes, node_named
 from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import group_pods, list_pods
 from dashboard.queries.services import list_services, placements_of, spread_of
 from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.advice.diagnosis.pods import why_not
-from scheduler_core.models import NodeRecord, ServiceRecord
+from scheduler_core.models import ServiceRecord
 
 router = Router()
 
@@ -64,7 +64,7 @@ def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> ApiRecord:
 
 @router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
 def node(request: HttpRequest, name: Text) -> ApiRecord:
-    record, transitions = NodeRecord.objects.filter(name=name).first(), history(name)
+    record, transitions = node_named(name), history(name)
     if record is None and not transitions:
         raise HttpError(404, "Berth has no record of that node.")
     return {"node": record, "history": transitions}

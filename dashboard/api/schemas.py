@@ -128,6 +128,7 @@ class LedgerOut(Out):
     written_text: str
     written_at: datetime | None
     held_text: str
+    write_error: str = Field(description="Why the latest write failed, if it did")
     due_at: datetime | None
 
 
@@ -147,7 +148,7 @@ class NodeOut(Out):
     name: str
     state: NodeState
     why: str
-    since: datetime
+    since: datetime = Field(validation_alias="entered")
     idle_until: datetime | None = Field(description="When it is forgotten, if Gone, or else becomes dormant")
     dormant: bool
     zone: str

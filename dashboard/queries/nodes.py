@@ -2,19 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.core.paginator import Page
-from django.db.models import Count, Expression, FloatField, QuerySet, TextField, Value
+from django.db.models import Count, Expression, FloatField, OuterRef, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Cast, Coalesce, NullIf
 
 from dashboard.queries.filters import MapFilter, NodeFilter
 from dashboard.queries.labels import LabelValue, selected
 from dashboard.queries.listing import Sorts, ordered, page_of, rank
 from scheduler_core.cluster.health import NodeState
-from scheduler_core.models import NodeRecord, NodeTransition
+from scheduler_core.models import NodeRecord, NodeTransition, PolicyRevision
 from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS
+from scheduler_core.policy.loading import parse_policy
 
 MAIN_RESOURCES = (CPU, MEMORY, PODS)
 HISTORY_LENGTH = 20
@@ -70,6 +72,10 @@ class NodeCounts:
         return sum(self.by_state.values())
 
     @property
+    def existing(self) -> int:
+        return self.total - self.by_state.get(NodeState.GONE, 0)
+
+    @property
     def ready(self) -> int:
         return self.by_state.get(NodeState.READY, 0)
 
@@ -87,7 +93,18 @@ def count_nodes(asked: NodeFilter | None = None) -> NodeCounts:
 def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:
     sorts: Sorts = {"state": [rank(STATES_BY_URGENCY)], "name": ["name"], "zone": ["zone"]}
     loads = {resource: [_load(resource)] for resource in MAIN_RESOURCES}
-    return page_of(ordered(_matching(asked), asked.sort, {**sorts, **loads}, "name"), asked)
+    return page_of(ordered(_with_entered(_matching(asked)), asked.sort, {**sorts, **loads}, "name"), asked)
+
+
+def node_named(name: str) -> NodeRecord | None:
+    return _with_entered(NodeRecord.objects.filter(name=name)).first()
+
+
+def end_of_grace(node: NodeRecord, revision: int | None) -> datetime | None:
+    """Until when an out-of-sync node is closed to ordinary pods. None if the revision does not close it at all."""
+    running = PolicyRevision.objects.filter(pk=revision).first() if revision else None
+    grace = parse_policy(running.document).out_of_sync_grace if running else None
+    return None if grace is None else node.since + timedelta(seconds=grace)
 
 
 def node_map(asked: MapFilter) -> list[MapGroup]:
@@ -120,6 +137,12 @@ def usage(node: NodeRecord) -> list[NodeResourceUse]:
     others = sorted(name for name, amount in (*node.allocatable.items(), *node.requested.items()) if amount)
     resources = dict.fromkeys((*MAIN_RESOURCES, *others))
     return [NodeResourceUse(name, node.requested.get(name, 0), node.allocatable.get(name, 0)) for name in resources]
+
+
+def _with_entered(rows: QuerySet[NodeRecord]) -> QuerySet[NodeRecord]:
+    """Adds when each node entered its state. `since` starts anew with each leader, and the history does not."""
+    latest = NodeTransition.objects.filter(node=OuterRef("name")).values("at")[:1]
+    return rows.annotate(entered=Coalesce(Subquery(latest), "since"))
 
 
 def _in_any_state(asked: NodeFilter) -> QuerySet[NodeRecord]:

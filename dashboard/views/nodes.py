@@ -1,11 +1,23 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from dashboard.queries.filters import MapFilter, Paged, PodFilter
-from dashboard.queries.nodes import MAIN_RESOURCES, count_nodes, history, label_keys, list_nodes, node_map, usage
+from dashboard.queries.nodes import (
+    MAIN_RESOURCES,
+    count_nodes,
+    end_of_grace,
+    history,
+    label_keys,
+    list_nodes,
+    node_map,
+    node_named,
+    usage,
+)
 from dashboard.queries.pods import list_pods
+from dashboard.queries.situation import Situation
 from dashboard.views.parameters import read_filter, unknown
-from scheduler_core.models import NodeRecord
+from scheduler_core.cluster.health import NodeState
 
 DENSE_ABOVE = 600
 
@@ -26,7 +38,7 @@ def nodes(request: HttpRequest) -> HttpResponse:
 
 def node(request: HttpRequest, name: str) -> HttpResponse:
     asked, context = read_filter(request, Paged)
-    record, transitions = NodeRecord.objects.filter(name=name).first(), history(name)
+    record, transitions = node_named(name), history(name)
     if record is None and not transitions:
         return unknown(request, "node", name)
     context |= {
@@ -36,4 +48,8 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         "history": transitions,
         "page": list_pods(PodFilter(state="all", node=name, page=asked.page, limit=asked.limit)),
     }
+    if record and record.state == NodeState.OUT_OF_SYNC:
+        situation = Situation.read()
+        end = end_of_grace(record, situation.worker.revision) if situation.worker else None
+        context |= {"situation": situation, "end_of_grace": end, "in_grace": end and end > timezone.now()}
     return render(request, "pages/node.html", context)

@@ -167,6 +167,7 @@ class LedgerRecord(models.Model):
     due_at = models.DateTimeField(null=True)  # When `held_text` will be written.
     written_text = models.TextField(blank=True)
     held_text = models.TextField(blank=True)
+    write_error = models.TextField(blank=True, db_default="")  # Why the latest write failed, if it did.
 
     class Meta:
         default_permissions = []

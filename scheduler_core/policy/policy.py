@@ -81,6 +81,11 @@ class Policy:
         """Seconds for which a node may be idle and not Ready before the pages put it away."""
         return max(args.forget_after_sec for args in [p.args for p in self.filters(NodeHealth)] or [NodeHealth.Args()])
 
+    @cached_property
+    def out_of_sync_grace(self) -> int | None:
+        """The longest that a profile keeps ordinary pods off an out-of-sync node, in seconds. None if none does."""
+        return max((plugin.args.out_of_sync_grace_sec for plugin in self.filters(NodeHealth)), default=None)
+
     def configure(self, cluster: Cluster) -> None:
         """Builds the indexes that the plugins need, and judges anew which nodes are out of sync."""
         for profile in (stock_profile(), *self.profiles.values()):

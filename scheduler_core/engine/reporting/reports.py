@@ -88,6 +88,7 @@ class LedgerEntry(msgspec.Struct, gc=False):
     written_at: float | None = None
     held_text: str = ""
     due_at: float | None = None
+    write_error: str = ""  # Why the latest write failed, if it did.
 
 
 class Totals(msgspec.Struct, gc=False):

@@ -135,7 +135,7 @@ class StatusLimiter:
         if reply.result is Result.DONE:
             if update.reason != "SchedulerError":
                 account.was_unschedulable = update.reason == "Unschedulable"
-            account.confirmed, account.failures = update, 0
+            account.confirmed, account.failures, ledger.write_error = update, 0, ""
             ledger.written, ledger.written_text, ledger.written_at = ledger.written + 1, update.message, account.sent_at
             self._journal.totals.written += 1
             self._journal.ledger_changed(ledger)
@@ -148,6 +148,7 @@ class StatusLimiter:
                 return
             if reply.result is Result.FAILED and not account.failures:
                 log.warning("Could not write the status of %s: %s", ledger.pod.key, reply.error)
+            ledger.write_error = reply.error or "The API server did not take the write."
             delay = min(FIRST_RETRY_SECONDS << min(account.failures, 10), LONGEST_RETRY_SECONDS)
             account.failures, account.retry_at = account.failures + 1, self._cluster.now + delay
             self._hold(account, account.held or update)

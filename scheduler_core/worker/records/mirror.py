@@ -153,4 +153,5 @@ def _ledger_row(entry: LedgerEntry) -> RowValues:
         optional_moment(entry.due_at),
         text(entry.written_text),
         text(entry.held_text),
+        text(entry.write_error),
     )

@@ -1,6 +1,7 @@
 from dashboard.queries.nodes import MOST_MAP_GROUPS
 from tests.builders import GPU, node, pod
 from tests.dashboard.reading import names, text
+from tests.shop import POLICY
 from tests.stage import Stage
 
 
@@ -56,3 +57,30 @@ def test_a_gone_node_says_when_it_will_be_forgotten(get):
     stage.wait(1000, step=100)
     assert "forgotten all but its history" in text(get("/nodes/a/"), "answer")
     assert get("/nodes/b/").status_code == 404
+
+
+def test_an_out_of_sync_node_says_what_holds_now(get):
+    stage = Stage(node("a", allocatable={GPU: "2"}), pod("train", on="a", requests={GPU: "2"}), policy=POLICY, ago=400)
+    stage.put(node("a"))
+    assert "Only pods that need what it lacks are kept off." in text(get("/nodes/a/"), "answer")
+    stage.put(node("a", allocatable={GPU: "2"}))
+    stage.wait(390, step=130)
+    stage.put(node("a"))
+    assert "keeps all but node agents off until" in text(get("/nodes/a/"), "answer")
+    stage.worker(observe=True)
+    assert "it keeps no pod off" in text(get("/nodes/a/"), "answer")
+
+
+def test_a_restart_does_not_change_since_when_a_node_is_in_its_state(get):
+    Stage(node("a", unschedulable=True), ago=7200)
+    before = get("/api/v1/nodes/").json()["items"][0]["since"]
+    Stage(node("a", unschedulable=True), ago=0)
+    assert "Cordoned for 2 h" in text(get("/nodes/a/"), "answer")
+    assert "Cordoned 2 h" in text(get("/nodes/"))
+    assert get("/api/v1/nodes/a/").json()["node"]["since"] == before
+
+
+def test_a_deleted_node_is_not_in_the_headlines(get):
+    Stage(node("a"), node("b"), ago=30).delete(node("b"))
+    for path in ("/", "/nodes/"):
+        assert "1 of 1 node is Ready" in text(get(path), "answer")

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.builders import enabling, pod, policy
+from scheduler_core.engine.ports import Reply, Result
+from tests.builders import enabling, node, pod, policy
 from tests.dashboard.reading import names, text
 from tests.stage import Stage
 
@@ -24,3 +25,22 @@ def test_it_says_why_the_limiter_is_engaged_and_what_it_holds(shop, get):
 def test_it_says_why_the_limiter_is_not(get, args, said):
     Stage(pod("web"), policy=policy(enabling(StatusRateLimit=args)))
     assert said in text(get("/status-updates/"), "answer")
+
+
+def test_a_refused_write_is_shown_with_its_reason_until_one_goes_through(get, monkeypatch):
+    stage = Stage(node("a"))
+
+    def refuse(pod, update, urgent, done, wanted):
+        stage.world.later(0.1, lambda: done(Reply(Result.FAILED, error="the webhook said no")))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stage.source.api, "write_status", refuse)
+        stage.put(pod("huge", requests={"cpu": "6"}))
+        stage.wait(1)
+    status = text(get("/pods/default/huge/"), "status")
+    assert "The write failed next try" in status
+    assert "the webhook said no" in status
+    assert "The write failed: the webhook said no" in text(get("/status-updates/"))
+
+    stage.wait(10)
+    assert get("/api/v1/status-updates/").json()["items"][0]["write_error"] == ""
