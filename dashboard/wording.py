@@ -9,7 +9,7 @@ STATES: dict[str, tuple[str, str]] = {
     PodState.ERROR: ("Error", "bad"),
     PodState.QUEUED: ("Queued", "info"),
     PodState.GATED: ("Gated", "idle"),
-    PodState.WAITING_FOR_VOLUMES: ("Waiting for a volume", "warn"),
+    PodState.WAITING_FOR_VOLUMES: ("Waiting for a volume or device", "warn"),
     PodState.WAITING_FOR_VICTIMS: ("Waiting for victims", "warn"),
     PodState.OTHER_SCHEDULER: ("Other scheduler", "idle"),
     PodState.WOULD_FIT: ("Would fit", "odd"),

@@ -21,7 +21,7 @@ class ScriptedApi:
     can_bind = True
 
     def __init__(self):
-        self.calls, self.open, self.events = [], [], []
+        self.calls, self.open, self.events, self.writes = [], [], [], []
 
     def can_bind_in(self, namespace):
         return True
@@ -38,6 +38,7 @@ class ScriptedApi:
     def update(self, writes, done):
         """The value is the node for which a claim is marked, or the claim to which a volume is promised."""
         edited = writes[0].after
+        self.writes += writes
         if edited.plural == "podgroups":
             self._add(Call("group", edited.name, edited.status, done))
             return

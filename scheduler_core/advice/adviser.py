@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-from scheduler_core.advice.diagnosis.notes import NO_FIX, NOT_EVALUATED, Notes
+from scheduler_core.advice.diagnosis.notes import NO_FIX, Notes
 from scheduler_core.advice.fixes.candidates import Candidates
 from scheduler_core.advice.fixes.fix import Fix, FixWriter
 from scheduler_core.advice.fixes.moves import find_moves
@@ -108,8 +108,6 @@ class Adviser:
         return [pods for pods in kinds.values() if self._failures(pods[0]) is not None]
 
     def _work_out(self, pod: Pod, template: bool) -> tuple[list[tuple[Found, list[str]]], list[str]]:
-        if pod.spec.resource_claims:
-            return [], [NOT_EVALUATED]
         if unsupported := pod.shape.unsupported:
             return [], [f"Not evaluated: {path} {problem}." for path, problem in unsupported.items()]
         failed, gang = self._failures(pod), None if template else self._waiting_gang(pod)

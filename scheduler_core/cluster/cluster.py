@@ -1,8 +1,9 @@
 """The cluster as the scheduler knows it: what the source has told, plus its own reservations and nominations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.nominator import Nominator
 from scheduler_core.cluster.pods_on_nodes import PodsOnNodes, counts_alike
 from scheduler_core.cluster.states import NodeStates
-from scheduler_core.cluster.store import Store, Write
+from scheduler_core.cluster.store import EditedObject, Store, Write, is_older
 from scheduler_core.cluster.transaction import Transaction, UndoLog
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
@@ -66,6 +67,8 @@ class Cluster:
         self.changes = ChangeLog()
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
         self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
+        self._edited: dict[ObjectChange, EditedObject] = {}
+        self._ahead_of_watch: dict[ObjectChange, Object] = {}  # Berth's own writes, which the watch has yet to bring.
         self._indexes: dict[type[ClusterIndex], Any] = {}
         self._indexes_of_all_pods: list[ClusterIndex] = []  # Those that implement `pod_set`.
         self._unreviewed: set[int] | None = None  # Rows, while the cluster is loading.
@@ -147,14 +150,14 @@ class Cluster:
         elif isinstance(obj, Node):
             self._set_node(obj.name, obj)
         else:
-            self._set_object(type(obj), obj.key, obj)
+            self._set_watched(type(obj), obj.key, obj)
 
     def remove(self, obj: Object) -> None:
         if isinstance(obj, Pod):
             self._drop_assumed(obj.uid)
             self._set_pod(obj.uid, None)
         elif not isinstance(obj, Node):
-            self._set_object(type(obj), obj.key, None)
+            self._set_watched(type(obj), obj.key, None)
         elif obj.name in self.nodes.row_of:
             self._set_node(obj.name, None)
 
@@ -174,17 +177,30 @@ class Cluster:
             self._set_pod(uid, self.pods[uid])
 
     def assume(self, pod: Pod, edited: Object) -> None:
-        """Shows an object as the reserved pod's bind will write it, so that no other pod takes the same volume.
+        """Shows an object as the reserved pod's bind will write it, so that no other pod takes its volume or device.
 
-        The edit stays until the watch brings a newer version, or the pod gives up its node with the edit unwritten.
+        The edit hides what the watch brings, until its write is answered or the pod gives up its node before that is
+        sent.
         """
-        kind, key = type(edited), edited.key
-        self._set_assumed(pod.uid, (*self.assumed.get(pod.uid, ()), Write(self.store[kind][key], edited)))
-        self._set_object(kind, key, edited)
+        name, before = ObjectChange(type(edited), edited.key), self.store[type(edited)].get(edited.key)
+        watched, edits = self._edited.get(name) or (before, ())
+        self._set_assumed(pod.uid, (*self.assumed.get(pod.uid, ()), Write(before, edited)))
+        self._set_edited(name, EditedObject(watched, (*edits, edited)))
 
-    def confirm_assumed(self, uid: str) -> None:
-        """The pod's edits are written, so they stay whatever becomes of the pod."""
-        self._set_assumed(uid, ())
+    def take_assumed(self, uid: str) -> tuple[Write, ...]:
+        """The pod's edits are being sent, so whatever becomes of the pod they stay until `settle_writes`."""
+        if writes := self.assumed.get(uid, ()):
+            self._set_assumed(uid, ())
+        return writes
+
+    def settle_writes(self, writes: Sequence[Write], stored: Sequence[Object] = ()) -> None:
+        """Ends edits. `stored` has the objects as written, for those of the first edits that were."""
+        for (before, after), written in zip_longest(writes, stored):
+            name = ObjectChange(type(after), after.key)
+            watched, edits = self._edited[name]
+            if written is not None and (watched is before or (watched and is_older(watched, written))):
+                watched = self._ahead_of_watch[name] = written
+            self._set_edited(name, EditedObject(watched, tuple(edit for edit in edits if edit is not after)))
 
     def nominate(self, pod: Pod, node: str) -> None:
         """Keeps room on the node against pods of no higher priority. An empty name withdraws the nomination."""
@@ -325,12 +341,28 @@ class Cluster:
         if self._undo.recording:
             self._undo.record(partial(self._set_object, kind, key, old))
 
+    def _set_watched(self, kind: type[Object], key: str, obj: Object | None) -> None:
+        if self._edited or self._ahead_of_watch:
+            name = ObjectChange(kind, key)
+            if obj and name in self._ahead_of_watch and is_older(obj, self._ahead_of_watch[name]):
+                return
+            self._ahead_of_watch.pop(name, None)
+            if edited := self._edited.get(name):
+                self._set_edited(name, edited._replace(watched=obj))
+                return
+        self._set_object(kind, key, obj)
+
+    def _set_edited(self, name: ObjectChange, edited: EditedObject) -> None:
+        old = self._edited.pop(name, None) or EditedObject(self.store[name.kind].get(name.key), ())
+        if edited.edits:
+            self._edited[name] = edited
+        self._set_object(*name, edited.edits[-1] if edited.edits else edited.watched)
+        if self._undo.recording:
+            self._undo.record(partial(self._set_edited, name, old))
+
     def _drop_assumed(self, uid: str) -> None:
         if uid in self.assumed:
-            for before, after in reversed(self.assumed[uid]):
-                if self.store[type(after)].get(after.key) is after:  # Else the watch has brought a newer version.
-                    self._set_object(type(after), after.key, before)
-            self._set_assumed(uid, ())
+            self.settle_writes(self.take_assumed(uid))
 
     def _set_assumed(self, uid: str, writes: tuple[Write, ...]) -> None:
         old = self.assumed.pop(uid, ())

@@ -7,12 +7,27 @@ from scheduler_core.objects.base import Object
 
 T = TypeVar("T", bound=Object)
 
+NOT_SERVED = "the cluster does not serve it"  # One reason for which a kind is unavailable.
+
 
 class Write(NamedTuple):
     """An edit to an object. The API server refuses it if the object is no longer `before`."""
 
-    before: Object
+    before: Object | None  # None creates the object.
     after: Object
+
+
+class EditedObject(NamedTuple):
+    """An object with edits that are not known to be written. The store shows the last of them."""
+
+    watched: Object | None  # What the source has told.
+    edits: tuple[Object, ...]
+
+
+def is_older(obj: Object, than: Object) -> bool:
+    """False for versions that are not numbers, which prove nothing."""
+    own, other = obj.metadata.resource_version, than.metadata.resource_version
+    return obj.uid == than.uid and own.isdecimal() and other.isdecimal() and int(own) < int(other)
 
 
 class Store:

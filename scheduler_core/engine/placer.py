@@ -99,6 +99,7 @@ class Placer:
 
     def _make_room(self, refusal: Refusal) -> None:
         self._context.cluster.nominate(refusal.entry.pod, refusal.nominated or refusal.kept_on)
+        self._binder.write(refusal.writes)
         if refusal.victims:
             self._evictor.evict(refusal.victims, refusal.entry.pod, refusal.nominated, refusal.right)
 

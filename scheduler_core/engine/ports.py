@@ -20,6 +20,7 @@ class Result(Enum):
 class Reply(NamedTuple):
     result: Result
     error: str = ""
+    stored: tuple[Object, ...] = ()  # Of an update: the objects as written, up to the first edit that failed.
 
 
 Done = Callable[[Reply], None]
@@ -66,7 +67,10 @@ class Api(Protocol):
         """Sets the victim's `DisruptionTarget` condition, then deletes it."""
 
     def update(self, writes: Sequence[Write], done: Done) -> None:
-        """Makes each edit in turn, and stops at the first that fails, as one does whose object has changed since."""
+        """Makes each edit in turn, and stops at the first that fails, as one may whose object has changed since.
+
+        Updates to one object are made in the order of the calls.
+        """
 
     def emit(self, event: Event) -> None: ...
 

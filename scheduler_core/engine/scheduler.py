@@ -268,6 +268,7 @@ class Scheduler:
                 old.spec,
                 old.metadata.annotations,
             )
+            edited |= pod.status.resource_claim_statuses != old.status.resource_claim_statuses
             if not (edited or retry) or (entry.place is Place.TAKEN and not entry.in_attempt):
                 return
             if edited:
@@ -281,8 +282,8 @@ class Scheduler:
         context = self._context
         for plugin in context.policy.profile_for(entry.pod).pre_enqueues:
             if gate := plugin.pre_enqueue(entry.pod, self.cluster):
-                context.queue.gate(entry, WakeCondition(frozenset(plugin.reads)))
-                context.show(entry, PodState.GATED, *gate)
+                context.queue.gate(entry, WakeCondition(frozenset(gate.retry_on or plugin.reads)))
+                context.show(entry, PodState.GATED, gate.cause, gate.message)
                 return False
         if entry.state is PodState.GATED:
             context.show(entry, PodState.QUEUED)

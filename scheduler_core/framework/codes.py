@@ -39,3 +39,8 @@ class Code(StrEnum):
     NO_STORAGE = auto()
     VOLUME_LIMIT = auto()
     DISK_IN_USE = auto()
+
+    DEVICES = auto()  # The node cannot allocate the pod's ResourceClaims.
+    DEVICES_OUT_OF_REACH = auto()  # A claim is allocated already, for other nodes.
+    DEVICE_CLAIM_UNUSABLE = auto()  # It is missing, being deleted or full, or its class is missing.
+    DEVICE_SELECTOR_FAILS = auto()

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence, Set
 from math import inf
 from typing import NamedTuple, Protocol
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.store import Write
 from scheduler_core.objects.pod import Pod
 
 
@@ -64,6 +66,7 @@ class PostFilterResult(NamedTuple):
     rule: VictimRule | None = None  # Whom the pod may evict, which decides what freed room is worth waking it for.
     withheld: str = ""  # A sentence on why nobody is evicted where kube-scheduler would evict.
     right: str = ""  # Why it may evict these victims. Their events say so.
+    writes: tuple[Write, ...] = ()  # Edits that may let the pod fit without any victim. They end the round.
 
 
 class Handle(Protocol):
@@ -83,6 +86,9 @@ class Handle(Protocol):
     @property
     def shares_cluster(self) -> bool:
         """Whether Berth places this pod beside a default scheduler, which keeps no room for Berth's nominations."""
+
+    def refused_only_for(self, reason: str) -> Mask:
+        """The nodes that pass every filter but for rejections with this reason."""
 
     def why_not_eligible(self) -> str:
         """Why the pod may not evict anyone just now, whatever the plugin. Empty if it may."""

@@ -18,6 +18,7 @@ class Gate(NamedTuple):
 
     cause: str  # A few words, by which pages group pods.
     message: str
+    retry_on: tuple[Trigger, ...] = ()  # If given, these stand for the kinds that the plugin reads.
 
 
 class Rejection(NamedTuple):

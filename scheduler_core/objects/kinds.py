@@ -6,7 +6,7 @@ registered. A plugin adds its own by listing them in `reads`.
 
 from collections.abc import Iterator
 
-from scheduler_core.objects import admission, groups, storage, workloads
+from scheduler_core.objects import admission, devices, groups, storage, workloads
 from scheduler_core.objects.base import GroupKind, Object
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -49,6 +49,11 @@ KINDS = KindRegistry(
     storage.CSIDriver,
     storage.CSIStorageCapacity,
     storage.VolumeAttachment,
+    devices.DeviceClass,
+    devices.DeviceTaintRule,
+    devices.ResourceClaim,
+    devices.ResourceClaimTemplate,
+    devices.ResourceSlice,
     # Scheduling needs none of the rest. Forecasts, fixes and explanations of workloads do.
     workloads.Deployment,
     workloads.DaemonSet,

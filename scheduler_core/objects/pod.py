@@ -21,6 +21,12 @@ class ClaimUse(NamedTuple):
     ephemeral: bool
 
 
+class DeviceClaimUse(NamedTuple):
+    alias: str  # The name in the pod's spec.
+    key: str  # Of the ResourceClaim. Empty until one has been made from the template.
+    template: str  # The key of its ResourceClaimTemplate, if it has one.
+
+
 class Pod(Object, dict=True):
     plural = "pods"
 
@@ -96,6 +102,17 @@ class Pod(Object, dict=True):
             if (source := volume.persistent_volume_claim) or volume.ephemeral is not None:
                 name = source.claim_name if source else f"{self.name}-{volume.name}"
                 uses.append(ClaimUse(name, f"{self.namespace}/{name}", ephemeral=source is None))
+        return uses
+
+    @property
+    def device_claims(self) -> list[DeviceClaimUse]:
+        made = {each.name: each.resource_claim_name for each in self.status.resource_claim_statuses}
+        uses = []
+        for each in self.spec.resource_claims:
+            name, template = each.resource_claim_name or made.get(each.name, ""), each.resource_claim_template_name
+            if name or each.name not in made:
+                keys = (f"{self.namespace}/{part}" if part else "" for part in (name, template))
+                uses.append(DeviceClaimUse(each.name, *keys))
         return uses
 
     def tolerates(self, taint: Taint) -> bool:

@@ -72,6 +72,17 @@ class Volume(DiskSource, kw_only=True):
         return self != Volume(name=self.name, empty_dir=self.empty_dir)
 
 
+class PodResourceClaim(Model, gc=False):
+    name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodResourceClaimStatus(Model, gc=False):
+    name: str
+    resource_claim_name: str = ""  # Empty if the pod turned out to need no claim.
+
+
 class SchedulingGroup(Model, gc=False):
     pod_group_name: str = ""
 
@@ -99,7 +110,7 @@ class PodSpec(Model, gc=False):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadReference | None = None
     # Not a Kubernetes field: the fields of a live pod's spec that were left out because they could not be decoded.
@@ -140,3 +151,4 @@ class PodStatus(Model, gc=False):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: Resources | None = None
     allocated_resources: ResourceList | None = None
+    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()

@@ -13,6 +13,7 @@ CPU, MEMORY, PODS, EPHEMERAL_STORAGE, STORAGE = "cpu", "memory", "pods", "epheme
 
 # Clusters do declare "infinite" resources. The cap leaves an int64 column room to add and scale them.
 LARGEST = 1 << 56
+NANOS = 10**9
 
 _BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {unit: Fraction(1000) ** power for power, unit in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
@@ -21,15 +22,37 @@ _SYNTAX = re.compile(
 )
 
 
+def _exact(quantity: str) -> Fraction | None:
+    if not (match := _SYNTAX.fullmatch(quantity)):
+        return None
+    number, unit, exponent = match.groups()
+    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _BINARY.get(unit) or _DECIMAL[unit])
+
+
 @lru_cache(maxsize=8192)
 def parse_quantity(resource: str, quantity: Quantity) -> int:
     """Rounds up, as Kubernetes does."""
-    match = _SYNTAX.fullmatch(str(quantity).strip())
-    if not match:
+    if (exact := _exact(str(quantity).strip())) is None:
         raise ValueError(f"{resource}: {quantity!r} is not a quantity such as 2, 500m or 1.5Gi")
-    number, unit, exponent = match.groups()
-    scale = Fraction(10) ** int(exponent) if exponent else _BINARY.get(unit) or _DECIMAL[unit]
-    return min(math.ceil(Fraction(number) * scale * (1000 if resource == CPU else 1)), LARGEST)
+    return min(math.ceil(exact * (1000 if resource == CPU else 1)), LARGEST)
+
+
+@lru_cache(maxsize=8192)
+def parse_nanos(quantity: Quantity) -> int:
+    """With a sign, and in billionths, which is all the precision that Kubernetes keeps. Devices are measured so."""
+    text = str(quantity)
+    if (exact := _exact(text.removeprefix("-"))) is None:
+        raise ValueError(f"{text[:64]!r} is not a quantity such as 2, 500m or 1.5Gi")
+    return math.ceil(exact * NANOS) * (-1 if text.startswith("-") else 1)
+
+
+def format_nanos(nanos: int) -> str:
+    """Exactly, in the largest unit that divides it."""
+    whole, rest = divmod(nanos, NANOS)
+    if rest:
+        return f"{nanos}n"
+    units = (f"{whole // size}{unit}" for unit, size in reversed(_BINARY.items()) if whole % size == 0)
+    return next(units, str(whole)) if whole % 1000 else str(whole)
 
 
 def parse_amounts(resources: ResourceList) -> Amounts:

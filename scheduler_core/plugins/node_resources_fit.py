@@ -18,6 +18,7 @@ from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS, format_amounts, is_extended
+from scheduler_core.plugins.devices.inventory import is_backed_by_class
 from scheduler_core.plugins.node_resources_fixes import resource_remedies
 from scheduler_core.plugins.resource_scoring import (
     DEFAULT_RESOURCES,
@@ -83,10 +84,17 @@ class NodeResourcesFit(Filter, Score):
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
             if not self.ignores(resource):
-                yield _lack(resource, amount, cluster.usage.allocatable(resource), infos.free(resource))
+                allocatable = cluster.usage.allocatable(resource)
+                lack = _lack(resource, amount, allocatable, infos.free(resource))
+                if "/" in resource and is_backed_by_class(resource, cluster):  # DynamicResources judges the others.
+                    lack = lack._replace(nodes=lack.nodes & (allocatable > 0))
+                yield lack
 
     def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
         for resource, amount in refusing.pod.requests.items():
+            has_plugin = refusing.cluster.usage.allocatable(resource)[refusing.row] > 0
+            if not has_plugin and is_backed_by_class(resource, refusing.cluster):
+                continue
             if amount > refusing.cluster.usage.free(resource)[refusing.row] and not self.ignores(resource):
                 yield resource_remedies(refusing, resource)
 

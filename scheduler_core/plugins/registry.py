@@ -2,7 +2,7 @@
 
 from scheduler_core.framework.hooks import Plugin
 from scheduler_core.plugins.default_preemption import DefaultPreemption
-from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.image_locality import ImageLocality
 from scheduler_core.plugins.inter_pod_affinity.plugin import InterPodAffinity

@@ -10,6 +10,8 @@ from scheduler_core.framework.hooks import Plugin, QueueSort
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
+from scheduler_core.plugins.devices.inventory import is_backed_by_class
 from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
@@ -31,7 +33,8 @@ def stock_profile(scheduler_name: str = DEFAULT_SCHEDULER) -> Profile:
 def _stock_profile(native_gangs_only: bool) -> Profile:
     # A pod has `schedulingGroup` only where kube-scheduler has gangs. No other scheduler keeps room as Berth does.
     gangs = {"name": GangScheduling.name, "args": {"nativeOnly": native_gangs_only, "reserveAfterSec": (1 << 31) - 1}}
-    return build_profile(convert({"pluginConfig": [gangs]}, ProfileConfig, ""), "")
+    devices = {"name": DynamicResources.name, "args": {"copyKubeSchedulerFaults": True}}
+    return build_profile(convert({"pluginConfig": [gangs, devices]}, ProfileConfig, ""), "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +98,7 @@ class Policy:
         self.review_nodes(cluster)
 
     def review_nodes(self, cluster: Cluster) -> None:
-        cluster.states.is_ignored = self.ignores
+        cluster.states.is_ignored = lambda resource: self.ignores(resource) or is_backed_by_class(resource, cluster)
         for row in cluster.usage.overdrawn_rows():
             cluster.review_node(row)
 

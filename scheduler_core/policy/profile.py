@@ -18,7 +18,7 @@ from scheduler_core.framework.hooks import (
     VictimReview,
 )
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
-from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
@@ -79,7 +79,9 @@ def shared_arguments(configs: Sequence[ProfileConfig]) -> dict[str, Any]:
 def build_profile(config: ProfileConfig, path: str, shared: Mapping[str, Any] = {}) -> Profile:
     enabled = enabled_by_point(config.plugins, f"{path}.plugins", shared)
     # A constraint is never ignored. What Berth cannot judge comes first, since other verdicts may rest on it.
-    enabled["preFilter"] = {UnsupportedFields.name: 1} | enabled["preFilter"] | {DynamicResources.name: 1}
+    enabled["preFilter"] = {UnsupportedFields.name: 1} | enabled["preFilter"]
+    for point in ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind"):
+        enabled[point].setdefault(DynamicResources.name, 1)
     args = _arguments(config, f"{path}.pluginConfig") | dict(shared)
     plugins = {}
     for name in dict.fromkeys(name for names in enabled.values() for name in names):

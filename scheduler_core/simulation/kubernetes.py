@@ -26,6 +26,7 @@ from scheduler_core.simulation.api_server import ApiServer
 from scheduler_core.simulation.controllers.base import PodControl
 from scheduler_core.simulation.controllers.manager import ControllerManager
 from scheduler_core.simulation.controllers.nodes import NodeController
+from scheduler_core.simulation.controllers.resource_claims import ResourceClaimController
 from scheduler_core.simulation.controllers.volumes import VolumeController
 from scheduler_core.simulation.eviction import Drain, EvictionApi
 from scheduler_core.simulation.kubelets import Kubelets
@@ -44,6 +45,7 @@ class Kubernetes:
         self.world = World(objects, clock)
         self.server = ApiServer(self.world, listed)
         self.volumes = VolumeController(self.server)
+        self.resource_claims = ResourceClaimController(self.server)
         self._complete_manifests()
         self.kubelets = Kubelets(self.server)
         self.nodes = NodeController(self.server)
@@ -58,6 +60,7 @@ class Kubernetes:
         if sum(map(size_of, workloads)) - len(self.world.all(Pod)) > MAX_REPLICAS:
             raise BadInput(f"the workloads ask for more than the limit of {MAX_REPLICAS:,} replicas")
         self.controllers.start()
+        self.resource_claims.look_at(self.world.all(Pod))
         self.evictions.start()
 
     def workloads(self) -> list[Workload]:

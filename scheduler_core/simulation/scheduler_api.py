@@ -75,8 +75,8 @@ class SchedulerApi:
     def update(self, writes: Sequence[Write], done: Done) -> None:
         def write() -> Reply:
             for before, after in writes:
-                if self._world.current(before) != before:
-                    return Reply(Result.FAILED, f"{before.key} has changed")
+                if self._world.get(type(after), after.key) != before:
+                    return Reply(Result.FAILED, f"{after.key} has changed")
                 self._world.put(after)
             return Reply(Result.DONE)
 

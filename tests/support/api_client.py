@@ -9,7 +9,7 @@ CLUSTER_SCOPED = {
     *("Node", "Namespace", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment"),
     *("PriorityClass", "ClusterRole", "ClusterRoleBinding", "FlowSchema", "RuntimeClass", "CustomResourceDefinition"),
     *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingWebhookConfiguration"),
-    "ValidatingWebhookConfiguration",
+    *("ValidatingWebhookConfiguration", "DeviceClass", "ResourceSlice"),
 }
 
 

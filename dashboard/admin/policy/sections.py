@@ -13,7 +13,7 @@ from dashboard.admin.policy.derive import Setting, settings_of
 from dashboard.admin.policy.fields import edited
 from scheduler_core.framework.hooks import Filter, Plugin, Score
 from scheduler_core.models.policy import Document
-from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.plugins.stages import DefaultBinder, PrioritySort
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields

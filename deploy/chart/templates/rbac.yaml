@@ -22,6 +22,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
+  # Only pods that claim devices need these.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   # Berth schedules without these. Forecasts, fixes and explanations of workloads read them.
   - { apiGroups: [""], resources: [limitranges, resourcequotas, serviceaccounts], verbs: [list, watch] }
   - { apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch] }
@@ -38,6 +42,9 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [get, delete] }
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
   - { apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch] }
+  - { apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch] }
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
   - { apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch] }
   - { apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch] }

@@ -23,7 +23,6 @@ from scheduler_core.objects.quantity import is_extended
 from scheduler_core.objects.taints import CORDON
 from scheduler_core.policy.policy import Policy
 
-NOT_EVALUATED = "Not evaluated: the pod has resourceClaims, and Berth has no dynamic resource allocation."
 NO_FIX = "Berth found no change to the pod or to a node that lets it fit. What the answer names has to change."
 MOST_NODES_NAMED = 3
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"

@@ -55,7 +55,7 @@ def pod_answer(pod: PodFacts, decision: DecisionFacts | None = None, subject: st
         case PodState.OTHER_SCHEDULER:
             return Answer(f"It waits for another scheduler, {pod.scheduler_name}.", "Berth leaves it alone.")
         case PodState.WAITING_FOR_VOLUMES:
-            return Answer(f"It has room on {pod.node or 'a node'}, and waits for its volumes.", pod.message)
+            return Answer(f"It has room on {pod.node or 'a node'}, and waits for its volumes or devices.", pod.message)
         case PodState.NOT_STARTED:
             said = ": ".join(filter(None, (pod.cause, pod.message)))
             summary = sentence(f"{subject} is on {pod.node}, and has not started{said and ': '}{said}")

@@ -29,7 +29,7 @@ _DOING = {
     PodState.ERROR: ("could not be bound", "could not be bound"),
     PodState.QUEUED: ("is in the scheduler's queue", "are in the scheduler's queue"),
     PodState.GATED: ("is held back from scheduling", "are held back from scheduling"),
-    PodState.WAITING_FOR_VOLUMES: ("waits for its volumes", "wait for their volumes"),
+    PodState.WAITING_FOR_VOLUMES: ("waits for volumes or devices", "wait for volumes or devices"),
     PodState.WAITING_FOR_VICTIMS: ("waits for preempted pods to end", "wait for preempted pods to end"),
     PodState.OTHER_SCHEDULER: ("waits for another scheduler", "wait for another scheduler"),
     PodState.WOULD_FIT: ("would fit, and has no node yet", "would fit, and have no node yet"),

@@ -52,10 +52,15 @@ class Binder:
         if pod.uid not in cluster.reserved:  # A gang's members are reserved together, before any is bound.
             reserve(pod, row, profile, cluster)
         self._limiter.withdraw(pod.uid)
-        if writes := cluster.assumed.get(pod.uid):
+        if writes := cluster.take_assumed(pod.uid):
             binding.writing = True
             self._api.update(writes, partial(self._wrote, binding, writes))
         self._check(binding)
+
+    def write(self, writes: tuple[Write, ...]) -> None:
+        """Edits that free something. They count once the watch brings them, so a failure needs no undoing."""
+        if writes:
+            self._api.update(writes, lambda reply: None)
 
     def notice(self, obj: Object) -> None:
         if self._waiting and type(obj) in self._context.policy.read_before_bind:
@@ -64,15 +69,12 @@ class Binder:
     def run_timers(self) -> None:
         now = self._context.cluster.now
         if now >= self._check_at and not self._to_check:
-            self._to_check.extend(self._waiting.values())
+            self._to_check.extend(binding for binding in self._waiting.values() if not binding.writing)
             self._check_at = now + CHECK_SECONDS if self._waiting else inf
         for _ in range(min(len(self._to_check), CHECKS_IN_A_STEP)):
             binding = self._to_check.popleft()
             if self._is_waiting(binding):
-                try:
-                    self._check(binding)
-                except Exception as error:
-                    self._abort(binding, "Scheduler error", repr(error))
+                self._check_again(binding)
 
     def release(self, uid: str) -> None:
         """The pod waits for this scheduler no longer."""
@@ -92,6 +94,12 @@ class Binder:
         if self._give_up(entry) and (profile := context.policy.profiles.get(pod.spec.scheduler_name)):
             update = StatusUpdate("SchedulerError", decision.message, context.cluster.nominated.get(pod.uid, ""))
             self._limiter.offer(pod, update, profile)
+
+    def _check_again(self, binding: _Binding) -> None:
+        try:
+            self._check(binding)
+        except Exception as error:
+            self._abort(binding, "Scheduler error", repr(error))
 
     def _check(self, binding: _Binding) -> None:
         """Binds the pod if nothing is left to wait for."""
@@ -129,17 +137,17 @@ class Binder:
     def _wrote(self, binding: _Binding, writes: tuple[Write, ...], reply: Reply) -> None:
         self._context.tick()
         binding.writing = False
-        if reply.result is Result.DONE:
-            binding.written = writes
+        stored = reply.stored or (tuple(write.after for write in writes) if reply.result is Result.DONE else ())
+        binding.written = writes[: len(stored)]
+        self._context.cluster.settle_writes(writes, stored)
         if not self._is_waiting(binding):
             self._unreserve_plugins(binding)
         elif reply.result is Result.DONE:
-            self._context.cluster.confirm_assumed(binding.entry.pod.uid)
-            self._to_check.append(binding)
+            self._check_again(binding)
         else:
-            plugin, _ = self._first_not_ready(binding)
-            error = reply.error or f"{writes[0].after.key} has changed"
-            self._abort(binding, plugin.failure if plugin else "Binding failed", error)
+            edited = writes[min(len(stored), len(writes) - 1)].after
+            causes = (plugin.failure for plugin in binding.profile.pre_binds if type(edited) in plugin.reads)
+            self._abort(binding, next(causes, "Binding failed"), reply.error or f"{edited.key} has changed")
 
     def _bound(self, binding: _Binding, reply: Reply) -> None:
         entry, decision = binding.entry, binding.decision
@@ -165,7 +173,7 @@ class Binder:
             return
         for plugin in reversed(binding.profile.reserves):
             for edited in plugin.unreserve(binding.entry.pod, written, cluster):
-                self._api.update((Write(cluster.store[type(edited)][edited.key], edited),), lambda reply: None)
+                self.write((Write(cluster.store[type(edited)][edited.key], edited),))
 
     def _give_up(self, entry: QueuedPod) -> bool:
         """Returns whether the pod still waits."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scheduler_core.cluster.store import Write
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.evidence import Evidence
@@ -39,6 +40,7 @@ class Refusal(NamedTuple):
     nominated: str = ""  # The node on which room is being made for it.
     victims: tuple[Pod, ...] = ()  # To be evicted for it now.
     right: str = ""  # By which they are evicted.
+    writes: tuple[Write, ...] = ()  # What a PostFilter plugin wants edited for it.
     kept_on: str = (
         ""  # As `nominated`, but kept out of its status, where it would keep an autoscaler from adding nodes.
     )

@@ -30,6 +30,8 @@ def _refusal(entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResul
     verdict, search, nodes = handle.verdict, result.search, context.cluster.nodes
     message = f"{verdict.message} {result.remark}".rstrip()
     refusal = Refusal(entry, verdict.cause, message, context.evidence(verdict), wake_condition(verdict))
+    if result.writes:
+        return refusal._replace(writes=result.writes)
     refusal.evidence.preemption_withheld, row = result.withheld, handle.row_of_awaited_victims
     if search and search.best:
         row, refusal = search.best.row, refusal._replace(victims=tuple(search.best.victims), right=result.right)

@@ -30,25 +30,30 @@ class KubeApi:
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # So that a stop can send what was accepted quickly.
         self.binds = WriteQueue(senders=32)
-        self._preparations = WriteQueue(senders=4)  # Evictions and volume claims, for which a bind waits.
+        self._preparations = WriteQueue(senders=4)  # Evictions, for which a bind waits.
+        self.updates = WriteQueue(senders=32)  # Mostly of claims, which each come before a bind.
+        self._object_writer = object_writes.ObjectWriter()
         self._urgent = WriteQueue(senders=8, give_way=GiveWay(self.binds, _urgent_max_delay))
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
         self._repeats = WriteQueue(
             senders=4, give_way=GiveWay(self.binds, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
         )
-        self._leaders_queues = self.binds, self._preparations, self._urgent, self._repeats
+        self._leaders_queues = self.binds, self.updates, self._preparations, self._urgent, self._repeats
         self.event_queue = WriteQueue(senders=16, give_way=GiveWay(self.binds, event_max_delay))
         self.events = Events(self.event_queue, identity)
 
     @property
     def can_bind(self) -> bool:
-        binds = self.binds
-        return binds.moving < self._most_binds and binds.open < OPEN_BINDS_WITH_STALLED and not self.closing
+        moving, all_open = self.binds.moving + self.updates.moving, self.binds.open + self.updates.open
+        return moving < self._most_binds and all_open < OPEN_BINDS_WITH_STALLED and not self.closing
 
     def can_bind_in(self, namespace: str) -> bool:
         # Only a stall lets pods of other namespaces overtake, whatever their priority. A bind that waited behind
         # stalled ones would only keep its room from other pods.
-        return not self.binds.is_stalled(namespace) or self.binds.open_in(namespace) < self.binds.senders
+        binds, updates = self.binds, self.updates
+        return (not binds.is_stalled(namespace) or binds.open_in(namespace) < binds.senders) and (
+            not updates.is_stalled(namespace) or updates.open_in(namespace) < OPEN_BINDS
+        )
 
     def bind(self, pod: Pod, node: str, done: Done) -> None:
         self.binds.put(pod.namespace, partial(pod_writes.bind, pod, node), done)
@@ -61,7 +66,7 @@ class KubeApi:
         self._preparations.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
 
     def update(self, writes: Sequence[Write], done: Done) -> None:
-        self._preparations.put(writes[0].before.namespace, partial(object_writes.update, writes), done)
+        self.updates.put(writes[0].after.namespace, partial(self._object_writer.update, writes), done)
 
     def emit(self, event: Event) -> None:
         self.events.emit(event)

@@ -228,7 +228,7 @@ def _encode(request: Request, origin: _Origin, path: str, headers: str) -> bytes
     head = f"{request.method} {origin.prefix}{path} HTTP/1.1\r\n{origin.headers}Accept: {request.accept}\r\n{headers}"
     if request.body is None:
         return f"{head}\r\n".encode()
-    body = msgspec.json.encode(request.body)
+    body = _encoded(request.body)
     return f"{head}Content-Type: {request.content_type}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
 
 
@@ -247,3 +247,7 @@ def _redirect(connection: Connection, request: Request) -> str:
     if connection.status in (307, 308) or (connection.status in (301, 302, 303) and request.method == "GET"):
         return connection.headers.get(b"location", b"").decode("latin-1")
     return ""
+
+
+def _encoded(body: object) -> bytes:
+    return body if isinstance(body, bytes) else msgspec.json.encode(body)

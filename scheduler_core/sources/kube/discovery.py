@@ -7,12 +7,11 @@ from http import HTTPStatus
 
 import msgspec
 
+from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.pod_parts import Named
 from scheduler_core.sources.kube.client import ApiError, Client
 from scheduler_core.sources.kube.paths import version_path
-
-NOT_SERVED = "the cluster does not serve it"
 
 
 class ApiResources(msgspec.Struct):

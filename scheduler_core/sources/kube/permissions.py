@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.plugins.gangs.pod_groups import PodGroup, VolcanoPodGroup
 from scheduler_core.policy.schema import LeaderElection
@@ -37,6 +38,20 @@ WRITES = [
     Permission(
         "patch", "podgroups", "by a profile named volcano", "scheduling.volcano.sh", optional_kind=VolcanoPodGroup
     ),
+]
+
+
+def _for_devices(verb: str, resource: str, purpose: str) -> Permission:
+    return Permission(verb, resource, purpose, ResourceClaim.group_kind().group, optional_kind=ResourceClaim)
+
+
+WRITES += [
+    _for_devices("get", "resourceclaims", "to reserve a claim that pods share"),
+    _for_devices("patch", "resourceclaims", "to keep a claim from being deleted while it is allocated"),
+    _for_devices("patch", "resourceclaims/status", "to allocate devices"),
+    _for_devices("patch", "resourceclaims/binding", "to allocate devices, from Kubernetes 1.36"),
+    _for_devices("create", "resourceclaims", "to allocate devices for extended resources"),
+    _for_devices("get", "deviceclasses", "to copy a class's configuration into an allocation"),
 ]
 
 

@@ -40,7 +40,7 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
             return DONE
         except ApiError as error:
             failure = error
-        if in_doubt := _may_still_commit(failure):
+        if in_doubt := may_still_commit(failure):
             in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
         live = await _read_back(pod, client, insist=bool(in_doubt_until))
         if live is None or live.spec.node_name or live.deleting:
@@ -57,7 +57,7 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
     return Reply(Result.FAILED, str(failure))
 
 
-def _may_still_commit(failure: ApiError) -> bool:
+def may_still_commit(failure: ApiError) -> bool:
     """A gateway, or the API server itself, can give up on a request that etcd goes on to commit."""
     if _FROM_ADMISSION.match(str(failure)):  # Admission comes before the write.
         return False

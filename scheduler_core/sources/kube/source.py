@@ -10,6 +10,7 @@ from collections.abc import Awaitable
 
 from scheduler_core.engine.ports import Cache, SourceStatus
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -26,7 +27,7 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 log = logging.getLogger(__name__)
 
-WRITTEN_BY_A_LEADER: tuple[type[Object], ...] = (Pod, PersistentVolume, PersistentVolumeClaim)
+WRITTEN_BY_A_LEADER: tuple[type[Object], ...] = (Pod, PersistentVolume, PersistentVolumeClaim, ResourceClaim)
 # On a stop, open binds and events are given up once none of them has succeeded for so long.
 BINDS_SILENCE_SECONDS = 2.0
 EVENTS_SILENCE_SECONDS = 2.0
@@ -126,11 +127,15 @@ class KubeSource:
             cache.stand_by()
             self.api.abandon_decisions()
 
+    async def _finish_binds(self) -> None:
+        await self.api.updates.drain(BINDS_SILENCE_SECONDS)
+        await self.api.binds.drain(BINDS_SILENCE_SECONDS)
+
     async def _hand_over(self, leading: asyncio.Task[None]) -> None:
         self.api.closing = True
-        await _within(FINISH_BINDS_SECONDS, self.api.binds.drain(BINDS_SILENCE_SECONDS))
+        await _within(FINISH_BINDS_SECONDS, self._finish_binds())
         # A bind that is still open may yet arrive. The next leader must then wait for the Lease to run out.
-        settled = not self.api.binds.open
+        settled = not (self.api.binds.open or self.api.updates.open)
         await _cancel([leading])
         if self._lease and settled:
             await _within(RELEASE_SECONDS, self._lease.release())

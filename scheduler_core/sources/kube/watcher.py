@@ -10,12 +10,13 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
-from scheduler_core.sources.kube.discovery import NOT_SERVED, why_unavailable
+from scheduler_core.sources.kube.discovery import why_unavailable
 from scheduler_core.sources.kube.listing import SLICE, Listed, Reader, bare_meta, in_slices
 
 log = logging.getLogger(__name__)
@@ -97,10 +98,15 @@ class Watcher:
 
     async def catch_up(self) -> bool:
         """Once this has returned and `current` is set, the cache holds every change made before the call.
+        An optional kind may instead be marked unavailable, until it does.
 
         Returns whether that rests on the watch, and not on a whole list.
         """
-        if self.version:
+        if self._kind.optional:
+            if not self._unavailable:  # As for its first list, a leader goes on without the kind if this takes long.
+                self.current.clear()
+                asyncio.get_running_loop().call_later(OPTIONAL_LIST_SECONDS, self._stop_waiting_if_optional)
+        elif self.version:
             try:
                 return await self._list_unless_overtaken()
             except ApiError as error:  # The watcher's own list knows how to recover.
@@ -178,7 +184,7 @@ class Watcher:
         await back_off(failures, error.retry_after)
 
     def _stop_waiting_if_optional(self) -> None:
-        if self._kind.optional and not self.synced:
+        if self._kind.optional and not self.current.is_set():
             self._set_unavailable("Berth has not finished listing it")
             self._mark_current()
 

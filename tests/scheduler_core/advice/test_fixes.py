@@ -221,7 +221,6 @@ def test_a_label_that_the_policy_requires_is_advised():
     [
         ({"volumes": storage.mounts("c")}, [], "The claim default/c does not exist"),
         ({"volumes": storage.mounts("c")}, [storage.claim("c")], "no provisioner will come"),
-        ({"resourceClaims": [{"name": "gpu"}]}, [], "Not evaluated"),
     ],
 )
 def test_what_no_change_can_mend_is_said_in_words(spec, others, words):

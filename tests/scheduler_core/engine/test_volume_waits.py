@@ -39,6 +39,9 @@ def test_two_pods_never_get_one_volume_and_each_gets_the_smallest_that_will_do()
     assert rig.called("update") == [("small", "p"), ("large", "q")]
     rig.delete("p")
     rig.wait(2)
+    assert rig.called("update")[2:] == []  # The first promise may still be written.
+    rig.answer("update", Result.FAILED, "denied")
+    rig.wait(2)
     assert rig.called("update")[2:] == [("small", "r")]
 
 

@@ -74,9 +74,3 @@ def test_an_image_counts_by_its_size_and_by_how_many_nodes_hold_it():
     holder = node("a", images=[{"names": ["registry:5000/big:latest"], "sizeBytes": 1000 << 20}])
     wanting = pod("p", containers=[container(image="registry:5000/big")])
     assert judged(wanting, holder, node("b")).scores("ImageLocality") == {"a": 48, "b": 0}
-
-
-def test_resource_claims_refuse_the_pod_under_any_policy():
-    bare = {"plugins": {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}}
-    verdict = judged(pod("p", resourceClaims=[{"name": "gpu"}]), node("a"), profile=bare)
-    assert "resourceClaims are not evaluated" in verdict.message

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.store import Write
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
 from scheduler_core.engine.reporting.evidence import Evidence, Preemption
@@ -39,6 +40,7 @@ class Outlook:
     cause: str = ""  # In place of the verdict's.
     rows: dict[str, int] = field(default_factory=dict)  # By UID, where room is being made or kept for each member.
     victims: list[Pod] = field(default_factory=list)
+    writes: tuple[Write, ...] = ()
     preemption: Preemption | None = None
     rule: VictimRule | None = None
     right: str = ""
@@ -98,6 +100,7 @@ def _preempt(demand: Demand, outlook: Outlook, context: Context, history: Evicti
         handle.row_of_awaited_victims = None  # Any victims on its nodes are another pod's.
     result = yield from handle.run_post_filters()
     outlook.remarks += [result.remark] if result.remark else []
+    outlook.writes = result.writes
     if result.search and result.search.best:
         outlook.rows, outlook.victims = handle.rows, result.search.best.victims
         outlook.preemption, outlook.right = record_of(result.search, cluster), result.right
@@ -168,6 +171,7 @@ def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster:
         refusal = Refusal(
             entry, cause, message, evidence, until, victims=tuple(victims.get(entry.pod.uid, ())), right=outlook.right
         )
+        refusal = refusal if position else refusal._replace(writes=outlook.writes)
         refusals.append(refusal._replace(kept_on=node) if outlook.keeps_room else refusal._replace(nominated=node))
     demand = verdict.demand if verdict.trial else None
     wait = GangWait(until, demand, outlook.overdue_at, outlook.rank, outlook.keeps_room, outlook.awaits_its_turn)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
@@ -41,7 +42,7 @@ class PreemptionHandle:
         results = []
         for plugin in self._profile.post_filters if self.cluster.nodes.count else ():
             results.append(result := (yield from plugin.post_filter(self.verdict.pod, self)))
-            if result.search and result.search.best:
+            if result.writes or (result.search and result.search.best):
                 return result
         yield from self._judge_again()
         remarks = " ".join(dict.fromkeys(result.remark for result in results if result.remark))
@@ -67,6 +68,13 @@ class PreemptionHandle:
     @property
     def shares_cluster(self) -> bool:
         return self._policy.shares_cluster_for(self.verdict.pod)
+
+    def refused_only_for(self, reason: str) -> Mask:
+        nodes = self.cluster.nodes.present
+        for failure in self.verdict.failed:
+            if failure.rejection.reason != reason:
+                nodes = nodes & ~failure.nodes
+        return nodes
 
     def why_not_eligible(self) -> str:
         if self.hold:
