@@ -20,7 +20,7 @@ def test_why_is_this_pod_pending(shop, visit):
     expect(page.locator("#answer")).to_contain_text("4 pods cannot be placed")
     page.get_by_role("link", name="Insufficient cpu").click()
     page.get_by_role("link", name="default/huge").click()
-    expect(page.locator("#answer")).to_contain_text("needs 6, 4.8 of 5 free")
+    expect(page.locator("#answer")).to_contain_text("needs 6 cpu; the most free is 4.8, on b1")
     page.get_by_label("Why not node").fill("gpu")
     page.keyboard.press("Enter")
     expect(page.locator("#why-not")).to_contain_text("gpu fails 2 rules")

@@ -58,7 +58,8 @@ def pod_answer(pod: PodFacts, decision: DecisionFacts | None = None, subject: st
             return Answer(f"It has room on {pod.node or 'a node'}, and waits for its volumes or devices.", pod.message)
         case PodState.NOT_STARTED:
             said = ": ".join(filter(None, (pod.cause, pod.message)))
-            summary = sentence(f"{subject} is on {pod.node}, and has not started{said and ': '}{said}")
+            verb = "was placed" if decision and decision.node == pod.node else "is"
+            summary = sentence(f"{subject} {verb} on {pod.node}, and has not started{said and ': '}{said}")
             return Answer(summary, "No scheduler has any more to do for it.")
         case PodState.QUEUED:
             return Answer("It is in the queue for an attempt.", earlier and f"Last time: {earlier}")
