@@ -82,12 +82,18 @@ def test_bad_input_is_named(berth, flags, words):
 
 
 @pytest.mark.parametrize(
-    "subject", [pod("big", requests={"cpu": "6"}), deployment("big", 2, "6")], ids=["pod", "template"]
+    ("subject", "kinds"),
+    [
+        (pod("big", requests={"cpu": "6"}), ["Node", "Pod", "Node"]),
+        (deployment("big", 1, "6"), ["Node", "Deployment", "Node"]),
+        (deployment("big", 2, "6"), ["Deployment", "Node"]),  # The cordoned node would take only one of the two.
+    ],
+    ids=["pod", "template", "two replicas"],
 )
-def test_explains_fixes_name_an_object_of_the_dump_and_make_the_pod_fit(berth, subject):
+def test_explains_fixes_name_an_object_of_the_dump_and_make_the_pod_fit(berth, subject, kinds):
     [explained] = berth("explain", [*CLUSTER, subject], "-ojson")["pods"]
 
-    assert [fix["changes"][0]["kind"] for fix in explained["fixes"]] == ["Node", subject["kind"], "Node"]
+    assert [fix["changes"][0]["kind"] for fix in explained["fixes"]] == kinds
     for fix in explained["fixes"]:
         [again] = berth("explain", patched([*CLUSTER, subject], fix["changes"]), "-ojson")["pods"]
         assert ([one["name"] for one in again["nodes"] if not one["failed"]], again["fixes"]) == (fix["nodes"], [])
