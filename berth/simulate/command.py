@@ -7,9 +7,11 @@ import time
 from berth.arguments import Parser, namespace_of, target_of
 from berth.explain.output import write_answer
 from berth.explain.reading import add_input, kubectl_flags, policy_of, read_files, read_for_simulation
+from berth.simulate.replay import replay_in_text
 from berth.simulate.text import backlog_in_text, forecast_in_text
 from berth.terminal import progress_line
 from scheduler_core.advice.backlog import Backlog, rank_changes
+from scheduler_core.advice.replay import replay
 from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.what_if.forecast import Trouble
 from scheduler_core.advice.what_if.forecasting import simulate
@@ -46,13 +48,17 @@ def main(argv: list[str]) -> int:
         surge=options.surge,
         rebalance=options.rebalance,
     )
-    if not options.backlog:
+    if options.replay:
+        if scenario != Scenario() or options.apply or options.backlog or options.fail_on:
+            raise BadInput("--replay plays Jobs on the cluster as it is, and takes no change, --backlog or --fail-on.")
+    elif not options.backlog:
         scenario.check(has_manifest=bool(options.apply))
     elif scenario != Scenario() or options.apply:
         raise BadInput("--backlog looks for changes itself, and takes none.")
     elif options.fail_on:
         raise BadInput("--fail-on judges a change, and --backlog makes none.")
-    if STANDARD_INPUT in options.apply and not target_of(options) and STANDARD_INPUT in (options.files or "-"):
+    manifests = options.apply or options.replay
+    if STANDARD_INPUT in manifests and not target_of(options) and STANDARD_INPUT in (options.files or "-"):
         raise BadInput("Standard input can hold the cluster or the manifest, but not both.")
     policy = policy_of(options)
     dump = read_for_simulation(options)
@@ -61,6 +67,10 @@ def main(argv: list[str]) -> int:
     failing: list[Trouble] = []
     if options.backlog:
         lines = backlog_in_text(answer := _backlog(dump, policy, kubectl_flags(options)))
+    elif options.replay:
+        played = read_files(options.replay, dump.objects, namespace).objects
+        with progress_line() as pace:
+            lines = replay_in_text(answer := replay(dump, played, policy, time.time(), pace))
     else:
         manifest = read_files(options.apply, dump.objects, namespace) if options.apply else None
         with progress_line() as pace:
@@ -92,6 +102,13 @@ def _parser() -> Parser:
     add("-o", "--output", choices=("text", "json"), default="text", help="json lists every pod that is affected")
     add("--fit", default="", metavar="NS/NAME", help="then count how many more of this workload, or this pod, fit")
     add("--backlog", action="store_true", help="instead, rank changes by how many refused pods each would place")
+    add(
+        "--replay",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="instead, play these Jobs over time, and report each queue's waits, share and evictions",
+    )
     add(
         "--fail-on",
         action="extend",

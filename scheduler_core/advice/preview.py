@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -48,12 +49,14 @@ class Preview(msgspec.Struct):
     active: Packing
     candidate: Packing
     spread: list[SpreadChange]  # Before is the active policy's, and after the candidate's.
+    evicted: list[Difference] = []  # Running pods that only the candidate evicts. The cause names who takes the room.
 
 
 class _Run(msgspec.Struct):
     outcomes: dict[str, str | WhyPending]  # By UID, a node or why there is none.
     packing: Packing
     spreads: Spreads
+    evicted: dict[str, Difference]
 
 
 def preview(objects: list[Object], active: Policy, candidate: Policy, now: float, pace: Pace = unhurried) -> Preview:
@@ -75,8 +78,10 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
 
         simulation = Simulation(cluster if subjects else [], policies[step % 2], now, progress, scheduler_only=True)
         simulation.scheduler.pause(binding=False, preemption=subjects is afresh)
+        evicted: dict[str, Difference] = {}
+        simulation.scheduler_api.on_preempted = partial(_note_eviction, evicted)
         simulation.settle(stage)
-        return _result(simulation, subjects, progress)
+        return _result(simulation, subjects, evicted, progress)
 
     old, new = run(0, objects, pending), run(1, objects, pending)
     old_afresh, new_afresh = run(2, emptied, afresh), run(3, emptied, afresh)
@@ -91,7 +96,14 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
         active=old_afresh.packing,
         candidate=new_afresh.packing,
         spread=spread_changes(old_afresh.spreads, new_afresh.spreads),
+        evicted=[victim for uid, victim in new.evicted.items() if uid not in old.evicted],
     )
+
+
+def _note_eviction(evicted: dict[str, Difference], victim: Pod, preemptor: Pod) -> None:
+    taker = str(workload_of(preemptor) or preemptor.key)
+    workload, message = str(workload_of(victim) or ""), f"It is evicted for {preemptor.key}."
+    evicted[victim.uid] = Difference(victim.namespace, victim.name, workload, victim.spec.node_name, taker, message)
 
 
 def _runs(pod: Pod) -> bool:
@@ -110,7 +122,7 @@ def _whole_workloads(pods: list[Pod]) -> list[Pod]:
     return chosen
 
 
-def _result(simulation: Simulation, subjects: Collection[Pod], pace: Pace) -> _Run:
+def _result(simulation: Simulation, subjects: Collection[Pod], evicted: dict[str, Difference], pace: Pace) -> _Run:
     cluster = simulation.cluster
     outcomes: dict[str, str | WhyPending] = {pod.uid: simulation.node_of(pod) for pod in subjects}
     unplaced = [pod for pod in subjects if not outcomes[pod.uid]]
@@ -122,7 +134,9 @@ def _result(simulation: Simulation, subjects: Collection[Pod], pace: Pace) -> _R
         / max(float(cluster.usage.allocatable(one).sum(where=used, dtype=float)), 1)
         for one in (CPU, MEMORY)
     )
-    return _Run(outcomes, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace))
+    return _Run(
+        outcomes, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace), evicted
+    )
 
 
 def _node(run: _Run, pod: Pod) -> str:

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import SLICE
@@ -147,6 +148,10 @@ class Scheduler:
     def keep_no_evidence(self) -> None:
         """For a simulation, whose decisions no one reads. Evidence is a large part of what a refusal costs."""
         self._context.keeps_evidence = False
+
+    def retry_only_for_a_reason(self) -> None:
+        """For a simulation of days, which would otherwise spend its time on retries that change nothing."""
+        self._context.queue.retry_regardless_after = inf
 
     def step(self) -> bool:
         """Does what is due, and then at most one pod's cycle and a slice of long work. Returns False if it is idle."""

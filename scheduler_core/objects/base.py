@@ -48,6 +48,7 @@ class Annotations(Value, frozen=True):
     task_spec: str | None = annotation("volcano.sh/task-spec")
     required_topology: str | None = annotation("kueue.x-k8s.io/podset-required-topology")
     preferred_topology: str | None = annotation("kueue.x-k8s.io/podset-preferred-topology")
+    run_time: str | None = annotation("berth/run-time")
     default_class: str | None = annotation("storageclass.kubernetes.io/is-default-class")
     beta_default_class: str | None = annotation("storageclass.beta.kubernetes.io/is-default-class")
 

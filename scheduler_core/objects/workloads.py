@@ -1,5 +1,6 @@
 """The objects that controllers make pods from, and the way back from a pod to its workload."""
 
+from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -188,6 +189,8 @@ class JobStatus(Model, gc=False):
     succeeded: int = 0
     failed: int = 0
     completed_indexes: str = ""  # Such as "0,3-5".
+    start_time: datetime | None = None
+    completion_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
 
 

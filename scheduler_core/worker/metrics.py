@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome, Report
 from scheduler_core.worker.heartbeat import LoopState
+from scheduler_core.worker.queue_metrics import QueueMetrics
 from scheduler_core.worker.recorder import Recorder
 
 # What an observer concludes is no attempt to schedule.
@@ -47,6 +48,7 @@ class Metrics:
         self._victims = Counter("berth_preemption_victims", "Pods evicted for others.", registry=registry)
         self._pending = Gauge("scheduler_pending_pods", "Pods that wait, by queue.", ["queue"], registry=registry)
         self._nodes = Gauge("berth_nodes", "Nodes by state. Only the leader counts them.", ["state"], registry=registry)
+        self._queues = QueueMetrics(registry)
         self._node_states: dict[str, NodeState] = {}
 
     def watch(self, loop_state: Callable[[], LoopState], recorder: Recorder) -> None:
@@ -82,6 +84,7 @@ class Metrics:
         for queue in QUEUES:
             self._pending.labels(queue).set(report.queue_lengths.get(queue, 0))
         self._count_nodes(report, leading)
+        self._queues.count(report)
 
     def _count_nodes(self, report: Report, leading: bool) -> None:
         if report.fresh_start or not leading:

@@ -78,6 +78,8 @@ class PluginRow:
         self.help = " ".join(inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0].replace("`", "").split())
         prefix = f"{prefix}-{self.name}"
         roles = {role: kind.points for role, kind in (("filter", Filter), ("score", Score)) if issubclass(plugin, kind)}
+        if plugin.is_shared:  # It runs at all of its points or at none.
+            roles = {}
         self.switches = []
         for role, points in (roles or {"on": plugin.points}).items():
             box = forms.BooleanField(required=False, label=role.title())

@@ -26,6 +26,7 @@ class SchedulingQueue:
     def __init__(self, cluster: Cluster, sorter: QueueSort) -> None:
         self.waiting: dict[str, QueuedPod] = {}
         self.lengths: Counter[Place] = Counter()
+        self.retry_regardless_after: float = RETRY_REGARDLESS_SECONDS
         self._sorter = sorter
         self._cluster = cluster
         self._tickets = count(1)
@@ -87,7 +88,7 @@ class SchedulingQueue:
     def park(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.PARKED)
         self._listen(entry, until)
-        regardless = self._cluster.now + RETRY_REGARDLESS_SECONDS
+        regardless = self._cluster.now + self.retry_regardless_after
         heapq.heappush(self._timers, (min(until.at, regardless), entry.ticket, until.at > regardless, entry))
 
     def wake_all(self) -> None:

@@ -175,3 +175,14 @@ def test_a_new_plugin_gets_its_form_with_no_code_in_the_admin(admin, monkeypatch
 @pytest.mark.parametrize("query", ["preset=/etc/policy.yaml", "from=99", "from=one", f"from={10**30}"])
 def test_the_form_starts_only_from_a_preset_or_a_revision(admin, query):
     assert admin.get(f"{REVISIONS}add/?{query}").status_code == 404
+
+
+def test_queues_are_edited_as_yaml_and_a_bad_tree_is_refused_at_its_field(admin):
+    text = "- {name: lab, limit: {nvidia.com/gpu: 8}}\n- {name: vision, parent: lab, namespaces: [vision]}"
+    changes = {"p0-Queues-on": True, "p0-Queues-args-queues": text}
+    queues = parse_policy(edit(admin, read_policy("default"), changes)).queue_sort.args.tree.queues
+    assert (queues["vision"].parent, queues["lab"].limit) == ("lab", (("nvidia.com/gpu", 8),))
+
+    changes["p0-Queues-args-queues"] = text.replace("parent: lab", "parent: lap")
+    refused = errors(submit(admin, open_form(admin, read_policy("default")), changes))
+    assert "there is no queue named 'lap'" in refused["p0-Queues-args-queues"]

@@ -32,6 +32,7 @@ POOLS = {
     "highmem": DemoPool(6, 16, 128, {"disktype": "ssd"}),
     "batch": DemoPool(2, 16, 64, taints=(Taint("dedicated", "NoSchedule", "batch"),)),
     "gpu": DemoPool(2, 16, 128, taints=(Taint(GPU, "NoSchedule", "present"),), gpus=4),
+    "training": DemoPool(2, 32, 256, taints=(Taint("dedicated", "NoSchedule", "training"),), gpus=8),
 }
 
 

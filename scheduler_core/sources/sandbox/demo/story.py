@@ -32,6 +32,7 @@ class Story:
             (4, self._reclaim_spot_node),
             (7, self._restart_gpu_kubelet),
             (10, self._lose_contact),
+            (12, partial(self._run_once, "speech/pretrain", seconds=30)),
             (16, partial(self._run_once, "payments/settlement", seconds=20)),
             (33, self._release),
             (ACT_SECONDS, self._act),

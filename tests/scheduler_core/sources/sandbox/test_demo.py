@@ -65,7 +65,7 @@ def test_every_node_gets_its_daemon_by_match_fields(demo):
     named = [pod.spec.affinity.node_affinity.required.node_selector_terms[0].match_fields[0].values for pod in daemons]
     assert named == [(pod.spec.node_name,) for pod in daemons]
     assert sorted(named) == sorted((node.name,) for node in demo.world.all(Node))
-    assert len(daemons) == 40
+    assert len(daemons) == 42
 
 
 def test_stuck_pods_have_varied_causes_and_their_status_is_held_back(demo):
@@ -77,6 +77,12 @@ def test_stuck_pods_have_varied_causes_and_their_status_is_held_back(demo):
 
 def test_a_pod_is_preempted(demo):
     assert outcomes(demo, "settlement") == [Outcome.PREEMPTING, Outcome.BOUND]
+
+
+def test_a_gang_takes_back_what_its_team_had_lent(demo):
+    teams = Counter(pod.namespace for pod in demo.world.all(Pod) if pod.spec.node_name)
+    assert (teams["vision"], teams["speech"]) == (8, 2)
+    assert sum(report.totals.victims_by_queue.get("vision", 0) for report in demo.reports) == 6
 
 
 def test_it_does_not_grow():
