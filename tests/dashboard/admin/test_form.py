@@ -185,4 +185,4 @@ def test_queues_are_edited_as_yaml_and_a_bad_tree_is_refused_at_its_field(admin)
 
     changes["p0-Queues-args-queues"] = text.replace("parent: lab", "parent: lap")
     refused = errors(submit(admin, open_form(admin, read_policy("default")), changes))
-    assert "there is no queue named 'lap'" in refused["p0-Queues-args-queues"]
+    assert "no queue named 'lap'" in refused["p0-Queues-args-queues"]

@@ -40,8 +40,8 @@ class GangPreemptionHandle(PreemptionHandle):
         why = f"it is one of the {len(set(room.rows.values()))} nodes where gang {self._demand.gang.name} costs least"
         return SearchResult(room.victims, why, len(room.rows))
 
-    def _find_room(self, review: Reviewer) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
+    def _find_room(self, review: Reviewer, policy: Policy) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
         # While a limit held the gang, its demand had no node as usable.
-        demand = yield from demand_of(self._demand.gang, self._demand.pods, self._policy, self.cluster)
+        demand = yield from demand_of(self._demand.gang, self._demand.pods, policy, self.cluster)
         room = yield from find_room(demand, self.cluster, review, self._history)
         return room and (room.rows, room.victims.victims)

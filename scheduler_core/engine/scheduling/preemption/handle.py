@@ -1,5 +1,6 @@
 """Runs the PostFilter plugins for a refused pod, and answers what they ask of the engine."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from scheduler_core.engine.scheduling.preemption.search import (
     record_of,
 )
 from scheduler_core.engine.scheduling.verdict import Verdict
+from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
@@ -98,14 +100,23 @@ class PreemptionHandle:
         rows = {row for _, row in nominated}
         awaited = [pod for row in rows for pod in cluster.placed.by_row[row].values() if history.is_victim(pod)]
         first = yield from victims_for_limits(lacks, review, history, cluster)
-        if first and (room := (yield from without([*first, *awaited], cluster, self._find_room(review)))):
+        if first:
+            room = yield from without([*first, *awaited], cluster, self._find_room(review, self._policy))
+            if room is None:  # Those victims may be on the wrong nodes, and all that a guarantee lets go.
+                first, lifted = [], _without_limits(self._policy)
+                unlimited = Reviewer(self.preemptors, lifted.profile_for(self.verdict.pod), rule, cluster, history)
+                room = yield from without(awaited, cluster, self._find_room(unlimited, lifted))
+            if room is None:
+                return SearchResult(None, "no eviction would make room under the limit.")
             seats, more = room
             # The victims on the unit's own nodes free a part of the limit too, so others may not be needed.
             local = [
                 *(pod for pod in first if any(pod.uid in cluster.placed.by_row[row] for row in seats.values())),
                 *more,
             ]
-            victims = (yield from victims_for_limits(lacks, review, history, cluster, local)) if more else first
+            victims = (
+                (yield from victims_for_limits(lacks, review, history, cluster, local)) if more or not first else first
+            )
 
             def is_enough(victims: list[Pod]) -> bool:
                 return review.review(victims) == victims and self._fits_without([*victims, *awaited], seats)
@@ -122,18 +133,18 @@ class PreemptionHandle:
                     return SearchResult(best, "it has room once the victims have freed enough of the limit", 1)
         return SearchResult(None, "no eviction would free enough of the limit.")
 
-    def _find_room(self, review: Reviewer) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
+    def _find_room(self, review: Reviewer, policy: Policy) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
         """Each preemptor's row by its UID, and the victims, of which there may be none."""
-        pod, cluster = self.verdict.pod, self.cluster
+        pod, cluster, profile = self.verdict.pod, self.cluster, policy.profile_for(self.verdict.pod)
 
         def judge_anew() -> Sliced[Verdict]:
-            yield from prepare(pod, self._profile, cluster)
-            return judge(pod, self._profile, cluster)
+            yield from prepare(pod, profile, cluster)
+            return judge(pod, profile, cluster)
 
         verdict = yield from judge_anew()
         if verdict.chosen_row is not None:
             return {pod.uid: verdict.chosen_row}, []
-        best = (yield from VictimSearch(verdict, self._profile, review, self._history).run(0, 1, judge_anew)).best
+        best = (yield from VictimSearch(verdict, profile, review, self._history).run(0, 1, judge_anew)).best
         return best and ({pod.uid: best.row}, best.victims)
 
     def _fits_without(self, victims: list[Pod], seats: dict[str, int]) -> bool:
@@ -156,6 +167,15 @@ class PreemptionHandle:
             self.verdict = judge(self.verdict.pod, self._profile, self.cluster)
             self._judged_at = self.cluster.changes.version
         return self.verdict
+
+
+def _without_limits(policy: Policy) -> Policy:
+    """Limits are the pre-filter of the plugin that keeps the queues."""
+    profiles = {
+        name: dataclasses.replace(each, pre_filters=[one for one in each.pre_filters if not isinstance(one, QueueSort)])
+        for name, each in policy.profiles.items()
+    }
+    return dataclasses.replace(policy, profiles=profiles)
 
 
 def foretell_preemption(pod: Pod, policy: Policy, cluster: Cluster) -> Preemption | str:
