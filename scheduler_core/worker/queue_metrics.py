@@ -36,11 +36,11 @@ class QueueMetrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         use, guarantee, limit = (
-            GaugeMetricFamily(f"berth_queue_{name}", f"{meaning}, with cpu in cores.", labels=["queue", "resource"])
+            GaugeMetricFamily(name, f"{meaning}, with cpu in cores.", labels=["queue", "resource"])
             for name, meaning in (
-                ("use", "What its pods request"),
-                ("guarantee", "Its guarantee"),
-                ("limit", "Its limit"),
+                ("berth_queue_use", "What its pods request"),
+                ("berth_queue_guarantee", "Its guarantee"),
+                ("berth_queue_limit", "Its limit"),
             )
         )
         share = GaugeMetricFamily("berth_queue_share", "Its dominant share of the cluster.", labels=["queue"])
