@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any, TypeVar
 
-from django.db.models import F, Func, Model, Q, QuerySet, TextField
+from django.db.models import BigIntegerField, Case, F, Func, Model, Q, QuerySet, TextField, When
+from django.db.models.functions import Cast
 
 from scheduler_core.objects.selectors import Requirement, Selector
 
@@ -16,6 +17,8 @@ MOST_REQUIREMENTS = 20
 _VALUE = r"[A-Za-z0-9._-]*"
 _PRESENCE = re.compile(rf"(!?)\s*({LABEL_KEY})")
 _EQUALITY = re.compile(rf"({LABEL_KEY})\s*(!=|==?)\s*({_VALUE})")
+_WHOLE_NUMBER = r"-?[0-9]{1,18}"  # It fits a BIGINT.
+_COMPARISON = re.compile(rf"({LABEL_KEY})\s*([<>])\s*({_WHOLE_NUMBER})")
 _MEMBERSHIP = re.compile(rf"({LABEL_KEY})\s+(in|notin)\s*\(([A-Za-z0-9._,\s-]*)\)")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
 
@@ -30,6 +33,8 @@ def parse_selector(text: str) -> Selector:
 def _parse_requirement(text: str) -> Requirement:
     if match := _PRESENCE.fullmatch(text):
         return Requirement(key=match[2], operator="DoesNotExist" if match[1] else "Exists")
+    if match := _COMPARISON.fullmatch(text):
+        return Requirement(key=match[1], operator="Gt" if match[2] == ">" else "Lt", values=(match[3],))
     if match := _EQUALITY.fullmatch(text) or _MEMBERSHIP.fullmatch(text):
         values = tuple(value.strip() for value in match[3].split(","))
         return Requirement(key=match[1], operator="NotIn" if match[2] in ("!=", "notin") else "In", values=values)
@@ -59,5 +64,11 @@ def selected(rows: QuerySet[T], selector: str) -> QuerySet[T]:
         label = f"label_{index}"
         absent, listed = Q(**{f"{label}__isnull": True}), Q(**{f"{label}__in": requirement.values})
         conditions = {"Exists": ~absent, "DoesNotExist": absent, "In": listed, "NotIn": absent | ~listed}
-        rows = rows.alias(**{label: LabelValue(requirement.key)}).filter(conditions[requirement.operator])
+        rows = rows.alias(**{label: LabelValue(requirement.key)})
+        if requirement.operator in conditions:
+            rows = rows.filter(conditions[requirement.operator])
+        else:  # PostgreSQL raises if it casts a value that is no number.
+            number = Case(When(Q(**{f"{label}__regex": f"^{_WHOLE_NUMBER}$"}), then=Cast(label, BigIntegerField())))
+            compared = {f"number_{index}__{requirement.operator.lower()}": int(requirement.values[0])}
+            rows = rows.alias(**{f"number_{index}": number}).filter(**compared)
     return rows

@@ -1,6 +1,7 @@
 """The parts that pages share: navigation, banners, links, and controls whose state is in the address."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from hashlib import blake2s
 from typing import Any
 from urllib.parse import quote
@@ -112,7 +113,10 @@ def sort_head(context: TemplateContext, first: str, text: str, css: str = "") ->
 @register.simple_tag(takes_context=True)
 def field(context: TemplateContext, name: str, label: str, hint: str = "", kind: str = "text") -> SafeString:
     shape = '<label><span>{}</span><input type="{}" name="{}" value="{}" placeholder="{}" autocapitalize="off"></label>'
-    return format_html(shape, label, kind, name, context["request"].GET.get(name, ""), hint)
+    value = context["request"].GET.get(name, "")
+    if isinstance(moment := getattr(context.get("asked"), name, None), datetime):
+        value = f"{moment.astimezone(UTC):%FT%T}"  # The input shows nothing for a date alone, or for an offset.
+    return format_html(shape, label, kind, name, value, hint)
 
 
 @register.simple_tag(takes_context=True)

@@ -148,6 +148,11 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   document.getElementById("find").focus();
 });
+// After Back, the browser restores what was typed last, which is not what the address and the rows say.
+window.addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") return;
+  setTimeout(() => document.querySelectorAll("form.filters").forEach((form) => form.reset()));
+});
 // Empty fields would only clutter an address that people share.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (target.method !== "get") return;

@@ -42,6 +42,20 @@ def test_what_is_stuck_by_keyboard(shop, visit):
     expect(page.get_by_role("link", name="batch-0")).to_be_focused()
 
 
+def test_a_phone_can_search_and_back_restores_the_filter_of_the_address(shop, visit, page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit("/pods/?selector=app%3Dbatch")
+    page.get_by_label("Labels").fill("tier=heavy")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/pods/?selector=tier%3Dheavy")
+    page.go_back()
+    expect(page.get_by_label("Labels")).to_have_value("app=batch")
+
+    page.get_by_label("Find a pod").fill("web-1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="default/web-1")).to_be_visible()
+
+
 def test_which_nodes_can_take_pods(shop, visit):
     page = visit("/nodes/")
     expect(page.locator("#answer")).to_contain_text("5 of 6 nodes are Ready")

@@ -74,3 +74,8 @@ def test_a_bad_parameter_is_refused_by_name(get, path, parameter):
 @pytest.mark.parametrize("path", ["pods/a/b/", "nodes/a/", "services/a/b/"])
 def test_what_does_not_exist_is_not_found(get, path):
     assert get(f"/api/v1/{path}").status_code == 404
+
+
+def test_the_schema_names_a_nodes_fields_as_they_are_sent(shop, get):
+    schema = get("/api/v1/openapi.json").json()["components"]["schemas"]["NodeOut"]
+    assert set(schema["properties"]) == set(get("/api/v1/nodes/").json()["items"][0])

@@ -8,7 +8,7 @@ from tests.builders import node
 from tests.stage import Stage
 
 KEYS = ["app", "example.com/tier", "1"]
-VALUES = ["web", "1", "true", "null", ""]
+VALUES = ["web", "1", "10", "true", "null", ""]
 
 
 def test_the_database_selects_what_the_engine_would(db):
@@ -16,6 +16,7 @@ def test_the_database_selects_what_the_engine_would(db):
     labels = {f"n{i}": {key: dice.choice(VALUES) for key in dice.sample(KEYS, i % 4)} for i in range(60)}
     Stage(*(node(name, own) for name, own in labels.items()))
     forms = ["{0}", "!{0}", "{0}={1}", "{0} == {1}", "{0}!={1}", "{0} in ({1}, {2})", "{0} notin ({1},{2})"]
+    forms += ["{0}>9", "{0} < 2"]
     for _ in range(100):
         parts = [
             dice.choice(forms).format(dice.choice(KEYS), *dice.sample(VALUES, 2)) for _ in range(dice.randint(1, 2))

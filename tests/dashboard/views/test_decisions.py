@@ -80,3 +80,7 @@ def test_no_text_in_a_csv_can_become_a_formula(history, get, typed):
 
 def test_a_bad_filter_stops_an_export(history, get):
     assert "was ignored" in text(get("/decisions/?since=yesterday&format=csv"), "ignored-since")
+
+
+def test_a_time_in_the_address_fills_its_field_in_utc(shop, get):
+    assert 'name="since" value="2026-03-01T01:10:00"' in get("/decisions/?since=2026-03-01T03:10%2B02:00").text

@@ -180,3 +180,8 @@ def test_a_placed_pod_no_longer_shows_its_refusal_as_its_status(shop, get):
     page = get("/pods/default/huge/")
     assert "placed on large" in text(page, "answer")
     assert text(page, "status") == ""
+
+
+def test_a_refusal_says_how_old_its_numbers_are(get):
+    Stage(node("a"), pod("huge", requests={"cpu": "6"}), ago=150)
+    assert "the last attempt, 2 min" in text(get("/pods/default/huge/"), "as-of")
