@@ -58,7 +58,7 @@ class Context:
             outcome=outcome,
             roster=self.cluster.nodes.roster,
             evidence=evidence,
-            queue=next(iter(self.policy.queue_sort.queues_of(entry.pod, self.cluster)), ""),
+            queue=next(iter(self.queue.sorter.queues_of(entry.pod, self.cluster)), ""),
             attempt=entry.attempts,
             waited=began - entry.first_seen,
         )

@@ -27,7 +27,7 @@ class Mode(Protocol):
         """Judges the unit, and sees that each member is bound or goes back in the queue. It acts only at its end."""
 
     def fail(self, entry: QueuedPod, error: Exception) -> None:
-        """`attempt` raised."""
+        """`attempt` raised, or a PreEnqueue plugin did. The pod is to be tried again after its backoff."""
 
     def notice(self, obj: Object) -> None:
         """An object is about to be applied."""

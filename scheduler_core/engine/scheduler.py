@@ -82,7 +82,7 @@ class Scheduler:
         try:
             self._mode.notice(obj)
         except Exception:  # It runs plugins, and the cache must take the object whatever they do.
-            log.exception("A plugin failed on the news of %s", obj.key)
+            log.exception("A plugin failed on a change to %s", obj.key)
         self.cluster.apply(obj)
         if isinstance(obj, Pod) and (self.leading or obj.uid in self._context.queue.waiting):
             self._track(obj)
@@ -226,7 +226,7 @@ class Scheduler:
     def _attempt(self, entry: QueuedPod) -> None:
         if not self._mode.takes(entry.pod):  # Its profile was removed while it was being bound.
             self._release(entry.pod.uid, deleted=False)
-        elif entry.state is not PodState.GATED or self._passes_gates(entry):
+        elif self._may_be_tried(entry):
             unit = self._context.gangs.unit_of(entry, self.policy.profile_for(entry.pod), self._admit)
             if unit is not None:
                 self._credit -= self._attempts.start(unit, may_run_long=self._credit > 0)
@@ -236,7 +236,7 @@ class Scheduler:
         if pod.uid not in self._context.queue.waiting:  # A new leader has not got to it yet.
             self._track(pod)
         entry = self._context.queue.waiting.get(pod.uid)
-        return entry if entry and (entry.state is not PodState.GATED or self._passes_gates(entry)) else None
+        return entry if entry and self._may_be_tried(entry) else None
 
     def _age_nodes(self) -> None:
         """Forgets Gone nodes that have been idle for long, and reports other such nodes as dormant."""
@@ -282,11 +282,23 @@ class Scheduler:
             context.queue.activate(entry)
             context.gangs.note(entry, context.policy)
 
+    def _may_be_tried(self, entry: QueuedPod) -> bool:
+        """A pod in error is asked about again, since the error may have been a PreEnqueue plugin's."""
+        return entry.state not in (PodState.GATED, PodState.ERROR) or self._passes_gates(entry)
+
     def _passes_gates(self, entry: QueuedPod) -> bool:
-        """Runs PreEnqueue. A pod that does not pass is left gated."""
+        """Runs PreEnqueue. A pod that does not pass is left gated, or backing off if a plugin raised."""
         context = self._context
         for plugin in context.policy.profile_for(entry.pod).pre_enqueues:
-            if gate := plugin.pre_enqueue(entry.pod, self.cluster):
+            try:
+                gate = plugin.pre_enqueue(entry.pod, self.cluster)
+            except Exception as error:
+                log.exception("%s failed on %s", plugin.name, entry.pod.key)
+                entry.attempts += 1
+                self._mode.fail(entry, error)
+                context.queue.attempt_ended(entry)
+                return False
+            if gate:
                 context.queue.gate(entry, WakeCondition(frozenset(gate.retry_on or plugin.reads)))
                 context.show(entry, PodState.GATED, gate.cause, gate.message)
                 return False

@@ -1,5 +1,6 @@
 """From a chosen node to a bound pod: Reserve, the writes that plugins assumed, PreBind and the bind, or Unreserve."""
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from scheduler_core.framework.hooks import PreBind
 from scheduler_core.framework.results import PreBindStatus
 from scheduler_core.objects.base import Object
 from scheduler_core.policy.profile import Profile
+
+log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 CHECKS_IN_A_STEP = 50
@@ -172,8 +175,11 @@ class Binder:
         if not written or not self._context.leading:
             return
         for plugin in reversed(binding.profile.reserves):
-            for edited in plugin.unreserve(binding.entry.pod, written, cluster):
-                self.write((Write(cluster.store[type(edited)][edited.key], edited),))
+            try:
+                for edited in plugin.unreserve(binding.entry.pod, written, cluster):
+                    self.write((Write(cluster.store[type(edited)][edited.key], edited),))
+            except Exception:  # The pod must still be tried again, and the other plugins must undo their edits.
+                log.exception("%s could not undo its edits for %s", plugin.name, binding.entry.pod.key)
 
     def _give_up(self, entry: QueuedPod) -> bool:
         """Returns whether the pod still waits."""

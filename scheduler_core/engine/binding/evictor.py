@@ -37,7 +37,7 @@ class Evictor:
         self._freed_for.setdefault(node, {})[preemptor.uid] = inf
         for victim in leaving:
             done = partial(self._evicted, victim, preemptor, node, right)
-            self._api.evict(victim, preemptor, done, partial(self._is_nominated, preemptor, node))
+            self._api.evict(victim, preemptor, done, partial(self._is_wanted, preemptor, node))
 
     def notice(self, pod: Pod) -> None:
         """A pod is about to be applied. If someone else put it into freed room, the preemptor's workload is held."""
@@ -83,6 +83,10 @@ class Evictor:
             if not self._freed_for[node]:
                 del self._freed_for[node]
 
+    def _is_wanted(self, preemptor: Pod, node: str) -> bool:
+        """Asked just before an eviction is sent, which may be long after it was decided."""
+        return not self._history.paused and self._is_nominated(preemptor, node)
+
     def _is_nominated(self, pod: Pod, node: str) -> bool:
         return self._context.cluster.nominated.get(pod.uid) == node
 
@@ -90,7 +94,7 @@ class Evictor:
         context, cluster = self._context, self._context.cluster
         if reply.result is Result.DONE:
             context.journal.totals.victims += 1
-            for queue in context.policy.queue_sort.queues_of(victim, cluster)[:1]:
+            for queue in context.queue.sorter.queues_of(victim, cluster)[:1]:
                 context.journal.totals.victims_by_queue[queue] = (
                     context.journal.totals.victims_by_queue.get(queue, 0) + 1
                 )

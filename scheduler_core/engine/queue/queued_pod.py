@@ -81,7 +81,7 @@ class ActivePods:
     def push(self, entry: QueuedPod, round_number: int) -> None:
         self._push((-entry.pod.priority, round_number, entry.arrival, entry.ticket, entry))
 
-    def pop(self, may_go: Callable[[str], bool]) -> QueuedPod | None:
+    def pop(self, may_go: Callable[[str], bool], on_set_aside: Callable[[QueuedPod], None]) -> QueuedPod | None:
         """`may_go` is asked about namespaces. None can also mean that the next call is to look further."""
         for namespace in [namespace for namespace in self._set_aside if may_go(namespace)]:
             turns = self._set_aside[namespace]
@@ -99,6 +99,7 @@ class ActivePods:
                 if may_go(turn[4].pod.namespace):
                     return turn[4]
                 heapq.heappush(self._set_aside.setdefault(turn[4].pod.namespace, []), turn)
+                on_set_aside(turn[4])
         return None
 
     def sweep(self, order: LineOrder) -> None:

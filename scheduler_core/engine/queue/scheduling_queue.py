@@ -12,6 +12,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import SLICE
 from scheduler_core.engine.queue.freed_room import FreedRoom
 from scheduler_core.engine.queue.freed_use import FreedUse
+from scheduler_core.engine.queue.guarded_sort import GuardedSort
 from scheduler_core.engine.queue.queued_pod import ActivePods, Place, QueuedPod
 from scheduler_core.engine.queue.wake_condition import Listeners, WakeCondition
 from scheduler_core.framework.hooks import QueueSort
@@ -27,7 +28,7 @@ class SchedulingQueue:
         self.waiting: dict[str, QueuedPod] = {}
         self.lengths: Counter[Place] = Counter()
         self.retry_regardless_after: float = RETRY_REGARDLESS_SECONDS
-        self._sorter = sorter
+        self.sorter = sorter = GuardedSort(sorter)
         self._cluster = cluster
         self._tickets = count(1)
         self._active = ActivePods(sorter.new_order(cluster))
@@ -44,7 +45,7 @@ class SchedulingQueue:
 
     def set_sorter(self, sorter: QueueSort) -> None:
         """A pod stays in its old line until it is activated again."""
-        self._sorter = sorter
+        self.sorter = sorter = GuardedSort(sorter)
         for pods in (self._active, self._routine):
             pods.sweep(sorter.new_order(self._cluster))
 
@@ -64,7 +65,7 @@ class SchedulingQueue:
 
     def activate(self, entry: QueuedPod, round_number: int | None = None) -> None:
         self._move(entry, Place.ACTIVE)
-        entry.line = self._sorter.line_of(entry.pod, self._cluster)
+        entry.line = self.sorter.line_of(entry.pod, self._cluster)
         self._active.push(entry, entry.ticket if round_number is None else round_number)
 
     def take(self, entry: QueuedPod) -> None:
@@ -108,9 +109,10 @@ class SchedulingQueue:
 
     def pop(self, may_go: Callable[[str], bool]) -> QueuedPod | None:
         """`may_go` says whether a namespace's pods can be tried just now."""
-        if entry := self._active.pop(may_go):
+        # A pod that is set aside passes on the freed room that it was woken for, or other namespaces would wait too.
+        if entry := self._active.pop(may_go, self.attempt_ended):
             entry.routine = False
-        elif not self._active and (entry := self._routine.pop(may_go)):
+        elif not self._active and (entry := self._routine.pop(may_go, self.attempt_ended)):
             entry.routine = True
         if entry:
             self.take(entry)
@@ -146,11 +148,11 @@ class SchedulingQueue:
                 self.back_off(woken[0])
         while self._freed_room.has_offers_due and work < SLICE:
             work += self._freed_room.work_for_an_offer
-            if taker := self._freed_room.next_taker(self._sorter):
+            if taker := self._freed_room.next_taker(self.sorter):
                 self.activate(taker, round_number=0)  # It has waited longer than any pod that is ready.
         while self._freed_use.has_offers_due and work < SLICE:
             work += self._freed_use.work_for_an_offer
-            if taker := self._freed_use.next_taker(self._sorter):
+            if taker := self._freed_use.next_taker(self.sorter):
                 self.activate(taker, round_number=0)
         while self.next_due <= self._cluster.now and work < SLICE:
             work += MOVE_WORK
@@ -166,7 +168,7 @@ class SchedulingQueue:
             heapq.heapify(self._timers)
         for pods in (self._active, self._routine):
             if len(pods) > 2 * len(self.waiting):
-                pods.sweep(self._sorter.new_order(self._cluster))
+                pods.sweep(self.sorter.new_order(self._cluster))
         if self._freed_use.size > 2 * len(self.waiting):
             self._freed_use.sweep()
 
@@ -215,7 +217,7 @@ class SchedulingQueue:
         if self._freed_room.has_waiters:
             self._freed_room.offer(row, leaver, next(self._tickets))
         if self._freed_use.size:
-            for queue in self._sorter.queues_of(leaver, self._cluster):
+            for queue in self.sorter.queues_of(leaver, self._cluster):
                 self._freed_use.offer(queue, next(self._tickets))
 
     def _listen(self, entry: QueuedPod, until: WakeCondition) -> None:

@@ -94,7 +94,7 @@ class Reporter:
         )
         report.caught_up = not any(left)
         report.limiters = [limiter_state(profile, cluster) for profile in context.policy.profiles.values()]
-        report.queues = context.policy.queue_sort.standings(cluster) if context.leading else []
+        report.queues = context.queue.sorter.standings(cluster) if context.leading else []
         report.queue_lengths = {place.value: context.queue.lengths[place] for place in Place if place != Place.TAKEN}
         return report
 

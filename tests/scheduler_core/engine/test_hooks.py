@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from scheduler_core.cluster.slices import SLICE
 from scheduler_core.engine.ports import Result
-from scheduler_core.framework.hooks import LineOrder, PreEnqueue, QueueSort, Reserve
+from scheduler_core.framework.hooks import LineOrder, PostFilter, PreEnqueue, QueueSort, Reserve
+from scheduler_core.framework.preemption import PostFilterResult
 from scheduler_core.framework.results import Gate
 from scheduler_core.objects.groups import Service
 from scheduler_core.plugins.registry import PLUGINS
@@ -88,3 +90,69 @@ def test_what_a_plugin_wrote_is_undone_when_the_bind_fails(with_plugin):
     rig = Rig(node("a"), service("s", {}), pod("p"), policy=with_plugin(Marks), slow=["bind"])
     rig.answer("bind", Result.FAILED, "denied")
     assert [call.verb for call in rig.api.calls] == ["update", "bind", "status", "update"]
+
+
+def test_a_gate_that_raises_holds_back_only_its_own_pod_until_it_works_again(with_plugin):
+    broken = {"p"}
+
+    class Fragile(PreEnqueue):
+        def pre_enqueue(self, pod, cluster):
+            if pod.name in broken:
+                raise KeyError("oops")
+
+    rig = Rig(node("a"), policy=with_plugin(Fragile))
+    rig.put(pod("p"), pod("other"))
+    rig.wait(30)
+    assert rig.called("bind") == [("other", "a")]
+    assert rig.statuses("p")[0] == ("SchedulerError", "Scheduler error: KeyError('oops')", "")
+    assert len(rig.tries("p")) < 10
+    broken.clear()
+    rig.wait(10)
+    assert rig.node_of("p") == "a"
+
+
+@pytest.mark.parametrize("hook", ["line_of", "new_order", "set_head", "next_line", "queues_of", "standings"])
+def test_pods_go_by_priority_while_the_queue_sort_plugin_raises(with_plugin, hook, caplog):
+    class Order(LineOrder):
+        pass
+
+    class Fragile(QueueSort):
+        def line_of(self, pod, cluster):
+            return pod.name
+
+        def new_order(self, cluster):
+            return Order()
+
+    setattr(Order if hasattr(Order, hook) else Fragile, hook, lambda *arguments: 1 / 0)
+    rig = Rig(node("a"), *(pod(f"p{n}", priority=n) for n in range(3)), policy=with_plugin(Fragile))
+    assert [name for name, _ in rig.called("bind")] == ["p2", "p1", "p0"]
+    assert caplog.text.count("Fragile failed in") == (2 if hook == "new_order" else 1)  # The queue is set up twice.
+
+
+def test_a_pod_is_tried_again_when_unreserve_raises(with_plugin):
+    class Fragile(Reserve):
+        def reserve(self, pod, row, cluster):
+            cluster.assume(pod, replace(cluster.store[Service]["default/s"]))
+
+        def unreserve(self, pod, written, cluster):
+            raise KeyError("oops")
+
+    rig = Rig(node("a"), service("s", {}), pod("p"), policy=with_plugin(Fragile), slow=["bind"])
+    rig.answer("bind", Result.FAILED, "denied")
+    rig.wait(5)
+    assert rig.called("bind") == [("p", "a")] * 2
+
+
+def test_room_that_comes_free_after_a_failed_search_and_during_a_later_plugin_is_not_missed(with_plugin):
+    class Slow(PostFilter):
+        def post_filter(self, pod, handle):
+            yield SLICE
+            return PostFilterResult()
+
+    low, high = (pod(name, on="a", requests={"cpu": "2"}, priority=n) for name, n in (("low", 0), ("high", 9)))
+    rig = Rig(node("a"), low, high, policy=with_plugin(Slow))
+    rig.apply(pod("p", requests={"cpu": "4"}, priority=5))
+    rig.scheduler.step()
+    rig.delete("high")
+    rig.wait(10)
+    assert rig.called("evict") == [("low", "p")]

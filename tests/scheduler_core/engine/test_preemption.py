@@ -193,3 +193,25 @@ def test_an_eviction_on_one_node_does_not_count_for_another():
     residents = [running(f"g{name}", name, 1, labels=GUARDED) for name in "ab"]
     assert victims(Rig(*nodes, *residents, shy)) == []
     assert victims(Rig(*nodes, residents[0], shy)) == ["ga"]
+
+
+def test_a_pause_calls_off_the_evictions_that_are_not_sent_yet():
+    rig = Rig(node("a"), running("low", "a", 4), urgent(2), slow=["evict"])
+    rig.scheduler.pause(binding=False, preemption=True)
+    assert [call.wanted() for call in rig.api.open] == [False]
+    rig.answer("evict", Result.OBSOLETE)
+    rig.wait(10)
+    assert (victims(rig), rig.cluster.nominated) == (["low"], {})
+    rig.scheduler.pause(binding=False, preemption=False)
+    rig.wait(10)
+    assert victims(rig) == ["low", "low"]
+
+
+def test_the_preemptor_is_woken_when_a_pod_that_could_not_be_evicted_leaves():
+    rig = Rig(node("a"), running("kept", "a", 2, 2), running("low", "a", 2, 1), urgent(4), slow=["evict"])
+    rig.answer("evict", Result.FAILED, "denied by a webhook")
+    rig.answer("evict", Result.OBSOLETE)
+    rig.wait(20)
+    rig.delete("kept")
+    rig.wait(10)
+    assert victims(rig) == ["kept", "low", "low"]

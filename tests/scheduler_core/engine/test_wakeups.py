@@ -93,3 +93,11 @@ def test_pods_of_a_namespace_whose_binds_hang_wait_and_let_others_pass():
     rig.api.can_bind_in = lambda namespace: True
     rig.run()
     assert [name for name, _ in rig.called("bind")] == ["other", "s2", "s1", "s0"]
+
+
+def test_freed_room_passes_over_a_pod_of_a_namespace_whose_binds_hang():
+    rig = Rig(node("a"), sized("old", 4, on="a"), sized("stalled", 4, meta={"namespace": "slow"}), sized("next", 4))
+    rig.api.can_bind_in = lambda namespace: namespace != "slow"
+    rig.delete("old")
+    rig.wait(2)
+    assert rig.called("bind") == [("next", "a")]

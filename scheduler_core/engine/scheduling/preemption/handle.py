@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.changes import ChangeOnNode
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
@@ -38,6 +39,7 @@ class PreemptionHandle:
         self.row_of_awaited_victims = None if self.hold else history.row_of_awaited_victims(verdict)
         self._policy, self._history, self._profile = policy, history, policy.profile_for(verdict.pod)
         self._judged_at = verdict.cluster.changes.version
+        self._searches: list[tuple[SearchResult, VictimSearch]] = []
 
     def run_post_filters(self) -> Sliced[PostFilterResult]:
         """Afterwards `verdict` is current."""
@@ -50,10 +52,19 @@ class PreemptionHandle:
         remarks = " ".join(dict.fromkeys(result.remark for result in results if result.remark))
         withheld = f"Preemption is {self.hold.message}" if self.hold else " ".join(r.withheld for r in results).strip()
         searches = [result.search for result in results if result.search]
-        triggers = tuple(trigger for each in searches for trigger in each.retry_on)
-        search = SearchResult(None, "", 0, triggers, min(each.retry_at for each in searches)) if searches else None
         rule = next((result.rule for result in results if result.rule), None)
-        return PostFilterResult(remarks, search, rule, withheld=withheld)
+        return PostFilterResult(remarks, self._combined(searches) if searches else None, rule, withheld=withheld)
+
+    def _combined(self, failed: list[SearchResult]) -> SearchResult:
+        """Says when any of these searches could find victims after all."""
+        triggers = [trigger for each in failed for trigger in each.retry_on]
+        # Freed room does not wake a pod that outranks the leaver, though it may have been unable to evict it.
+        spared = filter(None, map(self.cluster.placed.by_uid.get, self._history.spared()))
+        triggers += [ChangeOnNode(placement.row) for placement in spared]
+        # The pod is not parked yet, so no change that came after a search and during later work will wake it.
+        outdated = any(result is each and search.is_outdated for result, search in self._searches for each in failed)
+        retry_at = self.cluster.now if outdated else min(each.retry_at for each in failed)
+        return SearchResult(None, "", 0, tuple(triggers), retry_at)
 
     @property
     def cluster(self) -> Cluster:
@@ -91,7 +102,9 @@ class PreemptionHandle:
     def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
         review = Reviewer(self.preemptors, self._profile, rule, self.cluster, self._history)
         search = VictimSearch((yield from self._judge_again()), self._profile, review, self._history)
-        return (yield from search.run(min_percentage, min_nodes, self._judge_again))
+        result = yield from search.run(min_percentage, min_nodes, self._judge_again)
+        self._searches.append((result, search))
+        return result
 
     def find_victims_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
         cluster, history = self.cluster, self._history

@@ -71,6 +71,7 @@ class VictimSearch:
         self._failed: list[FailedFilter] = []
         self._runs: Counter[int] = Counter()
         self._in_doubt = False  # Whether some node changed too often to be judged.
+        self._failure: FailedSearch | None = None
 
     def run(
         self, min_percentage: int, min_nodes: int, judge_again: Callable[[], Sliced[Verdict]]
@@ -82,7 +83,7 @@ class VictimSearch:
         key = signature, self._total, self._worth_trying, np.packbits(self._with_victims).tobytes()
         known: FailedSearch | None = self._history.failed_searches.values.get(key)
         if known and self._still_fails(known, exactly=True):
-            known.version = self._cluster.changes.version
+            known.version, self._failure = self._cluster.changes.version, known
             return known.result
 
         yield 0  # Ordinary pods may go first.
@@ -93,12 +94,17 @@ class VictimSearch:
         lacks_room = any(failure.rejection.lacks for failure in self._failed)
         retry_at = min(self._spared.values(), default=inf)
         result = SearchResult(None, self._why_not(), 0, tuple(triggers_of(self._failed)), retry_at)
-        failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
+        failure = self._failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
         if self._in_doubt or not self._still_fails(failure, exactly=False):
             return result._replace(retry_at=self._cluster.now)
         if self._rule.only is None and not (self._reviewer.has_vetoed or self._history.on_trial):
             self._history.failed_searches.put(key, failure)  # Else it rests on more than its triggers can tell.
         return result
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it found no victims, and the cluster has since changed so that it might."""
+        return self._failure is not None and not self._still_fails(self._failure, exactly=False)
 
     def candidates(self, enough: int, among: Mask) -> Sliced[list[Candidate]]:
         """For a caller that needs many nodes, and checks each itself."""
