@@ -9,7 +9,8 @@ from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.fixes.plans import cluster_changed
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.scheduling.cycle import judge, reserve
+from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.framework.fixes.edits import Cost, Edits, cost_of, idea_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy

@@ -14,7 +14,8 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_failing
 from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.cluster.signature import pod_signature
-from scheduler_core.engine.scheduling.cycle import judge, reserve, run_filters
+from scheduler_core.engine.scheduling.cycle import judge, run_filters
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.objects.admission import ResourceQuota
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod

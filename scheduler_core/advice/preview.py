@@ -52,7 +52,7 @@ class Preview(msgspec.Struct):
     evicted: list[Difference] = []  # Running pods that only the candidate evicts. The cause names who takes the room.
 
 
-class _Run(msgspec.Struct):
+class _PolicyRun(msgspec.Struct):
     outcomes: dict[str, str | WhyPending]  # By UID, a node or why there is none.
     packing: Packing
     spreads: Spreads
@@ -70,7 +70,7 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
     left_out = {pod.uid for pod in (*pending, *afresh)}
     emptied = [obj for obj in objects if type(obj) is not Pod or obj.uid not in left_out] + afresh
 
-    def run(step: int, cluster: list[Object], subjects: list[Pod]) -> _Run:
+    def run(step: int, cluster: list[Object], subjects: list[Pod]) -> _PolicyRun:
         stage = f"{('Pending', 'Running')[step // 2]} pods, under the {('active', 'new')[step % 2]} policy"
 
         def progress(part: str, done: float) -> None:
@@ -122,7 +122,9 @@ def _whole_workloads(pods: list[Pod]) -> list[Pod]:
     return chosen
 
 
-def _result(simulation: Simulation, subjects: Collection[Pod], evicted: dict[str, Difference], pace: Pace) -> _Run:
+def _result(
+    simulation: Simulation, subjects: Collection[Pod], evicted: dict[str, Difference], pace: Pace
+) -> _PolicyRun:
     cluster = simulation.cluster
     outcomes: dict[str, str | WhyPending] = {pod.uid: simulation.node_of(pod) for pod in subjects}
     unplaced = [pod for pod in subjects if not outcomes[pod.uid]]
@@ -134,17 +136,17 @@ def _result(simulation: Simulation, subjects: Collection[Pod], evicted: dict[str
         / max(float(cluster.usage.allocatable(one).sum(where=used, dtype=float)), 1)
         for one in (CPU, MEMORY)
     )
-    return _Run(
+    return _PolicyRun(
         outcomes, Packing(len(unplaced), int(np.count_nonzero(used)), cpu, memory), spreads_of(cluster, pace), evicted
     )
 
 
-def _node(run: _Run, pod: Pod) -> str:
+def _node(run: _PolicyRun, pod: Pod) -> str:
     outcome = run.outcomes[pod.uid]
     return outcome if isinstance(outcome, str) else ""
 
 
-def _placed_only_by(one: _Run, other: _Run, pods: list[Pod]) -> list[Difference]:
+def _placed_only_by(one: _PolicyRun, other: _PolicyRun, pods: list[Pod]) -> list[Difference]:
     return [
         Difference(pod.namespace, pod.name, str(workload_of(pod) or ""), _node(one, pod), *refusal)
         for pod in pods

@@ -77,7 +77,7 @@ def replay(cluster: Dump, played: list[Object], policy: Policy, now: float, pace
         return (_job_key(obj) if type(obj) is Pod else obj.key if type(obj) is Job else "") in run_seconds
 
     others = {(type(obj), obj.key): obj for obj in (*cluster.objects, *played) if not is_played(obj)}
-    run = _Run(list(others.values()), policy, now, run_seconds, pace, cluster.kinds)
+    run = _Replayer(list(others.values()), policy, now, run_seconds, pace, cluster.kinds)
     for job in jobs:
         run.sim.world.later(max(job.created - first, 0), partial(run.submit, job))
     run.sim.settle(STAGE)
@@ -104,7 +104,7 @@ def _run_seconds(job: Job) -> float:
     return seconds
 
 
-class _Run:
+class _Replayer:
     def __init__(
         self,
         objects: list[Object],

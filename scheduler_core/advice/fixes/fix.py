@@ -19,7 +19,7 @@ from scheduler_core.advice.fixes.plans import (
 )
 from scheduler_core.advice.fixes.script import Script, json_word
 from scheduler_core.advice.fixes.steps import LiveObject, Steps
-from scheduler_core.advice.fixes.trial import Outcome
+from scheduler_core.advice.fixes.trial import TrialOutcome
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.framework.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
 from scheduler_core.objects.admission import ResourceQuota
@@ -56,7 +56,7 @@ class FixWriter:
         nodes: list[str],
         pod: Pod | None = None,
         template: bool = False,
-        outcome: Outcome | None = None,
+        outcome: TrialOutcome | None = None,
     ) -> Fix:
         """`template` says that the pod does not exist, and stands for its workload's template."""
         new = next(iter(edits_of(NewNode, plan)), None)
@@ -115,7 +115,7 @@ class FixWriter:
             gives_up.append("Make this change in the manifest, or run the command once that is applied.")
         return gives_up
 
-    def _disturbed(self, pod: Pod, outcome: Outcome) -> Iterator[str]:
+    def _disturbed(self, pod: Pod, outcome: TrialOutcome) -> Iterator[str]:
         if (owner := self._owners.of(pod)) and outcome.restarted:
             workload, names = f"{owner.ref.kind} {owner.ref.name}", ", ".join(outcome.restarted)
             yield f"These running pods of {workload} restart, perhaps on other nodes: {names}."

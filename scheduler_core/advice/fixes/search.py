@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scheduler_core.advice.fixes.candidates import Candidates
 from scheduler_core.advice.fixes.plans import MoveEdit, StrategyEdit, edits_of
 from scheduler_core.advice.fixes.strategies import strategies_for
-from scheduler_core.advice.fixes.trial import Outcome, Trials
+from scheduler_core.advice.fixes.trial import TrialOutcome, Trials
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.framework.fixes.edits import (
     Cost,
@@ -34,7 +34,7 @@ FOR_THE_FIRST_FIX = 4  # Times as many.
 
 class Found(NamedTuple):
     plan: Edits
-    outcome: Outcome
+    outcome: TrialOutcome
 
     @property
     def cost(self) -> int:
@@ -116,7 +116,7 @@ class FixSearch:
                 return self._trimmed(rest, shorter)
         return found
 
-    def _strengthened(self, plan: Edits, outcome: Outcome) -> Edits | None:
+    def _strengthened(self, plan: Edits, outcome: TrialOutcome) -> Edits | None:
         """The plan with the mildest degree of each edit at which there is room for every pod."""
         # No pod needs more than one new node.
         levels = {

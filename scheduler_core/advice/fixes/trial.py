@@ -56,7 +56,7 @@ MOST_RIVALS = 100
 _ALWAYS_INCLUDED: tuple[type[Object], ...] = (Namespace, StorageClass, *CONSULTED_KINDS)
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     short: int  # How many pods are pending, missing, outdated or lost in the end.
     refusal: str = ""  # Why the API server refuses a pod or the workload.
     stalled: Deployment | DaemonSet | None = None  # The workload, if its rollout stops with old pods left.
@@ -89,7 +89,7 @@ class Trials:
     ) -> None:
         self._pod, self._cluster, self._policy, self._owners, self._pace = pod, cluster, policy, owners, pace
         self.owner: Owner | None = owners.of(pod)
-        self._template, self._refused, self._outcomes = template, refused, dict[Edits, Outcome]()
+        self._template, self._refused, self._outcomes = template, refused, dict[Edits, TrialOutcome]()
         pods, workload = (self.owner.pods, self.owner.workload) if self.owner else ([], None)
         self._pods = [other for other in pods if other.uid != pod.uid] + ([] if template else [pod])
         self.size = max(len(self._pods), size_of(workload) if workload else 1)
@@ -102,16 +102,16 @@ class Trials:
     def is_rolling_out(self) -> bool:
         return len(set(map(pod_revision, [self._pod, *self._pods]))) > 1
 
-    def run(self, plan: Edits, at_the_end: Callable[[Simulation, list[Pod]], None] | None = None) -> Outcome:
+    def run(self, plan: Edits, at_the_end: Callable[[Simulation, list[Pod]], None] | None = None) -> TrialOutcome:
         """`at_the_end` is given the pods that still wait, while the cluster is as the trial has left it."""
         if plan not in self._outcomes or at_the_end:
             try:
                 self._outcomes[plan] = self._play(plan, at_the_end)
             except (Forbidden, BadInput) as refusal:
-                self._outcomes[plan] = Outcome(self.size, str(refusal))
+                self._outcomes[plan] = TrialOutcome(self.size, str(refusal))
         return self._outcomes[plan]
 
-    def _play(self, plan: Edits, at_the_end: Callable[[Simulation, list[Pod]], None] | None) -> Outcome:
+    def _play(self, plan: Edits, at_the_end: Callable[[Simulation, list[Pod]], None] | None) -> TrialOutcome:
         cluster, moves = self._cluster, edits_of(MoveEdit, plan)
         moved = [move.pod for edit in moves for move in edit.moves]
         own, gang = {pod.uid for pod in self._pods}, self._policy.gang_of(self._pod, cluster)
@@ -152,18 +152,18 @@ class Trials:
         pods: list[Pod],
         waiting: int,
         victims: list[Pod],
-    ) -> Outcome:
+    ) -> TrialOutcome:
         owner, controllers = self.owner, simulation.controllers
         before = {pod.uid for pod in self._pods if not pod.pending}
         running = owner.running if owner else []
-        outcome = Outcome(waiting + sum(victim.controller is None for victim in victims))
+        outcome = TrialOutcome(waiting + sum(victim.controller is None for victim in victims))
         restarted = [pod for pod in running if not simulation.world.current(pod)]
         if owner and workload:
             state = controllers.state_of(owner.ref)
             pods, paused = state.pods, isinstance(workload, Deployment) and workload.spec.paused
             unfinished = 0 if paused and not edits_of(PodEdit, plan) else max(state.missing, state.outdated)
             stalled = workload if state.outdated and isinstance(workload, Deployment | DaemonSet) else None
-            outcome = Outcome(outcome.short + unfinished + bool(state.failure), state.refusal, stalled)
+            outcome = TrialOutcome(outcome.short + unfinished + bool(state.failure), state.refusal, stalled)
         elif owner and owner.ref.kind in ("DaemonSet", "Job") and edits_of(PodEdit, plan):
             restarted = running
         refused = sum(not (owner and ref == owner.ref) for ref in controllers.refused())  # Pods that were evicted.

@@ -12,7 +12,7 @@ from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, Event, Reply, Result, StatusUpdate
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.reports import Decision, Outcome, PodState
-from scheduler_core.engine.scheduling.cycle import reserve
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.engine.status.limiter import StatusLimiter
 from scheduler_core.framework.hooks import PreBind
 from scheduler_core.framework.results import PreBindStatus

@@ -1,4 +1,4 @@
-"""Judges one pod against every node: PreFilter, Filter and Score, and then Reserve for the node that it gets."""
+"""Judges one pod against every node: PreFilter, Filter and Score."""
 
 import numpy as np
 
@@ -70,10 +70,3 @@ def still_fits(pod: Pod, profile: Profile, cluster: Cluster, infos: NodeInfos, r
             for rejection in plugin.filter(pod, cluster, infos):
                 fits &= ~rejection.nodes[rows]
     return fits
-
-
-def reserve(pod: Pod, row: int, profile: Profile, cluster: Cluster) -> None:
-    """Gives the pod its room on the node, and whatever else plugins take for it there, such as volumes."""
-    cluster.reserve(pod, cluster.nodes.names[row])
-    for plugin in profile.reserves:
-        plugin.reserve(pod, row, cluster)

@@ -19,7 +19,7 @@ from scheduler_core.engine.scheduling.failed_filters import (
     one_for_each_reason,
     reason_counts,
 )
-from scheduler_core.engine.scheduling.narrowing import Narrowing, narrow
+from scheduler_core.engine.scheduling.main_obstacle import Narrowing, narrow
 from scheduler_core.engine.scheduling.nearest_misses import nearest_rows
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod

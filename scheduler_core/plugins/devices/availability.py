@@ -69,7 +69,7 @@ class NamedRequest(NamedTuple):
     filter: DeviceFilter
 
 
-class NodeGroup:
+class LikeNodes:
     __slots__ = ("failure", "parts", "picks")
 
     def __init__(self, parts: tuple[PoolPart, ...]) -> None:
@@ -109,7 +109,7 @@ class Availability:
         self._log: list[int | PoolId] | None = None
         self._read = 0
         self._suitability: dict[DevicePool, list[Suitability]] = {}  # By alternative.
-        self._groups: list[NodeGroup] = []
+        self._groups: list[LikeNodes] = []
         self._group_numbers: dict[tuple[PoolPart, ...], int] = {}
         self._groups_by_pool: dict[PoolId, list[int]] = {}
         self._group_of_row: Column = np.zeros(0, np.int64)
@@ -152,7 +152,7 @@ class Availability:
         """A NodeAnswer for each row."""
         return self._answer_of_group[self._group_of_row]
 
-    def group_at(self, row: int) -> NodeGroup:
+    def group_at(self, row: int) -> LikeNodes:
         return self._groups[int(self._group_of_row[row])]
 
     def refresh(self) -> Sliced[None]:
@@ -205,7 +205,7 @@ class Availability:
         concerned = tuple(part for part in parts if self._concerns(part.pool))
         if (number := self._group_numbers.get(concerned)) is None:
             number = self._group_numbers[concerned] = len(self._groups)
-            self._groups.append(NodeGroup(concerned))
+            self._groups.append(LikeNodes(concerned))
             if number == len(self._answer_of_group):
                 self._answer_of_group = grown(self._answer_of_group, 2 * number + 8)
             self._stale_groups.add(number)
@@ -246,7 +246,7 @@ class Availability:
         self._answer_of_group[number] = answer
         yield work
 
-    def devices_of(self, group: NodeGroup) -> list[NodeDevice]:
+    def devices_of(self, group: LikeNodes) -> list[NodeDevice]:
         devices = []
         admin_access = [each.admin_access for each in self.requirements.alternatives]
         for pool, positions in group.parts:
@@ -260,7 +260,7 @@ class Availability:
                 devices.append(NodeDevice(pool, position, usage, ruled_out, shares))
         return devices
 
-    def problem_of(self, group: NodeGroup, devices: list[NodeDevice]) -> AllocationProblem:
+    def problem_of(self, group: LikeNodes, devices: list[NodeDevice]) -> AllocationProblem:
         """It has numbers in place of names, and no device that is of no use, so like nodes pose the same one."""
         values: dict[DeviceAttribute | None, int] = {}
         counters: dict[tuple[PoolId, CounterId], int] = {}
@@ -303,7 +303,7 @@ class Availability:
                 refused_late |= is_free << number
         return UsableDevice(alternatives, selected=selected, refused_late=refused_late)
 
-    def _count(self, alternative: int, group: NodeGroup, devices: list[NodeDevice]) -> int:
+    def _count(self, alternative: int, group: LikeNodes, devices: list[NodeDevice]) -> int:
         spec = self.named[alternative].spec
         if spec.allocation_mode != ALL:
             return max(spec.count, 0)
@@ -311,7 +311,7 @@ class Availability:
             return 0
         return sum(is_selected(each.ruled_out[alternative]) for each in devices)
 
-    def _failed_selector(self, group: NodeGroup, devices: list[NodeDevice]) -> tuple[int, str] | None:
+    def _failed_selector(self, group: LikeNodes, devices: list[NodeDevice]) -> tuple[int, str] | None:
         """kube-scheduler evaluates a selector only on the free devices that it passes on its way to an allocation."""
         if not any(each.has_failures for pool, _ in group.parts for each in self._suitability[pool]):
             return None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from scheduler_core.framework.hooks import LineOrder
 from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.queues.accounts import Account, Accounts
-from scheduler_core.plugins.queues.rights import Request
+from scheduler_core.plugins.queues.rights import QueueRequest
 
 CRITICAL = ""  # The line of system-critical pods. Every other line has its queue's name.
 
@@ -28,7 +28,7 @@ class _Bid(NamedTuple):
     number: int
     bidder: Hashable  # A child's Account, or the name of the parent itself for its own pods.
     line: str
-    request: Request
+    request: QueueRequest
 
 
 class _Level:
@@ -53,7 +53,7 @@ class _Level:
 
 
 class FairOrder(LineOrder):
-    def __init__(self, accounts: Callable[[], Accounts], request_of: Callable[[Pod], Request]) -> None:
+    def __init__(self, accounts: Callable[[], Accounts], request_of: Callable[[Pod], QueueRequest]) -> None:
         super().__init__()
         self._accounts, self._request_of = accounts, request_of
         self._levels: dict[Account | None, _Level] = defaultdict(_Level)  # By parent.
@@ -102,6 +102,6 @@ class FairOrder(LineOrder):
                 bid = self._bid(is_beyond, accounts.share(each.use) / each.queue.weight, each, line, request)
             self._levels[each.parent].set(each, bid)
 
-    def _bid(self, is_beyond: bool, share: float, bidder: Hashable, line: str, request: Request) -> _Bid:
+    def _bid(self, is_beyond: bool, share: float, bidder: Hashable, line: str, request: QueueRequest) -> _Bid:
         pod = request.pod
         return _Bid(is_beyond, share, -pod.spec.priority, pod.created, next(self._numbers), bidder, line, request)

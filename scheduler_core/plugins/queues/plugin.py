@@ -19,7 +19,13 @@ from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.queues import wording
 from scheduler_core.plugins.queues.accounts import Account, Accounts, Sums, add
 from scheduler_core.plugins.queues.order import CRITICAL, FairOrder
-from scheduler_core.plugins.queues.rights import Excess, Request, is_critical, keeps_room_against, spares_guarantees
+from scheduler_core.plugins.queues.rights import (
+    Excess,
+    QueueRequest,
+    is_critical,
+    keeps_room_against,
+    spares_guarantees,
+)
 from scheduler_core.plugins.queues.tree import QueueSpec, QueueTree
 
 KEPT = "node(s) had room kept for a queue below its guarantee"
@@ -156,7 +162,7 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         spares = spares_guarantees(eviction.victims, accounts.of(preemptor), accounts, eviction.leaving)
         return eviction.victims if spares else None
 
-    def _reclaim(self, request: Request, guarantor: Account, handle: Handle) -> Sliced[SearchResult | None]:
+    def _reclaim(self, request: QueueRequest, guarantor: Account, handle: Handle) -> Sliced[SearchResult | None]:
         if handle.why_not_eligible():
             return None
         cluster, args = handle.cluster, self._preemption.args
@@ -185,24 +191,26 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
     def _accounts(self, cluster: Cluster) -> Accounts:
         return cluster.index(Accounts).under(self.args.tree)
 
-    def _request(self, pod: Pod, cluster: Cluster) -> Request:
-        return Request(pod, self._grouping.gang_of(pod, cluster) if self._grouping else None, self._accounts(cluster))
+    def _request(self, pod: Pod, cluster: Cluster) -> QueueRequest:
+        return QueueRequest(
+            pod, self._grouping.gang_of(pod, cluster) if self._grouping else None, self._accounts(cluster)
+        )
 
-    def _request_of_unit(self, pod: Pod, handle: Handle) -> Request:
+    def _request_of_unit(self, pod: Pod, handle: Handle) -> QueueRequest:
         gang = self._grouping.gang_of(pod, handle.cluster) if self._grouping else None
-        return Request(pod, gang, self._accounts(handle.cluster), handle.preemptors)
+        return QueueRequest(pod, gang, self._accounts(handle.cluster), handle.preemptors)
 
     @staticmethod
-    def _describe(excess: Excess, request: Request) -> str:
+    def _describe(excess: Excess, request: QueueRequest) -> str:
         return f"{wording.at_its_limit(excess, request)}. {wording.position(request)}"
 
 
-def _use_fell(account: Account, request: Request, is_limit: bool) -> UseFell:
+def _use_fell(account: Account, request: QueueRequest, is_limit: bool) -> UseFell:
     bounds = account.queue.limit if is_limit else account.queue.guarantee
     return UseFell(account.name, is_limit, tuple(request.amounts.get(resource, 0) for resource, _ in bounds))
 
 
-def _could_guarantee(account: Account, request: Request) -> bool:
+def _could_guarantee(account: Account, request: QueueRequest) -> bool:
     """Whether the queue would be below its guarantee for the unit if it used nothing."""
     needs = [(request.amounts.get(resource, 0), amount) for resource, amount in account.queue.guarantee]
     return any(needed for needed, _ in needs) and all(needed <= amount for needed, amount in needs)

@@ -24,7 +24,7 @@ class Excess(NamedTuple):
     needed: int
 
 
-class Request:
+class QueueRequest:
     """What one unit asks of its queue: a pod's requests, or those of the members that its gang still needs."""
 
     __slots__ = ("_accounts", "_own_nominated", "account", "amounts", "gang", "pod")

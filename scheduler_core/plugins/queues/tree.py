@@ -28,11 +28,11 @@ MOST_LEVELS = 16
 NATIVE_RESOURCES = (CPU, MEMORY, PODS, EPHEMERAL_STORAGE)
 _NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*?]{1,63}")
 
-Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?\Z")]
+QueueName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?\Z")]
 
 
 class QueueSpec(Settings):
-    name: Name
+    name: QueueName
     parent: str = ""
     namespaces: tuple[str, ...] = ()
     pod_selector: LabelSelector | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from scheduler_core.objects.quantity import CPU, PODS, format_amount, format_amounts, is_extended
 from scheduler_core.objects.workloads import workload_of
 from scheduler_core.plugins.queues.accounts import Account, Accounts, turn_of
-from scheduler_core.plugins.queues.rights import Excess, Request
+from scheduler_core.plugins.queues.rights import Excess, QueueRequest
 
 MOST_NAMED = 3
 MOST_LOOKED_AT = 256  # Of a queue with more pods than this, a refusal only says how many.
@@ -17,7 +17,7 @@ def unit_of(resource: str) -> str:
     return "GPUs" if resource.endswith("/gpu") else resource
 
 
-def at_its_limit(excess: Excess, request: Request) -> str:
+def at_its_limit(excess: Excess, request: QueueRequest) -> str:
     """Such as "vision is at its limit, 16 of 16 GPUs, and the pod needs 1. Job vision/train holds 16"."""
     account, resource = excess.account, excess.resource
     taken, limit, needed = format_amounts(resource, excess.taken, excess.limit, excess.needed)
@@ -32,7 +32,7 @@ def at_its_limit(excess: Excess, request: Request) -> str:
     return f"{sentence}. Held by {holders}" if holders else sentence
 
 
-def position(request: Request) -> str:
+def position(request: QueueRequest) -> str:
     account, gang = request.account, request.gang
     first = min(gang.members.waiting.values(), key=turn_of, default=request.pod) if gang else request.pod
     ahead = account.pods_ahead_of(first)
@@ -43,7 +43,7 @@ def position(request: Request) -> str:
     )
 
 
-def standing(request: Request, accounts: Accounts) -> str:
+def standing(request: QueueRequest, accounts: Accounts) -> str:
     """For a unit that no node has room for: what its queue holds of the scarcest resource, and who holds the most."""
     account, guarantee = request.account, dict(request.account.queue.guarantee)
     asked = [resource for resource, amount in request.amounts.items() if amount and resource != PODS] or [PODS]
@@ -56,7 +56,7 @@ def standing(request: Request, accounts: Accounts) -> str:
     return f"{sentence}; the most is held by {largest}" if largest else sentence
 
 
-def right_to_reclaim(request: Request, guarantor: Account) -> str:
+def right_to_reclaim(request: QueueRequest, guarantor: Account) -> str:
     resource, amount = next(each for each in guarantor.queue.guarantee if request.amounts.get(each[0]))
     guaranteed, used = format_amounts(resource, amount, guarantor.use[resource])
     return (
@@ -64,7 +64,7 @@ def right_to_reclaim(request: Request, guarantor: Account) -> str:
     )
 
 
-def _subject(request: Request) -> str:
+def _subject(request: QueueRequest) -> str:
     return "the gang" if request.gang else "the pod"
 
 

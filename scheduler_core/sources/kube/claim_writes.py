@@ -25,7 +25,7 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient
 ATTEMPTS = 5
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 
-Document = dict[str, Any]
+ClaimJson = dict[str, Any]
 
 
 class ClaimChanged(ApiError):
@@ -90,7 +90,7 @@ class ClaimWrite:
                 self._in_doubt_until = time.monotonic() + pod_writes.SERVER_TIMEOUT_SECONDS
             raise
 
-    def _status_patch(self, live: ResourceClaim) -> Document:
+    def _status_patch(self, live: ResourceClaim) -> ClaimJson:
         """What is left to write. Raises ClaimChanged."""
         before, after = self._before, self._after
         if before and before.metadata.uid and before.metadata.uid != live.metadata.uid:
@@ -102,7 +102,7 @@ class ClaimWrite:
         removed = {each.uid for each in had if not after.is_reserved_for(each.uid)}
         consumers = [each for each in live.status.reserved_for if each.uid not in removed]
         consumers += [each for each in added if not live.is_reserved_for(each.uid)]
-        patch: Document = {} if tuple(consumers) == live.status.reserved_for else {"reservedFor": consumers or None}
+        patch: ClaimJson = {} if tuple(consumers) == live.status.reserved_for else {"reservedFor": consumers or None}
         if added and patch and live.deleting:
             raise ClaimChanged(live, "is being deleted")
         if self._allocates and live.status.allocation is None:
@@ -117,9 +117,9 @@ class ClaimWrite:
             raise ClaimChanged(live, "has lost a reservation")
         return patch
 
-    async def _with_config(self, allocation: Allocation, claim: bytes) -> Document:
+    async def _with_config(self, allocation: Allocation, claim: bytes) -> ClaimJson:
         """The classes' configuration goes first, so that the claim's own overrides it."""
-        document: Document = msgspec.to_builtins(allocation)
+        document: ClaimJson = msgspec.to_builtins(allocation)
         chosen = {result.request for result in allocation.devices.results}
         requests = [each for request in self._after.spec.devices.requests for each in request.alternatives.items()]
         config = []
@@ -156,7 +156,7 @@ class ClaimWrite:
             raise ApiError(HTTPStatus.CONFLICT, f"the ResourceClaim {claim.key} has changed")
         return body
 
-    async def _patch(self, claim: ResourceClaim, subresource: str, patch: Document) -> bytes:
+    async def _patch(self, claim: ResourceClaim, subresource: str, patch: ClaimJson) -> bytes:
         """A merge patch replaces whole lists, so it names the version whose lists were edited."""
         patch.setdefault("metadata", {})["resourceVersion"] = claim.metadata.resource_version
         path = f"{object_path(claim)}{subresource}?timeout={pod_writes.SERVER_TIMEOUT_SECONDS}s"

@@ -9,9 +9,10 @@ from scheduler_core.cluster.counts import Counts
 from scheduler_core.cluster.measures import MatchingMany
 from scheduler_core.cluster.selector_index import in_namespaces
 from scheduler_core.cluster.slices import finish
-from scheduler_core.engine.scheduling.cycle import judge, reserve
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.engine.scheduling.preemption.budgets import BudgetsBySelector
 from scheduler_core.engine.scheduling.preemption.search import PodsByPriority
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.objects.selectors import Selector
 from scheduler_core.objects.storage import PersistentVolumeClaim
 from scheduler_core.plugins.volumes.attachments import Attachments

@@ -8,10 +8,10 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Evidence, GangEvidence
 from scheduler_core.engine.reporting.gathering import gather
-from scheduler_core.engine.scheduling.cycle import reserve
 from scheduler_core.engine.scheduling.gangs.demand import Demand, demand_of
 from scheduler_core.engine.scheduling.gangs.trial import Hold, Trial, TrialSearch
 from scheduler_core.engine.scheduling.gangs.wording import command_to_free, ordinal
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.pod import Pod

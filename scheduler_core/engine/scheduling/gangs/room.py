@@ -16,7 +16,7 @@ from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
-from scheduler_core.engine.scheduling.cycle import judge, prepare, reserve, run_filters
+from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
 from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
 from scheduler_core.engine.scheduling.gangs.trial import MOST_CHOICES
@@ -24,6 +24,7 @@ from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.review import Reviewer, cost
 from scheduler_core.engine.scheduling.preemption.search import TRIAL_WORK, VictimSearch, nodes_with_victims
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.framework.preemption import Candidate
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod

@@ -10,7 +10,7 @@ from scheduler_core.cluster.changes import ChangeOnNode
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
-from scheduler_core.engine.scheduling.cycle import judge, prepare, reserve, run_filters
+from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
 from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.limits import victims_for_limits, without
@@ -22,6 +22,7 @@ from scheduler_core.engine.scheduling.preemption.search import (
     VictimSearch,
     record_of,
 )
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule

@@ -7,7 +7,8 @@ from itertools import combinations, product
 import pytest
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.scheduling.cycle import judge, reserve
+from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.policy.loading import parse_policy
 from tests.builders import decode, node, policy
