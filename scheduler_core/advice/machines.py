@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.cluster.managed import is_managed_taint, is_role_label
 from scheduler_core.objects.base import Condition, Meta
+from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.node import HOSTNAME, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.taints import Taint
@@ -36,6 +37,14 @@ def node_like(model: Node, name: str) -> Node:
 def _is_the_pools(taint: Taint) -> bool:
     """Whether every node of the pool or role has the taint, as opposed to one node in some state."""
     return not is_managed_taint(taint) or is_role_label(taint.key) or taint.key == "CriticalAddonsOnly"
+
+
+def slice_for(model: ResourceSlice, node: str) -> ResourceSlice:
+    """The devices that a node's driver would publish for a new node like it, in a pool of their own."""
+    pool = replace(model.spec.pool, name=f"{node}/{model.spec.pool.name}")
+    return ResourceSlice(
+        metadata=Meta(name=f"{node}-{model.name}"), spec=replace(model.spec, node_name=node, pool=pool)
+    )
 
 
 def daemon_for(pod: Pod, node: str) -> Pod:

@@ -4,7 +4,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.machines import daemon_for, node_like, unused_names
+from scheduler_core.advice.machines import daemon_for, node_like, slice_for, unused_names
 from scheduler_core.advice.what_if.forecast import Problem
 from scheduler_core.advice.what_if.naming import find_node, find_place, find_workload
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS, TOO_MANY_PODS, Scenario
@@ -14,6 +14,7 @@ from scheduler_core.files.custom_resources import CustomResource
 from scheduler_core.files.dump import Dump
 from scheduler_core.files.written_templates import changes_template
 from scheduler_core.objects.base import Meta, Object, OwnerReference
+from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.groups import Namespace
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -73,13 +74,15 @@ class Changes:
         return [blocked for drain in self.drains for blocked in drain.blocked]
 
     def add_nodes(self, model: Node, number: int) -> list[Node]:
-        """A DaemonSet that the input has makes its own pods. The model's other daemons are copied."""
+        """The model's devices are copied, and so are its daemons, unless the input has their DaemonSet to make them."""
         daemons = [pod for pod in self._world.pods_on(model.name) if is_daemon(pod) and not pod.deleting]
         copied = [pod for pod in daemons if not ((owner := controller_of(pod)) and self._world.workload(owner))]
         names = unused_names(f"{model.name}-new", self._simulation.cluster.nodes.row_of)
         nodes = [node_like(model, name) for name in islice(names, number)]
+        slices = [each for each in self._world.all(ResourceSlice) if each.spec.node_name == model.name]
         for node in nodes:
-            for obj in (node, *(daemon_for(pod, node.name) for pod in copied)):
+            devices = (slice_for(each, node.name) for each in slices)
+            for obj in (node, *devices, *(daemon_for(pod, node.name) for pod in copied)):
                 self._world.put(obj)
         return nodes
 

@@ -10,6 +10,7 @@ from scheduler_core.advice.what_if.forecast import MissingKind, Origin
 from scheduler_core.advice.what_if.tracking import PodTracker
 from scheduler_core.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass, ServiceAccount
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -61,6 +62,10 @@ def _needs(simulation: Simulation, changes: Changes, tracker: PodTracker, counte
         yield PriorityClass if kind == "PriorityClass" else RuntimeClass, f"so pods that name {name} go without it"
     for pod in (*counted, *(one.pod for one in tracked if one.origin is not Origin.PENDING)):
         yield from _storage_needs(simulation, pod)
+        for claim in pod.spec.resource_claims:
+            source = ResourceClaimTemplate if claim.resource_claim_template_name else ResourceClaim
+            for kind_of_object in (source, DeviceClass, ResourceSlice):
+                yield kind_of_object, f"and the pod {pod.key} claims devices"
 
 
 def _storage_needs(simulation: Simulation, pod: Pod) -> Iterator[_Need]:
