@@ -40,9 +40,10 @@ def test_from_a_pending_pod_to_its_fix(berth, page):
     page.get_by_role("link", name="report-0").first.click()
 
     expect(page.locator("#autoscaler")).to_contain_text("max node group size reached")
-    expect(page.locator("#fixes .command").first).to_have_text("kubectl uncordon spare")
-    page.get_by_text("Lower the cpu request from 3 to 2.5").click()
-    expect(page.get_by_text("kubectl patch deployment report")).to_be_visible()
+    # The cordoned node would take only two of the three replicas, so uncordoning it is no fix by itself.
+    expect(page.locator("#fixes summary").first).to_contain_text("Lower the cpu request from 3 to 1")
+    expect(page.locator("#fixes .command").first).to_contain_text("kubectl patch deployment report")
+    expect(page.locator("#fixes .command").first).to_be_visible()
     assert_accessible(page)
 
 

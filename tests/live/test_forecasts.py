@@ -49,7 +49,8 @@ def test_an_apply_ends_as_foretold(full_cluster, case):
         full_cluster.create(manifest)
     wait_for(full_cluster.pods)
     full_cluster.wait_until_quiet()
-    served = ",".join(kind.plural for kind in KINDS if kind.plural != "podgroups")
+    plurals = {name.partition(".")[0] for name in full_cluster.sh("kubectl api-resources -o name").stdout.split()}
+    served = ",".join(kind.plural for kind in KINDS if kind.plural in plurals)
     dumped = full_cluster.sh(f"kubectl get {served} --all-namespaces -o json").stdout
     cluster = parse_dump([(dumped.encode(), "dump.json")])
     before = {pod.uid for pod in cluster.pods}

@@ -5,7 +5,7 @@ from scheduler_core.plugins.gangs.pod_groups import PodGroup
 from scheduler_core.plugins.gangs.status import with_condition
 from scheduler_core.sources.kube.checks import ask_once
 from scheduler_core.sources.kube.listing import Reader
-from scheduler_core.sources.kube.object_writes import update
+from scheduler_core.sources.kube.object_writes import ObjectWriter
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.sources.kube.write_queue import RateLimitedClient
 from tests.builders import GPU, container, manifest, policy
@@ -144,7 +144,7 @@ def test_a_native_pod_group_is_written_in_the_version_that_is_served(control_pla
     async def write(client):
         (read,) = (await Reader(client, PodGroup).list()).objects
         assert read.spec.is_disrupted_whole
-        return await update([Write(read, with_condition(read, "", 0))], RateLimitedClient(client, 0, 0))
+        return await ObjectWriter().update([Write(read, with_condition(read, "", 0))], RateLimitedClient(client, 0, 0))
 
     assert ask_once(Target(plane.kubeconfig), write, silence_timeout=30).result is Result.DONE
     kept, written = plane.get(group)["status"]["conditions"]

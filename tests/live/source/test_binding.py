@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from scheduler_core.engine.ports import Result
+from scheduler_core.engine.ports import Reply, Result
 from scheduler_core.sources.kube import pod_writes
 from tests.builders import pod
 from tests.live.source.harness import as_pod
@@ -77,13 +77,13 @@ def test_a_bind_that_was_given_up_on_may_still_land(control_plane, proxy, leader
 def test_a_bind_that_is_never_answered_fails_in_the_end(proxy, leader, web, monkeypatch):
     monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 1)
     proxy.inject(BIND, status=502)
-    assert leader.write("bind", web, "a") == (Result.FAILED, "injected 502")
+    assert leader.write("bind", web, "a") == Reply(Result.FAILED, "injected 502")
 
 
 @pytest.mark.parametrize("status", [400, 403, 409])
 def test_a_denied_bind_fails_with_the_reason(proxy, leader, web, status):
     denial = proxy.inject(BIND, status=status)
-    assert leader.write("bind", web, "a") == (Result.FAILED, f"injected {status}")
+    assert leader.write("bind", web, "a") == Reply(Result.FAILED, f"injected {status}")
     assert denial.hits == 1
 
 
