@@ -3,8 +3,8 @@
 import gc
 
 # The cache is large and makes few cycles of references. At Python's default of 700, a burst walks it over and over.
-# The other two keep each automatic collection to a few tens of thousands of objects, and leave the cache to the sweep.
-THRESHOLDS = 20_000, 1, 1000
+# The other two keep each automatic collection to some thousands of objects, and leave the cache to the sweep.
+THRESHOLDS = 5000, 0, 8000
 # Python collects when the number of objects grows. In a steady cluster it does not, and errors' cycles would pile up.
 SWEEP_SECONDS = 120
 

@@ -30,7 +30,8 @@ class BudgetsBySelector(ClusterIndex):
 
     def keys_for(self, pod: Pod) -> list[str]:
         meta = pod.metadata
-        keys: list[str] | None = self._keys_by_labels.values.get(labels := (meta.namespace, *meta.labels.items()))
+        labels = meta.namespace, *meta.labels, *meta.labels.values()  # Flat, for the garbage collector's sake.
+        keys: list[str] | None = self._keys_by_labels.values.get(labels)
         if keys is None:
             keys = sorted(self._keys.matching(selector_labels(pod))) if meta.labels else []
             self._keys_by_labels.put(labels, keys)
@@ -51,7 +52,7 @@ class Budgets:
 
     @property
     def work_for_a_pod(self) -> int:
-        return 2 if self._cluster.store[PodDisruptionBudget] else 0
+        return 6 if self._cluster.store[PodDisruptionBudget] else 0
 
     def overspent(self, pods: list[Pod]) -> dict[str, list[str]]:
         """By pod UID, the budgets that would be broken if the pods were evicted in this order."""

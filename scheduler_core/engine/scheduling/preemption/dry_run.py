@@ -93,7 +93,7 @@ class DryRun:
                     victims.sort(key=importance)
                     broken = {pod.uid: broken[pod.uid] for pod in victims if pod.uid in broken}
                 candidates.append(Candidate(row, victims, broken))
-            yield 2 + len(pods) // 8
+            yield 2 + len(pods) // 8 + 2 * len(protected.get(row, ()))
         return candidates
 
     def _evict(self, evictable: dict[int, list[Pod]]) -> Sliced[TrialEvictions]:

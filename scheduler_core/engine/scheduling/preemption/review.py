@@ -117,6 +117,7 @@ class Reviewer:
                     candidate = self.candidate(row, victims)
                 if row not in best or cost(candidate) < cost(best[row]):
                     best[row] = candidate
+                yield 2 + len(candidate.victims)
             if not (again and alternatives_left):
                 break
             found = (yield from run(again)).candidates

@@ -166,11 +166,10 @@ class VictimSearch:
     def _best_that_holds(self, judge_again: Callable[[], Sliced[Verdict]]) -> Sliced[SearchResult | None]:
         """There is no yield between the last check of a candidate and the return."""
         while self._found:
-            yield sum(2 + len(candidate.victims) // 8 for candidate, _ in self._found.values())
+            best, why = yield from _choose([candidate for candidate, _ in self._found.values()])
             if (yield from judge_again()).fits:
                 self._in_doubt = True  # Room has come free, so this search says nothing about the next pod's.
                 return None
-            best, why = _choose([candidate for candidate, _ in self._found.values()])
             if self._changed_since(self._found[best.row][1], [best.row]) and self._runs[best.row] <= MOST_REPEATS:
                 yield from self._dry_run([best.row])
             elif self._makes_room(best):
@@ -217,12 +216,13 @@ class VictimSearch:
         return f"0/{self._total} nodes are available: {histogram(counts)}."
 
 
-def _choose(candidates: list[Candidate]) -> tuple[Candidate, str]:
+def _choose(candidates: list[Candidate]) -> Sliced[tuple[Candidate, str]]:
     """The best candidate, and what sets it above the others."""
     best, why = candidates, "it is the only node where eviction helps"
     for criterion, measure in CRITERIA:
         if len(best) > 1:
             values = list(map(measure, best))
+            yield sum(1 + len(candidate.victims) // 8 for candidate in best)
             least = min(values)
             best, why = [candidate for candidate, value in zip(best, values, strict=True) if value == least], criterion
     return best[0], f"it is one of {len(best)} equally good nodes" if len(best) > 1 else why
