@@ -113,3 +113,12 @@ def test_the_mirror_ends_right_however_reports_outages_and_fresh_starts_interlea
             assert dict(PodRecord.objects.values_list("name", "node")) == cluster
     recorder.flush()
     assert dict(PodRecord.objects.values_list("name", "node")) == cluster
+
+
+def test_victims_of_a_queue_add_up_over_reports():
+    recorder = Recorder()
+    for victims in (2, 3):
+        recorder.collect(report(totals=Totals(victims=victims, victims_by_queue={"vision": victims})), leading=True)
+
+    assert recorder.flush()
+    assert (total("victims"), recorder.unstorable_records) == (5, 0)
