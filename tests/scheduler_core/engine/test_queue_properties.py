@@ -7,7 +7,7 @@ import pytest
 
 from scheduler_core.policy.loading import parse_policy
 from tests.rig import Rig
-from tests.scheduler_core.engine.test_queues import GPU, evicted, gang, gpus, jobs, nodes, tree
+from tests.scheduler_core.engine.test_queues import GPU, gang, gpus, jobs, nodes, tree
 
 TEAMS = ("a", "b", "c", "d")
 HOLDS = {"lab": ("a", "b"), **{team: (team,) for team in TEAMS}}
@@ -140,9 +140,9 @@ def test_nothing_is_evicted_for_a_unit_that_then_does_not_fit(seed):
         run.preemptors.clear()
         is_gang = rng.random() < 0.5
         run.submit(rng.choice(TEAMS), 2 if is_gang else 1, rng.choice((1, 2, 4)), rng.choice((0, 100)), is_gang)
-        preemptors, victims = set(run.preemptors), set(evicted(run.rig)) & set(run.leaving)
-        for name in victims:
-            run.rig.delete(name)
+        preemptors = set(run.preemptors)
+        while run.leaving:  # Later victims too: a unit waits for those of another that is nominated to its node.
+            run.rig.delete(name := rng.choice(sorted(run.leaving)))
             del run.leaving[name]
         run.rig.wait(11)
         assert all(map(run.rig.node_of, preemptors))
