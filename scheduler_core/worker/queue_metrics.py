@@ -31,7 +31,7 @@ class QueueMetrics(Collector):
         for decision in report.decisions:
             if decision.queue and decision.outcome is Outcome.BOUND:
                 self._wait.labels(decision.queue).observe(decision.waited)
-        for queue, victims in report.totals.victims_by_queue.items():
+        for queue, victims in report.victims_by_queue.items():
             self._evictions.labels(queue).inc(victims)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

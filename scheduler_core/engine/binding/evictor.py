@@ -94,10 +94,7 @@ class Evictor:
         context, cluster = self._context, self._context.cluster
         if reply.result is Result.DONE:
             context.journal.totals.victims += 1
-            for queue in context.queue.sorter.queues_of(victim, cluster)[:1]:
-                context.journal.totals.victims_by_queue[queue] = (
-                    context.journal.totals.victims_by_queue.get(queue, 0) + 1
-                )
+            context.journal.victims_by_queue.update(context.queue.sorter.queues_of(victim, cluster)[:1])
             note = f"Preempted by pod {preemptor.uid} on node {node}. {preemptor.key} takes its place, since {right}."
             self._api.emit(Event(victim, "Preempted", note, preemptor.spec.scheduler_name, related=preemptor))
             return

@@ -1,6 +1,6 @@
 """Notes what has changed since the last report. Noting is cheap, and a hundred changes to a pod make one entry."""
 
-from collections import deque
+from collections import Counter, deque
 
 from scheduler_core.engine.reporting.reports import Decision, LedgerEntry, Totals
 from scheduler_core.objects.workloads import WorkloadRef
@@ -17,6 +17,7 @@ class Journal:
         self.workloads: set[WorkloadRef] = set()
         self.ledger: dict[str, LedgerEntry] = {}
         self.totals = Totals()
+        self.victims_by_queue: Counter[str] = Counter()
 
     def decided(self, decision: Decision) -> None:
         self.totals.dropped_decisions += len(self.decisions) == self.decisions.maxlen

@@ -1,5 +1,6 @@
 """Turns the journal into a report."""
 
+from collections import Counter
 from collections.abc import Mapping
 from copy import copy
 from itertools import chain, islice
@@ -58,6 +59,7 @@ class Reporter:
         cluster, journal = context.cluster, context.journal
         report = Report(at=cluster.now, fresh_start=self._fresh_start, totals=journal.totals)
         self._fresh_start, journal.totals = False, Totals()
+        report.victims_by_queue, journal.victims_by_queue = journal.victims_by_queue, Counter()
         report.decisions = [journal.decisions.popleft() for _ in range(min(len(journal.decisions), MOST_PER_REPORT))]
         if not context.leading:
             for changes in (journal.ledger, journal.pods, journal.services, journal.workloads, cluster.changed_nodes):

@@ -1,5 +1,6 @@
 """What the engine tells whoever records it. A report holds nothing that the engine will change."""
 
+from collections import Counter
 from enum import StrEnum
 
 import msgspec
@@ -98,7 +99,6 @@ class Totals(msgspec.Struct, gc=False):
     unchanged: int = 0
     held_back: int = 0
     victims: int = 0
-    victims_by_queue: dict[str, int] = {}
     dropped_decisions: int = 0  # The buffer overflowed because no one took reports.
 
 
@@ -128,6 +128,7 @@ class Report(msgspec.Struct, kw_only=True):
     removed_workloads: list[WorkloadRef] = []
     ledger: list[LedgerEntry] = []
     totals: Totals = msgspec.field(default_factory=Totals)
+    victims_by_queue: Counter[str] = msgspec.field(default_factory=Counter)
     limiters: list[LimiterState] = []
     queues: list[QueueStanding] = []
     queue_lengths: dict[str, int] = {}  # By kube-scheduler's names: active, backoff, unschedulable, gated.

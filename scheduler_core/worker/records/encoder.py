@@ -43,5 +43,4 @@ def _counts(report: Report) -> dict[str, Any]:
         "cycle_seconds": sum(decision.seconds for decision in report.decisions),
         "waited_seconds": sum(decision.waited for decision in report.decisions if decision.outcome is Outcome.BOUND),
     }
-    del counts["victims_by_queue"]  # Only the metrics count by queue.
     return {name: count for name, count in counts.items() if count}

@@ -1,5 +1,6 @@
 import contextlib
 import random
+from collections import Counter
 
 import pytest
 from django.db import OperationalError, connection
@@ -118,7 +119,8 @@ def test_the_mirror_ends_right_however_reports_outages_and_fresh_starts_interlea
 def test_victims_of_a_queue_add_up_over_reports():
     recorder = Recorder()
     for victims in (2, 3):
-        recorder.collect(report(totals=Totals(victims=victims, victims_by_queue={"vision": victims})), leading=True)
+        by_queue = Counter(vision=victims)
+        recorder.collect(report(totals=Totals(victims=victims), victims_by_queue=by_queue), leading=True)
 
     assert recorder.flush()
     assert (total("victims"), recorder.unstorable_records) == (5, 0)

@@ -82,7 +82,7 @@ def test_a_pod_is_preempted(demo):
 def test_a_gang_takes_back_what_its_team_had_lent(demo):
     teams = Counter(pod.namespace for pod in demo.world.all(Pod) if pod.spec.node_name)
     assert (teams["vision"], teams["speech"]) == (8, 2)
-    assert sum(report.totals.victims_by_queue.get("vision", 0) for report in demo.reports) == 6
+    assert sum(report.victims_by_queue["vision"] for report in demo.reports) == 6
 
 
 def test_it_does_not_grow():
