@@ -23,6 +23,10 @@ CHANGE = [
     "add_user",
     "change_user",
     "delete_user",
+    "view_groupgrant",
+    "add_groupgrant",
+    "change_groupgrant",
+    "delete_groupgrant",
 ]
 PERMISSIONS = {Role.OPERATOR: READ, Role.ADMIN: READ + CHANGE}
 

@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from ninja import Router
 from pydantic import Field
 
+from dashboard.access.scopes import scoped
 from dashboard.api.schemas import CauseOut, Out
 from dashboard.queries.decisions import oldest_kept
 from dashboard.queries.overview import Overview
@@ -64,6 +65,7 @@ class OverviewOut(Out):
 
 
 @router.get("/", response=OverviewOut)
+@scoped
 def overview(request: HttpRequest) -> dict[str, Any]:
     """Is scheduling healthy?"""
     state = Overview.read()

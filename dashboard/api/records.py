@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from ninja.errors import HttpError
 
+from dashboard.access.scopes import scoped
 from dashboard.api import schemas
 from dashboard.api.schemas import CountedItems, Items
 from dashboard.queries import filters
@@ -27,17 +28,20 @@ ApiRecord = dict[str, Any]
 
 
 @router.get("/pods/", response=CountedItems[schemas.PodOut])
+@scoped
 def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     return paged(request, list_pods(asked))
 
 
 @router.get("/pod-groups/", response=CountedItems[schemas.PodGroupOut])
+@scoped
 def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     """Pods gathered by state, cause and owner."""
     return paged(request, group_pods(asked))
 
 
 @router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)
+@scoped
 def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodDetailFilter]) -> ApiRecord:
     """Why the pod waits, or why it landed where it did."""
     details = pod_detail(namespace, name, asked.decision)
@@ -58,11 +62,13 @@ def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.
 
 
 @router.get("/nodes/", response=CountedItems[schemas.NodeOut])
+@scoped
 def nodes(request: HttpRequest, asked: Query[filters.NodeFilter]) -> ApiRecord:
     return paged(request, list_nodes(asked))
 
 
 @router.get("/nodes/{name}/", response=schemas.NodeStoryOut)
+@scoped
 def node(request: HttpRequest, name: Text) -> ApiRecord:
     record, transitions = node_named(name), history(name)
     if record is None and not transitions:
@@ -71,11 +77,13 @@ def node(request: HttpRequest, name: Text) -> ApiRecord:
 
 
 @router.get("/services/", response=CountedItems[schemas.ServiceOut])
+@scoped
 def services(request: HttpRequest, asked: Query[filters.ServiceFilter]) -> ApiRecord:
     return paged(request, list_services(asked))
 
 
 @router.get("/services/{namespace}/{name}/", response=schemas.ServiceStoryOut)
+@scoped
 def service(request: HttpRequest, namespace: Text, name: Text) -> ApiRecord:
     record = ServiceRecord.objects.filter(key=f"{namespace}/{name}").first()
     if record is None:
@@ -84,6 +92,7 @@ def service(request: HttpRequest, namespace: Text, name: Text) -> ApiRecord:
 
 
 @router.get("/decisions/", response=Items[schemas.DecisionOut])
+@scoped
 def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> ApiRecord:
     """Newest first."""
     found = list_decisions(asked)
@@ -91,6 +100,7 @@ def decisions(request: HttpRequest, asked: Query[filters.DecisionFilter]) -> Api
 
 
 @router.get("/status-updates/", response=CountedItems[schemas.LedgerOut])
+@scoped
 def status_updates(request: HttpRequest, asked: Query[filters.LedgerFilter]) -> ApiRecord:
     return paged(request, list_ledger(asked))
 

@@ -7,6 +7,7 @@ from ninja import Query, Router
 from ninja.errors import HttpError
 from pydantic import Field
 
+from dashboard.access.scopes import scoped
 from dashboard.advice.api import FixOut, ProgressOut, progress_of
 from dashboard.advice.questions import add_refusals, with_advice
 from dashboard.api.records import paged
@@ -64,6 +65,7 @@ class WorkloadDetailOut(WorkloadOut, ProgressOut):
 
 
 @router.get("/workloads/", response=CountedItems[WorkloadOut])
+@scoped
 def workloads(request: HttpRequest, asked: Query[WorkloadFilter]) -> dict[str, Any]:
     """Those that are short of pods come first."""
     add_refusals(page := list_workloads(asked))
@@ -71,6 +73,7 @@ def workloads(request: HttpRequest, asked: Query[WorkloadFilter]) -> dict[str, A
 
 
 @router.get("/workloads/{namespace}/{kind}/{name}/", response=WorkloadDetailOut)
+@scoped
 def workload(request: HttpRequest, namespace: Text, kind: Text, name: Text) -> dict[str, Any]:
     """Why the workload is short of pods, and what would fix that."""
     if (details := workload_detail(WorkloadRef(kind, namespace, name))) is None:

@@ -36,6 +36,7 @@ MIDDLEWARE = [
     "dashboard.access.audit.remember_request",
     "dashboard.access.sso.ProxyLoginMiddleware",
     "dashboard.access.middleware.OneLoginMiddleware",
+    "dashboard.access.scopes.ScopeMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
@@ -54,6 +55,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "dashboard.access.scopes.template_context",
             ],
         },
     }

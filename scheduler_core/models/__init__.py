@@ -4,6 +4,7 @@ from scheduler_core.models.audit import AuditEntry
 from scheduler_core.models.buckets import Bucket
 from scheduler_core.models.changes import ChangeCounter
 from scheduler_core.models.decisions import DecisionRecord, StoredRoster
+from scheduler_core.models.grants import GroupGrant, UserLimit
 from scheduler_core.models.mirror import (
     LedgerRecord,
     NodeRecord,
@@ -26,6 +27,7 @@ __all__ = [
     "ChangeCounter",
     "Controls",
     "DecisionRecord",
+    "GroupGrant",
     "LedgerRecord",
     "NodeRecord",
     "NodeTransition",
@@ -35,6 +37,7 @@ __all__ = [
     "Question",
     "ServiceRecord",
     "StoredRoster",
+    "UserLimit",
     "Worker",
     "WorkloadRecord",
 ]

@@ -49,6 +49,7 @@ class AuditEntry(AppendOnly):
         USER_ADDED = "user-added", "User added"
         USER_CHANGED = "user-changed", "User changed"
         USER_DELETED = "user-deleted", "User deleted"
+        GROUP_CHANGED = "group-changed", "Sign-on group changed"
 
     at = models.DateTimeField("time", default=timezone.now)
     # A name and not a key, so that deleting a user leaves the log as it was. Empty where Berth itself acted.

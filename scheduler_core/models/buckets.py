@@ -2,6 +2,8 @@
 
 from django.db import models
 
+from scheduler_core.models.scoping import WholeClusterOnly
+
 BUCKET_SECONDS = 10
 
 
@@ -24,6 +26,8 @@ class Bucket(models.Model):
     unchanged = models.IntegerField(default=0)
     held_back = models.IntegerField(default=0)
     dropped_decisions = models.IntegerField(default=0)
+
+    objects = WholeClusterOnly["Bucket"]()
 
     class Meta:
         ordering = ["start"]

@@ -10,6 +10,7 @@ import zstandard
 from django.db import models
 
 from scheduler_core.engine.reporting.evidence import Evidence, Roster
+from scheduler_core.models.scoping import ByNamespace, MessageField, current_scope
 
 T = TypeVar("T")
 
@@ -89,18 +90,19 @@ class DecisionRecord(models.Model):
     revision = models.IntegerField(null=True)  # The `pk` of a PolicyRevision.
     seconds = models.FloatField(default=0)  # How long the scheduling cycle took.
     waited = models.FloatField(default=0)  # Seconds since the scheduler first saw the pod.
-    cause = models.TextField(blank=True)
-    message = models.TextField(blank=True)
+    cause = MessageField(blank=True)
+    message = MessageField(blank=True)
     roster_digest = models.CharField(max_length=24)
     packed_evidence = models.BinaryField()  # Last, so that SQLite reads the other columns without it.
 
-    objects = DecisionQuerySet.as_manager()
+    objects = ByNamespace.from_queryset(DecisionQuerySet)()
 
     class Meta:
         ordering = ["-id"]
         default_permissions = []
         indexes = [
             models.Index(fields=["name", "namespace", "id"], name="decision_by_pod"),
+            models.Index(fields=["namespace", "id"], name="decision_by_namespace"),
             models.Index(fields=["node", "id"], name="decision_by_node"),
             models.Index(fields=["outcome", "id"], name="decision_by_outcome"),
             models.Index(fields=["revision", "id"], name="decision_by_revision"),
@@ -115,7 +117,7 @@ class DecisionRecord(models.Model):
 
     @cached_property
     def evidence(self) -> Evidence:
-        return unpack(self.packed_evidence, Evidence)
+        return current_scope().limit(unpack(self.packed_evidence, Evidence))
 
     @property
     def roster(self) -> Roster:

@@ -8,6 +8,7 @@ from django.db import models
 
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.models.scoping import ByNamespace, MessageField, current_scope
 from scheduler_core.objects.workloads import WorkloadRef, workload_behind
 
 PLACED_STATES = (PodState.BINDING, PodState.NOT_STARTED, PodState.RUNNING, PodState.TERMINATING)
@@ -33,17 +34,17 @@ class PodRecord(models.Model):
     services = models.TextField(blank=True)
     revision = models.TextField(blank=True)  # The hash of its controller's pod template.
     owner = models.TextField(blank=True)  # Such as "ReplicaSet/web-5d4f".
-    cause = models.TextField(blank=True)
+    cause = MessageField(blank=True)
     created = models.DateTimeField()
     scheduler_name = models.TextField()
     priority = models.IntegerField(default=0)
     only_berth_refuses = models.BooleanField(default=False)
     labels = models.JSONField(default=dict)
     requests = models.JSONField(default=dict)  # As objects.quantity.Amounts.
-    message = models.TextField(blank=True)
-    status_message = models.TextField(blank=True)  # What its PodScheduled condition says in the cluster.
+    message = MessageField(blank=True)
+    status_message = MessageField(blank=True)  # What its PodScheduled condition says in the cluster.
 
-    objects = PodQuerySet.as_manager()
+    objects = ByNamespace.from_queryset(PodQuerySet)()
 
     class Meta:
         default_permissions = []
@@ -118,6 +119,8 @@ class ServiceRecord(models.Model):
     skew = models.IntegerField(default=0)  # Ready pods in the fullest zone, less those in the emptiest.
     largest_share = models.FloatField(default=0)  # Of the ready pods that are in a zone, the fullest zone's share.
 
+    objects = ByNamespace["ServiceRecord"]()
+
     class Meta:
         default_permissions = []
 
@@ -143,6 +146,8 @@ class WorkloadRecord(models.Model):
     short = models.IntegerField(default=0)
     encoded_status = models.TextField()  # JSON.
 
+    objects = ByNamespace["WorkloadRecord"]()
+
     class Meta:
         default_permissions = []
 
@@ -151,7 +156,7 @@ class WorkloadRecord(models.Model):
 
     @cached_property
     def status(self) -> WorkloadStatus:
-        return msgspec.json.decode(self.encoded_status, type=WorkloadStatus)
+        return current_scope().limit(msgspec.json.decode(self.encoded_status, type=WorkloadStatus))
 
 
 class LedgerRecord(models.Model):
@@ -165,9 +170,11 @@ class LedgerRecord(models.Model):
     held_back = models.IntegerField(default=0)
     written_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True)  # When `held_text` will be written.
-    written_text = models.TextField(blank=True)
-    held_text = models.TextField(blank=True)
-    write_error = models.TextField(blank=True, db_default="")  # Why the latest write failed, if it did.
+    written_text = MessageField(blank=True)
+    held_text = MessageField(blank=True)
+    write_error = MessageField(blank=True, db_default="")  # Why the latest write failed, if it did.
+
+    objects = ByNamespace["LedgerRecord"]()
 
     class Meta:
         default_permissions = []

@@ -43,6 +43,7 @@ class Question(models.Model):
     subject = models.TextField()  # A pod's UID, a workload's key, a pair of revisions, or a what-if's own token.
     title = models.TextField(blank=True)
     asked_by = models.TextField(blank=True)
+    namespaces = models.JSONField(null=True)  # Those to which the asker of a what-if was limited.
     asked_at = models.DateTimeField(default=timezone.now)
     changed_at = models.DateTimeField(default=timezone.now)
     state = models.TextField(choices=State, default=State.WAITING)

@@ -4,20 +4,20 @@ from scheduler_core.objects.node import ZONE
 from tests.builders import node, service
 from tests.shop import PAGES, replica
 
-# Two of each are the session and the user.
+# Three of each are the session, the user and the user's limit.
 QUERIES = {
-    "/": 10,
-    "/workloads/": 9,
-    "/workloads/default/replicaset/batch/": 9,  # With its fixes.
-    "/pods/": 8,
-    "/pods/default/huge/": 8,  # With its fixes.
-    "/pods/default/web-0/": 7,
-    "/nodes/": 9,
-    "/nodes/a1/": 8,
-    "/services/": 8,
-    "/services/default/web/": 8,
-    "/decisions/": 6,
-    "/status-updates/": 9,
+    "/": 11,
+    "/workloads/": 10,
+    "/workloads/default/replicaset/batch/": 10,  # With its fixes.
+    "/pods/": 9,
+    "/pods/default/huge/": 9,  # With its fixes.
+    "/pods/default/web-0/": 8,
+    "/nodes/": 10,
+    "/nodes/a1/": 9,
+    "/services/": 9,
+    "/services/default/web/": 9,
+    "/decisions/": 7,
+    "/status-updates/": 10,
 }
 
 

@@ -1,0 +1,1 @@
+"""What someone who is limited to namespaces may read."""
