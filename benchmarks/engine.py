@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from benchmarks.workloads import WORKLOADS, fleet, residents
+from benchmarks.workloads import WITH_ROOM, WORKLOADS, fleet, residents
 from scheduler_core.engine.ports import Reply, Result
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.loading import load_policy
@@ -86,7 +86,7 @@ def cycle_time(workload, nodes, running=0, policy="stock"):
 
 def cycles():
     print("µs a pod on 5,000 nodes, with its evidence and report   stock  default")
-    for name in WORKLOADS:
+    for name in (make.__name__ for make in WITH_ROOM):
         print(f"{name:54}", *(f"{cycle_time(name, 5000, policy=policy)[0]:7.0f}" for policy in ("stock", "default")))
 
 

@@ -1,7 +1,7 @@
 """Berth beside kube-scheduler, each in turn on a new, real control plane: `uv run python -m benchmarks.race`.
 
 The pods exist before the scheduler starts, and neither scheduler is throttled. The rate is taken from the API server's
-audit log, between the first bind and the 95th of every hundred. Berth is the whole of `berth up`.
+audit log, from the first bind or eviction to 95% of the binds. Berth is the whole of `berth up`.
 With no arguments it runs every workload at full size, which takes up to half an hour.
 """
 
@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.chart import chart
-from benchmarks.workloads import WORKLOADS, replicas, residents
+from benchmarks.workloads import WORKLOADS, residents
 from tests.builders import policy
 from tests.commands import query
 from tests.support.berth import Berth
@@ -47,6 +48,8 @@ class Lap(NamedTuple):
     pods_a_second: float
     cpu_ms_a_pod: float
     megabytes: float
+    first_bind_seconds: float
+    requests: Counter
 
 
 def start_berth(plane):
@@ -96,6 +99,14 @@ def check_stored(berth, bound):
         raise SystemExit(f"Berth bound {bound} pods, and stored the decisions of {stored}")
 
 
+def places_or_evicts(call):
+    return (call.verb, call.resource) in (("create", "pods/binding"), ("delete", "pods"))
+
+
+def bind_times(calls):
+    return sorted(call.at for call in calls if call.resource == "pods/binding" and call.status == 201)
+
+
 def lap(start, cluster, pods, progress):
     with contextlib.ExitStack() as stack:
         progress("starting a control plane")
@@ -104,16 +115,28 @@ def lap(start, cluster, pods, progress):
         plane.create_all(cluster)
         plane.create_all(pods)
         progress("scheduling")
-        scheduler = stack.enter_context(start(plane))
-        scheduler.wait_until(lambda: plane.calls("create", "pods/binding"), seconds=600)
+        started, scheduler = time.time(), stack.enter_context(start(plane))
+        scheduler.wait_until(lambda: any(map(places_or_evicts, plane.calls())), seconds=600)
         before, memory = cpu_seconds(scheduler), [megabytes(scheduler)]
         wait_until_quiet(plane, lambda: memory.append(megabytes(scheduler)))
         spent = cpu_seconds(scheduler) - before
-        times = sorted(call.at for call in plane.calls("create", "pods/binding") if call.status == 201)
+        calls = plane.calls()
+        times = bind_times(calls)
         if isinstance(scheduler, Berth):
             check_stored(scheduler, len(times))
-    timed = times[: len(times) * 95 // 100]
-    return Lap(len(times), (len(timed) - 1) / (timed[-1] - timed[0]), 1000 * spent / len(times), max(memory))
+    first, timed = min(call.at for call in calls if places_or_evicts(call)), len(times) * 95 // 100
+    requests = Counter(f"{call.verb} {call.resource}" for call in calls if call.at >= first)
+    rate = timed / (times[timed] - first)
+    return Lap(len(times), rate, 1000 * spent / len(times), max(memory), first - started, requests)
+
+
+def medians(laps):
+    return Lap(*map(statistics.median, zip(*(each[:-1] for each in laps), strict=True)), laps[-1].requests)
+
+
+def described(done):
+    requests = ", ".join(f"{count:,} {request}" for request, count in done.requests.most_common(5))
+    return f"{done.bound:,} pods at {done.pods_a_second:,.0f} a second ({requests})"
 
 
 def race(workload, options):
@@ -125,9 +148,9 @@ def race(workload, options):
             done = lap(
                 CONTENDERS[name], cluster, pods, lambda step, name=name: status.update(f"{workload}, {name}: {step}")
             )
-            console.print(f"{workload}, {name}: {done.bound:,} pods at {done.pods_a_second:,.0f} a second")
+            console.print(f"{workload}, {name}: {described(done)}")
             laps[name].append(done)
-    theirs, ours = (Lap(*map(statistics.median, zip(*each, strict=True))) for each in laps.values())
+    theirs, ours = map(medians, laps.values())
     if ours.bound != theirs.bound:
         raise SystemExit(f"{workload}: Berth bound {ours.bound} pods, and kube-scheduler {theirs.bound}")
     return theirs, ours
@@ -139,6 +162,7 @@ def cells(theirs, ours):
         f"{ours.pods_a_second / theirs.pods_a_second:.2f}×",
         f"{theirs.cpu_ms_a_pod:.2f} / {ours.cpu_ms_a_pod:.2f}",
         f"{theirs.megabytes:.0f} / {ours.megabytes:.0f}",
+        f"{theirs.first_bind_seconds:.1f} / {ours.first_bind_seconds:.1f}",
     )
 
 
@@ -148,7 +172,9 @@ def read_options():
     for name, (default, _, words) in SIZES.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"{words} (default: {default})")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the rates, as SVG")
-    parser.add_argument("--bare", action="store_true", help="also time a loop that only binds")
+    parser.add_argument(
+        "--bare", action="store_true", help="on replicas and preemption, also a loop that decides nothing"
+    )
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
@@ -163,7 +189,8 @@ def read_options():
 
 
 def main(options):
-    table = Table("Workload", "Pods a second", "Ratio", "CPU ms a pod", "MiB", title="kube-scheduler / Berth, medians")
+    columns = "Workload", "Pods a second", "Ratio", "CPU ms a pod", "MiB", "First bind, s"
+    table = Table(*columns, title="kube-scheduler / Berth, medians")
     results = {workload: race(workload, options) for workload in options.workloads}
     for workload, laps in results.items():
         table.add_row(workload, *cells(*laps))
@@ -171,9 +198,10 @@ def main(options):
     if options.chart:
         rates = {workload: [each.pods_a_second for each in laps] for workload, laps in results.items()}
         options.chart.write_text(chart(rates, options.nodes), encoding="utf-8")
-    if options.bare:
-        bare = lap(start_bare_loop, *replicas(options.nodes, options.pods), lambda step: console.print(f"bare: {step}"))
-        console.print(f"A loop that only binds: {bare.pods_a_second:,.0f} pods a second")
+    for workload in ("replicas", "preemption"):
+        if options.bare and workload in options.workloads:
+            bare = lap(start_bare_loop, *WORKLOADS[workload](options.nodes, options.pods), lambda step: None)
+            console.print(f"{workload}, a loop that decides nothing: {described(bare)}")
 
 
 if __name__ == "__main__":

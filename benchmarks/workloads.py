@@ -4,10 +4,13 @@ import random
 
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
-from tests.builders import GPU, named, node, node_affinity, pod, pod_term, requirement, service, spread
+from tests.builders import GPU, manifest, named, node, node_affinity, pod, pod_term, requirement, service, spread
+from tests.gang_builders import gang, gpu_nodes
 
 SMALL = {"cpu": "100m", "memory": "256Mi"}
 SERVICES = 50
+GANG = 50
+VICTIM = {"app": "victim"}
 ACCELERATORS = ("small", "medium", "large")
 
 
@@ -81,4 +84,31 @@ def backlog(nodes, pods):
     return fleet(nodes), [pod(f"p{index:06}", requests=size) for index, size in enumerate(sizes)]
 
 
-WORKLOADS = {make.__name__: make for make in (replicas, services, zones, solitary, agents, mixed, backlog)}
+def gangs(nodes, pods):
+    """Gangs of 50 whose members each fill a node. kube-scheduler 1.34 knows no gangs, and places them pod by pod."""
+    jobs = range(max(min(nodes, pods) // GANG, 1))
+    size = min(GANG, nodes, pods)
+    return gpu_nodes(nodes), [member for job in jobs for member in gang(f"job{job}", size)]
+
+
+def preemption(nodes, pods):
+    """A fifth as many nodes, each full with four pods. Every new pod must evict three."""
+    count = nodes // 5
+    ending_at_once = {"requests": {"cpu": "900m"}, "terminationGracePeriodSeconds": 0}
+    victims = [pod(f"v{index}", VICTIM, on=f"n{index % count}", **ending_at_once) for index in range(4 * count)]
+    urgent = {"requests": {"cpu": "3"}, "priorityClassName": "urgent", "priority": 10}
+    preemptors = [pod(f"p{index}", {"app": "urgent"}, **urgent) for index in range(min(pods, count // 2))]
+    return [manifest("PriorityClass", "urgent", value=10), *fleet(count), *victims], preemptors
+
+
+def guarded(nodes, pods):
+    """A fifth as many preemptors, which stay even over the zones. A budget guards every victim, so no node is good."""
+    cluster, preemptors = preemption(nodes, pods)
+    for preemptor in preemptors:
+        preemptor["spec"]["topologySpreadConstraints"] = [spread({"app": "urgent"}, ZONE)]
+    budget = manifest("PodDisruptionBudget", "guard", spec={"maxUnavailable": 0, "selector": {"matchLabels": VICTIM}})
+    return [*cluster, budget], preemptors[: max(len(preemptors) // 5, 1)]
+
+
+WITH_ROOM = replicas, services, zones, solitary, agents, mixed, backlog
+WORKLOADS = {make.__name__: make for make in (*WITH_ROOM, gangs, preemption, guarded)}
