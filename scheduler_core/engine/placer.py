@@ -65,8 +65,17 @@ class Placer:
             self._bind(assignment)
         for refusal in plan.refusals:
             self._make_room(refusal)
-            self._report(refusal)
+            if not self._evictions_are_on_their_way(refusal):
+                self._report(refusal)
             self._context.retry(refusal.entry, refusal.until)
+
+    def _evictions_are_on_their_way(self, refusal: Refusal) -> bool:
+        """The pod's status names its node already, and the watch has not shown all of its victims leaving yet."""
+        cluster, evicted = self._context.cluster, self._history.evicted
+        if refusal.victims or not refusal.nominated or refusal.entry.state is not PodState.WAITING_FOR_VICTIMS:
+            return False
+        on_node = cluster.placed.by_row[cluster.nodes.row_of[refusal.nominated]]
+        return any(uid in evicted and not pod.deleting for uid, pod in on_node.items())
 
     def _is_losing_members(self, unit: Unit) -> bool:
         """Until the watch shows them leaving, a gang's evicted members would count towards its minimum."""
@@ -146,6 +155,7 @@ class Placer:
         self._binder.run_timers()
         self._gang_binds.send()
         self._groups.run_timers()
+        self._history.known_victims.expire()
 
     def stop(self) -> None:
         self._limiter.close_all()

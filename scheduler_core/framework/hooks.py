@@ -144,6 +144,10 @@ class PostFilter(Plugin):
 class VictimReview(Plugin):
     """Has a say in every set of victims, whichever plugin asked for them. It runs wherever the plugin is enabled."""
 
+    def has_a_say(self, cluster: Cluster) -> bool:
+        """False if it would accept any victims as they are, so that a search need not ask about each node's."""
+        return True
+
     def review_victims(self, eviction: Eviction, cluster: Cluster) -> list[Pod] | None:
         """Returns the victims, followed by any pods that must go with them, or None to forbid the eviction.
 

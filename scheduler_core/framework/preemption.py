@@ -1,6 +1,8 @@
 """What a PostFilter plugin may ask of the engine. The plugin says whom a pod may evict, and the engine searches."""
 
 from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -36,12 +38,41 @@ class Eviction(NamedTuple):
     leaving: Set[str]  # The UIDs of earlier victims, which hold their room until they are gone.
 
 
-class Candidate(NamedTuple):
+def _started(pod: Pod) -> float:
+    return pod.status.start_time.timestamp() if pod.status.start_time else inf
+
+
+def importance(pod: Pod) -> tuple[int, float, str, str]:
+    """The most important pod sorts first."""
+    return -pod.spec.priority, _started(pod), pod.metadata.namespace, pod.metadata.name
+
+
+# kube-scheduler's tie-breaks between nodes, in the order of a candidate's `cost`.
+CRITERIA = (
+    "it breaks the fewest disruption budgets",
+    "its most important victim has the lowest priority",
+    "it needs the fewest and least important victims",
+    "it needs the fewest victims",
+    "its most important victim started last",
+)
+
+
+@dataclass
+class Candidate:
     """A node where the pod fits once the victims are gone."""
 
     row: int
     victims: list[Pod]  # The most important first. Those that a VictimReview added may be on other nodes.
     broken_budgets: dict[str, list[str]]  # By the victim's UID.
+
+    @cached_property
+    def cost(self) -> tuple[float, ...]:
+        """The lowest wins. It is empty without victims."""
+        if not (victims := self.victims):
+            return ()
+        # Each priority is shifted above zero, or a second victim of negative priority would make a node look better.
+        weight = sum(victim.priority + (1 << 31) for victim in victims)
+        return len(self.broken_budgets), victims[0].priority, weight, len(victims), -_started(victims[0])
 
 
 class Lack(NamedTuple):

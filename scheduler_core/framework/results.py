@@ -6,8 +6,9 @@ from math import inf
 from typing import NamedTuple
 
 from scheduler_core.cluster.arrays import Column, Mask, Reals
-from scheduler_core.cluster.changes import Trigger
+from scheduler_core.cluster.changes import PodChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.measures import Measure
 from scheduler_core.objects.quantity import Amounts
 
 MAX_SCORE = 100
@@ -35,6 +36,11 @@ class Rejection(NamedTuple):
     until: float = inf  # When the mere passing of time may reverse it.
     code: str = ""  # One of `codes.Code`. For any other, answers show the reason and the detail as they are.
     summary: Callable[[], str] | None = None  # Read in place of the details, if it applies to every node.
+
+    @property
+    def measures(self) -> list[Measure]:
+        """What the rule counts of other pods, if its triggers say so."""
+        return list(dict.fromkeys(trigger.measure for trigger in self.retry_on if isinstance(trigger, PodChange)))
 
 
 def reject_pod(

@@ -1,13 +1,16 @@
 """Judges one pod against every node: PreFilter, Filter and Score."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from scheduler_core.cluster.arrays import Mask, Rows
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Scored, Verdict
+from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
@@ -62,11 +65,8 @@ def run_filters(
     return failed, feasible
 
 
-def still_fits(pod: Pod, profile: Profile, cluster: Cluster, infos: NodeInfos, rows: Rows) -> Mask:
-    """For nodes that passed every filter and have only had pods added since: whether each of them still passes."""
-    fits = np.ones(len(rows), bool)
+def run_counting_filters(pod: Pod, profile: Profile, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
+    """All that can refuse a node which passed every filter, and has only had pods added since."""
     for plugin in profile.filters:
         if plugin.counts_pods:
-            for rejection in plugin.filter(pod, cluster, infos):
-                fits &= ~rejection.nodes[rows]
-    return fits
+            yield from plugin.filter(pod, cluster, infos)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Mask, Rows
-from scheduler_core.cluster.changes import PodChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Requested
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -115,8 +114,7 @@ class Verdict:
         """Names the nominated pods that the rule counted on the node, since no list of the node's pods shows them."""
         if self.infos.nominated is None or not (nominees := self.infos.nominated_to(row)):
             return rejection.detail(row)
-        measures = [trigger.measure for trigger in rejection.retry_on if isinstance(trigger, PodChange)]
-        measures += [Requested(rejection.lacks)] if rejection.lacks else []
+        measures = rejection.measures + ([Requested(rejection.lacks)] if rejection.lacks else [])
         counted = [pod.key for pod in nominees if any(measure.of(pod) for measure in measures)]
         return rejection.detail(row) + (f", with room held for {', '.join(counted[:3])}" if counted else "")
 

@@ -31,6 +31,7 @@ class _Account:
     sent_at: float = -inf
     event_at: float = -inf
     sending: StatusUpdate | None = None
+    withdrawn: StatusUpdate | None = None  # An open write that would only get in the way of the pod's bind.
     failures: int = 0  # In a row.
     retry_at: float = -inf
 
@@ -66,12 +67,13 @@ class StatusLimiter:
 
     def close(self, uid: str) -> None:
         """The pod has a node or is gone, so nothing that was held back is true any more."""
-        if account := self._accounts.pop(uid, None):
-            self._hold(account, None)
+        self.withdraw(uid)
+        self._accounts.pop(uid, None)
 
     def withdraw(self, uid: str) -> None:
         """The pod is being bound. Its account stays, in case the bind fails."""
         if account := self._accounts.get(uid):
+            account.withdrawn = account.sending
             self._hold(account, None)
 
     def close_all(self) -> None:
@@ -121,9 +123,13 @@ class StatusLimiter:
             account.written, account.sending, account.sent_at = update, update, self._cluster.now
             self._hold(account, None)
             done = partial(self._done, account, update)
-            self._api.write_status(pod, update, urgent, done, lambda: account.sending is update)
+            self._api.write_status(pod, update, urgent, done, partial(self._is_wanted, account, update))
             if not account.failures:
                 self._emit(account, update)
+
+    def _is_wanted(self, account: _Account, update: StatusUpdate) -> bool:
+        """Asked just before the write is sent."""
+        return account.sending is update and account.withdrawn is not update
 
     def _schedule(self, account: _Account, due_at: float) -> None:
         if account.ledger.due_at != due_at:
@@ -131,7 +137,7 @@ class StatusLimiter:
             heapq.heappush(self._due, (due_at, account.ledger.pod.uid))
 
     def _done(self, account: _Account, update: StatusUpdate, reply: Reply) -> None:
-        ledger, uid = account.ledger, account.ledger.pod.uid
+        ledger = account.ledger
         if reply.result is Result.DONE:
             if update.reason != "SchedulerError":
                 account.was_unschedulable = update.reason == "Unschedulable"
@@ -144,8 +150,7 @@ class StatusLimiter:
         account.sending = None
         if reply.result is not Result.DONE:
             account.written, account.sent_at = account.confirmed, -inf
-            if self._accounts.get(uid) is not account or uid in self._cluster.reserved:
-                return
+        if reply.result is not Result.DONE and account.withdrawn is not update:
             if reply.result is Result.FAILED and not account.failures:
                 log.warning("Could not write the status of %s: %s", ledger.pod.key, reply.error)
             ledger.write_error = reply.error or "The API server did not take the write."

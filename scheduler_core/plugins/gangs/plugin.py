@@ -84,6 +84,9 @@ class GangScheduling(Grouping, VictimReview):
             if topology.required:
                 yield from self._outside_the_domain(key, topology, cluster)
 
+    def has_a_say(self, cluster: Cluster) -> bool:
+        return bool(cluster.index(GangMembers).by_gang)
+
     def review_victims(self, eviction: Eviction, cluster: Cluster) -> list[Pod] | None:
         by_gang = cluster.index(GangMembers).by_gang
         lost: dict[GangKey, dict[str, Pod]] = {}

@@ -30,16 +30,17 @@ class KubeApi:
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # So that a stop can send what was accepted quickly.
         self.binds = WriteQueue(senders=32)
-        self._preparations = WriteQueue(senders=4)  # Evictions, for which a bind waits.
+        self._evictions = WriteQueue(senders=32)
         self.updates = WriteQueue(senders=32)  # Mostly of claims, which each come before a bind.
         self._object_writer = object_writes.ObjectWriter()
-        self._urgent = WriteQueue(senders=8, give_way=GiveWay(self.binds, _urgent_max_delay))
+        self._urgent = WriteQueue(senders=8, give_way=GiveWay((self.binds,), _urgent_max_delay))
+        placing = self.binds, self.updates, self._evictions
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
         self._repeats = WriteQueue(
-            senders=4, give_way=GiveWay(self.binds, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
+            senders=4, give_way=GiveWay(placing, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
         )
-        self._leaders_queues = self.binds, self.updates, self._preparations, self._urgent, self._repeats
-        self.event_queue = WriteQueue(senders=16, give_way=GiveWay(self.binds, event_max_delay))
+        self._leaders_queues = self.binds, self.updates, self._evictions, self._urgent, self._repeats
+        self.event_queue = WriteQueue(senders=16, give_way=GiveWay(placing, event_max_delay))
         self.events = Events(self.event_queue, identity)
 
     @property
@@ -63,7 +64,7 @@ class KubeApi:
         queue.put(pod.namespace, partial(pod_writes.write_status, pod, update, wanted), done)
 
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
-        self._preparations.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
+        self._evictions.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
 
     def update(self, writes: Sequence[Write], done: Done) -> None:
         self.updates.put(writes[0].after.namespace, partial(self._object_writer.update, writes), done)

@@ -104,9 +104,9 @@ class NamespaceWrites:
 
 
 class GiveWay(NamedTuple):
-    """Writes let a burst in another queue pass, for as many seconds as `max_delay` gives for their queue's length."""
+    """Writes let a burst in other queues pass, for as many seconds as `max_delay` gives for their queue's length."""
 
-    to: "WriteQueue"
+    to: tuple["WriteQueue", ...]
     max_delay: Callable[[int], float]
 
 
@@ -202,7 +202,8 @@ class WriteQueue:
         if not self._give_way:
             return True
         (ahead, max_delay), now = self._give_way, time.monotonic()
-        return now >= ahead._burst_until or now - writes.waiting[0].queued_at >= max_delay(self.moving)
+        burst_until = max(queue._burst_until for queue in ahead)
+        return now >= burst_until or now - writes.waiting[0].queued_at >= max_delay(self.moving)
 
     def _look_again(self) -> None:
         """Time alone makes a write stall, or stop giving way."""

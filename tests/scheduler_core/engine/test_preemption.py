@@ -215,3 +215,26 @@ def test_the_preemptor_is_woken_when_a_pod_that_could_not_be_evicted_leaves():
     rig.delete("kept")
     rig.wait(10)
     assert victims(rig) == ["kept", "low", "low"]
+
+
+def test_a_preemptor_is_not_refused_again_while_its_evictions_are_on_their_way():
+    rig = Rig(node("a"), running("one", "a", 2), running("two", "a", 2), urgent(4), slow=["evict"])
+    rig.wait(30)
+    rig.delete("one")
+    rig.wait(30)
+    assert len(rig.tries("p")) == len(rig.statuses("p")) == 1
+    assert [event.reason for event in rig.api.events] == ["FailedScheduling"]
+    rig.delete("two")
+    assert rig.node_of("p") == "a"
+
+
+def test_a_nomination_that_is_not_sent_yet_gives_way_to_the_bind():
+    rig = Rig(node("a"), running("one", "a", 4), urgent(4), slow=["status", "bind"])
+    [nomination] = [call for call in rig.api.open if call.verb == "status"]
+    assert nomination.wanted()
+    rig.delete("one")
+    assert rig.called("bind") == [("p", "a")] and not nomination.wanted()
+    rig.answer("status", Result.OBSOLETE)
+    rig.answer("bind", Result.FAILED, "denied")
+    rig.run()
+    assert not rig.ledger["p"].write_error and rig.statuses("p")[-1].reason == "SchedulerError"

@@ -20,12 +20,11 @@ from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
 from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
 from scheduler_core.engine.scheduling.gangs.trial import MOST_CHOICES
-from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
-from scheduler_core.engine.scheduling.preemption.review import Reviewer, cost
+from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.engine.scheduling.preemption.search import TRIAL_WORK, VictimSearch, nodes_with_victims
 from scheduler_core.engine.scheduling.reserve import reserve
-from scheduler_core.framework.preemption import Candidate
+from scheduler_core.framework.preemption import Candidate, importance
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
@@ -61,7 +60,7 @@ def find_room(
                 found.append(again)
             if len(found) >= DOMAINS_COMPARED:
                 break
-    for search in sorted(found, key=lambda search: cost(search.room().victims)):
+    for search in sorted(found, key=lambda search: search.room().victims.cost):
         if (yield from search.holds()):
             return search.room()
     return None
@@ -126,7 +125,7 @@ class _Search:
                 search = VictimSearch(judge(pod, group.profile, cluster), group.profile, self._reviewer, self._history)
                 enough = max(2 * shortfall.missing, FEWEST_CANDIDATES)
                 for each in (yield from search.candidates(enough, fitted(unsearched, cluster))):
-                    heapq.heappush(heap, (cost(each), each.row))
+                    heapq.heappush(heap, (each.cost, each.row))
                     unsearched[each.row] = False
                 searched = True
                 for row in set(self._rows_with_room(group, allowed)) - free:  # Pods have ended during the search.
@@ -136,8 +135,8 @@ class _Search:
                     return
             expected, row = heapq.heappop(heap)
             candidate = yield from self._candidate(pod, group.profile, row)
-            if candidate and cost(candidate) > expected:
-                heapq.heappush(heap, (cost(candidate), row))
+            if candidate and candidate.cost > expected:
+                heapq.heappush(heap, (candidate.cost, row))
             elif candidate:
                 self._members.append(member := (pods.pop(), group.profile, row))
                 self._members_on[row].append(member)

@@ -1,5 +1,7 @@
 """How many more evictions each disruption budget allows."""
 
+from collections.abc import Hashable, Iterable
+
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.selector_index import SelectorIndex, in_namespaces, selector_labels
@@ -18,11 +20,13 @@ class BudgetsBySelector(ClusterIndex):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._keys: SelectorIndex[str] = SelectorIndex()
+        self.version = 0  # Counts the changes of selectors.
         self._keys_by_labels = LruCache(4096)  # Replicas have the same labels, and a search asks about thousands.
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         selectors = [each.spec.selector if isinstance(each, PodDisruptionBudget) else None for each in (old, new)]
         if (budget := new or old) and selectors[0] != selectors[1]:
+            self.version += 1
             self._keys_by_labels.clear()
             self._keys.discard(budget.key)
             if selectors[1] and (selector := compile_selector(selectors[1])).requirements:
@@ -53,6 +57,20 @@ class Budgets:
     @property
     def work_for_a_pod(self) -> int:
         return 6 if self._cluster.store[PodDisruptionBudget] else 0
+
+    @property
+    def selectors_version(self) -> int:
+        return self._index.version
+
+    def keys_of(self, pods: Iterable[Pod]) -> frozenset[str]:
+        if not self._cluster.store[PodDisruptionBudget]:
+            return frozenset()
+        return frozenset(key for pod in pods for key in self._index.keys_for(pod))
+
+    def allowances(self, keys: frozenset[str]) -> Hashable:
+        """Equal for as long as `overspent` gives the same answer about these budgets' pods."""
+        budgets = filter(None, map(self._cluster.store[PodDisruptionBudget].get, sorted(keys)))
+        return tuple((self._allowed(budget), *budget.status.disrupted_pods) for budget in budgets)
 
     def overspent(self, pods: list[Pod]) -> dict[str, list[str]]:
         """By pod UID, the budgets that would be broken if the pods were evicted in this order."""

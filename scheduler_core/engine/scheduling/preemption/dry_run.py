@@ -5,30 +5,21 @@ the most important first, and each stays if the preemptor still fits. All nodes 
 """
 
 from collections.abc import Callable, Iterable
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from scheduler_core.cluster.arrays import Mask, Rows
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Measure
 from scheduler_core.cluster.node_infos import NodeInfos, TrialEvictions
 from scheduler_core.cluster.slices import COLUMN_WORK, Sliced
-from scheduler_core.engine.scheduling.cycle import prepare, run_filters, still_fits
+from scheduler_core.engine.scheduling.cycle import prepare, run_counting_filters, run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.preemption.budgets import Budgets
-from scheduler_core.framework.preemption import Candidate
+from scheduler_core.framework.preemption import Candidate, importance
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
-
-
-def started(pod: Pod) -> float:
-    return pod.status.start_time.timestamp() if pod.status.start_time else inf
-
-
-def importance(pod: Pod) -> tuple[int, float, str, str]:
-    """The most important pod sorts first."""
-    return -pod.spec.priority, started(pod), pod.metadata.namespace, pod.metadata.name
 
 
 class DryRunResult(NamedTuple):
@@ -50,6 +41,7 @@ class DryRun:
     ) -> None:
         """`measures` are what the pod's filters count."""
         self._pod, self._profile, self._cluster, self._measures = pod, profile, cluster, list(measures)
+        self.refused_by_other_rules: set[int] = set()  # Rows, at any step, and for anything but a lack of room.
         self._evictable_on, self._budgets = evictable_on, budgets
         self._pass_work = COLUMN_WORK * (1 + len(self._measures) + len(pod.spec.volumes)) + len(pod.shape.host_ports)
 
@@ -64,6 +56,9 @@ class DryRun:
         infos = NodeInfos(self._cluster, self._pod, (yield from self._evict(evictable)))
         among = self._cluster.nodes.at_rows(list(evictable))
         failed, fits = run_filters(self._pod, self._profile, self._cluster, infos, among)
+        for failure in failed:
+            if not failure.rejection.lacks:
+                self.refused_by_other_rules.update(failure.nodes.nonzero()[0].tolist())
         fitting = {row: evictable[row] for row in fits.nonzero()[0].tolist()}
         yield 2 * self._pass_work
         return DryRunResult((yield from self._reprieve(fitting)) if fitting else [], failed)
@@ -82,7 +77,7 @@ class DryRun:
             returning = trial.starts[nodes] + turn
             trial.gone[returning] = False
             infos = NodeInfos(self._cluster, self._pod, trial)
-            trial.gone[returning] = ~still_fits(self._pod, self._profile, self._cluster, infos, trial.rows[nodes])
+            trial.gone[returning] = self._refused(infos, trial.rows[nodes])
             yield self._pass_work + len(trial.pods) // 200
             yield from prepare(self._pod, self._profile, self._cluster)
         candidates, gone = [], trial.gone.tolist()
@@ -95,6 +90,14 @@ class DryRun:
                 candidates.append(Candidate(row, victims, broken))
             yield 2 + len(pods) // 8 + 2 * len(protected.get(row, ()))
         return candidates
+
+    def _refused(self, infos: NodeInfos, rows: Rows) -> Mask:
+        refused = np.zeros(len(rows), bool)
+        for rejection in run_counting_filters(self._pod, self._profile, self._cluster, infos):
+            refused |= (here := rejection.nodes[rows])
+            if not rejection.lacks:
+                self.refused_by_other_rules.update(rows[here].tolist())
+        return refused
 
     def _evict(self, evictable: dict[int, list[Pod]]) -> Sliced[TrialEvictions]:
         trial = TrialEvictions(np.fromiter(evictable, np.intp, len(evictable)), list(evictable.values()))

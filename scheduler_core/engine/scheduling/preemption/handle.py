@@ -11,7 +11,6 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
 from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
-from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.limits import victims_for_limits, without
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
@@ -25,7 +24,7 @@ from scheduler_core.engine.scheduling.preemption.search import (
 from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.hooks import QueueSort
-from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule
+from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule, importance
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
 
@@ -159,7 +158,7 @@ class PreemptionHandle:
         if verdict.chosen_row is not None:
             return {pod.uid: verdict.chosen_row}, []
         best = (yield from VictimSearch(verdict, profile, review, self._history).run(0, 1, judge_anew)).best
-        return best and ({pod.uid: best.row}, best.victims)
+        return ({pod.uid: best.row}, best.victims) if best else None
 
     def _fits_without(self, victims: list[Pod], seats: dict[str, int]) -> bool:
         cluster = self.cluster

@@ -10,6 +10,7 @@ from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.lru import LruCache
 from scheduler_core.engine.scheduling.preemption.budgets import Budgets
+from scheduler_core.engine.scheduling.preemption.known_victims import KnownVictims
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import SearchResult
 from scheduler_core.objects.base import find_condition
@@ -75,6 +76,7 @@ class EvictionHistory:
         self.evicted: set[str] = set()  # UIDs, until the pods are gone, whatever the watch shows of them.
         self.on_trial = on_trial  # UIDs of a gang's members that hold room only until the gang is decided.
         self.failed_searches = LruCache(256)
+        self.known_victims = KnownVictims(cluster)
         self._spared_until: dict[str, float] = {}
         self._holds: dict[Hashable, PreemptionHold] = {}
 

@@ -5,10 +5,9 @@ from typing import TypeVar
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced
-from scheduler_core.engine.scheduling.preemption.dry_run import importance
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
-from scheduler_core.framework.preemption import Lack
+from scheduler_core.framework.preemption import Lack, importance
 from scheduler_core.objects.pod import Pod
 
 T = TypeVar("T")

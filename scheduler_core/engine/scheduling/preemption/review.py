@@ -1,4 +1,4 @@
-"""Lets plugins widen or veto the victims that a dry run finds, and says what a set of victims costs."""
+"""Lets plugins widen or veto the victims that a dry run finds."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -6,28 +6,14 @@ from contextlib import AbstractContextManager
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Measure
 from scheduler_core.cluster.slices import Sliced, finish
-from scheduler_core.engine.scheduling.preemption.dry_run import DryRun, DryRunResult, importance, started
+from scheduler_core.engine.scheduling.preemption.dry_run import DryRun, DryRunResult
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
-from scheduler_core.framework.preemption import Candidate, Eviction, VictimRule
+from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryRuns
+from scheduler_core.framework.preemption import Candidate, Eviction, VictimRule, importance
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
 MOST_ALTERNATIVES = 8  # Further dry runs of one node, each without the victims that were widened or vetoed so far.
-
-# kube-scheduler's tie-breaks in order. The lowest value wins.
-CRITERIA: list[tuple[str, Callable[[Candidate], float]]] = [
-    ("it breaks the fewest disruption budgets", lambda node: len(node.broken_budgets)),
-    ("its most important victim has the lowest priority", lambda node: node.victims[0].priority),
-    # Each priority is shifted above zero, or a second victim of negative priority would make a node look better.
-    ("it needs the fewest and least important victims", lambda node: sum(v.priority + (1 << 31) for v in node.victims)),
-    ("it needs the fewest victims", lambda node: len(node.victims)),
-    ("its most important victim started last", lambda node: -started(node.victims[0])),
-]
-
-
-def cost(candidate: Candidate) -> tuple[float, ...]:
-    """Empty, and so the lowest, without victims."""
-    return tuple(measure(candidate) for _, measure in CRITERIA) if candidate.victims else ()
 
 
 class Reviewer:
@@ -78,6 +64,7 @@ class Reviewer:
         rows: list[int],
         chosen: Sequence[Pod] = (),
         within: Callable[[], AbstractContextManager[None]] | None = None,
+        shared: SharedDryRuns | None = None,
     ) -> Sliced[DryRunResult]:
         """A dry run whose candidates have passed the review, together with the victims that are `chosen` already.
 
@@ -96,13 +83,17 @@ class Reviewer:
             return reviewed and reviewed[len(chosen) :]
 
         def run(rows: list[int]) -> Sliced[DryRunResult]:
-            work = DryRun(pod, self._profile, cluster, measures, evictable_on, self._history.budgets).run(rows)
+            dry_run = DryRun(pod, self._profile, cluster, measures, evictable_on, self._history.budgets)
+            work = shared.run(dry_run, rows) if shared and not avoided else dry_run.run(rows)
             if within is None:
                 return (yield from work)
             with within():
                 return finish(work)
 
         found, failed = yield from run(rows)
+        if not any(plugin.has_a_say(cluster) for plugin in self._profile.victim_reviews):
+            self.vetoed_rows.difference_update(rows)
+            return DryRunResult(found, failed)
         helped = {candidate.row for candidate in found}
         for alternatives_left in range(MOST_ALTERNATIVES, -1, -1):
             again = []
@@ -115,7 +106,7 @@ class Reviewer:
                     if victims is None:
                         continue
                     candidate = self.candidate(row, victims)
-                if row not in best or cost(candidate) < cost(best[row]):
+                if row not in best or candidate.cost < best[row].cost:
                     best[row] = candidate
                 yield 2 + len(candidate.victims)
             if not (again and alternatives_left):

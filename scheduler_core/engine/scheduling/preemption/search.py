@@ -1,9 +1,11 @@
 """Finds the node where evicting the fewest and least important pods makes room. It evicts nothing itself."""
 
+import heapq
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable
 from math import inf
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,10 +19,11 @@ from scheduler_core.engine.reporting.evidence import Preemption, Victim
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter, first_failures, histogram
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory, FailedSearch
-from scheduler_core.engine.scheduling.preemption.review import CRITERIA, Reviewer
+from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryRuns
+from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.engine.scheduling.retry import triggers_of
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.framework.preemption import Candidate, SearchResult, VictimRule
+from scheduler_core.framework.preemption import CRITERIA, Candidate, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.policy.profile import Profile
@@ -30,6 +33,7 @@ FEWEST_NODES_IN_A_DRY_RUN = 50
 MOST_REPEATS = 3  # Of one node's dry run, where the node keeps changing under it.
 MOST_CHECK_WORK = 5 * SLICE  # A failed search that would cost more than this to check is made anew.
 TRIAL_WORK = 50  # To take one pod out of the cache and put it back.
+CYCLE_WORK = 10 * COLUMN_WORK
 MOST_TRIED = 100  # Of more victims than this, as of a large gang, a trial takes out only the candidate node's own.
 VETOED = "node(s) had only victims that a plugin protects"
 
@@ -71,6 +75,7 @@ class VictimSearch:
         self._failed: list[FailedFilter] = []
         self._runs: Counter[int] = Counter()
         self._in_doubt = False  # Whether some node changed too often to be judged.
+        self._fits_by_now = False  # Whether room came free meanwhile, so that no victim is needed.
         self._failure: FailedSearch | None = None
 
     def run(
@@ -86,16 +91,21 @@ class VictimSearch:
             known.version, self._failure = self._cluster.changes.version, known
             return known.result
 
+        shared, enough = self._shared_dry_runs(), max(self._worth_trying * min_percentage // 100, min_nodes, 1)
         yield 0  # Ordinary pods may go first.
-        yield from self._find_candidates(max(self._worth_trying * min_percentage // 100, min_nodes, 1))
-        if result := (yield from self._best_that_holds(judge_again)):
+        yield from self._find_candidates(self._in_search_order(), enough, shared)
+        result = yield from self._best_that_holds(judge_again)
+        if result is None and shared and shared.skipped and not self._fits_by_now:
+            yield from self._find_candidates(shared.skipped, enough)
+            result = yield from self._best_that_holds(judge_again)
+        if result:
             return result
         failed = [*self._verdict.failed, *self._failed]
         lacks_room = any(failure.rejection.lacks for failure in self._failed)
         retry_at = min(self._spared.values(), default=inf)
         result = SearchResult(None, self._why_not(), 0, tuple(triggers_of(self._failed)), retry_at)
         failure = self._failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
-        if self._in_doubt or not self._still_fails(failure, exactly=False):
+        if self._in_doubt or self._fits_by_now or not self._still_fails(failure, exactly=False):
             return result._replace(retry_at=self._cluster.now)
         if self._rule.only is None and not (self._reviewer.has_vetoed or self._history.on_trial):
             self._history.failed_searches.put(key, failure)  # Else it rests on more than its triggers can tell.
@@ -110,31 +120,43 @@ class VictimSearch:
         """For a caller that needs many nodes, and checks each itself."""
         self._with_victims = self._with_victims & among
         if np.count_nonzero(self._with_victims):
-            yield from self._find_candidates(enough)
+            yield from self._find_candidates(self._in_search_order(), enough)
         return [candidate for candidate, _ in self._found.values()]
 
-    def _find_candidates(self, enough: int) -> Sliced[None]:
-        """Like kube-scheduler, it starts anywhere, and stops once it has enough of which one breaks no budget."""
-        rows = deque(self._with_victims.nonzero()[0].tolist())
-        rows.rotate(-(zlib.crc32(self._pod.key.encode()) % len(rows)))
-        tried = 0
+    def _shared_dry_runs(self) -> SharedDryRuns | None:
+        """None where more than priorities decide who may be evicted."""
+        pod, history = self._pod, self._history
+        if self._rule.only or self._spared or history.on_trial:
+            return None
+        kind = self._profile, self._rule, frozenset(pod.requests.items()), history.budgets.selectors_version
+        return SharedDryRuns(self._verdict, history.known_victims.of(kind), history.budgets)
+
+    def _in_search_order(self) -> list[int]:
+        """Like kube-scheduler, a search starts anywhere."""
+        rows: list[int] = self._with_victims.nonzero()[0].tolist()
+        start = zlib.crc32(self._pod.key.encode()) % len(rows)
+        return rows[start:] + rows[:start]
+
+    def _find_candidates(self, in_order: list[int], enough: int, shared: SharedDryRuns | None = None) -> Sliced[None]:
+        """Stops once it has enough, of which one breaks no budget."""
+        rows, tried = deque(in_order), 0
         while rows and (len(self._found) < enough or all(each.broken_budgets for each, _ in self._found.values())):
             # Where few nodes turn out to be good candidates, each dry run takes more nodes than the last.
-            useless = tried - min(len(self._found), enough)
+            useless = tried - len(self._found) if len(self._found) < enough else 4 * tried
             wanted = max(enough - len(self._found), FEWEST_NODES_IN_A_DRY_RUN, useless)
             batch, pods, pods_on = list[int](), 0, self._cluster.usage.requested(PODS)
             while rows and len(batch) < wanted and pods < MOST_PODS_IN_A_DRY_RUN:
                 batch.append(rows.popleft())
                 pods += pods_on.item(batch[-1])
             tried += len(batch)
-            yield from self._dry_run(batch)
+            yield from self._dry_run(batch, shared)
 
-    def _dry_run(self, rows: list[int]) -> Sliced[None]:
+    def _dry_run(self, rows: list[int], shared: SharedDryRuns | None = None) -> Sliced[None]:
         """Repeats it for the nodes that change meanwhile."""
         cluster, measures = self._cluster, self._verdict.infos.measures
         while rows:
             version = cluster.changes.version
-            candidates, failed = yield from self._reviewer.dry_run(self._pod, measures, rows)
+            candidates, failed = yield from self._reviewer.dry_run(self._pod, measures, rows, shared=shared)
             for row in rows:
                 self._found.pop(row, None)
                 self._reasons.pop(row, None)
@@ -145,7 +167,7 @@ class VictimSearch:
             self._note(failed)
             self._reasons |= {row: [VETOED] for row in self._reviewer.vetoed_rows.intersection(rows)}
             yield len(rows)
-            changed = self._changed_since(version, rows)
+            changed, shared = self._changed_since(version, rows), None
             rows = [row for row in changed if self._runs[row] <= MOST_REPEATS]
             self._in_doubt |= len(rows) < len(changed)
 
@@ -166,9 +188,10 @@ class VictimSearch:
     def _best_that_holds(self, judge_again: Callable[[], Sliced[Verdict]]) -> Sliced[SearchResult | None]:
         """There is no yield between the last check of a candidate and the return."""
         while self._found:
-            best, why = yield from _choose([candidate for candidate, _ in self._found.values()])
+            best, why = _choose([candidate for candidate, _ in self._found.values()])
+            yield len(self._found) + CYCLE_WORK + TRIAL_WORK * min(len(best.victims), MOST_TRIED)  # With its check.
             if (yield from judge_again()).fits:
-                self._in_doubt = True  # Room has come free, so this search says nothing about the next pod's.
+                self._fits_by_now = True
                 return None
             if self._changed_since(self._found[best.row][1], [best.row]) and self._runs[best.row] <= MOST_REPEATS:
                 yield from self._dry_run([best.row])
@@ -176,7 +199,6 @@ class VictimSearch:
                 return SearchResult(best, why, len(self._found))
             else:
                 del self._found[best.row]
-                yield TRIAL_WORK * len(best.victims) + COLUMN_WORK
         return None
 
     def _makes_room(self, candidate: Candidate) -> bool:
@@ -216,21 +238,20 @@ class VictimSearch:
         return f"0/{self._total} nodes are available: {histogram(counts)}."
 
 
-def _choose(candidates: list[Candidate]) -> Sliced[tuple[Candidate, str]]:
-    """The best candidate, and what sets it above the others."""
-    best, why = candidates, "it is the only node where eviction helps"
-    for criterion, measure in CRITERIA:
-        if len(best) > 1:
-            values = list(map(measure, best))
-            yield sum(1 + len(candidate.victims) // 8 for candidate in best)
-            least = min(values)
-            best, why = [candidate for candidate, value in zip(best, values, strict=True) if value == least], criterion
-    return best[0], f"it is one of {len(best)} equally good nodes" if len(best) > 1 else why
+def _choose(candidates: list[Candidate]) -> tuple[Candidate, str]:
+    """The best candidate, and what sets it above the others. Of equal ones, the first wins."""
+    best, *others = heapq.nsmallest(2, candidates, key=attrgetter("cost"))
+    if not others:
+        return best, "it is the only node where eviction helps"
+    for criterion, least, next_least in zip(CRITERIA, best.cost, others[0].cost, strict=True):
+        if least != next_least:
+            return best, criterion
+    return best, f"it is one of {sum(each.cost == best.cost for each in candidates)} equally good nodes"
 
 
 def record_of(search: SearchResult, cluster: Cluster) -> Preemption | None:
     if search.best is None:
         return None
-    row, victims, broken = search.best
+    row, victims, broken = search.best.row, search.best.victims, search.best.broken_budgets
     named = [Victim(pod.namespace, pod.name, pod.uid, pod.priority, broken.get(pod.uid, [])) for pod in victims]
     return Preemption(cluster.nodes.names[row], named, search.candidates, search.why)
