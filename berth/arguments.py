@@ -53,6 +53,14 @@ class Parser(argparse.ArgumentParser):
             help="allow the profile default-scheduler and the Lease kube-scheduler",
         )
 
+    def add_kubernetes_version(self, default: str) -> None:
+        self.add_argument(
+            "--kubernetes-version",
+            type=kubernetes_version,
+            metavar="1.N",
+            help=f"decide as this release's kube-scheduler does (default: {default})",
+        )
+
     def add_no_random_password(self) -> None:
         self.add_argument(
             "--no-random-password",
@@ -87,6 +95,14 @@ def port(text: str) -> int:
 def namespace(text: str) -> str:
     if text and not NAMESPACE_NAME.fullmatch(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text
+
+
+def kubernetes_version(text: str) -> str:
+    from scheduler_core.objects.releases import minor_of
+
+    if minor_of(text) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a version of Kubernetes, such as 1.35 or v1.35.2")
     return text
 
 

@@ -26,10 +26,11 @@ def manifest(kind, name, *, labels=None, meta=None, **body):
     }
 
 
-def node(name, labels=None, *, ready="True", allocatable=None, images=(), **spec):
+def node(name, labels=None, *, ready="True", allocatable=None, images=(), status=None, **spec):
     resources = {"cpu": "4", "memory": "16Gi", "pods": "110"} | (allocatable or {})
     conditions = [{"type": "Ready", "status": ready}] if ready else []
-    status = {"capacity": resources, "allocatable": resources, "conditions": conditions, "images": list(images)}
+    usual = {"capacity": resources, "allocatable": resources, "conditions": conditions, "images": list(images)}
+    status = usual | (status or {})
     return manifest("Node", name, labels={HOSTNAME: name} | (labels or {}), spec=spec, status=status)
 
 

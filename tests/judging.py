@@ -2,6 +2,7 @@
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.objects.releases import ServerVersion
 from scheduler_core.policy.loading import parse_policy
 from tests.builders import decode, policy
 
@@ -26,8 +27,8 @@ class Judged:
         return {name: scores[plugin] for name, scores in self.all_scores.items() if plugin in scores}
 
 
-def judged(pod, *manifests, profile=None):
-    cluster, subject = Cluster.of(map(decode, (*manifests, pod))), decode(pod)
+def judged(pod, *manifests, profile=None, release="1.34"):
+    cluster, subject = Cluster.of([*map(decode, (*manifests, pod)), ServerVersion.of(release)]), decode(pod)
     return Judged(judge(subject, parse_policy(policy(profile or {})).profile_for(subject), cluster))
 
 

@@ -15,6 +15,7 @@ from dashboard.data_folder import DataFolder
 from dashboard.owner import DEMO, DataOwner, WrongOwner
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.full_disk import full_disk_at
+from scheduler_core.objects.releases import nearest_release, unknown_release_warning
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.checks import identify, missing_permissions
 from scheduler_core.sources.kube.target import Target
@@ -44,7 +45,7 @@ def main(argv: list[str]) -> int:
 
 def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     target = target_of(arguments)
-    cluster, owner = _cluster(target) if target else (None, DEMO)
+    cluster, owner, version = _cluster(target) if target else (None, DEMO, "")
     os.environ["BERTH_DATA_DIR"] = str(arguments.data_dir or DataFolder.current(owner).path)
     django.setup()
     has_tables = yield from _database()
@@ -55,6 +56,7 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     if target and cluster:
         yield cluster
         if not cluster.remedy:
+            yield _release(version)
             if settings.DATABASE_URL and has_tables:
                 yield from _ownership(owner)
             yield from _permissions(target, policy, arguments.observe)
@@ -62,19 +64,25 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
         print("No cluster was checked. Name one with --kubeconfig or --in-cluster.")
 
 
-def _cluster(target: Target) -> tuple[Finding, DataOwner]:
+def _cluster(target: Target) -> tuple[Finding, DataOwner, str]:
+    """Also returns the server's version."""
     try:
         identity = identify(target)
     except BadInput as error:
-        return Finding(
-            "cluster", str(error), f"Check the server, the certificates and the credential of {target}."
-        ), DEMO
-    owner = DataOwner("cluster", identity.server, identity.uid)
+        remedy = f"Check the server, the certificates and the credential of {target}."
+        return Finding("cluster", str(error), remedy), DEMO, ""
     if identity.problem:
-        return Finding(
-            "cluster", identity.problem, f"Check that {identity.server} is up, and open to this host."
-        ), owner
-    return Finding("cluster", f"Kubernetes {identity.version} at {identity.server}"), owner
+        finding = Finding("cluster", identity.problem, f"Check that {identity.server} is up, and open to this host.")
+    else:
+        finding = Finding("cluster", f"Kubernetes {identity.version} at {identity.server}")
+    return finding, DataOwner("cluster", identity.server, identity.uid), identity.version
+
+
+def _release(version: str) -> Finding:
+    if warning := unknown_release_warning(version):
+        remedy = "Use a Berth that knows this release, or first compare the two schedulers with --observe."
+        return Finding("release", warning, remedy, fatal=False)
+    return Finding("release", f"Berth decides as kube-scheduler {nearest_release(version)} does")
 
 
 def _ownership(owner: DataOwner) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_cluster().add_argument(
         "--from", dest="dump", nargs="+", action="extend", metavar="FILE", help="load a dump; - is standard input"
     )
+    parser.add_kubernetes_version("the dump's; only with --from")
     parser.add_scheduling()
     parser.add_host()
     parser.add_port()
@@ -25,6 +26,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_no_random_password()
     parser.add_argument("--data-dir", type=path, metavar="DIR", help="where the database is kept")
     arguments = parser.parse_args(argv)
+    if arguments.kubernetes_version and not arguments.dump:
+        parser.error("--kubernetes-version needs --from, since a cluster tells its own version")
     target_of(arguments)
     return arguments
 

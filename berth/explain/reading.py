@@ -16,6 +16,7 @@ from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import unknown_release_warning, version_among
 from scheduler_core.objects.workloads import WorkloadRef
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
@@ -27,6 +28,7 @@ def add_input(parser: Parser, namespace_help: str = "for manifests and names tha
     add("--kubeconfig", type=path, metavar="FILE", help="read this cluster, and take any files as applied to it")
     add("--context", metavar="NAME", help="a context of the kubeconfig, if not its current one")
     parser.add_namespace(namespace_help)
+    parser.add_kubernetes_version("the server's, or else the newest kubelet's")
     parser.set_defaults(in_cluster=False)
 
 
@@ -39,10 +41,15 @@ def policy_of(options: argparse.Namespace) -> Policy:
 def read_input(options: argparse.Namespace, namespace: str = "") -> Dump:
     """`namespace` is that of the objects in the files that name none."""
     if target := target_of(options):
-        return read_cluster(target, options.files, namespace)
-    if not options.files and sys.stdin.isatty():
+        dump = read_cluster(target, options.files, namespace)
+    elif not options.files and sys.stdin.isatty():
         raise BadInput("name a file or --kubeconfig, or pipe in `kubectl get nodes,pods --all-namespaces -o json`")
-    return read_files(options.files or [STANDARD_INPUT], namespace=namespace)
+    else:
+        dump = read_files(options.files or [STANDARD_INPUT], namespace=namespace)
+    dump.set_server_version(options.kubernetes_version)
+    if warning := unknown_release_warning(version_among(dump.objects)):
+        print_warnings([warning])
+    return dump
 
 
 def read_for_simulation(options: argparse.Namespace) -> Dump:
@@ -77,6 +84,7 @@ def read_cluster(target: Target, files: Sequence[str] = (), namespace: str = "",
     dump = read_files(files, listing.objects, namespace) if files else Dump([], set())
     dump.objects = list({(type(obj), obj.key): obj for obj in (*listing.objects, *dump.objects)}.values())
     dump.kinds |= {kind.__name__ for kind in KINDS} - {*listing.forbidden_kinds, *listing.failed_kinds}
+    dump.set_server_version(listing.server_version)
     dump.forbidden = listing.forbidden_kinds
     dump.autoscaler_events += listing.autoscaler_events
     dump.written_templates = {**listing.written_templates, **dump.written_templates}

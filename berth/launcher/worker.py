@@ -54,7 +54,9 @@ def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[DataOwner, Dump | 
         from berth.explain.reading import read_files
 
         names = ", ".join(sorted("from standard input" if f == "-" else str(Path(f).resolve()) for f in arguments.dump))
-        return DataOwner("dump", names), read_files([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
+        dump = read_files([os.environ[PIPED_DUMP] if f == "-" else f for f in arguments.dump])
+        dump.set_server_version(arguments.kubernetes_version)
+        return DataOwner("dump", names), dump
     return DEMO, None
 
 

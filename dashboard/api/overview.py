@@ -37,6 +37,10 @@ class WorkerOut(Out):
     heard_at: datetime | None = Field(description="When the API server last gave a sign of life")
     problem: str
     forbidden_kinds: list[str]
+    kubernetes_version: str
+    release_warning: str = Field(
+        description="Empty unless the cluster is newer or older than the releases that Berth knows"
+    )
     revision: int | None
     dropped_decisions: int
     limiters: list[LimiterOut]

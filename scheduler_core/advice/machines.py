@@ -30,7 +30,7 @@ def node_like(model: Node, name: str) -> Node:
         key: name if value in own and _NAMES_ITS_NODE.search(key) else value for key, value in model.labels.items()
     }
     taints = tuple(taint for taint in model.spec.taints if _is_the_pools(taint))
-    status = NodeStatus(allocatable=model.status.allocatable, conditions=(Condition(type="Ready", status="True"),))
+    status = replace(model.status, conditions=(Condition(type="Ready", status="True"),), images=())
     return Node(metadata=Meta(name=name, labels=labels), spec=NodeSpec(taints=taints), status=status)
 
 

@@ -20,6 +20,7 @@ from scheduler_core.cluster.transaction import Transaction, UndoLog
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import DEFAULT_RELEASE, ServerVersion, deciding_version, nearest_release
 
 
 class ClusterIndex:
@@ -53,6 +54,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self.now = 0.0  # Set by whoever has a clock.
+        self.release = DEFAULT_RELEASE  # That of the ServerVersion, or else that of the newest kubelet.
         self.nodes = NodeTable()
         self.pods: dict[str, Pod] = {}
         self.store = Store()
@@ -66,6 +68,7 @@ class Cluster:
         self.assumed: dict[str, tuple[Write, ...]] = {}  # By pod UID, the edits that its bind still has to write.
         self.changes = ChangeLog()
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
+        self._kubelet_versions: set[str] = set()  # Never shrinks, since the loss of a node is no downgrade.
         self._nominated_here: set[str] = set()  # The status of these pods lags behind what Berth has decided.
         self._edited: dict[ObjectChange, EditedObject] = {}
         self._ahead_of_watch: dict[ObjectChange, Object] = {}  # Berth's own writes, which the watch has yet to bring.
@@ -318,6 +321,9 @@ class Cluster:
         self.nodes.set(row, node, changed=bool(changes))
         if changes or (old and node and old.status != node.status):
             self.usage.set_allocatable(row, node.allocatable if node else {})
+            if node and (info := node.status.node_info) and info.kubelet_version not in self._kubelet_versions:
+                self._kubelet_versions.add(info.kubelet_version)
+                self._review_release()
             for index in self._indexes.values():
                 index.node_changed(row, old, node)
             for kind in changes:
@@ -333,6 +339,8 @@ class Cluster:
         old = self.store.set(kind, key, obj)
         if old is obj:
             return
+        if kind is ServerVersion:
+            self._review_release()
         self.groups.update(old, obj)
         for index in self._indexes.values():
             index.object_changed(old, obj)
@@ -340,6 +348,9 @@ class Cluster:
             self.changes.append(Change(ChangeKind.OBJECT, of=ObjectChange(kind, key)))
         if self._undo.recording:
             self._undo.record(partial(self._set_object, kind, key, old))
+
+    def _review_release(self) -> None:
+        self.release = nearest_release(deciding_version(self.store[ServerVersion].values(), self._kubelet_versions))
 
     def _set_watched(self, kind: type[Object], key: str, obj: Object | None) -> None:
         if self._edited or self._ahead_of_watch:

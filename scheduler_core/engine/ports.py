@@ -108,6 +108,7 @@ class SourceStatus(NamedTuple):
     heard_at: float = 0.0  # When a watch last gave a sign of life.
     leader: str = ""  # Who holds the Lease.
     forbidden_kinds: tuple[str, ...] = ()  # Optional kinds, or any kind for an observer.
+    kubernetes_version: str = ""  # As the API server tells it, or a dump shows it.
     drift: int = 0  # Objects that a check found the watch to have missed.
     undecodable: int = 0
     dropped_events: int = 0

@@ -22,6 +22,7 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import ServerVersion
 from scheduler_core.objects.workloads import Workload
 from scheduler_core.policy.policy import Policy
 
@@ -86,6 +87,9 @@ class Scheduler:
         self.cluster.apply(obj)
         if isinstance(obj, Pod) and (self.leading or obj.uid in self._context.queue.waiting):
             self._track(obj)
+        elif type(obj) is ServerVersion:  # After an upgrade of the control plane, a refused pod may fit.
+            self._attempts.call_off_all()
+            self._context.queue.wake_all()
         if version != self.cluster.changes.version or not isinstance(obj, Node):  # Nodes mostly send heartbeats.
             self.on_work()
 

@@ -25,6 +25,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.quantity import ResourceList
+from scheduler_core.objects.releases import ServerVersion
 from scheduler_core.objects.requests import check_quantities
 from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.workloads import (
@@ -54,6 +55,15 @@ class Dump:
     @property
     def pods(self) -> list[Pod]:
         return [obj for obj in self.objects if type(obj) is Pod]
+
+    @property
+    def server_version(self) -> str:
+        return next((obj.git_version for obj in self.objects if type(obj) is ServerVersion), "")
+
+    def set_server_version(self, version: str | None) -> None:
+        """Without a version, nothing changes."""
+        if version:
+            self.objects = [*(obj for obj in self.objects if type(obj) is not ServerVersion), ServerVersion.of(version)]
 
 
 class _WholePod(Model):
@@ -105,7 +115,7 @@ def parse_dump(
     asked = [entry.kinds_asked for entry in contents.berth_dumps if entry.kinds_asked]
     listed = {name for each in asked for name in each.listed}
     forbidden = {name for each in asked for name in each.forbidden} - listed
-    return Dump(
+    dump = Dump(
         objects,
         {kind.__name__ for kind in KINDS if contents.of(kind) or str(kind.group_kind()) in listed},
         tuple(kind.__name__ for kind in KINDS if str(kind.group_kind()) in forbidden),
@@ -115,6 +125,9 @@ def parse_dump(
         written_templates=reader.written_templates,
         failed_creates=failed_creates(entry.json for entry in contents.events),
     )
+    for entry in contents.berth_dumps:
+        dump.set_server_version(entry.server_version)
+    return dump
 
 
 def encode_dump(dump: Dump) -> Iterator[bytes]:
@@ -131,11 +144,12 @@ def encode_dump(dump: Dump) -> Iterator[bytes]:
         return encode({"kind": obj.group_kind().kind})[:-1] if names_its_version else starts[type(obj)]
 
     items = chain(
-        (b"%s,%s" % (start(obj), encode(obj)[1:]) for obj in dump.objects),
+        (b"%s,%s" % (start(obj), encode(obj)[1:]) for obj in dump.objects if type(obj) is not ServerVersion),
         (encode(event.as_manifest()) for event in dump.autoscaler_events),
     )
     asked = KindsAsked(spelt(dump.kinds), spelt(dump.forbidden))
-    yield b'{"apiVersion":"v1","kind":"List","berthKinds":%s,"items":[' % encode(asked)
+    header = {"apiVersion": "v1", "kind": "List", "berthKinds": asked, "berthServerVersion": dump.server_version}
+    yield encode(header)[:-1] + b',"items":['
     for number, item in enumerate(items):
         yield (b",\n" if number else b"\n") + item
     yield b"\n]}\n"

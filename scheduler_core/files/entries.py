@@ -44,6 +44,7 @@ class _Header(msgspec.Struct, rename="camel", gc=False):
     # Any value is allowed, since a kind that is not a list may have a field of this name.
     items: list[msgspec.Raw] | dict[str, msgspec.Raw] | str | float | bool | msgspec.UnsetType | None = msgspec.UNSET
     berth_kinds: KindsAsked | None = None
+    berth_server_version: str = ""
 
 
 class Entry(NamedTuple):
@@ -52,7 +53,8 @@ class Entry(NamedTuple):
     api_version: str
     kind: str
     json: msgspec.Raw
-    kinds_asked: KindsAsked | None = None  # Only on the List of a `berth dump`.
+    kinds_asked: KindsAsked | None = None  # Only on the List of a `berth dump`, as is the next.
+    server_version: str = ""
 
     @property
     def opening(self) -> bytes:
@@ -138,7 +140,11 @@ def _unwrap_mapping(entry: Entry, depth: int) -> Iterator[Entry]:
         if api_version:  # YAML has no closing bracket, so this is the only sign that its end is missing.
             raise entry.error("the list lacks `kind: List`, which kubectl prints last; was the file cut short?")
         kind = "List"
-    yield (entry := Entry(entry.source, entry.place, api_version, kind, entry.json, header.berth_kinds))
+    yield (
+        entry := Entry(
+            entry.source, entry.place, api_version, kind, entry.json, header.berth_kinds, header.berth_server_version
+        )
+    )
     if kind.endswith("List") and header.items not in (None, msgspec.UNSET):
         if not isinstance(header.items, list):
             raise entry.error("items: expected a list")

@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from scheduler_core.engine.queue.queued_pod import Place
+from scheduler_core.objects.releases import unknown_release_warning
 
 SILENT_AFTER = timedelta(seconds=10)
 BURST = 200  # With this many pods in the active queue, pages refresh less often.
@@ -50,6 +51,7 @@ class Worker(models.Model):
     heard_at = models.DateTimeField(null=True)
     leader = models.TextField(blank=True)
     forbidden_kinds = models.JSONField(default=list)
+    kubernetes_version = models.TextField(blank=True, db_default="")
     drift = models.IntegerField(default=0)
     undecodable = models.IntegerField(default=0)
     dropped_events = models.IntegerField(default=0)
@@ -75,6 +77,10 @@ class Worker(models.Model):
     @property
     def alive(self) -> bool:
         return not self.stopped and timezone.now() - self.seen_at <= SILENT_AFTER
+
+    @property
+    def release_warning(self) -> str:
+        return unknown_release_warning(self.kubernetes_version)
 
 
 class OwnerRecord(models.Model):

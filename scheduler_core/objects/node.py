@@ -25,10 +25,16 @@ class Image(Model, gc=False):
     size_bytes: Annotated[int, msgspec.Meta(le=LARGEST)] = 0
 
 
+class SystemInfo(Model, gc=False):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Model, gc=False):
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    node_info: SystemInfo | None = None
+    declared_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         parse_amounts(self.allocatable)  # A bad quantity fails here, where the decoder can say whose it is.

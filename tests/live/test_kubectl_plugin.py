@@ -7,6 +7,7 @@ import pytest
 
 from scheduler_core.files.dump import parse_dump
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.releases import ServerVersion
 from scheduler_core.sources.kube.checks import list_everything
 from scheduler_core.sources.kube.target import Target
 from tests.advising import deployment, event
@@ -64,7 +65,7 @@ def test_a_dump_has_no_secret_and_reads_back_as_the_cluster(cluster, kubectl):
     dump = parse_dump([(done.stdout.encode(), "dump")])
     assert (done.returncode, done.stderr) == (0, "")
     assert SECRET not in done.stdout
-    assert dump.objects == list_everything(Target(cluster.kubeconfig)).objects
+    assert dump.objects == [*list_everything(Target(cluster.kubeconfig)).objects, ServerVersion.of("v1.34.3")]
     assert dump.kinds == {kind.__name__ for kind in KINDS}
     assert [one.message for one in dump.autoscaler_events] == ["max node group size reached"]
 

@@ -25,6 +25,7 @@ from scheduler_core.sources.kube.discovery import served_version
 from scheduler_core.sources.kube.listing import Bare, ListPage, Reader
 from scheduler_core.sources.kube.permissions import Permission, needed_permissions
 from scheduler_core.sources.kube.target import Target
+from scheduler_core.sources.kube.version import read_version, version_if_told
 
 T = TypeVar("T")
 
@@ -45,6 +46,7 @@ class Listing(NamedTuple):
     failed_kinds: tuple[str, ...] = ()  # Optional kinds that the API server failed to list.
     autoscaler_events: Sequence[AutoscalerEvent] = ()
     written_templates: Mapping[WorkloadRef, bytes] = {}  # As in a Dump.
+    server_version: str = ""
 
 
 class _TemplateKeepingReader(Reader):
@@ -60,18 +62,13 @@ class _TemplateKeepingReader(Reader):
         return obj
 
 
-class Version(msgspec.Struct, rename="camel"):
-    git_version: str
-
-
 def identify(target: Target) -> ClusterIdentity:
     """A server that is merely down is no error here: it is reported in `problem`."""
 
     async def ask(client: Client) -> ClusterIdentity:
         identity = ClusterIdentity(client.credentials.server)
         try:
-            version = msgspec.json.decode(await client.get("/version"), type=Version)
-            identity = identity._replace(version=version.git_version)
+            identity = identity._replace(version=await read_version(client))
             namespace = msgspec.json.decode(await client.get("/api/v1/namespaces/kube-system"), type=Bare)
         except ApiError as error:
             # The server lets anyone ask for its version, so a kubeconfig without a credential gets this far.
@@ -108,7 +105,9 @@ def list_everything(target: Target, with_events: bool = False) -> Listing:
                     failed.append(kind.__name__)
         undecodable = sum(len(reader.undecodable) for reader in readers)
         events = await _list_autoscaler_events(client) if with_events else []
-        return Listing(objects, tuple(forbidden), undecodable, tuple(failed), events, templates)
+        return Listing(
+            objects, tuple(forbidden), undecodable, tuple(failed), events, templates, await version_if_told(client)
+        )
 
     return ask_once(target, ask, silence_timeout=60)
 

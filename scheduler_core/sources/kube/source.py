@@ -22,6 +22,7 @@ from scheduler_core.sources.kube.credentials import Credentials
 from scheduler_core.sources.kube.drift import DriftCheck
 from scheduler_core.sources.kube.lease import Lease
 from scheduler_core.sources.kube.target import Target
+from scheduler_core.sources.kube.version import VersionPoller
 from scheduler_core.sources.kube.watcher import Watcher
 from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
@@ -47,6 +48,7 @@ class KubeSource:
         self._watchers: dict[type[Object], Watcher] = {}
         self._lease: Lease | None = None
         self._drift: dict[type[Object], DriftCheck] = {}
+        self._versions = VersionPoller()
 
     @property
     def status(self) -> SourceStatus:
@@ -58,6 +60,7 @@ class KubeSource:
             heard_at=max((each.heard_at for each in watchers), default=0.0),
             leader=self._lease.holder if self._lease else "",
             forbidden_kinds=tuple(kind.__name__ for kind, each in self._watchers.items() if each.forbidden),
+            kubernetes_version=self._versions.version,
             drift=sum(each.missed for each in self._drift.values()),
             undecodable=sum(len(each.reader.undecodable) for each in watchers),
             dropped_events=self.api.events.dropped,
@@ -82,7 +85,7 @@ class KubeSource:
                 self._lease = Lease(renewals, self._election, self.identity)
             client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
             chores = [each.run() for each in self._watchers.values()] + [each.run() for each in self._drift.values()]
-            chores.append(credentials.keep_fresh())
+            chores += credentials.keep_fresh(), self._versions.run(reads, cache)
             if not self._observe:
                 chores.append(self.api.event_queue.run(client))
             leading = asyncio.create_task(self._lead_whenever_possible(cache, client))
@@ -120,6 +123,7 @@ class KubeSource:
     async def _lead(self, cache: Cache, client: RateLimitedClient) -> None:
         for each in self._watchers.values():
             await each.current.wait()
+        await self._versions.has_asked.wait()
         cache.lead()
         try:
             await (asyncio.Future() if self._observe else self.api.send_decisions(client))

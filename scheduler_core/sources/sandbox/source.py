@@ -11,6 +11,7 @@ from scheduler_core.files.dump import Dump
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.releases import version_among
 from scheduler_core.simulation.kubernetes import Kubernetes
 
 
@@ -24,6 +25,7 @@ class SandboxSource:
         self.kubernetes.start_controllers()
         self.world.advance()
         self._synced = False
+        self._version = version_among(self.world.objects())
 
     @classmethod
     def of_dump(cls, dump: Dump, clock: Clock = time.time) -> "SandboxSource":
@@ -35,7 +37,7 @@ class SandboxSource:
 
     @property
     def status(self) -> SourceStatus:
-        return SourceStatus(synced=self._synced, heard_at=self.world.clock())
+        return SourceStatus(synced=self._synced, heard_at=self.world.clock(), kubernetes_version=self._version)
 
     @property
     def lease_lapsed(self) -> bool:
