@@ -84,7 +84,7 @@ def test_no_step_does_more_than_a_slice_whatever_is_pending(seed):
 
 def test_a_new_pod_is_bound_before_the_long_work_that_is_ahead_of_it_ends():
     rig = full_cluster()
-    rig.apply(*(pod(f"p{n}", requests={"cpu": "3"}, priority=9) for n in range(30)), pod("plain"))
+    rig.apply(*(pod(f"p{n}", requests={"cpu": f"{3000 + n}m"}, priority=9) for n in range(30)), pod("plain"))
     rig.run()
     calls = [(call.verb, call.name) for call in rig.api.calls]
     nominations = [name for verb, name in calls if verb == "status"]

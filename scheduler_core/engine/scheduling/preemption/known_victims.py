@@ -77,7 +77,9 @@ class SharedDryRuns:
             else:
                 self.skipped.append(row)
         yield COLUMN_WORK + 2 * len(rows) + sum(len(pods) for pods, *_ in unknown.values())
-        candidates, failed = yield from dry_run.run([*unknown, *among[~only_room & ~futile].tolist()])
+        if not (to_try := [*unknown, *among[~only_room & ~futile].tolist()]):
+            return DryRunResult(found, [])
+        candidates, failed = yield from dry_run.run(to_try)
         by_row = {candidate.row: candidate for candidate in candidates}
         for row, now in self._circumstances(list(unknown)):  # The dry run came in slices, and a node may have changed.
             if now == unknown[row] and row not in dry_run.refused_by_other_rules:
