@@ -24,6 +24,7 @@ class ChangeKind(StrEnum):
     NODE_HEALTH = auto()
     POD_ADDED = auto()  # To a node. A pod that changes on its node counts as removed and added.
     POD_REMOVED = auto()  # From a node, or from the room that a nomination kept for it there.
+    CLAIMS_RELEASED = auto()  # Those of a pod that had ended on a node for which other pods are nominated.
     OBJECT = auto()  # Any other object was added, changed or deleted.
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from scheduler_core.cluster.changes import Change, ChangeKind, ChangeLog, ObjectChange, node_changes
+from scheduler_core.cluster.claim_reservations import ClaimReservations
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.groups import Groups, can_matter
 from scheduler_core.cluster.nodes import NodeTable
@@ -18,6 +19,7 @@ from scheduler_core.cluster.states import NodeStates
 from scheduler_core.cluster.store import EditedObject, Store, Write, is_older
 from scheduler_core.cluster.transaction import Transaction, UndoLog
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import DEFAULT_RELEASE, ServerVersion, deciding_version, nearest_release
@@ -59,6 +61,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.store = Store()
         self.groups = Groups(self.store)
+        self.claim_reservations = ClaimReservations(self.store)
         self.placed = PodsOnNodes(self.nodes)  # Bound or reserved.
         self.nominator = Nominator(self.nodes)
         self.usage = self.placed.usage
@@ -156,13 +159,22 @@ class Cluster:
             self._set_watched(type(obj), obj.key, obj)
 
     def remove(self, obj: Object) -> None:
+        """In a transaction a pod's devices come free with it, since no controller will see to them there."""
         if isinstance(obj, Pod):
             self._drop_assumed(obj.uid)
             self._set_pod(obj.uid, None)
+            if self.claim_reservations.by_pod and self._undo.recording:
+                for claim in self.claim_reservations.of(obj.uid):
+                    self._set_object(ResourceClaim, claim.key, claim.after_end_of(obj))
         elif not isinstance(obj, Node):
             self._set_watched(type(obj), obj.key, None)
         elif obj.name in self.nodes.row_of:
             self._set_node(obj.name, None)
+
+    def is_freeing_devices_on(self, row: int) -> bool:
+        """Whether a pod has ended on the node, and the resource claim controller has yet to release its claims."""
+        left = (self.pods.get(uid) for uid, own in self.claim_reservations.left.items() if own == row)
+        return any(pod is None or pod.finished for pod in left)
 
     def set_unavailable(self, kind: type[Object], why: str) -> None:
         if self.store.unavailable.pop(kind, "") != why:
@@ -299,6 +311,8 @@ class Cluster:
             self.review_node(row)
 
     def _note_placement(self, pod: Pod, row: int, sign: int) -> None:
+        if self.claim_reservations.by_pod and pod.uid in self.claim_reservations.by_pod:
+            self.claim_reservations.pod_changed(pod.uid, row, sign)
         for index in self._indexes.values():
             index.pod_changed(pod, row, sign)
         self.changes.append(Change(ChangeKind.POD_ADDED if sign > 0 else ChangeKind.POD_REMOVED, row, pod))
@@ -342,6 +356,10 @@ class Cluster:
         if kind is ServerVersion:
             self._review_release()
         self.groups.update(old, obj)
+        if kind is ResourceClaim:
+            for row in self.claim_reservations.update(old, obj):
+                if self.nominator.by_row.get(row):
+                    self.changes.append(Change(ChangeKind.CLAIMS_RELEASED, row))
         for index in self._indexes.values():
             index.object_changed(old, obj)
         if can_matter(old, obj):

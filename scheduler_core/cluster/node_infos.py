@@ -118,6 +118,11 @@ class NodeInfos:
         pods = self.nominated.by_row.get(row, {}).values() if self.nominated else ()
         return [pod for pod in pods if self._own is None or pod is not self._own.pod]
 
+    def evicted_by_row(self) -> Iterator[tuple[int, set[str]]]:
+        """The UIDs of the pods that count as evicted, for each node on which preemption tries that."""
+        if evictions := self._evictions:
+            yield from ((row, evictions.gone_from(row)) for row in evictions.rows.tolist())
+
     def pods_on(self, row: int) -> Iterator[Pod]:
         gone = self._evictions.gone_from(row) if self._evictions else ()
         yield from (pod for uid, pod in self._cluster.placed.by_row[row].items() if uid not in gone)

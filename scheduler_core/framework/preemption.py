@@ -1,6 +1,6 @@
 """What a PostFilter plugin may ask of the engine. The plugin says whom a pod may evict, and the engine searches."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -78,9 +78,8 @@ class Candidate:
 class Lack(NamedTuple):
     """How much of a limit must come free."""
 
-    resource: str
     amount: int
-    uids: Sequence[str]  # Of the placed pods that count against the limit.
+    held: Mapping[str, int]  # By UID, how much each placed pod that counts against the limit holds.
 
 
 class SearchResult(NamedTuple):

@@ -4,6 +4,7 @@ A driver's opaque configuration may hold secrets, so none of it is decoded. `sou
 into an allocation straight from the API server.
 """
 
+from collections import Counter
 from datetime import datetime
 from typing import Annotated, NamedTuple
 
@@ -12,13 +13,17 @@ from msgspec.structs import replace
 
 from scheduler_core.objects.base import Annotations, Condition, Meta, Model, Object, Value, annotation
 from scheduler_core.objects.choices import one_of
-from scheduler_core.objects.quantity import Quantity, ResourceList, parse_nanos
+from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import Amounts, Quantity, ResourceList, parse_nanos
 from scheduler_core.objects.selectors import NodeSelector
 from scheduler_core.objects.taints import Taint, Toleration
 
 RESOURCE_API = "resource.k8s.io/v1"
 FINALIZER = "resource.kubernetes.io/delete-protection"
 IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"  # After a class's name, it is the name of its devices in a quota.
+MOST_DEVICES_IN_A_CLAIM = 32
+ALL = "All"  # The allocation mode that takes every matching device of a node.
 
 
 def _check_quantities(*quantities: Quantity | None) -> None:
@@ -41,13 +46,13 @@ class DeviceSelector(Value, frozen=True):
     cel: CelExpression | None = None
 
 
-class OpaqueConfig(Value, frozen=True):
+class Undecoded(Value, frozen=True):
     """Only its presence is decoded."""
 
 
 class DeviceClassSpec(Value, frozen=True):
     selectors: tuple[DeviceSelector, ...] = ()
-    config: tuple[OpaqueConfig, ...] = ()
+    config: tuple[Undecoded, ...] = ()
     extended_resource_name: str = ""
 
 
@@ -64,6 +69,24 @@ class DeviceAttribute(Value, frozen=True):
     boolean: bool | None = msgspec.field(default=None, name="bool")
     string: str | None = None
     version: str | None = None
+    ints: tuple[int, ...] = ()
+    bools: tuple[bool, ...] = ()
+    strings: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.ints or self.bools or self.strings or self.versions)
+
+    @property
+    def values(self) -> list["DeviceAttribute"]:
+        """The items of a list, or else the single value."""
+        return [
+            *(DeviceAttribute(integer=each) for each in self.ints),
+            *(DeviceAttribute(boolean=each) for each in self.bools),
+            *(DeviceAttribute(string=each) for each in self.strings),
+            *(DeviceAttribute(version=each) for each in self.versions),
+        ] or [self]
 
 
 class CapacityRange(Value, frozen=True):
@@ -131,6 +154,9 @@ class Device(NodeAccess, kw_only=True):
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
+    # The node's cpu or memory that the device would take, under the names of 1.37 and 1.36.
+    node_allocatable_resources: dict[str, Undecoded] = {}
+    node_allocatable_resource_mappings: dict[str, Undecoded] = {}
 
 
 class ResourcePool(Value, frozen=True):
@@ -145,6 +171,7 @@ class ResourceSliceSpec(NodeAccess, kw_only=True):
     per_device_node_selection: bool = False
     devices: tuple[Device, ...] = ()
     shared_counters: tuple[CounterSet, ...] = ()
+    skip_node_operations: tuple[str, ...] = ()
 
 
 class ResourceSlice(Object):
@@ -225,6 +252,18 @@ class DeviceClaim(Model, gc=False):
 class ResourceClaimSpec(Model, gc=False):
     devices: DeviceClaim = msgspec.field(default_factory=DeviceClaim)
 
+    @property
+    def most_by_class(self) -> Amounts:
+        """As a ResourceQuota counts: the most devices of each class that an allocation could hold, by quota name."""
+        counts: Counter[str] = Counter()
+        for request in self.devices.requests:
+            most: Counter[str] = Counter()
+            for each in request.alternatives.values():
+                count = MOST_DEVICES_IN_A_CLAIM if each.allocation_mode == ALL else each.count
+                most |= Counter({each.device_class_name + QUOTA_SUFFIX: count})
+            counts += most
+        return counts
+
 
 class AllocatedDevice(Model, gc=False, kw_only=True):
     request: str = ""
@@ -237,6 +276,7 @@ class AllocatedDevice(Model, gc=False, kw_only=True):
     binding_failure_conditions: tuple[str, ...] = ()
     share_id: str = msgspec.field(default="", name="shareID")
     consumed_capacity: ResourceList = {}
+    skip_node_operations: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_quantities(*self.consumed_capacity.values())
@@ -309,6 +349,13 @@ class ResourceClaim(Object):
     def results(self) -> tuple[AllocatedDevice, ...]:
         return self.status.allocation.devices.results if self.status.allocation else ()
 
+    @property
+    def allocated_by_class(self) -> Amounts:
+        """By each class's quota name. Admin access takes a device from no one, so it does not count."""
+        wanted = {name: each for request in self.spec.devices.requests for name, each in request.alternatives.items()}
+        requests = (wanted.get(result.request) for result in self.results if not result.admin_access)
+        return Counter(each.device_class_name + QUOTA_SUFFIX for each in requests if each)
+
     def is_reserved_for(self, uid: str) -> bool:
         return any(consumer.uid == uid for consumer in self.status.reserved_for)
 
@@ -317,6 +364,12 @@ class ResourceClaim(Object):
         others = tuple(consumer for consumer in self.status.reserved_for if consumer.uid != uid)
         status = ResourceClaimStatus() if deallocate and not others else replace(self.status, reserved_for=others)
         return replace(self, status=status)
+
+    def after_end_of(self, pod: Pod) -> "ResourceClaim | None":
+        """As the controllers leave the claim once the pod has ended. None if the claim was made for that pod."""
+        if (owner := self.controller) and (owner.kind, owner.name, owner.uid) == ("Pod", pod.name, pod.metadata.uid):
+            return None
+        return self.without_consumer(pod.uid, deallocate=True) if self.is_reserved_for(pod.uid) else self
 
 
 class ResourceClaimTemplateSpec(Model, gc=False):

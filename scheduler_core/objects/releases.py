@@ -36,6 +36,15 @@ class Release:
     counts_sidecar_ports = _Since(34)
     # DynamicResources prefers nodes that can meet the earlier entries of `firstAvailable`.
     scores_devices = _Since(35)
+    # NodeResourcesFit scores an extended resource by a node's devices of the DeviceClass that backs it.
+    scores_backed_resources = _Since(35)
+    # For such a resource, an init container uses the devices of the containers that start after it has ended.
+    init_containers_reuse_devices = _Since(35)
+    # No device is allocated from a pool until all of the pool's slices are published.
+    skips_incomplete_pools = _Since(35)
+    # These two mend the faults of kube-scheduler's allocator that `plugins/devices/upstream_faults.py` describes.
+    takes_all_devices_for_any_subrequest = _Since(36)
+    gives_back_unused_counters = _Since(37)
     # A pod that waits in PreBind gets `status.nominatedNodeName`, so that autoscalers keep its node.
     nominates_during_pre_bind = _Since(35)
     # NodeDeclaredFeatures refuses every node that does not declare a feature which the pod needs.

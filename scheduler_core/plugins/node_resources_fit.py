@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -16,9 +16,11 @@ from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores
+from scheduler_core.objects.devices import DeviceClass
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS, format_amounts, is_extended
-from scheduler_core.plugins.devices.inventory import is_backed_by_class
+from scheduler_core.plugins.devices.counts import ClassCounts
+from scheduler_core.plugins.devices.inventory import DeviceInventory, is_backed_by_class
 from scheduler_core.plugins.node_resources_fixes import resource_remedies
 from scheduler_core.plugins.resource_scoring import (
     DEFAULT_RESOURCES,
@@ -103,15 +105,21 @@ class NodeResourcesFit(Filter, Score):
             cluster.usage,
             weighted_requests(self.args.scoring_strategy.resources, pod.shape.scored_when_new),
         )
+        if cluster.store[DeviceClass] and (backed := _backed_by_classes(wanted, cluster)):
+            fullness = self._fullness(usage, wanted, rows, backed)
+            return Scores(fullness, fullness)
         scores = usage.derive((self, wanted), lambda changed: self._fullness(usage, wanted, changed), rows)
         return Scores(scores, scores)
 
-    def _fullness(self, usage: Usage, wanted: WeightedRequests, rows: Selection) -> Column:
+    def _fullness(
+        self, usage: Usage, wanted: WeightedRequests, rows: Selection, backed: Mapping[str, tuple[Column, Column]] = {}
+    ) -> Column:
         strategy = self.args.scoring_strategy.type
         total = weights = usage.allocatable(PODS)[rows] * 0
         for resource, weight, amount in wanted:
-            capacity = usage.allocatable(resource)[rows]
-            used = np.minimum(usage.scored(resource)[rows] + amount, capacity)
+            offered, taken = backed.get(resource) or (usage.allocatable(resource), usage.scored(resource))
+            capacity = offered[rows]
+            used = np.minimum(taken[rows] + amount, capacity)
             score = (capacity - used if strategy == "LeastAllocated" else used) * MAX_SCORE // np.maximum(capacity, 1)
             counted = capacity > 0
             if strategy == "RequestedToCapacityRatio":
@@ -133,6 +141,17 @@ class NodeResourcesFit(Filter, Score):
             scores[start:end] = [low + int((high - low) * step / (end - start)) for step in range(end - start)]
             scores[end:] = high
         return scores
+
+
+def _backed_by_classes(wanted: WeightedRequests, cluster: Cluster) -> dict[str, tuple[Column, Column]]:
+    """What each node offers and has in use. Devices of the backing class stand in where it has no device plugin."""
+    backed = {}
+    for resource, _, _ in wanted if cluster.release.scores_backed_resources else ():
+        if "/" in resource and (backing := cluster.index(DeviceInventory).class_backing(resource)):
+            devices, free = ClassCounts.of(backing.name, cluster).columns()
+            offered, taken = cluster.usage.allocatable(resource), cluster.usage.scored(resource)
+            backed[resource] = np.where(offered > 0, offered, devices), np.where(offered > 0, taken, devices - free)
+    return backed
 
 
 def shortage_reason(resource: str) -> str:

@@ -48,7 +48,7 @@ _STOCK: dict[type[Plugin], int] = {
     VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
-    DynamicResources: 0,
+    DynamicResources: 2,
     DefaultPreemption: 0,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,

@@ -24,6 +24,12 @@ class FailedFilter(NamedTuple):
             return self.nodes & ~helps()
         return np.zeros(len(self.nodes), bool) if helps else self.nodes
 
+    @property
+    def even_if_empty(self) -> Mask:
+        """The nodes that would refuse the pod with no other pod on them."""
+        held = self.rejection.held_by_pods
+        return self.beyond_eviction if held is None else self.nodes & ~held
+
 
 def one_for_each_reason(failures: list[NodeReason]) -> list[NodeReason]:
     details: dict[tuple[str, str], dict[str, None]] = {}

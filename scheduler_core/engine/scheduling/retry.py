@@ -31,7 +31,7 @@ def barred_nodes(failed: Iterable[FailedFilter], cluster: Cluster) -> Mask:
     """The nodes that refuse the pod whichever other pods come or go."""
     barred = cluster.nodes.none()
     for failure in failed:
-        if failure.rejection.lacks:
+        if failure.rejection.lacks or failure.rejection.held_by_pods is not None:
             barred |= failure.beyond_eviction
         elif not any(map(_is_about_pods, triggers_of([failure]))):
             barred |= failure.nodes

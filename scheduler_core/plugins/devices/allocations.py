@@ -15,7 +15,8 @@ from scheduler_core.objects.devices import (
 from scheduler_core.objects.quantity import format_nanos
 from scheduler_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.plugins.devices.allocator import Amount
-from scheduler_core.plugins.devices.availability import Availability, NamedRequest, NodeDevice
+from scheduler_core.plugins.devices.availability import Availability, NamedRequest
+from scheduler_core.plugins.devices.node_groups import NodeDevice
 
 _SHARES = uuid.UUID("6d1f6c0e-5d7b-4c53-9f0a-3b8e2a7c41d9")
 
@@ -54,6 +55,7 @@ def _result(claim: ResourceClaim, request: NamedRequest, picked: NodeDevice, sha
         tolerations=request.spec.tolerations,
         binding_conditions=device.binding_conditions,
         binding_failure_conditions=device.binding_failure_conditions,
+        skip_node_operations=picked.pool.skipped_operations[picked.position],
     )
     if device.allow_multiple_allocations:
         # The engine draws no random numbers, and no two shares of a device have the same claim and request.

@@ -10,8 +10,8 @@ from operator import ge, sub
 from typing import NamedTuple
 
 from scheduler_core.cluster.slices import Sliced
+from scheduler_core.objects.devices import MOST_DEVICES_IN_A_CLAIM
 
-MOST_DEVICES_IN_A_CLAIM = 32
 MOST_DEVICES_IN_A_POD = 256  # Each is a level of recursion.
 STEPS_BETWEEN_YIELDS = 200
 STEP_WORK = 3
@@ -38,7 +38,7 @@ class Requirements(NamedTuple):
 
 class UsableDevice(NamedTuple):
     alternatives: int  # A bit for each alternative that may take it.
-    values: tuple[int, ...] = ()  # By constraint, a number that stands for the value of its attribute.
+    values: tuple[int, ...] = ()  # By constraint, a bit for each value of its attribute, which may be a list.
     counters: tuple[tuple[int, int], ...] = ()  # The counters from which its first user takes, and how much.
     capacity: Amount | None = None  # What is left of a device that can be shared.
     shares: tuple[Amount, ...] = ()  # By alternative, what it would take of that.
@@ -81,7 +81,8 @@ class AllocationSearch:
         self._counters = list(problem.counters)
         self._capacity = [device.capacity for device in problem.devices]
         self._claims_using: list[list[int]] = [[] for _ in problem.devices]
-        self._values: list[list[int]] = [[] for _ in requirements.distinct]
+        # By constraint, after each pick: the values that any picked device has, or for a match, that all of them have.
+        self._values = [[0 if distinct else -1] for distinct in requirements.distinct]
         self._claim_sizes: Counter[int] = Counter()
 
     def run(self) -> Sliced[Picks | Unsolved]:
@@ -150,8 +151,7 @@ class AllocationSearch:
     def _meets_constraints(self, alternative: int, number: int) -> bool:
         values = self._devices[number].values
         for constraint in self._requirements.alternatives[alternative].constraints:
-            taken = self._values[constraint]
-            if taken and (values[constraint] in taken) == self._requirements.distinct[constraint]:
+            if bool(values[constraint] & self._values[constraint][-1]) == self._requirements.distinct[constraint]:
                 return False
         return True
 
@@ -163,7 +163,8 @@ class AllocationSearch:
         for counter, amount in () if self._claims_using[number] else device.counters:
             self._counters[counter] -= amount
         for constraint in constraints:
-            self._values[constraint].append(device.values[constraint])
+            so_far, own = self._values[constraint], device.values[constraint]
+            so_far.append(so_far[-1] | own if self._requirements.distinct[constraint] else so_far[-1] & own)
         self._claims_using[number].append(claim)
         self.picks.append((alternative, number))
 

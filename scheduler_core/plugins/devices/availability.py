@@ -1,22 +1,17 @@
-"""Which nodes can allocate a set of claims. Pods whose claims have equal specs share one Availability.
+"""Which nodes can allocate a set of claims. Pods whose claims have equal specs share one Availability."""
 
-Nodes that reach the same devices form a group, and each group keeps its answer until one of its pools changes. So a
-bind costs the next pod one node's work, however many nodes there are.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
-from scheduler_core.cluster.arrays import Column, grown
+from scheduler_core.cluster.arrays import Column, Reals
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.lru import LruCache
-from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.objects.devices import (
-    Device,
+    ALL,
     DeviceAttribute,
     DeviceConstraint,
     ExactDeviceRequest,
@@ -26,39 +21,37 @@ from scheduler_core.objects.devices import (
 from scheduler_core.plugins.devices.allocator import (
     AllocationProblem,
     Alternative,
-    Amount,
     Picks,
     Requirements,
     Unsolved,
     UsableDevice,
     allocate,
 )
-from scheduler_core.plugins.devices.inventory import CounterId, DeviceInventory, DevicePool, PoolId, PoolPart
+from scheduler_core.plugins.devices.inventory import CounterId, DeviceInventory, DevicePool, PoolId
+from scheduler_core.plugins.devices.node_groups import NodeDevice, NodeGroups, Reach
 from scheduler_core.plugins.devices.suitability import (
-    WORK_BETWEEN_YIELDS,
     DeviceFilter,
     Obstacle,
-    PoolUsage,
-    RuledOut,
-    Suitability,
     attribute_of,
+    is_held,
     is_selected,
-    judge_pool,
 )
-from scheduler_core.plugins.devices.upstream_faults import as_kube_scheduler_would
+from scheduler_core.plugins.devices.upstream_faults import UpstreamFaults, as_kube_scheduler_would
 
-ALL = "All"
 MOST_STEPS = 100_000  # Of the search on one node.
 # Once the search has run out of steps on this many nodes, it gets only a few steps on each of the others.
 MOST_LONG_SEARCHES, FEW_STEPS = 3, 1000
+MOST_ALTERNATIVES = 8  # The API's limit for `firstAvailable`, from which kube-scheduler's score counts down.
+_ANSWER, _PERCENT_MISSING, _PREFERENCE = range(3)  # The results that each group of nodes has.
 
 
 class NodeAnswer(IntEnum):
     NO_DEVICES = 0  # None that any request selects.
-    CANNOT_ALLOCATE = 1
-    FITS = 2
-    TOO_COSTLY = 3
-    SELECTOR_FAILS = 4
+    TOO_FEW = 1  # Even if no other claim held any.
+    IN_USE = 2  # Other claims hold devices that may be enough.
+    FITS = 3
+    TOO_COSTLY = 4
+    SELECTOR_FAILS = 5
 
 
 class NamedRequest(NamedTuple):
@@ -66,62 +59,31 @@ class NamedRequest(NamedTuple):
 
     name: str
     spec: ExactDeviceRequest
-    filter: DeviceFilter
 
 
-class LikeNodes:
-    __slots__ = ("failure", "parts", "picks")
-
-    def __init__(self, parts: tuple[PoolPart, ...]) -> None:
-        self.parts = parts  # Only of the pools that concern the claims.
-        self.picks: Picks = ()
-        self.failure: tuple[int, str] | None = None  # An alternative, and how its selector fails.
-
-
-class NodeDevice(NamedTuple):
-    """A device that a node reaches, with what each alternative makes of it."""
-
-    pool: DevicePool
-    position: int
-    usage: PoolUsage
-    ruled_out: list[RuledOut | None]
-    shares: list[Amount]
-
-    @property
-    def device(self) -> Device:
-        return self.pool.devices[self.position]
-
-
-class Availability:
-    """Read it only after `refresh`, and before the cluster changes."""
-
-    def __init__(self, specs: Sequence[ResourceClaimSpec], inventory: DeviceInventory, copy_faults: bool) -> None:
-        self.copy_faults = copy_faults
-        self.inventory = inventory
+class Availability(NodeGroups):
+    def __init__(self, specs: Sequence[ResourceClaimSpec], inventory: DeviceInventory, faults: UpstreamFaults) -> None:
+        self.faults = faults
         self.named: list[NamedRequest] = []
         self.constraints: list[DeviceConstraint] = []
         self.requirements = self._number(specs)
-        self.drivers: set[str] = set()  # Of the devices that any request selects.
+        super().__init__([self._filter(number, inventory) for number in range(len(self.named))], inventory, columns=3)
         self.blames = LruCache(64)  # For `explanation.py`.
         self._solutions = LruCache(512)
         self._wants_all = any(each.spec.allocation_mode == ALL for each in self.named)
         self._long_searches = 0
-        self._log: list[int | PoolId] | None = None
-        self._read = 0
-        self._suitability: dict[DevicePool, list[Suitability]] = {}  # By alternative.
-        self._groups: list[LikeNodes] = []
-        self._group_numbers: dict[tuple[PoolPart, ...], int] = {}
-        self._groups_by_pool: dict[PoolId, list[int]] = {}
-        self._group_of_row: Column = np.zeros(0, np.int64)
-        self._answer_of_group: Column = np.zeros(0, np.int64)
-        self._stale_rows: set[int] = set()
-        self._stale_groups: set[int] = set()
+        self._picked: dict[int, list[tuple[int, NodeDevice]]] = {}  # By group.
+        self._failures: dict[int, tuple[int, str]] = {}  # By group: an alternative, and how its selector fails.
 
     @staticmethod
-    def of(specs: Sequence[ResourceClaimSpec], cluster: Cluster, copy_faults: bool) -> "Availability":
+    def of(
+        specs: Sequence[ResourceClaimSpec], cluster: Cluster, faults: UpstreamFaults, few_nodes: bool = False
+    ) -> "Availability":
+        """With `few_nodes` it is only for `fits_on`, and displaces none that has judged every node."""
         inventory = cluster.index(DeviceInventory)
-        key = msgspec.json.encode(specs), copy_faults
-        return inventory.availabilities.get(key, lambda: Availability(specs, inventory, copy_faults))
+        cache = inventory.trial_availabilities if few_nodes else inventory.availabilities
+        key = msgspec.json.encode(specs), faults, cluster.release
+        return cache.get(key, lambda: Availability(specs, inventory, faults))
 
     def _number(self, specs: Sequence[ResourceClaimSpec]) -> Requirements:
         requests: list[tuple[int, ...]] = []
@@ -134,15 +96,22 @@ class Availability:
                 for name, each in request.alternatives.items():
                     own = tuple(number for number, rule in constraints if names_request(rule.requests, name))
                     alternatives.append(Alternative(claim, each.admin_access, own, each.allocation_mode == ALL))
-                    capacity = tuple(each.capacity.requests.items()) if each.capacity else ()
-                    attributes = tuple(self.attribute_of_constraint(number) for number in own)
-                    wanted = DeviceFilter(
-                        each.device_class_name, each.selectors, each.tolerations, capacity, attributes
-                    )
-                    self.named.append(NamedRequest(name, each, wanted))
+                    self.named.append(NamedRequest(name, each))
                 requests.append(tuple(range(first, len(alternatives))))
         distinct = tuple(not rule.match_attribute for rule in self.constraints)
         return Requirements(tuple(requests), tuple(alternatives), distinct)
+
+    def _filter(self, alternative: int, inventory: DeviceInventory) -> DeviceFilter:
+        spec, constraints = self.named[alternative].spec, self.requirements.alternatives[alternative].constraints
+        return DeviceFilter(
+            class_name=spec.device_class_name,
+            selectors=spec.selectors,
+            tolerations=spec.tolerations,
+            capacity=tuple(spec.capacity.requests.items()) if spec.capacity else (),
+            attributes=tuple(map(self.attribute_of_constraint, constraints)),
+            admin_access=spec.admin_access,
+            needs_whole_pool=inventory.cluster.release.skips_incomplete_pools,
+        )
 
     def attribute_of_constraint(self, number: int) -> str:
         return self.constraints[number].match_attribute or self.constraints[number].distinct_attribute
@@ -150,119 +119,98 @@ class Availability:
     @property
     def answers(self) -> Column:
         """A NodeAnswer for each row."""
-        return self._answer_of_group[self._group_of_row]
+        return self._by_row(_ANSWER)
 
-    def group_at(self, row: int) -> LikeNodes:
-        return self._groups[int(self._group_of_row[row])]
+    def answer_at(self, row: int) -> int:
+        return int(self._results[_ANSWER][self._group_of_row[row]])
 
-    def refresh(self) -> Sliced[None]:
-        """It does not yield for as little work as a bind leaves, so that such an attempt ends in its first slice."""
-        work = 0
-        while self._read_log():
-            rows, groups = self._stale_rows, self._stale_groups
-            for done in self._regroup(rows.pop()) if rows else self._answer(groups.pop()):
-                if (work := work + done) >= WORK_BETWEEN_YIELDS:
-                    yield work
-                    work = 0
+    def gaps(self) -> Reals:
+        """How badly each node misses, from 0 to 1."""
+        return self._by_row(_PERCENT_MISSING) / 100
 
-    def _read_log(self) -> bool:
-        """Returns whether anything is stale."""
-        log, size = self.inventory.log, len(self.inventory.cluster.nodes)
-        # Pools that were replaced leave their groups behind.
-        kept = max(len(self._groups) - 2 * size, len(self._suitability) - 2 * self.inventory.pool_count)
-        if log is not self._log or kept > 64:
-            self._log, self._read = log, len(log)
-            self._groups, self._group_numbers, self._groups_by_pool = [], {}, {}
-            self._suitability = {}
-            self._group_of_row = np.zeros(0, np.int64)
-            self._stale_rows.clear()
-            self._stale_groups.clear()
-        if (known := len(self._group_of_row)) < size:
-            self._group_of_row = grown(self._group_of_row, size)
-            self._stale_rows.update(range(known, size))
-        for change in log[self._read :]:
-            if isinstance(change, int):
-                self._stale_rows.add(change)
-            else:
-                self._stale_groups.update(self._groups_by_pool.get(change, ()))
-        self._read = len(log)
-        return bool(self._stale_rows or self._stale_groups)
+    @property
+    def preferences(self) -> Column:
+        """For each node that fits, the sum of `preference_of` over the requests that have `firstAvailable`."""
+        return self._by_row(_PREFERENCE)
 
-    # Other attempts run at each yield, and may refresh this too or close the generator. So the two methods below either
-    # finish their item before they yield, or leave it stale and only fill a cache for the next try.
+    def picked_at(self, row: int) -> list[tuple[int, NodeDevice]]:
+        """The allocation on a node that fits: each device, after the alternative that takes it."""
+        return self._picked[int(self._group_of_row[row])]
 
-    def _regroup(self, row: int) -> Sliced[None]:
-        work, parts = self.inventory.work_to_reach(row), self.inventory.in_reach(row)
-        if unjudged := [part.pool for part in parts if part.pool not in self._suitability]:
-            self._stale_rows.add(row)
-            yield work
-            for pool in unjudged:
-                judged = []
-                for each in self.named:
-                    judged.append((yield from judge_pool(each.filter, pool, self.inventory)))
-                self._suitability[pool] = judged
-            return
-        concerned = tuple(part for part in parts if self._concerns(part.pool))
-        if (number := self._group_numbers.get(concerned)) is None:
-            number = self._group_numbers[concerned] = len(self._groups)
-            self._groups.append(LikeNodes(concerned))
-            if number == len(self._answer_of_group):
-                self._answer_of_group = grown(self._answer_of_group, 2 * number + 8)
-            self._stale_groups.add(number)
-            for pool, _ in concerned:
-                self._groups_by_pool.setdefault(pool.id, []).append(number)
-                self.drivers.add(pool.id.driver)
-        self._group_of_row[row] = number
-        yield work + 5 + sum(len(part.positions) for part in concerned) // 16
+    def failure_at(self, row: int) -> tuple[int, str]:
+        return self._failures[int(self._group_of_row[row])]
+
+    def fits_on(self, row: int, freed: Set[str] = frozenset()) -> bool:
+        """On one node, if the claims with these keys were deallocated. It needs no `refresh`."""
+        reach = self.reach_of(row)
+        devices = self.devices_of(reach, freed)
+        problem = self.problem_of(reach, devices)
+        if (solution := self._solutions.values.get(problem)) is None:
+            # This search is not sliced, so it is kept short, and its result is not kept.
+            solution = finish(allocate(self.requirements, problem, FEW_STEPS))
+        return not (isinstance(solution, Unsolved) or self._failed_selector(reach, devices, solution))
 
     def _concerns(self, pool: DevicePool) -> bool:
         """A pool that is still being published may yet bring devices that a request for all of them must have."""
-        unknown = self._wants_all and not (pool.is_complete and pool.is_valid)
-        return unknown or any(each.concerns_request for each in self._suitability[pool])
+        return (self._wants_all and not (pool.is_complete and pool.is_valid)) or super()._concerns(pool)
 
-    def _answer(self, number: int) -> Sliced[None]:
-        group = self._groups[number]
-        devices = self.devices_of(group)
-        problem, work = self.problem_of(group, devices), 15 + 3 * len(devices) * len(self.named)
+    def _judge(self, number: int) -> Sliced[None]:
+        reach = self._groups[number]
+        devices = self.devices_of(reach)
+        problem, work = self.problem_of(reach, devices), 15 + 3 * len(devices) * len(self.named)
         solution: Picks | Unsolved | None = self._solutions.values.get(problem)
         if solution is None:
             self._stale_groups.add(number)
             steps = MOST_STEPS if self._long_searches < MOST_LONG_SEARCHES else FEW_STEPS
             solution = yield from allocate(self.requirements, problem, steps)
-            if self.copy_faults:
-                solution = yield from as_kube_scheduler_would(self.requirements, problem, solution, steps)
+            solution = yield from as_kube_scheduler_would(self.faults, self.requirements, problem, solution, steps)
             self._long_searches += solution is Unsolved.TOO_COSTLY
             self._solutions.put(problem, solution)
             yield 2 * work
             return
-        group.picks = () if isinstance(solution, Unsolved) else solution
-        group.failure = self._failed_selector(group, devices)
-        if group.failure:
-            answer = NodeAnswer.SELECTOR_FAILS
-        elif solution is Unsolved.IMPOSSIBLE:
-            answer = NodeAnswer.CANNOT_ALLOCATE if devices else NodeAnswer.NO_DEVICES
+        answer, missing, preference = NodeAnswer.FITS, 0, 0
+        if failure := self._failed_selector(reach, devices, () if isinstance(solution, Unsolved) else solution):
+            answer, self._failures[number] = NodeAnswer.SELECTOR_FAILS, failure
+        elif solution is Unsolved.TOO_COSTLY:
+            answer = NodeAnswer.TOO_COSTLY
+        elif isinstance(solution, Unsolved):
+            answer, missing = self._shortfall(problem, devices)
         else:
-            answer = NodeAnswer.TOO_COSTLY if solution is Unsolved.TOO_COSTLY else NodeAnswer.FITS
-        self._answer_of_group[number] = answer
+            candidates = self._candidates(devices)
+            self._picked[number] = [(alternative, candidates[device]) for alternative, device in solution]
+            preference = sum(map(self._preference, {alternative for alternative, _ in solution}))
+        for column, value in zip(self._results, (answer, missing, preference), strict=True):
+            column[number] = value
         yield work
 
-    def devices_of(self, group: LikeNodes) -> list[NodeDevice]:
-        devices = []
-        admin_access = [each.admin_access for each in self.requirements.alternatives]
-        for pool, positions in group.parts:
-            usage, judged = PoolUsage(pool, self.inventory), self._suitability[pool]
-            for position in positions:
-                shares = [each.shares[position] for each in judged]
-                ruled_out = [
-                    each.ruled_out[position] or usage.obstacle(position, share, admin)
-                    for each, share, admin in zip(judged, shares, admin_access, strict=True)
-                ]
-                devices.append(NodeDevice(pool, position, usage, ruled_out, shares))
-        return devices
+    def _preference(self, alternative: int) -> int:
+        if "/" not in self.named[alternative].name:
+            return 0
+        return next(
+            preference_of(each.index(alternative)) for each in self.requirements.requests if alternative in each
+        )
 
-    def problem_of(self, group: LikeNodes, devices: list[NodeDevice]) -> AllocationProblem:
-        """It has numbers in place of names, and no device that is of no use, so like nodes pose the same one."""
-        values: dict[DeviceAttribute | None, int] = {}
+    def _shortfall(self, problem: AllocationProblem, devices: list[NodeDevice]) -> tuple[NodeAnswer, int]:
+        """For a node that does not fit. The percentage is for `gaps`, and puts devices in use before none at all."""
+        if not devices:
+            return NodeAnswer.NO_DEVICES, 100
+        any_held, worst = any(any(map(is_held, each.ruled_out)) for each in devices), 0.0
+        for alternatives in self.requirements.requests:
+            parts = []
+            for number in alternatives:
+                free = sum(each.ruled_out[number] is None for each in devices)
+                held = sum(is_held(each.ruled_out[number]) for each in devices)
+                count = problem.counts[number] or (held if self.named[number].spec.allocation_mode == ALL else 0)
+                if 0 < count <= free + held:
+                    parts.append(1 - free / count)
+            if not (parts and any_held):
+                return NodeAnswer.TOO_FEW, 80
+            worst = max(worst, min(parts))
+        return NodeAnswer.IN_USE, 10 + int(60 * worst)
+
+    def problem_of(self, reach: Reach, devices: list[NodeDevice]) -> AllocationProblem:
+        """The problem has numbers in place of names, and only usable devices, so like nodes pose the same one."""
+        bits: dict[DeviceAttribute, int] = {}
         counters: dict[tuple[PoolId, CounterId], int] = {}
         left: list[int] = []
         attributes = list(map(self.attribute_of_constraint, range(len(self.constraints))))
@@ -272,11 +220,11 @@ class Availability:
             device, alternatives = pool.devices[position], 0
             for number, obstacle in enumerate(ruled_out):
                 alternatives |= (obstacle is None) << number
-            entry = self._for_upstream_faults(each, alternatives) if self.copy_faults else UsableDevice(alternatives)
+            entry = self._for_upstream_faults(each, alternatives) if any(self.faults) else UsableDevice(alternatives)
             if not (attributes or device.consumes_counters or device.allow_multiple_allocations):
                 found.append(entry)
                 continue
-            own = [values.setdefault(attribute_of(pool.id.driver, device, name), len(values)) for name in attributes]
+            own = [_as_bits(attribute_of(pool.id.driver, device, name), bits) for name in attributes]
             needs = []
             for counter, amount in usage.counters_needed(position).items():
                 if (number := counters.setdefault((pool.id, counter), len(left))) == len(left):
@@ -286,11 +234,11 @@ class Availability:
             if device.allow_multiple_allocations and not usage.is_held_whole(device):
                 entry = entry._replace(capacity=usage.capacity_left(device), shares=tuple(shares))
             found.append(entry)
-        counts = tuple(self._count(number, group, devices) for number in range(len(self.named)))
+        counts = tuple(self._count(number, reach, devices) for number in range(len(self.named)))
         return AllocationProblem(counts, tuple(found), tuple(left))
 
     def _candidates(self, devices: list[NodeDevice]) -> list[NodeDevice]:
-        if self.copy_faults:
+        if any(self.faults):
             return [each for each in devices if any(map(is_selected, each.ruled_out))]
         return [each for each in devices if None in each.ruled_out]
 
@@ -299,24 +247,24 @@ class Availability:
         for number, (ruled_out, share) in enumerate(zip(each.ruled_out, each.shares, strict=True)):
             selected |= is_selected(ruled_out) << number
             if ruled_out and ruled_out.obstacle in (Obstacle.TAINT, Obstacle.ATTRIBUTE):
-                is_free = not each.usage.obstacle(each.position, share, self.named[number].spec.admin_access)
+                is_free = not each.usage.obstacle(each.position, share, self._filters[number])
                 refused_late |= is_free << number
         return UsableDevice(alternatives, selected=selected, refused_late=refused_late)
 
-    def _count(self, alternative: int, group: LikeNodes, devices: list[NodeDevice]) -> int:
+    def _count(self, alternative: int, reach: Reach, devices: list[NodeDevice]) -> int:
         spec = self.named[alternative].spec
         if spec.allocation_mode != ALL:
             return max(spec.count, 0)
-        if not all(pool.is_complete and pool.is_valid for pool, _ in group.parts):
+        if not all(pool.is_complete and pool.is_valid for pool, _ in reach):
             return 0
         return sum(is_selected(each.ruled_out[alternative]) for each in devices)
 
-    def _failed_selector(self, group: LikeNodes, devices: list[NodeDevice]) -> tuple[int, str] | None:
+    def _failed_selector(self, reach: Reach, devices: list[NodeDevice], picks: Picks) -> tuple[int, str] | None:
         """kube-scheduler evaluates a selector only on the free devices that it passes on its way to an allocation."""
-        if not any(each.has_failures for pool, _ in group.parts for each in self._suitability[pool]):
+        if not any(each.has_failures for pool, _ in reach for each in self._suitability_of(pool)):
             return None
         candidates = self._candidates(devices)
-        last_picked = {alternative: candidates[number] for alternative, number in group.picks}
+        last_picked = {alternative: candidates[number] for alternative, number in picks}
         for request in self.requirements.requests:
             for alternative in request:
                 spec = self.named[alternative].spec
@@ -331,13 +279,12 @@ class Availability:
                     break
         return None
 
-    def unconcerned_at(self, row: int, alternative: int) -> list[RuledOut | None]:
-        """What rules out each device that a node reaches, of the pools that its group leaves out."""
-        parts = (part for part in self.inventory.in_reach(row) if not self._concerns(part.pool))
-        return [self._suitability[pool][alternative].ruled_out[at] for pool, positions in parts for at in positions]
 
-    def picked_at(self, row: int) -> list[tuple[int, NodeDevice]]:
-        """The allocation on a node that fits: each device, after the alternative that takes it."""
-        group = self.group_at(row)
-        devices = self._candidates(self.devices_of(group))
-        return [(alternative, devices[number]) for alternative, number in group.picks]
+def preference_of(position: int) -> int:
+    """What a request adds to a node's score, by the position in `firstAvailable` of the entry that the node meets."""
+    return MOST_ALTERNATIVES - position
+
+
+def _as_bits(attribute: DeviceAttribute | None, bits: dict[DeviceAttribute, int]) -> int:
+    """A bit for each of the attribute's values. `bits` has those of the values that were seen before."""
+    return sum({bits.setdefault(value, 1 << len(bits)) for value in attribute.values}) if attribute else 0

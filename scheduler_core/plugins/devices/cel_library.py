@@ -144,6 +144,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sets.contains LIST LIST -> BOOL": _contains,
     "sets.equivalent LIST LIST -> BOOL": lambda left, right: _contains(left, right) and _contains(right, left),
     "sets.intersects LIST LIST -> BOOL": lambda left, right: any(_contains(left, [item]) for item in right),
+    ".includes LIST BOOL|BYTES|INT|STRING -> BOOL": lambda items, item: _contains(items, [item]),
+    ".includes BOOL|BYTES|INT|STRING BOOL|BYTES|INT|STRING -> BOOL": lambda value, item: value == item,
     ".isSorted LIST -> BOOL": lambda items: all(left <= right for left, right in pairwise(items)),
     ".sum LIST -> DYN": sum,
     ".min LIST -> DYN": min,

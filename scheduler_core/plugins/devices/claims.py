@@ -14,12 +14,10 @@ from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.objects.base import Object, OwnerReference
 from scheduler_core.objects.choices import unknown_values
 from scheduler_core.objects.devices import (
+    MOST_DEVICES_IN_A_CLAIM,
     DeviceClaim,
     DeviceClass,
-    DeviceRequest,
     DeviceTaintRule,
-    ExactDeviceRequest,
-    RequestMapping,
     ResourceClaim,
     ResourceClaimAnnotations,
     ResourceClaimMeta,
@@ -28,9 +26,8 @@ from scheduler_core.objects.devices import (
     ResourceSlice,
 )
 from scheduler_core.objects.pod import DeviceClaimUse, Pod
-from scheduler_core.objects.quantity import parse_quantity
-from scheduler_core.plugins.devices.allocator import MOST_DEVICES_IN_A_CLAIM
-from scheduler_core.plugins.devices.inventory import DeviceInventory, is_backed_by_class
+from scheduler_core.plugins.devices.extended_resources import requests_for
+from scheduler_core.plugins.devices.inventory import is_backed_by_class
 
 MOST_CONSUMERS = 256  # Of one claim.
 _EXTENDED = "extended-resources"
@@ -56,6 +53,15 @@ class ClaimsOnNodes(NamedTuple):
     @property
     def unallocated(self) -> list[PodClaim]:
         return [each for each in self.claims if each.claim.status.allocation is None]
+
+    @property
+    def specs(self) -> list[ResourceClaimSpec]:
+        """Of the claims that are yet to be allocated."""
+        return [each.claim.spec for each in self.unallocated]
+
+
+def claims_on(row: int, pod: Pod, cluster: Cluster) -> ClaimsOnNodes | None:
+    return next((group for group in claims_by_nodes(pod, cluster) if group.nodes[row]), None)
 
 
 def backed_resources(pod: Pod, cluster: Cluster) -> list[str]:
@@ -126,16 +132,7 @@ def _owned_by(pod: Pod, purpose: str) -> ResourceClaimMeta:
 
 
 def _for_extended_resources(pod: Pod, resources: list[str], cluster: Cluster) -> ResourceClaim:
-    """One request for each container and resource, under the name that kube-scheduler gives it."""
-    requests, mappings = [], []
-    for number, container in enumerate((*pod.spec.init_containers, *pod.spec.containers)):
-        for position, (resource, amount) in enumerate(sorted(container.resources.requests.items())):
-            backing = cluster.index(DeviceInventory).class_backing(resource) if resource in resources else None
-            if backing and (count := parse_quantity(resource, amount)):
-                name = f"container-{number}-request-{position}"
-                exactly = ExactDeviceRequest(device_class_name=backing.name, count=count)
-                requests.append(DeviceRequest(name=name, exactly=exactly))
-                mappings.append(RequestMapping(container.name, resource, name))
+    requests, mappings = requests_for(pod, resources, cluster)
     meta = _owned_by(pod, _EXTENDED)
     meta.annotations = ResourceClaimAnnotations(extended_resource_claim="true")
     spec = ResourceClaimSpec(devices=DeviceClaim(requests=tuple(requests)))

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 import durationpy
@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler_core.cluster.arrays import Mask
-from scheduler_core.cluster.changes import ChangeKind, ObjectChange, Trigger
+from scheduler_core.cluster.arrays import Mask, Rows
+from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, ObjectChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, tainted_against, wanted_by
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -15,9 +15,9 @@ from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
-from scheduler_core.framework.hooks import Filter, PostFilter, PreBind, PreEnqueue, Reserve
+from scheduler_core.framework.hooks import Filter, Grouping, Plugin, PostFilter, PreBind, PreEnqueue, Reserve, Score
 from scheduler_core.framework.preemption import Handle, PostFilterResult
-from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, reject_pod
+from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, reject_pod, share_of_best
 from scheduler_core.objects.devices import (
     ClaimConsumer,
     DeviceClass,
@@ -26,18 +26,19 @@ from scheduler_core.objects.devices import (
     ResourceClaimTemplate,
     ResourceSlice,
 )
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.plugins.devices.allocations import (
     allocations_on,
     awaited_conditions,
     binding_deadline,
     binding_failure,
 )
-from scheduler_core.plugins.devices.availability import Availability, NodeAnswer
+from scheduler_core.plugins.devices.availability import Availability, NodeAnswer, preference_of
 from scheduler_core.plugins.devices.claims import (
     ClaimsOnNodes,
     PodClaim,
     claims_by_nodes,
+    claims_on,
     existing_claims,
     extended_claim_of,
     faults,
@@ -45,8 +46,10 @@ from scheduler_core.plugins.devices.claims import (
     unreadable_kind,
     unusable_claim,
 )
+from scheduler_core.plugins.devices.evictions import fitting_after_evictions, kept_for_nominees
 from scheduler_core.plugins.devices.explanation import consumers_of, listed, why_not_allocated
 from scheduler_core.plugins.devices.inventory import DeviceInventory, devices_freed
+from scheduler_core.plugins.devices.upstream_faults import UpstreamFaults
 from scheduler_core.plugins.node_affinity import describe_mismatch
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
@@ -54,10 +57,9 @@ NOT_AVAILABLE = "resourceclaim not available on the node"
 TOO_COSTLY = "timed out trying to allocate devices"
 
 
-class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
+class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
     """Allocates the devices that a pod claims, and keeps the pod on nodes that reach them. It cannot be disabled."""
 
-    points = ("score",)  # kube-scheduler's has this point from 1.35, so its configurations may name it.
     retry_on = (ChangeKind.NODE_LABELS, ChangeKind.NODE_RESOURCES)
     reads = (ResourceClaim, ResourceClaimTemplate, ResourceSlice, DeviceClass, DeviceTaintRule)
     indexes = (DeviceInventory,)
@@ -77,6 +79,15 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
                 raise ValueError("bindingTimeout must be at least 1s")
 
     args: Args
+    is_owed_devices: Callable[[Pod, Cluster], bool] | None = None  # The plugin Queues sets this when it joins.
+    _grouping: Grouping | None = None
+
+    def join(self, plugins: Mapping[str, Plugin]) -> None:
+        self._grouping = next((plugin for plugin in plugins.values() if isinstance(plugin, Grouping)), None)
+
+    @property
+    def counts_pods(self) -> bool:
+        return True
 
     def pre_enqueue(self, pod: Pod, cluster: Cluster) -> Gate | None:
         if not pod.spec.resource_claims or ResourceClaim in cluster.store.unavailable:
@@ -112,7 +123,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
                 yield Rejection(group.nodes, fault.reason, lambda row: "", retry_on=fault.retry_on)
                 continue
             if group.unallocated:
-                yield from self._unallocated(pod, group, cluster)
+                yield from self._unallocated(pod, group, cluster, infos)
             for each in group.claims:
                 if each.claim.status.allocation and (rejection := self._unavailable(each, cluster)):
                     yield rejection._replace(nodes=rejection.nodes & group.nodes)
@@ -120,7 +131,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
             detail = "an earlier attempt made a claim for its extended resources, which the node's device plugin serves"
             yield Rejection(~covered, NOT_AVAILABLE, lambda row: detail, retry_on=(DeviceClass,))
 
-    def _unallocated(self, pod: Pod, group: ClaimsOnNodes, cluster: Cluster) -> Iterator[Rejection]:
+    def _unallocated(self, pod: Pod, group: ClaimsOnNodes, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         availability = self._availability(group, cluster)
         finish(availability.refresh())
         answers, labels = availability.answers, [each.label for each in group.unallocated]
@@ -133,7 +144,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
         )
 
         def failure(row: int) -> str:
-            alternative, problem = availability.group_at(row).failure or (0, "")
+            alternative, problem = availability.failure_at(row)
             label = labels[availability.requirements.alternatives[alternative].claim]
             return f"{label}, request {availability.named[alternative].name}: {problem}"
 
@@ -144,20 +155,75 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
                 yield reject_pod(cluster, failure(int(tried.argmax())), "", retry_on, Code.DEVICE_SELECTOR_FAILS)
                 return
             yield Rejection(failing, "node(s) had a device on which a selector fails", failure, retry_on=retry_on)
-        yield Rejection(
-            group.nodes & (answers < NodeAnswer.FITS.value),
-            CANNOT_ALLOCATE,
-            lambda row: why_not_allocated(availability, labels, row),
-            gap=lambda: np.where(answers == NodeAnswer.NO_DEVICES.value, 1.0, 0.5),
-            retry_on=retry_on,
-            code=Code.DEVICES,
-        )
+        refused = group.nodes & (answers < NodeAnswer.FITS.value)
+        if cluster.nominator.by_uid:
+            yield from self._kept(pod, group, availability, infos, retry_on)
+        if np.count_nonzero(refused):
+            in_use = refused & (answers == NodeAnswer.IN_USE.value)
+            may_evict = bool(np.count_nonzero(in_use)) and self._may_evict(pod, cluster)
+            if may_evict:
+                refused[fitting_after_evictions(in_use, group, availability, infos, self._keeper(pod, cluster))] = False
+            yield Rejection(
+                refused,
+                CANNOT_ALLOCATE,
+                lambda row: why_not_allocated(availability, labels, row),
+                eviction_helps=(lambda: in_use) if may_evict else False,
+                gap=availability.gaps,
+                retry_on=retry_on,
+                code=Code.DEVICES,
+                held_by_pods=in_use,
+            )
         yield Rejection(
             group.nodes & (answers == NodeAnswer.TOO_COSTLY.value),
             TOO_COSTLY,
             lambda row: f"{' and '.join(labels)}: there are too many combinations of devices to try",
             retry_on=retry_on,
         )
+
+    def _kept(
+        self,
+        pod: Pod,
+        group: ClaimsOnNodes,
+        availability: Availability,
+        infos: NodeInfos,
+        retry_on: tuple[Trigger, ...],
+    ) -> Iterator[Rejection]:
+        """The nodes whose free devices are kept for nominated pods."""
+        cluster = availability.inventory.cluster
+        fitting = group.nodes & (availability.answers == NodeAnswer.FITS.value)
+        if kept := kept_for_nominees(fitting, group, availability, infos, self._keeper(pod, cluster)):
+            nodes = cluster.nodes.at_rows(list(kept))
+            yield Rejection(
+                nodes,
+                CANNOT_ALLOCATE,
+                lambda row: f"its free devices are kept for {listed([nominee.key for nominee in kept[row]])}",
+                eviction_helps=self._may_evict(pod, cluster),
+                retry_on=(*retry_on, *map(ChangeOnNode, kept)),
+                code=Code.DEVICES,
+                held_by_pods=nodes,
+            )
+
+    def _may_evict(self, pod: Pod, cluster: Cluster) -> bool:
+        """No kube-scheduler preempts for devices, so only what Berth adds does: gangs, and a queue's guarantee."""
+        if self.args.copy_kube_scheduler_faults:
+            return False
+        return bool(self._grouping and self._grouping.gang_of(pod, cluster)) or self._is_owed(pod, cluster)
+
+    def _is_owed(self, pod: Pod, cluster: Cluster) -> bool:
+        return self.is_owed_devices is not None and self.is_owed_devices(pod, cluster)
+
+    def _keeper(self, pod: Pod, cluster: Cluster) -> Callable[[Pod], bool]:
+        """Tells whether a nominated pod keeps its devices against this pod. A guarantee outranks any priority."""
+
+        def keeps(nominee: Pod) -> bool:
+            if nominee.uid == pod.uid or not needs_devices(nominee, cluster):
+                return False
+            if nominee.priority >= pod.priority:
+                return self._may_evict(nominee, cluster)
+            is_exempt = pod.priority >= SYSTEM_CRITICAL_PRIORITY or self._is_owed(pod, cluster)
+            return not is_exempt and self._is_owed(nominee, cluster)
+
+        return keeps
 
     def _unavailable(self, allocated: PodClaim, cluster: Cluster) -> Rejection | None:
         """The nodes on which a claim that is allocated already cannot be used."""
@@ -201,16 +267,29 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
                     return PostFilterResult(remark, writes=(Write(each.claim, freed),))
         return PostFilterResult()
 
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        """Prefers the nodes that meet the earlier entries of each `firstAvailable`."""
+        if not (pod.spec.resource_claims and cluster.release.scores_devices):
+            return None
+        raw = np.zeros(len(cluster.nodes), np.int64)
+        for group in claims_by_nodes(pod, cluster):
+            if group.unallocated:
+                finish((availability := self._availability(group, cluster)).refresh())
+                settled = sum(_preference_of_allocation(each.claim) for each in group.claims)
+                raw += group.nodes * (availability.preferences + settled)
+        return Scores(raw[rows], share_of_best(raw[rows])) if raw[rows].any() else None
+
     def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
         """Edits even a claim that lists the pod already, so that the bind waits for any earlier write to that claim."""
         if not needs_devices(pod, cluster):
             return
-        group = next(group for group in claims_by_nodes(pod, cluster) if group.nodes[row])
+        group = claims_on(row, pod, cluster)
+        assert group is not None, "the filter refuses the other nodes"
         allocations = {}
         if unallocated := [each.claim for each in group.unallocated]:
             availability = self._availability(group, cluster)
             finish(availability.refresh())
-            if availability.answers[row] != NodeAnswer.FITS:
+            if availability.answer_at(row) != NodeAnswer.FITS:
                 raise LookupError(f"{cluster.nodes.names[row]} cannot allocate the claims of {pod.key}")
             for claim, allocation in zip(unallocated, allocations_on(row, unallocated, availability), strict=True):
                 allocations[claim.key] = allocation
@@ -252,8 +331,14 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Reserve, PreBind):
         return PreBindStatus(waiting_for=listed(awaited))
 
     def _availability(self, group: ClaimsOnNodes, cluster: Cluster) -> Availability:
-        specs = [each.claim.spec for each in group.unallocated]
-        return Availability.of(specs, cluster, self.args.copy_kube_scheduler_faults)
+        faults = UpstreamFaults.of(cluster.release) if self.args.copy_kube_scheduler_faults else UpstreamFaults()
+        return Availability.of(group.specs, cluster, faults)
+
+
+def _preference_of_allocation(claim: ResourceClaim) -> int:
+    chosen = {result.request for result in claim.results}
+    lists = (request.alternatives for request in claim.spec.devices.requests if request.first_available)
+    return sum(preference_of(position) for names in lists for position, name in enumerate(names) if name in chosen)
 
 
 def _release_for_gang(members: Sequence[Pod], cluster: Cluster) -> PostFilterResult:

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from scheduler_core.cluster.slices import finish
-from scheduler_core.objects.devices import ResourceClaim
+from scheduler_core.objects.devices import ALL, ResourceClaim
 from scheduler_core.plugins.devices.allocator import AllocationProblem, Unsolved, allocate
-from scheduler_core.plugins.devices.availability import ALL, Availability, NodeDevice
+from scheduler_core.plugins.devices.availability import Availability
+from scheduler_core.plugins.devices.node_groups import NodeDevice
 from scheduler_core.plugins.devices.suitability import Obstacle, RuledOut, attribute_of, is_selected
 
 MOST_NAMED = 3
@@ -16,17 +17,16 @@ BLAME_STEPS = 200
 
 def why_not_allocated(availability: Availability, labels: list[str], row: int) -> str:
     """`labels` name the claims."""
-    group = availability.group_at(row)
-    devices = availability.devices_of(group)
-    problem = availability.problem_of(group, devices)
+    reach = availability.reach_of(row)
+    devices = availability.devices_of(reach)
+    problem = availability.problem_of(reach, devices)
     for alternatives in availability.requirements.requests:
         free = {number: sum(each.ruled_out[number] is None for each in devices) for number in alternatives}
         if not any(0 < problem.counts[number] <= free[number] for number in alternatives):
             label = labels[availability.requirements.alternatives[alternatives[0]].claim]
             return f"{label}: " + "; ".join(_shortfall(availability, number, devices, row) for number in alternatives)
-    if availability.copy_faults and not isinstance(
-        _solve(availability, problem, len(availability.constraints)), Unsolved
-    ):
+    constraints = len(availability.constraints)
+    if any(availability.faults) and not isinstance(_solve(availability, problem, constraints), Unsolved):
         return (
             f"{' and '.join(labels)}: enough devices are free, but kube-scheduler misses them, since it counts the "
             "hardware of a device that a taint or a constraint rules out as being in use"
@@ -44,8 +44,7 @@ def _shortfall(availability: Availability, alternative: int, devices: list[NodeD
     request = availability.named[alternative]
     needs = "all its matching devices" if request.spec.allocation_mode == ALL else request.spec.count
     start = f"request {request.name} needs {needs} of class {request.spec.device_class_name}"
-    parts = availability.group_at(row).parts
-    unfinished = [pool.id.name for pool, _ in parts if not pool.is_complete]
+    unfinished = [pool.id.name for pool, _ in availability.reach_of(row) if not pool.is_complete]
     if request.spec.allocation_mode == ALL and unfinished:
         return f"{start}, and the pool {unfinished[0]} is still being published"
     verdicts = [each.ruled_out[alternative] for each in devices] + availability.unconcerned_at(row, alternative)
@@ -53,12 +52,15 @@ def _shortfall(availability: Availability, alternative: int, devices: list[NodeD
     if not (total := counts.total()):
         return f"{start}, and the node has none"
     free = counts.pop(None, 0)
-    held = [each for each in devices if (own := each.ruled_out[alternative]) and own.obstacle is Obstacle.HELD]
-    reasons = [_ruled_out(each, count, availability, held) for each, count in counts.most_common(6) if each]
+    reasons = [
+        _ruled_out(why, count, availability, (each for each in devices if each.ruled_out[alternative] == why))
+        for why, count in counts.most_common(6)
+        if why
+    ]
     return f"{start}, {free} of {total} free" + (f" ({', '.join(reasons)})" if reasons else "")
 
 
-def _ruled_out(ruled_out: RuledOut, count: int, availability: Availability, held: list[NodeDevice]) -> str:
+def _ruled_out(ruled_out: RuledOut, count: int, availability: Availability, devices: Iterable[NodeDevice]) -> str:
     obstacle, subject = ruled_out
     match obstacle:
         case Obstacle.SELECTOR:
@@ -70,13 +72,19 @@ def _ruled_out(ruled_out: RuledOut, count: int, availability: Availability, held
             return f"{count} unable to give that much {subject}"
         case Obstacle.INVALID_POOL:
             return f"{count} in the pool {subject}, which lists a device twice"
+        case Obstacle.INCOMPLETE_POOL:
+            return f"{count} in the pool {subject}, which is still being published"
+        case Obstacle.NODE_RESOURCES:
+            return f"{count} that would take the node's {subject}, which Berth cannot count"
+        case Obstacle.SHARES:
+            return f"{count} with too little left{_holders(availability, devices, ' beside ')}"
         case Obstacle.TAINT:
             return f"{count} tainted {subject}"
         case Obstacle.ATTRIBUTE:
             return f"{count} without the attribute {subject}, which a constraint needs"
         case Obstacle.COUNTERS:
             return f"{count} overlapping with devices in use"
-    return f"{count}{_holders(availability, held, ' held by ')}"
+    return f"{count}{_holders(availability, devices, ' held by ')}"
 
 
 def _holders(availability: Availability, devices: Iterable[NodeDevice], prefix: str) -> str:

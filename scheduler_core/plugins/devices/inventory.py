@@ -58,6 +58,7 @@ class DevicePool:
         specs.sort(key=lambda spec: any(device.binding_conditions for device in spec.devices))
         self.id = pool_id
         self.devices = [device for spec in specs for device in spec.devices]
+        self.skipped_operations = [spec.skip_node_operations for spec in specs for _ in spec.devices]
         self.access: list[NodeAccess] = [
             device if spec.per_device_node_selection else spec for spec in specs for device in spec.devices
         ]
@@ -105,7 +106,8 @@ class DeviceInventory(ClusterIndex):
         super().__init__(cluster)
         self.selectors = CelSelectors()
         self.holders: dict[PoolId, dict[str, list[DeviceHolder]]] = {}  # By pool, and then by the device's name.
-        self.availabilities = LruCache(64)
+        self.availabilities, self.trial_availabilities = LruCache(64), LruCache(64)
+        self.class_counts = LruCache(256)
         # What has changed: a row whose devices may be others now, or a pool whose devices were taken or freed.
         self.log: list[int | PoolId] = []
         self._slices: dict[PoolId, dict[str, ResourceSlice]] = {}
@@ -247,4 +249,4 @@ def _held_by(claim: ResourceClaim | None) -> list[DeviceHolder]:
 
 
 def is_backed_by_class(resource: str, cluster: Cluster) -> bool:
-    return cluster.index(DeviceInventory).class_backing(resource) is not None
+    return "/" in resource and cluster.index(DeviceInventory).class_backing(resource) is not None

@@ -101,6 +101,8 @@ class CelSelector:
         from scheduler_core.plugins.devices.cel_library import quantity, semver
 
         def value(attribute: DeviceAttribute) -> object:
+            if attribute.is_list:
+                return list(map(value, attribute.values))
             if attribute.version is not None:
                 return semver(attribute.version)
             fields = attribute.string, attribute.integer, attribute.boolean

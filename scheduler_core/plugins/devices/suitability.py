@@ -1,5 +1,6 @@
 """Whether one device can serve one request, and if not, the first thing that rules it out."""
 
+from collections.abc import Set
 from enum import IntEnum, auto
 from operator import ge
 from typing import NamedTuple
@@ -31,8 +32,11 @@ class Obstacle(IntEnum):
     SELECTOR = auto()
     FAILED_SELECTOR = auto()
     CAPACITY = auto()
+    SHARES = auto()  # Other claims' shares leave too little of it.
     # The rest are among the devices that `allocationMode: All` asks for.
     INVALID_POOL = auto()
+    INCOMPLETE_POOL = auto()
+    NODE_RESOURCES = auto()  # It would take the node's cpu or memory, which Berth does not count.
     TAINT = auto()
     ATTRIBUTE = auto()  # It lacks the attribute of a constraint.
     HELD = auto()
@@ -44,7 +48,12 @@ class RuledOut(NamedTuple):
     subject: str = ""  # Such as the selector's text, or the taint.
 
 
-HELD, NO_COUNTERS = RuledOut(Obstacle.HELD), RuledOut(Obstacle.COUNTERS)
+HELD, SHARED_OUT, NO_COUNTERS = RuledOut(Obstacle.HELD), RuledOut(Obstacle.SHARES), RuledOut(Obstacle.COUNTERS)
+
+
+def is_held(ruled_out: RuledOut | None) -> bool:
+    """Whether only other claims are in the way."""
+    return ruled_out in (HELD, SHARED_OUT, NO_COUNTERS)
 
 
 def is_selected(ruled_out: RuledOut | None) -> bool:
@@ -52,13 +61,15 @@ def is_selected(ruled_out: RuledOut | None) -> bool:
 
 
 class DeviceFilter(NamedTuple):
-    """What a request asks of each single device, whoever holds it."""
+    """What a request asks of each single device."""
 
     class_name: str
-    selectors: tuple[DeviceSelector, ...]
-    tolerations: tuple[Toleration, ...]
-    capacity: tuple[tuple[str, Quantity], ...]
-    attributes: tuple[str, ...]  # Those of its constraints.
+    selectors: tuple[DeviceSelector, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    capacity: tuple[tuple[str, Quantity], ...] = ()
+    attributes: tuple[str, ...] = ()  # Those of its constraints.
+    admin_access: bool = False
+    needs_whole_pool: bool = False  # Whether all slices of a device's pool must have been published.
 
 
 class Suitability(NamedTuple):
@@ -149,6 +160,10 @@ def _rounded_up(asked: Quantity | None, capacity: DeviceCapacity) -> int | None:
 def _unusable(wanted: DeviceFilter, pool: DevicePool, device: Device, inventory: DeviceInventory) -> RuledOut | None:
     if not pool.is_valid:
         return RuledOut(Obstacle.INVALID_POOL, pool.id.name)
+    if wanted.needs_whole_pool and not pool.is_complete:
+        return RuledOut(Obstacle.INCOMPLETE_POOL, pool.id.name)
+    if of_node := device.node_allocatable_resources or device.node_allocatable_resource_mappings:
+        return RuledOut(Obstacle.NODE_RESOURCES, " and ".join(of_node))
     for taint in (*device.taints, *_taints_from_rules(pool, device, inventory)):
         if taint.hard and not taint.tolerated_by(wanted.tolerations):
             return RuledOut(Obstacle.TAINT, str(taint))
@@ -176,11 +191,14 @@ def _taints_from_rules(pool: DevicePool, device: Device, inventory: DeviceInvent
 
 
 class PoolUsage:
-    """What claims have left of a pool, just now."""
+    """What claims have left of a pool, just now. `freed` has the keys of claims that count as deallocated."""
 
-    def __init__(self, pool: DevicePool, inventory: DeviceInventory) -> None:
+    def __init__(self, pool: DevicePool, inventory: DeviceInventory, freed: Set[str]) -> None:
         self._pool = pool
         self.holders: dict[str, list[DeviceHolder]] = inventory.holders.get(pool.id, {})
+        if freed:
+            staying = ((name, [one for one in each if one.claim not in freed]) for name, each in self.holders.items())
+            self.holders = {name: holders for name, holders in staying if holders}
         self.counters: dict[CounterId, int] = dict(pool.counters)
         if self.counters:
             for device, consumed in zip(pool.devices, pool.consumption, strict=True):
@@ -205,12 +223,17 @@ class PoolUsage:
         holders = self.holders.get(device.name, ())
         return not all(device.allow_multiple_allocations and holder.result.share_id for holder in holders)
 
-    def obstacle(self, position: int, share: Amount, admin_access: bool) -> RuledOut | None:
+    def counts_for(self, position: int) -> bool:
+        """Whether `obstacle` could find any. Most devices are free and have no counters."""
+        device = self._pool.devices[position]
+        return device.name in self.holders or bool(device.consumes_counters)
+
+    def obstacle(self, position: int, share: Amount, wanted: DeviceFilter) -> RuledOut | None:
         device = self._pool.devices[position]
         if device.name in self.holders:
             if self.is_held_whole(device):
-                return None if admin_access else HELD
-            return None if all(map(ge, self.capacity_left(device), share)) else HELD
+                return None if wanted.admin_access else HELD
+            return None if all(map(ge, self.capacity_left(device), share)) else SHARED_OUT
         for counter, amount in self.counters_needed(position).items():
             if self._is_overdrawn or self.counters.get(counter, -1) < amount:
                 return NO_COUNTERS

@@ -2,14 +2,18 @@
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import Enum, auto
 
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.cluster.lru import LruCache
+from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import QUOTA_SUFFIX, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.quantity import Amounts
 from scheduler_core.objects.selectors import Selector
+from scheduler_core.plugins.devices.counts import devices_wanted, total_of_class
 from scheduler_core.plugins.queues.tree import Queue, QueueTree
 
 LONGEST_LOG = 4096
@@ -70,7 +74,7 @@ class Account:
             self._turns = sorted(map(turn_of, self.waiting.values()))
         return bisect_left(self._turns, turn_of(pod))
 
-    def count(self, pod: Pod, state: _State, sign: int) -> None:
+    def count(self, pod: Pod, state: _State, amounts: Amounts, sign: int) -> None:
         is_placed = state is _State.PLACED or state is _State.DELETING
         pods = self.placed if is_placed else self.waiting
         if sign > 0:
@@ -79,15 +83,15 @@ class Account:
             del pods[pod.uid]
         if is_placed:
             for account in self.path:
-                add(account.use, pod.requests, sign)
+                add(account.use, amounts, sign)
                 if state is _State.DELETING:
-                    add(account.deleting, pod.requests, sign)
+                    add(account.deleting, amounts, sign)
             if self.children:
-                add(self.own_use, pod.requests, sign)
+                add(self.own_use, amounts, sign)
             return
         if state is _State.NOMINATED:
             for account in self.path:
-                add(account.nominated, pod.requests, sign)
+                add(account.nominated, amounts, sign)
         if self._turns is not None:
             if sign > 0:
                 insort(self._turns, turn_of(pod))
@@ -112,12 +116,13 @@ class Accounts(ClusterIndex):
         super().__init__(cluster)
         self.by_name: dict[str, Account] = {}
         self.total: Sums = defaultdict(int)  # What all nodes offer.
+        self._total_devices: dict[str, int] = {}  # The same by a class's quota name, once a share has needed it.
         # By queue and priority, the nominated pods' requests.
         self.nominees: dict[tuple[Account, int], Counter[str]] = {}
         # The queues whose use has changed, in order. A new list means that any share may have changed.
         self.log: list[Account] = []
         self._tree: QueueTree | None = None
-        self._counted: dict[str, tuple[Pod, Account, _State]] = {}
+        self._counted: dict[str, tuple[Pod, Account, _State, Amounts]] = {}
         self._by_namespace = LruCache(65_536)
 
     def under(self, tree: QueueTree) -> "Accounts":
@@ -137,11 +142,28 @@ class Accounts(ClusterIndex):
             return matching[0][1]
         return next(account for selector, account in matching if selector.matches(pod.labels))
 
+    def amounts_of(self, pod: Pod) -> Amounts:
+        """The pod's requests, and by class the devices that it holds on its node or that it waits for."""
+        cluster = self.cluster
+        if pod.uid in cluster.placed.by_uid:
+            reservations = cluster.claim_reservations
+            devices = reservations.devices_of(pod.uid) if reservations.by_pod else {}
+        else:
+            devices = devices_wanted((pod,), cluster)
+        return pod.requests | devices if devices else pod.requests
+
+    def requests_of(self, waiting: Collection[Pod]) -> Amounts:
+        sums: Sums = defaultdict(int)
+        for shape, count in Counter(pod.shape for pod in waiting).items():
+            add(sums, shape.requests, count)
+        add(sums, devices_wanted(waiting, self.cluster))
+        return sums
+
     def share(self, use: Mapping[str, int]) -> float:
         """The dominant share: the largest part that these amounts are of any one of the cluster's resources."""
         share, total = 0.0, self.total
         for resource, amount in use.items():
-            if (offered := total[resource]) and amount > share * offered:
+            if (offered := total[resource] or self._devices_offered(resource)) and amount > share * offered:
                 share = amount / offered
         return share
 
@@ -157,7 +179,12 @@ class Accounts(ClusterIndex):
         if old:
             self._count(*old, -1)
         if pod and state:
-            self._counted[uid] = new = pod, self.of(pod), state
+            self._counted[uid] = new = (
+                pod,
+                self.of(pod),
+                state,
+                pod.requests if state is _State.WAITING else self.amounts_of(pod),
+            )
             self._count(*new, 1)
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
@@ -166,6 +193,24 @@ class Accounts(ClusterIndex):
             add(self.total, before, -1)
             add(self.total, after)
             self.log = []
+        if not (old and new):
+            self._total_devices.clear()
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old or new, ResourceSlice | DeviceClass):
+            self._total_devices, self.log = {}, []
+        if self._tree is None:
+            return
+        payers = [each.status.reserved_for[:1] for each in (old, new) if isinstance(each, ResourceClaim)]
+        for uid in {consumer.uid: None for first in payers for consumer in first}:
+            if counted := self._counted.pop(uid, None):
+                self._count(*counted, -1)
+                self.pod_set(uid, counted[0])
+
+    def _devices_offered(self, resource: str) -> int:
+        if resource.endswith(QUOTA_SUFFIX) and resource not in self._total_devices:
+            self._total_devices[resource] = total_of_class(resource.removesuffix(QUOTA_SUFFIX), self.cluster)
+        return self._total_devices.get(resource, 0)
 
     def _state_of(self, uid: str, pod: Pod) -> _State | None:
         if uid in self.cluster.placed.by_uid:
@@ -174,15 +219,15 @@ class Accounts(ClusterIndex):
             return None
         return _State.NOMINATED if uid in self.cluster.nominated else _State.WAITING
 
-    def _count(self, pod: Pod, account: Account, state: _State, sign: int) -> None:
-        account.count(pod, state, sign)
+    def _count(self, pod: Pod, account: Account, state: _State, amounts: Amounts, sign: int) -> None:
+        account.count(pod, state, amounts, sign)
         if state is _State.WAITING:
             return
         if len(self.log) >= LONGEST_LOG + 16 * len(self.by_name):
             self.log = []
         self.log.append(account)
         if state is _State.NOMINATED:
-            key, requests = (account, pod.priority), Counter(pod.requests)
+            key, requests = (account, pod.priority), Counter(amounts)
             known = self.nominees.pop(key, Counter())
             if left := known + requests if sign > 0 else known - requests:
                 self.nominees[key] = left

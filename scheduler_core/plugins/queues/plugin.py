@@ -14,8 +14,10 @@ from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter, Grouping, LineOrder, Plugin, PostFilter, QueueSort, VictimReview
 from scheduler_core.framework.preemption import Eviction, Handle, Lack, PostFilterResult, SearchResult, VictimRule
 from scheduler_core.framework.results import QueueStanding, Rejection
+from scheduler_core.objects.devices import QUOTA_SUFFIX
 from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.plugins.default_preemption import DefaultPreemption
+from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.queues import wording
 from scheduler_core.plugins.queues.accounts import Account, Accounts, Sums, add
 from scheduler_core.plugins.queues.order import CRITICAL, FairOrder
@@ -68,6 +70,8 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
                 self._grouping = plugin
             elif isinstance(plugin, DefaultPreemption):
                 self._preemption = plugin
+            elif isinstance(plugin, DynamicResources):
+                plugin.is_owed_devices = self._is_owed_devices
 
     def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
         return CRITICAL if is_critical(pod) else self._accounts(cluster).of(pod).name
@@ -176,9 +180,7 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         rule = VictimRule(SYSTEM_CRITICAL_PRIORITY, self._preemption.schedulers_to_evict(handle), borrows)
         if excesses := list(request.excesses()):
             # Other queues have borrowed all that a shared parent's limit allows, though nodes may have room.
-            lacking = [
-                Lack(one.resource, one.taken + one.needed - one.limit, _pods_of(one.account)) for one in excesses
-            ]
+            lacking = [Lack(one.taken + one.needed - one.limit, _holdings(one, accounts)) for one in excesses]
             search = yield from handle.find_victims_under_limits(rule, lacking)
         else:
             search = yield from handle.find_victims(
@@ -187,6 +189,12 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         if search.best and not self._request_of_unit(request.pod, handle).is_guaranteed_by(guarantor):
             return SearchResult(None, "", retry_at=cluster.now)  # Other pods used the guarantee during the search.
         return search._replace(retry_at=min(search.retry_at, cluster.now + RECLAIM_AGAIN_SECONDS))
+
+    def _is_owed_devices(self, pod: Pod, cluster: Cluster) -> bool:
+        """Whether the pod's queue is below a guarantee that names a class of which the pod wants devices."""
+        request = self._request(pod, cluster)
+        guarantee = guarantor.queue.guarantee if (guarantor := request.guarantor) else ()
+        return any(name.endswith(QUOTA_SUFFIX) and request.amounts.get(name) for name, _ in guarantee)
 
     def _accounts(self, cluster: Cluster) -> Accounts:
         return cluster.index(Accounts).under(self.args.tree)
@@ -216,8 +224,9 @@ def _could_guarantee(account: Account, request: QueueRequest) -> bool:
     return any(needed for needed, _ in needs) and all(needed <= amount for needed, amount in needs)
 
 
-def _pods_of(account: Account) -> list[str]:
-    return [uid for each in account.subtree() for uid in each.placed]
+def _holdings(excess: Excess, accounts: Accounts) -> dict[str, int]:
+    pods = (pod for each in excess.account.subtree() for pod in each.placed.values())
+    return {pod.uid: accounts.amounts_of(pod).get(excess.resource, 0) for pod in pods}
 
 
 def _same_for_each_row(detail: str, row: int) -> str:

@@ -1,12 +1,13 @@
 """What a queue's limit and guarantee mean for a unit that waits, and for the pods that might be evicted for it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.objects.quantity import Amounts, is_extended
+from scheduler_core.plugins.devices.counts import devices_wanted
 from scheduler_core.plugins.queues.accounts import Account, Accounts, Sums, add
 
 
@@ -27,19 +28,19 @@ class Excess(NamedTuple):
 class QueueRequest:
     """What one unit asks of its queue: a pod's requests, or those of the members that its gang still needs."""
 
-    __slots__ = ("_accounts", "_own_nominated", "account", "amounts", "gang", "pod")
+    __slots__ = ("_own_nominated", "account", "accounts", "amounts", "gang", "pod")
 
-    def __init__(self, pod: Pod, gang: Gang | None, accounts: Accounts, members: Iterable[Pod] = ()) -> None:
+    def __init__(self, pod: Pod, gang: Gang | None, accounts: Accounts, members: Collection[Pod] = ()) -> None:
         """`members` are those that the engine has chosen for the gang's minimum, if it has."""
-        self.pod, self.account, self._accounts = pod, accounts.of(pod), accounts
+        self.pod, self.account, self.accounts = pod, accounts.of(pod), accounts
         self.gang = gang = gang if gang and gang.missing else None
-        self.amounts: Mapping[str, int] = pod.requests
+        self.amounts: Mapping[str, int] = accounts.amounts_of(pod)
         if gang:
-            self.amounts = requests_of(members) or _least_needed(pod, gang)
+            self.amounts = accounts.requests_of(members) or _least_needed(pod, gang, accounts)
         self._own_nominated: Mapping[str, int] = {}  # Part of `amounts`, so it must not count twice.
         if accounts.nominees:
             pods, nominated = gang.members.waiting if gang else (pod.uid,), accounts.cluster.nominated
-            self._own_nominated = requests_of(accounts.cluster.pods[uid] for uid in pods if uid in nominated)
+            self._own_nominated = accounts.requests_of([accounts.cluster.pods[uid] for uid in pods if uid in nominated])
 
     def is_guaranteed_by(self, account: Account) -> bool:
         """Whether that queue is below its guarantee for this unit."""
@@ -71,26 +72,22 @@ class QueueRequest:
             return 0
         kept = sum(
             amounts[resource]
-            for (other, priority), amounts in self._accounts.nominees.items()
+            for (other, priority), amounts in self.accounts.nominees.items()
             if account in other.path and (priority >= self.pod.priority or keeps_room_against(other, self.account))
         )
         return max(kept - self._own_nominated.get(resource, 0), 0)
 
 
-def requests_of(pods: Iterable[Pod]) -> Amounts:
-    sums: Sums = defaultdict(int)
-    for shape, count in Counter(pod.shape for pod in pods).items():
-        add(sums, shape.requests, count)
-    return sums
-
-
-def _least_needed(pod: Pod, gang: Gang) -> Amounts:
+def _least_needed(pod: Pod, gang: Gang, accounts: Accounts) -> Amounts:
     """The least that any choice of members for the minimum requests, and no less than this member does."""
     shapes = Counter(member.shape for member in gang.members.waiting.values())
-    needed = dict(pod.requests)
-    for resource in {resource for shape in shapes for resource in shape.requests}:
+    samples = list({member.shape: member for member in gang.members.waiting.values()}.values())
+    # Members may share a claim that they name, so such claims count once, and only if every member is needed.
+    needed = dict(accounts.requests_of(samples if gang.missing >= shapes.total() else [pod]))
+    own = {each.shape: each.requests | devices_wanted([each], accounts.cluster, named=False) for each in samples}
+    for resource in {resource for amounts in own.values() for resource in amounts}:
         total, left = 0, gang.missing
-        for amount, count in sorted((shape.requests.get(resource, 0), count) for shape, count in shapes.items()):
+        for amount, count in sorted((own[shape].get(resource, 0), count) for shape, count in shapes.items()):
             total, left = total + amount * min(count, left), max(left - count, 0)
         needed[resource] = max(total, needed.get(resource, 0))
     return needed
@@ -120,12 +117,12 @@ def spares_guarantees(
         if not (victim.deleting or victim.uid in leaving):
             for account in apart_from(accounts.of(victim), taker):
                 if account.queue.guarantee:
-                    add(lost[account], victim.requests)
+                    add(lost[account], accounts.amounts_of(victim))
     gone: dict[Account, Sums] = {account: account.deleting.copy() for account in lost}
     for uid in leaving if lost else ():
         if (placement := accounts.cluster.placed.by_uid.get(uid)) and not placement.pod.deleting:
             for account in gone.keys() & accounts.of(placement.pod).path:
-                add(gone[account], placement.pod.requests)
+                add(gone[account], accounts.amounts_of(placement.pod))
     return all(_can_lose(account, amounts, gone[account]) for account, amounts in lost.items())
 
 

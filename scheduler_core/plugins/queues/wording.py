@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable
 
+from scheduler_core.objects.devices import QUOTA_SUFFIX
 from scheduler_core.objects.quantity import CPU, PODS, format_amount, format_amounts, is_extended
 from scheduler_core.objects.workloads import workload_of
 from scheduler_core.plugins.queues.accounts import Account, Accounts, turn_of
@@ -14,6 +15,8 @@ MOST_LOOKED_AT = 256  # Of a queue with more pods than this, a refusal only says
 
 
 def unit_of(resource: str) -> str:
+    if resource.endswith(QUOTA_SUFFIX):
+        return f"devices of class {resource.removesuffix(QUOTA_SUFFIX)}"
     return "GPUs" if resource.endswith("/gpu") else resource
 
 
@@ -28,7 +31,7 @@ def at_its_limit(excess: Excess, request: QueueRequest) -> str:
     sentence = f"{account.name} {state}, {taken} of {limit} {unit}, and {subject} needs {needed}"
     if (kept := excess.taken - account.use[resource]) > 0:
         sentence += f"; {format_amount(resource, kept)} of those are kept for nominated pods"
-    holders = _holders(account, resource)
+    holders = _holders(account, resource, request.accounts)
     return f"{sentence}. Held by {holders}" if holders else sentence
 
 
@@ -68,7 +71,7 @@ def _subject(request: QueueRequest) -> str:
     return "the gang" if request.gang else "the pod"
 
 
-def _holders(account: Account, resource: str) -> str:
+def _holders(account: Account, resource: str, accounts: Accounts) -> str:
     if account.children:
         queues = [(each.name, each.use[resource]) for each in account.children]
         return _largest([*queues, (account.name, account.own_use[resource])], resource)
@@ -76,7 +79,7 @@ def _holders(account: Account, resource: str) -> str:
         return f"{len(account.placed):,} pods"
     held: Counter[str] = Counter()
     for pod in account.placed.values():
-        held[str(workload_of(pod) or pod.key)] += pod.requests.get(resource, 0)
+        held[str(workload_of(pod) or pod.key)] += accounts.amounts_of(pod).get(resource, 0)
     return _largest(held.items(), resource)
 
 

@@ -59,11 +59,7 @@ class ResourceClaimController:
         for key in dict.fromkeys(keys):
             if (claim := self._world.get(ResourceClaim, key)) is None:
                 continue
-            if (owner := claim.controller) and (owner.kind, owner.name, owner.uid) == (
-                "Pod",
-                pod.name,
-                pod.metadata.uid,
-            ):
+            if (released := claim.after_end_of(pod)) is None:
                 self._world.delete(claim)
-            elif claim.is_reserved_for(pod.uid):
-                self._world.put(claim.without_consumer(pod.uid, deallocate=True))
+            elif released is not claim:
+                self._world.put(released)

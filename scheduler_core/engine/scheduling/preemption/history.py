@@ -114,7 +114,7 @@ class EvictionHistory:
         return nominated.row if self.has_victims_on(nominated.row, verdict.pod) else None
 
     def has_victims_on(self, row: int, preemptor: Pod) -> bool:
-        return any(
+        return self._cluster.is_freeing_devices_on(row) or any(
             uid in self.evicted or (other.priority < preemptor.priority and self.is_victim(other))
             for uid, other in self._cluster.placed.by_row[row].items()
         )

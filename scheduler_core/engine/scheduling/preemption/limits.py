@@ -19,20 +19,15 @@ def victims_for_limits(
     lacks: Sequence[Lack], reviewer: Reviewer, history: EvictionHistory, cluster: Cluster, given: Sequence[Pod] = ()
 ) -> Sliced[list[Pod] | None]:
     """The least important pods that free enough, after those that are `given`. None if no allowed choice does."""
-    counted = [(resource, amount, set(uids)) for resource, amount, uids in lacks]
 
-    def unmet(victims: list[Pod]) -> list[tuple[str, set[str]]]:
-        return [
-            (resource, uids)
-            for resource, amount, uids in counted
-            if sum(pod.requests.get(resource, 0) for pod in victims if pod.uid in uids) < amount
-        ]
+    def unmet(victims: list[Pod]) -> list[Lack]:
+        return [lack for lack in lacks if sum(lack.held.get(pod.uid, 0) for pod in victims) < lack.amount]
 
     def is_leaving(pod: Pod) -> bool:
         return pod.deleting or pod.uid in history.evicted
 
     pods = []
-    for uid in dict.fromkeys(uid for _, _, uids in lacks for uid in uids):
+    for uid in dict.fromkeys(uid for lack in lacks for uid in lack.held):
         if (placed := cluster.placed.by_uid.get(uid)) and (is_leaving(placed.pod) or reviewer.may_evict(placed.pod)):
             pods.append(placed.pod)
         yield WORK_FOR_A_POD
@@ -45,7 +40,7 @@ def victims_for_limits(
         for pod in pods:
             if not (wanted := unmet(victims)):
                 break
-            helps = any(pod.uid in uids and resource in pod.requests for resource, uids in wanted)
+            helps = any(lack.held.get(pod.uid) for lack in wanted)
             if helps and all(pod.uid != victim.uid for victim in victims):
                 reviewed = reviewer.review([*victims, pod])
                 if reviewed and (may_widen or len(reviewed) == len(victims) + 1):

@@ -74,6 +74,9 @@ def first_allocation(claims, devices, in_use):
         options = {f"{request['name']}/{each['name']}": each for each in request.get("firstAvailable", ())}
         for name, each in (options or {request["name"]: request["exactly"]}).items():
             selected = list(filter(SELECTORS[each["selectors"][0]["cel"]["expression"]], devices))
+            asked = int(each["capacity"]["requests"]["speed"]) if "capacity" in each else SPEED
+            # A shared device that has too little left is not among "all" devices.
+            selected = [one for one in selected if not one["shared"] or asked + used_of(one, in_use) <= SPEED]
             for chosen in combinations(selected, each.get("count") or max(len(selected), 1)):
                 yield [(claim, name, each, one) for one in chosen]
 
@@ -82,6 +85,10 @@ def first_allocation(claims, devices, in_use):
         if is_valid(picks := sum(way, []), claims, in_use):  # noqa: RUF017
             return [(claim["metadata"]["name"], name, one["id"]) for claim, name, _, one in picks]
     return None
+
+
+def used_of(one, in_use):
+    return sum(amount for other, amount in in_use if other is one)
 
 
 def is_valid(picks, claims, in_use):
@@ -94,7 +101,7 @@ def is_valid(picks, claims, in_use):
             return False
         taken_by.append((id(claim), one["id"]))
         used.append((one, int(each["capacity"]["requests"]["speed"]) if "capacity" in each else SPEED))
-        if one["shared"] and sum(amount for other, amount in used if other is one) > SPEED:
+        if one["shared"] and used_of(one, used) > SPEED:
             return False
     units = Counter()
     for one in {one["id"]: one for one, _ in used}.values():

@@ -1,7 +1,10 @@
 import pytest
 
+from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.releases import ServerVersion
 from scheduler_core.plugins.devices import availability
-from tests.builders import GPU, manifest, node, pod, requirement
+from scheduler_core.plugins.devices.extended_resources import requests_for
+from tests.builders import GPU, decode, manifest, node, pod, requirement
 from tests.device_builders import (
     OWN,
     amounts,
@@ -21,8 +24,8 @@ TAINT = {"key": "broken", "effect": "NoSchedule"}
 ROOT = "example.com/root"
 
 
-def verdict(claim, *objects, **options):
-    return judged(claiming("p", "c", **options), device_class(), node("a"), node("b"), claim, *objects)
+def verdict(claim, *objects, release="1.34", **options):
+    return judged(claiming("p", "c", **options), device_class(), node("a"), node("b"), claim, *objects, release=release)
 
 
 def test_a_refusal_counts_what_rules_out_each_device_and_names_the_holders():
@@ -162,3 +165,82 @@ def test_kube_schedulers_faults_are_foretold_and_not_shared():
     everything = resource_claim("c", [wish("false"), wish(allocationMode="All")])
     partly_held = everything, resource_slice("a", gpus(2)), held("x", "a", "gpu-1")
     assert (judged(*objects, *partly_held).fits, judged(*objects, *partly_held, profile=faulty).fits) == ([], ["a"])
+    assert judged(*objects, *partly_held, profile=faulty, release="1.36").fits == []
+    assert judged(*objects, resource_claim("c"), chip, profile=faulty, release="1.36").fits == []
+    assert judged(*objects, resource_claim("c"), chip, profile=faulty, release="1.37").fits == ["a"]
+
+
+def test_from_1_35_a_pool_is_used_only_once_it_is_whole():
+    half = resource_slice("a", gpus(1), of=2)
+    assert verdict(resource_claim("c"), half).fits == ["a"]
+    assert verdict(resource_claim("c"), half, release="1.35").details("a") == [
+        "claim c: request r0 needs 1 of class gpu, 0 of 1 free (1 in the pool a, which is still being published)"
+    ]
+
+
+def test_from_1_35_nodes_that_meet_earlier_entries_score_higher():
+    claim = resource_claim("c", [wish(count=3), wish(count=2), wish()], wish())
+    slices = resource_slice("a", gpus(4)), resource_slice("b", gpus(2))
+    assert verdict(claim, *slices).scores("DynamicResources") == {}
+    assert verdict(claim, *slices, release="1.35").scores("DynamicResources") == {"a": 200, "b": 150}
+
+
+def test_from_1_35_a_backed_resource_is_scored_by_the_devices_in_use():
+    strategy = {"type": "MostAllocated", "resources": [{"name": GPU}]}
+    packing = {"pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}}]}
+    objects = [pod("p", requests={GPU: "1"}), device_class(extendedResourceName=GPU), held("x", "b", "gpu-0", "gpu-1")]
+    objects += [*map(node, "ab"), *(resource_slice(name, gpus(4)) for name in "ab"), node("c", allocatable={GPU: "2"})]
+    assert judged(*objects, profile=packing).scores("NodeResourcesFit") == {"a": 0, "b": 0, "c": 50}
+    assert judged(*objects, profile=packing, release="1.35").scores("NodeResourcesFit") == {"a": 25, "b": 75, "c": 50}
+
+
+@pytest.mark.parametrize(
+    ("release", "counts", "of_small"), [("1.34", [1, 3, 5, 4, 2], [3]), ("1.35", [1, 3, 2], [4, 2])]
+)
+def test_from_1_35_init_containers_reuse_the_devices_of_later_containers(release, counts, of_small):
+    def container(name, count, **fields):
+        return {"name": name, "resources": {"requests": {GPU: str(count)}}, **fields}
+
+    first = [container("sidecar", 1, restartPolicy="Always"), container("a", 3), container("b", 5), container("c", 4)]
+    subject = decode(pod("p", initContainers=first, containers=[container("main", 2)]))
+    cluster = Cluster.of([decode(device_class(extendedResourceName=GPU)), ServerVersion.of(release)])
+    requests, mappings = requests_for(subject, [GPU], cluster)
+    assert [request.exactly.count for request in requests] == counts
+    served = [each.request_name for each in mappings if each.container_name == "c"]
+    assert served == [f"container-{number}-request-0" for number in of_small]
+
+
+def test_all_devices_are_those_with_enough_capacity_left():
+    links = [device(name, capacity=amounts(speed=10), allowMultipleAllocations=True) for name in "xy"]
+    objects = resource_slice("a", links), held("other", "a", "x", shareID="1", consumedCapacity={"speed": "8"})
+    asking = {"capacity": {"requests": {"speed": "4"}}}
+    assert verdict(resource_claim("c", wish(allocationMode="All", **asking)), *objects).fits == ["a"]
+    assert verdict(resource_claim("c", wish(count=2, **asking)), *objects).details("a") == [
+        "claim c: request r0 needs 2 of class gpu, 1 of 2 free (1 with too little left beside default/holder)"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "count", "fits"),
+    [
+        ("matchAttribute", 3, True),
+        ("matchAttribute", 4, False),
+        ("distinctAttribute", 2, True),
+        ("distinctAttribute", 3, False),
+    ],
+)
+def test_attributes_that_are_lists_match_by_a_common_value(rule, count, fits):
+    values = {"ints": [1, 2]}, {"ints": [1]}, {"ints": [2, 3]}, {"int": 2}
+    devices = resource_slice("a", [device(f"d{number}", {ROOT: value}) for number, value in enumerate(values)])
+    claim = resource_claim("c", wish(count=count), constraints=[{rule: ROOT}])
+    assert verdict(claim, devices).fits == ["a"] * fits
+    including = wish('device.attributes["example.com"].root.includes(2)', count=count)
+    assert verdict(resource_claim("c", including), devices).fits == ["a"] * (count <= 3)
+
+
+def test_a_device_that_takes_the_nodes_own_resources_is_not_given_as_if_it_took_none():
+    cores = resource_slice("a", [device("cores", nodeAllocatableResources={"cpu": {"mapping": {}}})])
+    assert (
+        "1 that would take the node's cpu, which Berth cannot count"
+        in verdict(resource_claim("c"), cores).details("a")[0]
+    )
