@@ -1,5 +1,6 @@
 """States and spans of time in plain words."""
 
+from scheduler_core.advice.diagnosis.workload_events import EventKind
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 
@@ -29,6 +30,15 @@ STATES: dict[str, tuple[str, str]] = {
     NodeState.GONE: ("Gone", "idle"),
 }
 
+EVENT_TONES: dict[str, str] = {
+    EventKind.SCALED: "info",
+    EventKind.ROLLOUT: "info",
+    EventKind.HELD_UP: "bad",
+    EventKind.LOST_PODS: "warn",
+    EventKind.PREEMPTED: "warn",
+    EventKind.READY: "good",
+}
+
 
 def label(state: str) -> str:
     return STATES.get(state, (state, ""))[0]
@@ -37,6 +47,10 @@ def label(state: str) -> str:
 def tone(state: str) -> str:
     """The CSS class that colours it."""
     return STATES.get(state, (state, "idle"))[1]
+
+
+def event_tone(kind: str) -> str:
+    return EVENT_TONES.get(kind, "idle")
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,8 @@
 """A small cluster with something to see on every page."""
 
 from scheduler_core.objects.node import ZONE
-from tests.builders import enabling, node, owned_by, pod, policy, service
+from tests.builders import GPU, enabling, node, owned_by, pod, policy, service
+from tests.gang_builders import RACK, REQUIRED_TOPOLOGY, gang, gpu_nodes, gpu_pod
 from tests.stage import Stage
 
 PAGES = (
@@ -18,15 +19,20 @@ PAGES = (
     "/decisions/",
     "/status-updates/",
 )
+TEAMS_PAGES = ("/queues/", "/queues/research/", "/workloads/vision/gang/train/")
 GPU_TAINT = {"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}
-POLICY = policy(
-    enabling(
-        NodeHealth={"forgetAfterSec": 300},
-        ServiceSpreading={},
-        ServiceAntiAffinity={"label": ZONE},
-        StatusRateLimit={"minPodNum": 5, "minIntervalSec": 3600},
-    )
-)
+PLUGINS = {
+    "NodeHealth": {"forgetAfterSec": 300},
+    "ServiceSpreading": {},
+    "ServiceAntiAffinity": {"label": ZONE},
+    "StatusRateLimit": {"minPodNum": 5, "minIntervalSec": 3600},
+}
+POLICY = policy(enabling(**PLUGINS))
+QUEUES = [
+    {"name": "research", "limit": {GPU: 64}},
+    {"name": "vision", "parent": "research", "namespaces": ["vision"], "guarantee": {GPU: 4}},
+    {"name": "speech", "parent": "research", "namespaces": ["speech"], "guarantee": {GPU: 16}},
+]
 
 
 def replica(owner, index, labels=None, **spec):
@@ -34,7 +40,7 @@ def replica(owner, index, labels=None, **spec):
     return pod(f"{owner}-{index}", labels, meta=owned_by("ReplicaSet", owner), **spec)
 
 
-def open_shop():
+def open_shop(document=POLICY):
     """`web` runs in two zones and `db` in one. `huge` and three `batch` pods fit nowhere, and have a status held."""
     stage = Stage(
         node("a1", {ZONE: "a"}),
@@ -46,7 +52,7 @@ def open_shop():
         service("db", {"app": "db"}),
         *(replica("web", index) for index in range(4)),
         *(replica("db", index, nodeSelector={ZONE: "a"}) for index in range(2)),
-        policy=POLICY,
+        policy=document,
     )
     stage.wait(2)
     stage.put(
@@ -58,4 +64,13 @@ def open_shop():
     stage.wait(2)
     stage.put(node("a3", {ZONE: "a"}, allocatable={"cpu": "1"}))
     stage.wait(320, step=160)
+    return stage
+
+
+def open_shop_with_teams():
+    """Also, `vision` borrows GPUs from `speech`, and its gang `train` fits in no rack."""
+    stage, vision = open_shop(policy(enabling(**PLUGINS, Queues={"queues": QUEUES}))), {"namespace": "vision"}
+    stage.put(*gpu_nodes(5, per_rack=3), gpu_pod("sweep", meta=vision))
+    stage.put(*gang("train", 4, annotations={REQUIRED_TOPOLOGY: RACK}, meta=vision))
+    stage.wait(2)
     return stage

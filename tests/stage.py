@@ -12,6 +12,7 @@ from scheduler_core.models.changes import announce_change
 from scheduler_core.models.policy_files import import_policy
 from scheduler_core.policy.loading import parse_policy, read_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
+from scheduler_core.worker.rechecker import Rechecker
 from tests.builders import decode
 from tests.writer import Writer
 
@@ -56,6 +57,7 @@ class Stage:
     def settle(self):
         """Does all that is due, records it, and tells open pages."""
         report = self._run()
+        Rechecker(self.scheduler, lambda recheck: recheck()).recheck_all()
         fields = {"leading": True, "synced": True, "observe": self.observe, "revision": Controls.current().revision_id}
         # Seen in the future, so that a slow test does not find it silent.
         times = {"seen_at": timezone.now() + timedelta(hours=1), "heard_at": timezone.now()}

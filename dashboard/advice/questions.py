@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from textwrap import shorten
 from typing import Generic, TypeVar
@@ -57,20 +57,26 @@ def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
     since = timezone.now() - FIXES_FRESH_FOR
     if details.decision:  # It is a new row only when the reasons have changed.
         since = max(since, details.decision.at)
-    asked = read(ask(Question.Kind.FIXES, details.pod.uid, details.pod.uid, unless_since=since), PodAdvice)
+    uid, changed_at = details.pod.uid, details.watched.changed_at if details.watched else None
+    asked = read(ask(Question.Kind.FIXES, uid, uid, unless_since=since, outdated_at=changed_at), PodAdvice)
     if asked.answer and not asked.answer.safe_commands:
         _hide_commands(asked.answer.advice.fixes)
     return asked
 
 
-def with_advice(status: WorkloadStatus) -> tuple[WorkloadStatus, Asked[WorkloadAdvice] | None]:
+def with_advice(
+    status: WorkloadStatus, changed_at: datetime | None = None
+) -> tuple[WorkloadStatus, Asked[WorkloadAdvice] | None]:
     """Asks about a workload that is short of pods, and adds to its status the refusal that the worker has found."""
     if not (status.short or status.kind == "DaemonSet"):  # A DaemonSet does not count the nodes that it leaves out.
         return status, None
     since, arguments = timezone.now() - FIXES_FRESH_FOR, msgspec.to_builtins(status)
     try:
         asked = read(
-            ask(Question.Kind.WORKLOAD, workload_key(status.ref), arguments, unless_since=since), WorkloadAdvice
+            ask(
+                Question.Kind.WORKLOAD, workload_key(status.ref), arguments, unless_since=since, outdated_at=changed_at
+            ),
+            WorkloadAdvice,
         )
     except (OperationalError, OSError):  # Asking stores a question. On a full disk the page must open all the same.
         return status, None

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from dashboard.access.scopes import scoped
 from dashboard.api.schemas import CauseOut, Out
+from dashboard.queries.activity import HOUR_BY_THE_MINUTE, cluster_activity
 from dashboard.queries.decisions import oldest_kept
 from dashboard.queries.overview import Overview
 
@@ -82,5 +83,5 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         "nodes_by_state": state.nodes.by_state,
         "worker": state.situation.worker,
         "oldest_decision": oldest_kept(),
-        "minutes": state.hour.minutes,
+        "minutes": cluster_activity(HOUR_BY_THE_MINUTE).slots,
     }

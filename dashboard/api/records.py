@@ -19,7 +19,6 @@ from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import group_pods, list_pods
 from dashboard.queries.services import list_services, placements_of, spread_of
 from scheduler_core.advice.diagnosis.explanation import Explanation
-from scheduler_core.advice.diagnosis.pods import why_not
 from scheduler_core.models import ServiceRecord
 
 router = Router()
@@ -44,14 +43,15 @@ def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiReco
 @scoped
 def pod(request: HttpRequest, namespace: Text, name: Text, asked: Query[filters.PodDetailFilter]) -> ApiRecord:
     """Why the pod waits, or why it landed where it did."""
-    details = pod_detail(namespace, name, asked.decision)
+    details = pod_detail(namespace, name, asked.decision, asked.node)
     if details is None:
         raise HttpError(404, "Berth has no record of that pod or decision.")
     explanation = details.explanation
     return {
         "summary": details.answer.in_one_line,
         "detail": details.answer.detail,
-        "why_not": why_not(asked.node, explanation) if asked.node and explanation else None,
+        "why_not": details.why_not,
+        "rechecked": details.rechecked,
         "pod": details.pod,
         "decision": details.decision,
         "explanation": _explained(explanation) if explanation else None,

@@ -12,7 +12,7 @@ from ninja.security import HttpBearer, django_auth
 
 from dashboard.access.scopes import in_callers_scope, personal
 from dashboard.advice import api as advice
-from dashboard.api import overview, records, workloads
+from dashboard.api import overview, queues, records, workloads
 from scheduler_core.models import ApiToken
 
 
@@ -27,6 +27,7 @@ api.add_decorator(in_callers_scope)
 api.add_router("", overview.router)
 api.add_router("", records.router)
 api.add_router("", workloads.router)
+api.add_router("", queues.router)
 api.add_router("", advice.router)
 
 

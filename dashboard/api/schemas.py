@@ -51,6 +51,8 @@ class PodOut(Out):
     labels: dict[str, str]
     requests: dict[str, int] = Field(description=AMOUNTS)
     service_names: list[str]
+    gang: str
+    queue: str = Field(description="Only while it waits for Berth")
 
 
 class CauseOut(Out):
@@ -136,6 +138,7 @@ class PodStoryOut(Out):
     summary: str = Field(description="For people: its wording may change")
     detail: str
     why_not: str | None = Field(description="About the node that was asked for")
+    rechecked: bool = Field(description="Whether the summary and explanation are of now, and not of the decision")
     pod: PodOut | None = Field(description="Null once the pod is gone")
     decision: DecisionOut | None
     explanation: ExplanationOut | None
@@ -162,6 +165,7 @@ class TransitionOut(Out):
     at: datetime
     state: NodeState
     why: str
+    same_state: bool = Field(description="Only the reason changed")
 
 
 class NodeStoryOut(Out):

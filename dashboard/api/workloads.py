@@ -1,5 +1,6 @@
 """Workloads, at the same paths as their pages."""
 
+from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest
@@ -14,6 +15,7 @@ from dashboard.api.records import paged
 from dashboard.api.schemas import CountedItems, Out
 from dashboard.queries.filters import Text, WorkloadFilter
 from dashboard.queries.workloads import list_workloads, workload_detail
+from scheduler_core.advice.diagnosis.workload_events import EventKind
 from scheduler_core.advice.diagnosis.workloads import as_record
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.objects.workloads import WorkloadRef
@@ -60,8 +62,24 @@ class WorkloadOut(Out):
     notes: list[str]
 
 
+class WorkloadEventOut(Out):
+    at: datetime
+    kind: EventKind
+    text: str = Field(description=FOR_PEOPLE)
+
+
+class DomainOut(Out):
+    label: str
+    value: str
+    required: bool
+    room_for: int = Field(description="How many of `members` its free room holds")
+    members: int = Field(description="The waiting members that ask for this topology")
+
+
 class WorkloadDetailOut(WorkloadOut, ProgressOut):
     fixes: list[FixOut] = Field([], description="The least disruptive first")
+    timeline: list[WorkloadEventOut] = Field(description="Newest first")
+    domains: list[DomainOut] = Field(description="For a waiting gang, those with the most room. Ask again if empty")
 
 
 @router.get("/workloads/", response=CountedItems[WorkloadOut])
@@ -78,7 +96,8 @@ def workload(request: HttpRequest, namespace: Text, kind: Text, name: Text) -> d
     """Why the workload is short of pods, and what would fix that."""
     if (details := workload_detail(WorkloadRef(kind, namespace, name))) is None:
         raise HttpError(404, "Berth has no record of that workload.")
-    status, asked = with_advice(details.status)
+    status, asked = with_advice(details.status, details.changed_at)
     advice = asked.answer.advice if asked and asked.answer else None
     record = as_record(status, advice.notes if advice else []) | {"fixes": advice.fixes if advice else []}
+    record |= {"timeline": details.events, "domains": details.domains}
     return record | (progress_of(asked) if asked else {})

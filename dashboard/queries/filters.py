@@ -55,6 +55,14 @@ class Searched(Paged):
     q: Text = Field(default="", description="Part of a name")
 
 
+class Charted(ListFilter):
+    period: Literal["hour", "6-hours", "day", "week"] = Field(default="hour", description="Of the history")
+
+
+class QueueFilter(Paged, Charted):
+    pass
+
+
 class PodFilter(Searched):
     state: Literal["waiting", "pending", "all"] | PodState = Field(
         default="waiting",
@@ -65,6 +73,7 @@ class PodFilter(Searched):
     cause: Text = ""
     owner: Text = Field(default="", description=f"Such as `ReplicaSet/web-5d4f`, or `{NO_OWNER}`")
     node: Text = ""
+    gang: Text = ""
     sort: Literal["state", "-state", "name", "-name", "age", "-age", "cause", "-cause", "pods", "-pods"] = "state"
 
 
@@ -105,6 +114,10 @@ class LedgerFilter(Searched):
     sort: Literal[
         "due", "-due", "name", "-name", "written", "-written", "unchanged", "-unchanged", "held_back", "-held_back"
     ] = "due"
+
+
+class StatusUpdatesFilter(LedgerFilter, Charted):
+    pass
 
 
 class DecisionFilter(Limited):

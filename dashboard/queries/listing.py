@@ -14,7 +14,7 @@ QuerySetT = TypeVar("QuerySetT", bound=QuerySet[Any, Any])
 Sorts = Mapping[str, Sequence[str | Expression]]
 
 
-def page_of(rows: QuerySet[Any, T], asked: Paged, count: int | None = None) -> Page[T]:
+def page_of(rows: QuerySet[Any, T] | Sequence[T], asked: Paged, count: int | None = None) -> Page[T]:
     """Give `count` if it is known, to save a query. A page past the end is empty, since a live list can shrink."""
     paginator = Paginator(rows, asked.limit)
     if count is not None:

@@ -141,7 +141,7 @@ def usage(node: NodeRecord) -> list[NodeResourceUse]:
 
 def _with_entered(rows: QuerySet[NodeRecord]) -> QuerySet[NodeRecord]:
     """Adds when each node entered its state. `since` starts anew with each leader, and the history does not."""
-    latest = NodeTransition.objects.filter(node=OuterRef("name")).values("at")[:1]
+    latest = NodeTransition.objects.filter(node=OuterRef("name"), same_state=False).values("at")[:1]
     return rows.annotate(entered=Coalesce(Subquery(latest), "since"))
 
 

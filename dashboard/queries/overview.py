@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from dashboard.queries.activity import LastHour, last_hour
 from dashboard.queries.nodes import NodeCounts, count_nodes
 from dashboard.queries.pods import CauseCount, causes
 from dashboard.queries.situation import Situation
@@ -17,11 +16,10 @@ class Overview:
     situation: Situation
     causes: list[CauseCount]
     nodes: NodeCounts
-    hour: LastHour
 
     @classmethod
     def read(cls) -> "Overview":
-        return cls(Situation.read(), causes(), count_nodes(), last_hour())
+        return cls(Situation.read(), causes(), count_nodes())
 
     @property
     def pending(self) -> int:
@@ -39,11 +37,10 @@ class Overview:
     def oldest_pending(self) -> datetime | None:
         return min((cause.oldest for cause in self.causes if cause.state in PENDING_STATES), default=None)
 
-    def main_causes(self, limit: int) -> list[CauseCount]:
-        """Holds on preemption, which mean that pods were evicted in vain, and then the commonest other causes."""
-        holds = [one for one in self.causes if one.cause.startswith(ON_HOLD)]
-        others = [one for one in self.causes if not one.cause.startswith(ON_HOLD)]
-        return holds[:limit] + others[:limit]
+    @property
+    def causes_by_urgency(self) -> list[CauseCount]:
+        """Holds on preemption come first, since they mean that pods were evicted in vain. Then the commonest."""
+        return sorted(self.causes, key=lambda one: not one.cause.startswith(ON_HOLD))
 
     def _count(self, *states: PodState) -> int:
         return sum(cause.pods for cause in self.causes if cause.state in states)

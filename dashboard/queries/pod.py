@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.db import OperationalError
+from msgspec.structs import replace
+
 from dashboard.queries.situation import Situation
 from scheduler_core.advice.diagnosis.explanation import Explanation
-from scheduler_core.advice.diagnosis.pods import DecisionFacts, PodFacts, decision_answer, pod_answer
+from scheduler_core.advice.diagnosis.pods import DecisionFacts, PodFacts, decision_answer, pod_answer, why_not
 from scheduler_core.advice.diagnosis.refusal import Answer
 from scheduler_core.engine.reporting.evidence import Preemption
+from scheduler_core.engine.reporting.recheck import Recheck
 from scheduler_core.engine.reporting.reports import Outcome, PodState
-from scheduler_core.models import DecisionRecord, LedgerRecord, PodRecord
+from scheduler_core.engine.scheduling.preemption.history import ON_HOLD
+from scheduler_core.models import DecisionRecord, LedgerRecord, NodeRecord, PodRecord, WatchedPod
 from scheduler_core.models.mirror import PENDING_STATES
 
 TIMELINE_LENGTH = 10
@@ -25,17 +30,47 @@ class PodDetail:
     decision: DecisionRecord | None  # The one that is explained.
     ledger: LedgerRecord | None
     situation: Situation
+    asked_node: str = ""
 
     @cached_property
+    def watched(self) -> WatchedPod | None:
+        """Reading this asks the leader to keep the pod's numbers current for a while."""
+        if not (self.pod and self.decision and self.current):
+            return None
+        node = self.asked_node if self.asked_node and NodeRecord.objects.filter(name=self.asked_node).exists() else ""
+        return watch(self.pod, node)
+
+    @cached_property
+    def recheck(self) -> Recheck | None:
+        """None while no leader can keep it current."""
+        return self.watched.recheck if self.watched and self.situation.up_to_date else None
+
+    @property
+    def rechecked(self) -> bool:
+        """Whether the explanation is of the cluster as it is, and not as it was at the decision."""
+        return bool(self.pod and _refused_again(self.pod, self.recheck))
+
+    @cached_property
+    def facts(self) -> DecisionFacts | None:
+        return _facts(self.decision, self.recheck if self.rechecked else None) if self.decision else None
+
+    @property
     def explanation(self) -> Explanation | None:
-        return Explanation(self.decision.evidence, self.decision.roster) if self.decision else None
+        return self.facts.explanation if self.facts else None
+
+    @property
+    def why_not(self) -> str | None:
+        if not (self.asked_node and self.explanation):
+            return None
+        failed_now = self.recheck.failed_on_node if self.recheck and not self.rechecked else None
+        return why_not(self.asked_node, self.explanation, failed_now)
 
     @cached_property
     def answer(self) -> Answer:
         if self.pod and self.current:
-            return answer_about(self.pod, self.decision)
-        assert self.decision, "`pod_detail` returns None unless there is a pod or a decision"
-        return decision_answer(_facts(self.decision))
+            return pod_answer(_pod_facts(self.pod), self.facts)
+        assert self.facts, "`pod_detail` returns None unless there is a pod or a decision"
+        return decision_answer(self.facts)
 
     @cached_property
     def preemption(self) -> Preemption | None:
@@ -85,17 +120,39 @@ class PodDetail:
         return self.pod.state == PodState.OTHER_SCHEDULER or self.situation.observing
 
 
-def answer_about(pod: PodRecord, decision: DecisionRecord | None) -> Answer:
-    facts = PodFacts(pod.state, pod.node, pod.cause, pod.message, pod.scheduler_name)
-    return pod_answer(facts, _facts(decision) if decision else None)
+def watch(pod: PodRecord, node: str = "") -> WatchedPod | None:
+    """None if a recheck would add nothing."""
+    if not (node or pod.state == PodState.UNSCHEDULABLE):
+        return None
+    try:
+        return WatchedPod.watch(pod.uid, node)
+    except OperationalError:  # On a full disk the page must open all the same.
+        return None
 
 
-def _facts(decision: DecisionRecord) -> DecisionFacts:
-    explanation = Explanation(decision.evidence, decision.roster)
-    return DecisionFacts(decision.outcome, decision.node, decision.cause, decision.message, explanation)
+def answer_about(pod: PodRecord, decision: DecisionRecord | None, recheck: Recheck | None) -> Answer:
+    facts = _facts(decision, recheck if _refused_again(pod, recheck) else None) if decision else None
+    return pod_answer(_pod_facts(pod), facts)
 
 
-def pod_detail(namespace: str, name: str, decision_id: int | None = None) -> PodDetail | None:
+def _refused_again(pod: PodRecord, recheck: Recheck | None) -> bool:
+    return pod.state == PodState.UNSCHEDULABLE and recheck is not None and recheck.evidence is not None
+
+
+def _pod_facts(pod: PodRecord) -> PodFacts:
+    return PodFacts(pod.state, pod.node, pod.cause, pod.message, pod.scheduler_name)
+
+
+def _facts(decision: DecisionRecord, recheck: Recheck | None) -> DecisionFacts:
+    evidence, roster, cause = decision.evidence, decision.roster, decision.cause
+    if recheck and recheck.evidence:
+        # A recheck searches for no victims, so what the decision says of preemption stands.
+        evidence, roster = replace(recheck.evidence, preemption_withheld=evidence.preemption_withheld), recheck.roster
+        cause = cause if cause.startswith(ON_HOLD) else recheck.cause
+    return DecisionFacts(decision.outcome, decision.node, cause, decision.message, Explanation(evidence, roster))
+
+
+def pod_detail(namespace: str, name: str, decision_id: int | None = None, node: str = "") -> PodDetail | None:
     pod = PodRecord.objects.filter(namespace=namespace, name=name).order_by("-created").first()
     decisions = DecisionRecord.objects.of_pod(namespace, name)
     timeline = list(decisions[:TIMELINE_LENGTH])
@@ -109,4 +166,4 @@ def pod_detail(namespace: str, name: str, decision_id: int | None = None) -> Pod
     if pod is None and decision is None:
         return None
     ledger = LedgerRecord.objects.filter(uid=pod.uid).first() if pod else None
-    return PodDetail(namespace, name, pod, timeline, decision, ledger, Situation.read())
+    return PodDetail(namespace, name, pod, timeline, decision, ledger, Situation.read(), node)

@@ -117,7 +117,7 @@ def causes() -> list[CauseCount]:
 
 def _in_any_state(asked: PodFilter) -> QuerySet[PodRecord]:
     owned = Q(owner="") if asked.owner == NO_OWNER else equal(owner=asked.owner)
-    wanted = equal(namespace=asked.namespace, cause=asked.cause, node=asked.node)
+    wanted = equal(namespace=asked.namespace, cause=asked.cause, node=asked.node, gang=asked.gang)
     return selected(PodRecord.objects.filter(named(asked.q), wanted, owned), asked.selector)
 
 

@@ -31,6 +31,12 @@ class Situation:
         return self.worker is not None and self.worker.observe
 
     @property
+    def up_to_date(self) -> bool:
+        """Whether a leader hears the cluster, and can store what it hears."""
+        worker = self.worker
+        return worker is not None and worker.alive and worker.leading and not (worker.problem or worker.full_disk)
+
+    @property
     def in_a_burst(self) -> bool:
         return self.worker is not None and not self.obstacle and is_burst(self.worker.queue_lengths)
 

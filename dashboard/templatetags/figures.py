@@ -1,16 +1,17 @@
-"""Bars and charts as SVG, whose sizes are attributes and so pass a Content-Security-Policy that forbids styles."""
+"""Bars as SVG, whose sizes are attributes and so pass a Content-Security-Policy that forbids styles."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from django import template
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from dashboard.queries.activity import Activity
 from dashboard.queries.nodes import NodeResourceUse
-from dashboard.wording import duration, label, tone
+from dashboard.queries.queues import Allowance
+from dashboard.wording import label, tone
 from scheduler_core.advice.capacity import report
+from scheduler_core.advice.diagnosis.workload_status import Rollout
 from scheduler_core.engine.reporting.evidence import RankedNode
 
 register = template.Library()
@@ -23,23 +24,6 @@ class BarPart(NamedTuple):
     label: str
     amount: float
     tone: str
-
-
-class ChartSeries(NamedTuple):
-    label: str
-    field: str  # Of an Activity.
-    tone: str
-
-
-CHARTS = {
-    "binds": [ChartSeries("Placed", "bound", "info")],
-    "latency": [ChartSeries("Mean wait", "mean_wait_seconds", "odd")],
-    "writes": [
-        ChartSeries("Written", "written", "info"),
-        ChartSeries("Unchanged", "unchanged", "idle"),
-        ChartSeries("Held back", "held_back", "warn"),
-    ],
-}
 
 
 @register.simple_tag
@@ -108,29 +92,22 @@ def score_bar(node: RankedNode, best: int) -> SafeString:
     return stacked_bar(parts, best)
 
 
-@register.inclusion_tag("parts/chart.html")
-def chart(name: str, minutes: Sequence[Activity]) -> dict[str, Any]:
-    """One stacked column a minute."""
-    series = CHARTS[name]
-    show = duration if name == "latency" else "{:,}".format
-    table = [[getattr(minute, one.field) or 0 for one in series] for minute in minutes]
-    peak = max(map(sum, table))
-    columns = []
-    for place, (minute, amounts) in enumerate(zip(minutes, table, strict=True)):
-        rectangles, top = [], 100.0
-        for one, amount in zip(series, amounts, strict=True):
-            if amount:
-                height = 100 * amount / peak
-                top -= height
-                rectangles.append((one.tone, place, f"{top:.1f}", f"{height:.1f}"))
-        if rectangles:
-            told = ", ".join(f"{one.label} {show(amount)}" for one, amount in zip(series, amounts, strict=True))
-            shapes = format_html_join("", '<rect class="{}" x="{}.1" width="0.8" y="{}" height="{}"/>', rectangles)
-            columns.append((f"{minute.start:%H:%M} UTC: {told}", place, shapes))
-    column = '<g><title>{}</title><rect class="slot" x="{}" width="1" height="100"/>{}</g>'
-    return {
-        "series": series,
-        "minutes": minutes,
-        "peak": show(peak) if peak else "",
-        "columns": format_html_join("", column, columns),
-    }
+@register.simple_tag
+def allowance_bar(allowance: Allowance) -> SafeString:
+    """The whole bar is the queue's limit, if it has one."""
+    parts = [
+        BarPart("In use", allowance.use - allowance.borrowed, "info"),
+        BarPart("Beyond its guarantee", allowance.borrowed, "warn"),
+        BarPart("Guaranteed and idle", allowance.idle, "good"),
+    ]
+    return stacked_bar(parts, max(allowance.limit or 0, allowance.use + allowance.idle))
+
+
+@register.simple_tag
+def rollout_bar(rollout: Rollout) -> SafeString:
+    parts = [
+        BarPart("New and ready", rollout.updated_ready, "good"),
+        BarPart("New, not ready", rollout.updated - rollout.updated_ready, "warn"),
+        BarPart("Outdated", rollout.outdated, "idle"),
+    ]
+    return stacked_bar(parts, rollout.updated + rollout.outdated)

@@ -63,6 +63,22 @@ def pod_link(pod: Any) -> SafeString:
 
 
 @register.filter
+def workload_link(workload: Any) -> SafeString:
+    shape = '<a href="{}"><span class="muted">{}/</span><wbr>{}</a>'
+    return format_html(shape, workload_url(workload), workload.namespace, workload.name)
+
+
+@register.filter
+def queue_link(name: str) -> str:
+    return format_html('<a href="/queues/{}/">{}</a>', quote(name), name) if name else ""
+
+
+@register.filter
+def levels_below(level: int, top: int) -> range:
+    return range(level - top)
+
+
+@register.filter
 def node_link(name: str) -> str:
     return format_html('<a href="{}">{}</a>', node_url(name), name) if name else ""
 
@@ -112,11 +128,13 @@ def sort_head(context: TemplateContext, first: str, text: str, css: str = "") ->
 
 @register.simple_tag(takes_context=True)
 def field(context: TemplateContext, name: str, label: str, hint: str = "", kind: str = "text") -> SafeString:
-    shape = '<label><span>{}</span><input type="{}" name="{}" value="{}" placeholder="{}" autocapitalize="off"></label>'
+    shape = '<label><span>{}</span><input type="{}" name="{}" value="{}" placeholder="{}" {}></label>'
     value = context["request"].GET.get(name, "")
     if isinstance(moment := getattr(context.get("asked"), name, None), datetime):
         value = f"{moment.astimezone(UTC):%FT%T}"  # The input shows nothing for a date alone, or for an offset.
-    return format_html(shape, label, kind, name, value, hint)
+    # Without a step of one second, the browser refuses to send a time whose seconds differ from the first value's.
+    extra = mark_safe('step="1"' if kind == "datetime-local" else 'autocapitalize="off"')
+    return format_html(shape, label, kind, name, value, hint, extra)
 
 
 @register.simple_tag(takes_context=True)

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from dashboard.wording import duration, label, span, tone
+from dashboard.wording import duration, event_tone, label, span, tone
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.diagnosis.workloads import describe_members, main_cause
 from scheduler_core.advice.words import counted, sentence
@@ -16,7 +16,7 @@ from scheduler_core.objects.quantity import format_amount
 
 register = template.Library()
 
-for function in (counted, describe_members, duration, label, main_cause, plain, sentence, tone):
+for function in (counted, describe_members, duration, event_tone, label, main_cause, plain, sentence, tone):
     register.filter(function.__name__, function)
 
 

@@ -10,7 +10,6 @@ from dashboard.queries.pod import pod_detail
 from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
 from dashboard.views.parameters import read_filter, unknown
 from scheduler_core.advice.diagnosis.explanation import Explanation, NodeGroup
-from scheduler_core.advice.diagnosis.pods import why_not
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.engine.reporting.evidence import NodeReason
 from scheduler_core.engine.reporting.reports import PodState
@@ -38,7 +37,7 @@ def pods(request: HttpRequest) -> HttpResponse:
         "total": sum(counts.values()),
         "waiting": sum(counts.get(state, 0) for state in WAITING_STATES),
         "refused": counts.get(PodState.UNSCHEDULABLE, 0),
-        "narrowed": any((asked.q, asked.namespace, asked.selector, asked.cause, asked.owner, asked.node)),
+        "narrowed": any((asked.q, asked.namespace, asked.selector, asked.cause, asked.owner, asked.node, asked.gang)),
         "grouped": grouped,
         "page": group_pods(asked) if grouped else list_pods(asked, matching),
         "namespaces": distinct(PodRecord.objects.all(), "namespace"),
@@ -49,7 +48,7 @@ def pods(request: HttpRequest) -> HttpResponse:
 
 def pod(request: HttpRequest, namespace: str, name: str) -> HttpResponse:
     asked, context = read_filter(request, PodDetailFilter)
-    details = pod_detail(namespace, name, asked.decision)
+    details = pod_detail(namespace, name, asked.decision, asked.node)
     if details is None:
         return unknown(request, "pod" if asked.decision is None else "such decision about", f"{namespace}/{name}")
     context |= {"details": details, "pod": details.pod, "decision": details.decision, "situation": details.situation}
@@ -74,7 +73,6 @@ def _evidence(explanation: Explanation, asked_node: str) -> dict[str, Any]:
         "ranked": ranked,
         "scores_by_plugin": list(zip(*(node.scores for _, node in ranked), strict=True)),
         "best_score": max((node.total for _, node in ranked), default=0),
-        "why_not": why_not(asked_node, explanation) if asked_node else "",
         "suggestions": sorted(filter(None, names)),
     }
 

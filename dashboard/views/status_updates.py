@@ -1,8 +1,8 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from dashboard.queries.activity import last_hour
-from dashboard.queries.filters import LedgerFilter
+from dashboard.queries.activity import PERIODS, cluster_activity
+from dashboard.queries.filters import StatusUpdatesFilter
 from dashboard.queries.ledger import count_held, list_ledger
 from dashboard.queries.listing import distinct
 from dashboard.queries.situation import Situation
@@ -11,10 +11,10 @@ from scheduler_core.models import LedgerRecord
 
 
 def status_updates(request: HttpRequest) -> HttpResponse:
-    asked, context = read_filter(request, LedgerFilter)
+    asked, context = read_filter(request, StatusUpdatesFilter)
     context |= {
         "situation": Situation.read(),
-        "hour": last_hour(),
+        "activity": cluster_activity(PERIODS[asked.period]),
         "held": count_held(),
         "page": list_ledger(asked),
         "namespaces": distinct(LedgerRecord.objects.all(), "namespace"),

@@ -69,6 +69,8 @@ class Adviser:
 
     def advise(self, pod: Pod, template: bool = False) -> Advice:
         """A pod that fits, with its gang, gets no fix. With `template`, the pod only stands for its workload."""
+        if not template and self._awaits_victims(pod):  # A fix would replace a pod that is about to be placed.
+            return Advice([], self.notes.on(pod, self._failures(pod)))
         key = pod_signature(pod, self._cluster), template
         if key not in self._advice:
             self._advice[key] = self._work_out(pod, template)
@@ -125,6 +127,11 @@ class Adviser:
             self._found[key] = search.fixes(failed, () if template else self._moves(pod))
         fixes = [(fix, candidates.fitting(fix.plan) or list(fix.outcome.nodes)) for fix in self._found[key]]
         return fixes, notes if fixes or notes else [NO_FIX]
+
+    def _awaits_victims(self, pod: Pod) -> bool:
+        node = self._cluster.nominated.get(pod.uid)
+        placed = (placement.pod for placement in self._cluster.placed.by_uid.values()) if node else ()
+        return any(other.deleting and other.spec.node_name == node for other in placed)
 
     def _waiting_gang(self, pod: Pod) -> GangVerdict | None:
         gang = self._policy.gang_of(pod, self._cluster)

@@ -16,6 +16,7 @@ from scheduler_core.engine.ports import Api, Clock
 from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.relist import relist
+from scheduler_core.engine.reporting.recheck import Recheck, recheck
 from scheduler_core.engine.reporting.reporter import Reporter
 from scheduler_core.engine.reporting.reports import PodState, Report
 from scheduler_core.objects.base import Object
@@ -205,6 +206,10 @@ class Scheduler:
     def report(self) -> Report:
         self._context.tick()
         return self._reporter.report()
+
+    def recheck(self, uid: str, node: str = "") -> Recheck | None:
+        self._context.tick()
+        return recheck(uid, node, self._context)
 
     def snapshot(self) -> list[Object]:
         return self.cluster.snapshot()

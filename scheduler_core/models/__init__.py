@@ -11,12 +11,15 @@ from scheduler_core.models.mirror import (
     NodeTransition,
     PodRecord,
     ServiceRecord,
+    WorkloadEvent,
     WorkloadRecord,
 )
 from scheduler_core.models.policy import Controls, PolicyRevision
 from scheduler_core.models.questions import Question
+from scheduler_core.models.queues import QueueBucket, QueueRecord
 from scheduler_core.models.receipts import BatchReceipt
 from scheduler_core.models.tokens import ApiToken
+from scheduler_core.models.watched import WatchedPod
 from scheduler_core.models.workers import OwnerRecord, Worker
 
 __all__ = [
@@ -35,9 +38,13 @@ __all__ = [
     "PodRecord",
     "PolicyRevision",
     "Question",
+    "QueueBucket",
+    "QueueRecord",
     "ServiceRecord",
     "StoredRoster",
     "UserLimit",
+    "WatchedPod",
     "Worker",
+    "WorkloadEvent",
     "WorkloadRecord",
 ]

@@ -43,6 +43,8 @@ class PodRecord(models.Model):
     requests = models.JSONField(default=dict)  # As objects.quantity.Amounts.
     message = MessageField(blank=True)
     status_message = MessageField(blank=True)  # What its PodScheduled condition says in the cluster.
+    gang = models.TextField(blank=True, db_default="")
+    queue = models.TextField(blank=True, db_default="")  # Only while it waits for Berth.
 
     objects = ByNamespace.from_queryset(PodQuerySet)()
 
@@ -90,12 +92,13 @@ class NodeRecord(models.Model):
 
 
 class NodeTransition(models.Model):
-    """A node entered a state."""
+    """A node entered a state, or stayed in it for another reason."""
 
     node = models.TextField()
     at = models.DateTimeField()
     state = models.TextField()
     why = models.TextField(blank=True)
+    same_state = models.BooleanField(db_default=False)  # Only the reason changed.
 
     class Meta:
         ordering = ["-id"]
@@ -157,6 +160,26 @@ class WorkloadRecord(models.Model):
     @cached_property
     def status(self) -> WorkloadStatus:
         return current_scope().limit(msgspec.json.decode(self.encoded_status, type=WorkloadStatus))
+
+
+class WorkloadEvent(models.Model):
+    """One entry of a workload's timeline."""
+
+    key = models.TextField()  # As `workload_key` gives it.
+    namespace = models.TextField()
+    at = models.DateTimeField()
+    kind = models.TextField()  # A value of EventKind.
+    text = MessageField()
+
+    objects = ByNamespace["WorkloadEvent"]()
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = []
+        indexes = [models.Index(fields=["key", "id"], name="event_by_workload")]
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.text}"
 
 
 class LedgerRecord(models.Model):

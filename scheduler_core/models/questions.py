@@ -1,6 +1,6 @@
 """Questions that need the live cache. A worker answers each in a Celery task, and pages read the answer here."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Self
 
 from django.db import models
@@ -10,6 +10,7 @@ KEPT_FOR = timedelta(days=1)
 # A running task reports every second or two. A worker has threads enough to start on a question at once.
 SILENT_AFTER = timedelta(minutes=1)
 UNTAKEN_AFTER = timedelta(minutes=5)
+STANDS_PER_WORK = 4
 
 
 class QuestionQuerySet(models.QuerySet["Question"]):
@@ -71,6 +72,11 @@ class Question(models.Model):
         if self.state == self.State.WAITING and silence > UNTAKEN_AFTER:
             return "No worker took the question."
         return self.error
+
+    def is_outdated(self, by_change_at: datetime) -> bool:
+        """A busy cluster changes all the time, so an answer first stands for a multiple of the time that it took."""
+        stands_until = self.changed_at + STANDS_PER_WORK * (self.changed_at - self.asked_at)
+        return self.asked_at < by_change_at and timezone.now() >= stands_until
 
     @property
     def under_way(self) -> bool:

@@ -25,6 +25,7 @@ from scheduler_core.worker.metrics import Metrics
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.page_notifier import PageNotifier
 from scheduler_core.worker.periodic import Periodic
+from scheduler_core.worker.rechecker import Rechecker
 from scheduler_core.worker.recorder import Recorder
 from scheduler_core.worker.records.retention import Retention
 from scheduler_core.worker.watchdog import Watchdog
@@ -56,6 +57,7 @@ class Runtime:
         self._notifier = PageNotifier()
         self._heartbeat = Heartbeat(name, options, revision)
         self._retention = Retention()
+        self._rechecker = Rechecker(self.loop.scheduler, self.loop.call)
         self._collecting = Periodic("collector", COLLECT_SECONDS, self._collect, self.finish, uses_database=False)
         self._storing = Periodic("recorder", STORE_SECONDS, self._store, self.finish)
         self._polling = Periodic("controls poller", POLL_SECONDS, self._poll, self.finish)
@@ -167,6 +169,8 @@ class Runtime:
     def _poll(self) -> None:
         self.controls.poll()
         self._beat()
+        if self.loop_state.leading and self._rechecker.step():
+            self._notifier.announce()
         if settings.REDIS_URL and self.loop_state.leading:
             self._has_warm_peer = Worker.objects.warm().filter(leading=False).exclude(name=self.name).exists()
 

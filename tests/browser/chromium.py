@@ -43,5 +43,4 @@ def wait_until_live(page):
 def assert_accessible(page, *only_rules):
     options = {"resultTypes": ["violations"]} | ({"runOnly": only_rules} if only_rules else {})
     violations = Axe().run(page, options=options).response["violations"]
-    serious = [one for one in violations if one["impact"] in ("serious", "critical")]
-    assert not serious, [(one["id"], [node["html"] for node in one["nodes"][:3]]) for one in serious]
+    assert not violations, (page.url, [(one["id"], [node["html"] for node in one["nodes"][:3]]) for one in violations])

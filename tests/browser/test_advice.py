@@ -47,6 +47,10 @@ def test_from_a_pending_pod_to_its_fix(berth, page):
     assert_accessible(page)
 
 
+def test_the_banner_says_that_the_pages_can_differ_from_the_file(page):
+    expect(page.locator("#dump")).to_contain_text("these pages can differ from the file")
+
+
 def test_through_a_what_if(page):
     page.get_by_role("link", name="What if").click()
     expect(page.locator("#backlog summary").first).to_contain_text("Uncordon spareplaces 2 of 3")

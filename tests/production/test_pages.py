@@ -23,6 +23,8 @@ def test_the_pages_work_on_postgresql(deployment, control_plane):
     assert [one["name"] for one in items("decisions/?node=a&outcome=bound&revision=1")] == ["web-0"]
     expected = {
         "/": "3 pods cannot be placed",
+        "/?period=week": "Placed: 1",
+        "/workloads/default/replicaset/batch/": "Timeline",
         "/pods/": "batch-2",
         "/pods/?state=all&sort=-age": "web-0",
         "/pods/default/batch-0/": "Insufficient cpu",

@@ -30,12 +30,17 @@ class DecisionFacts(NamedTuple):
     explanation: Explanation
 
 
-def why_not(node: str, explanation: Explanation) -> str:
+def why_not(node: str, explanation: Explanation, failed_now: list[NodeReason] | None = None) -> str:
+    """A decision keeps numbers only for a refusal's nearest misses. For another node, `failed_now` gives today's."""
     verdict = explanation.verdict(node)
     if verdict is None:
         return f"The cluster had no node called {node} at the time."
     if verdict.failed:
-        return f"{node} fails {counted(len(verdict.failed), 'rule')}: {_failures(verdict.failed)}."
+        rules = f"{counted(len(verdict.failed), 'rule')}: {_failures(verdict.failed)}."
+        if failed_now is None or any(one.detail for one in verdict.failed):
+            return f"{node} fails {rules}"
+        now = f"Now: {_failures(failed_now)}." if failed_now else "Now it would fit."
+        return f"At the time, {node} failed {rules} {now}"
     comparison = explanation.compare(node)
     if comparison is None:
         ranked = len(explanation.ranking) >= KEPT_SCORES

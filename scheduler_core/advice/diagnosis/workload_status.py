@@ -152,6 +152,10 @@ class WorkloadTracker:
                 if not groups[key]:
                     del groups[key]
 
+    def workloads_of(self, uid: str) -> list[WorkloadRef]:
+        """The pod's workload and its gang, where it has them."""
+        return self._pods[uid][0] if uid in self._pods else []
+
     def changes(self) -> Iterator[tuple[WorkloadRef, WorkloadStatus | None]]:
         """The workloads that have changed since the last call. One that is gone has None."""
         changed, self._changed = self._changed, set()
@@ -178,9 +182,7 @@ def _status(ref: WorkloadRef, parts: _Parts) -> WorkloadStatus:
         group = merged.setdefault(key, AlikeMembers(*key, 0, []))
         group.pods += len(names)
         group.examples = sorted([*group.examples, *islice(names.values(), EXAMPLES)])[:EXAMPLES]
-    groups = sorted(
-        merged.values(), key=lambda one: (one.state in ENDED, one.ready, one.outdated, -one.pods, one.cause)
-    )
+    groups = sorted(merged.values(), key=_gravest_first)
     active = [group for group in groups if group.state not in ENDED]
     pods, ready_pods = sum(one.pods for one in active), sum(one.pods for one in active if one.ready)
     status = WorkloadStatus(*ref, pods, pods, ready_pods, groups, known=workload is not None or ref.kind == GANG)
@@ -201,6 +203,12 @@ def _status(ref: WorkloadRef, parts: _Parts) -> WorkloadStatus:
     if status.short:
         status.refusal = next(filter(None, map(_replica_failure, (*parts.replica_sets.values(), workload))), "")
     return status
+
+
+def _gravest_first(group: AlikeMembers) -> tuple[bool, bool, bool, bool, int, str]:
+    """Pods that have a node mostly become ready by themselves, so those without one come before them."""
+    has_node = group.state in (PodState.BINDING, PodState.NOT_STARTED, PodState.RUNNING)
+    return group.state in ENDED, group.ready, group.outdated, has_node, -group.pods, group.cause
 
 
 def _newest_revision(ref: WorkloadRef, parts: _Parts) -> str:

@@ -106,11 +106,12 @@ class Reporter:
         node = pod.spec.node_name or cluster.reserved.get(pod.uid, "")
         if entry := self._context.queue.waiting.get(pod.uid):
             state, cause, message = entry.state, entry.cause, entry.message
+            queue = next(iter(self._context.queue.sorter.queues_of(pod, cluster)), "")
         else:
-            state, cause, message = state_of_unqueued(pod)
+            (state, cause, message), queue = state_of_unqueued(pod), ""
         if gang := self._context.policy.gang_of(pod, cluster):
-            return PodReport(pod, state, node, services, cause, message, gang.name, gang.minimum)
-        return PodReport(pod, state, node, services, cause, message)
+            return PodReport(pod, state, node, services, cause, message, gang.name, gang.minimum, queue)
+        return PodReport(pod, state, node, services, cause, message, queue=queue)
 
     def _node(self, name: str, row: int) -> NodeReport:
         cluster = self._context.cluster

@@ -67,6 +67,7 @@ class PodReport(msgspec.Struct, gc=False):
     message: str = ""
     gang: str = ""
     gang_minimum: int = 0
+    queue: str = ""  # Only while it waits for this scheduler.
 
 
 class NodeReport(msgspec.Struct, gc=False):

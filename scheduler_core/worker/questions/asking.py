@@ -20,13 +20,22 @@ class TooManyQuestions(Exception):
     pass
 
 
-def ask(kind: Question.Kind, subject: str, *arguments: Any, unless_since: datetime, **fields: str) -> Question:
+def ask(
+    kind: Question.Kind,
+    subject: str,
+    *arguments: Any,
+    unless_since: datetime,
+    outdated_at: datetime | None = None,
+    **fields: str,
+) -> Question:
     """However many pages ask at once, one task is sent. `arguments` travel with the task, and are not stored.
 
+    An answer is renewed if it is from before `unless_since`, or if it `is_outdated` by a change at `outdated_at`.
     Raises TooManyQuestions, and stores nothing, if a worker could not start on the question at once.
     """
     question, is_new = Question.objects.get_or_create(fields, kind=kind, subject=subject)
-    if not is_new and (question.changed_at >= unless_since or question.under_way):
+    is_fresh = question.changed_at >= unless_since and not (outdated_at and question.is_outdated(outdated_at))
+    if not is_new and (is_fresh or question.under_way):
         return question
     # Counted after the row is made, so that two requests at once cannot both take the last place.
     others = Question.objects.filter(kind=kind).exclude(pk=question.pk).unanswered()

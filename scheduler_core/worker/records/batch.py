@@ -8,7 +8,14 @@ from scheduler_core.cluster.health import Health
 from scheduler_core.worker.records.tables import MIRROR, RowValues, Table
 
 ROW_OVERHEAD_BYTES = 600  # Of a decision in memory, beside its evidence.
-MOST_TRANSITIONS = 20  # For each node, while the database is away.
+# While the database is away, only the latest are kept.
+MOST_TRANSITIONS = 20  # For each node.
+MOST_WORKLOAD_EVENTS = 50_000
+
+
+class Transition(NamedTuple):
+    health: Health
+    at: float  # When it was reported.
 
 
 class Loss(NamedTuple):
@@ -28,8 +35,11 @@ class Batch:
     # A row of None deletes the key.
     mirror: defaultdict[Table, dict[str, RowValues | None]] = field(default_factory=lambda: defaultdict(dict))
     survivors: dict[Table, set[str]] = field(default_factory=dict)  # Rows stored earlier under other keys are stale.
-    transitions: defaultdict[str, list[Health]] = field(default_factory=lambda: defaultdict(list))
+    transitions: defaultdict[str, list[Transition]] = field(default_factory=lambda: defaultdict(list))
     buckets: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # By the minute's start and the queue's name.
+    queue_buckets: defaultdict[tuple[int, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    workload_events: list[RowValues] = field(default_factory=list)
     oldest: float | None = None  # When its first report was made.
     decision_bytes: int = 0
     receipt: tuple[str, int] | None = None  # Its recorder and its number, from the first try to store it.
@@ -63,10 +73,14 @@ class Batch:
         self.survivors |= newer.survivors
         for table, rows in newer.mirror.items():
             self.mirror[table] |= rows
-        for node, healths in newer.transitions.items():
-            self.transitions[node] = (self.transitions[node] + healths)[-MOST_TRANSITIONS:]
+        for node, transitions in newer.transitions.items():
+            self.transitions[node] = (self.transitions[node] + transitions)[-MOST_TRANSITIONS:]
         for start, counts in newer.buckets.items():
             self.buckets[start].update(counts)
+        for queue_and_start, counts in newer.queue_buckets.items():
+            self.queue_buckets[queue_and_start].update(counts)
+        self.workload_events += newer.workload_events
+        del self.workload_events[:-MOST_WORKLOAD_EVENTS]
         self.oldest = self.oldest or newer.oldest
         return dropped
 

@@ -10,6 +10,7 @@ from scheduler_core.models.buckets import bucket_start
 from scheduler_core.worker.records.batch import Batch
 from scheduler_core.worker.records.decisions import DecisionRows
 from scheduler_core.worker.records.mirror import MirrorRows
+from scheduler_core.worker.records.queues import count_by_queue
 
 
 class Encoder:
@@ -28,6 +29,7 @@ class Encoder:
             self._decisions.runs.pop(uid, None)
         if counts := _counts(report):
             batch.buckets[bucket_start(report.at)].update(counts)
+        count_by_queue(report, batch)
         batch.oldest = report.at if batch else None
         return batch
 

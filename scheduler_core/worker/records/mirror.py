@@ -1,21 +1,21 @@
-"""Pods, nodes, Services, workloads and the status ledger as rows."""
+"""Pods, nodes, Services, workloads, queues and the status ledger as rows."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from scheduler_core.advice.diagnosis.workload_status import WorkloadTracker
 from scheduler_core.cluster.health import Health
 from scheduler_core.engine.reporting.reports import LedgerEntry, NodeReport, PodReport, Report
 from scheduler_core.models.text import text
 from scheduler_core.objects.node import ZONE, Node
 from scheduler_core.objects.workloads import pod_revision
-from scheduler_core.worker.records.batch import Batch
+from scheduler_core.worker.records.batch import Batch, Transition
 from scheduler_core.worker.records.decisions import Run
+from scheduler_core.worker.records.queues import QueueRows
 from scheduler_core.worker.records.refusals import UNENCODABLE
 from scheduler_core.worker.records.spread import SpreadTracker
 from scheduler_core.worker.records.tables import LEDGER, MIRROR, NODES, PODS, SERVICES, RowValues, Table
 from scheduler_core.worker.records.values import as_json, moment, optional_moment, recurring_moment
-from scheduler_core.worker.records.workloads import add_workloads
+from scheduler_core.worker.records.workloads import WorkloadRows
 
 
 class KnownNode(NamedTuple):
@@ -33,7 +33,8 @@ class MirrorRows:
 
     def __init__(self, reconcile: bool) -> None:
         self._spread = SpreadTracker()
-        self._workloads = WorkloadTracker()
+        self._workloads = WorkloadRows(catching_up=reconcile)
+        self._queues = QueueRows()
         self._nodes: dict[str, KnownNode] = {}
         self._in_ledger: set[str] = set()
         self._reported: dict[Table, set[str]] | None = {table: set() for table in MIRROR} if reconcile else None
@@ -41,10 +42,11 @@ class MirrorRows:
     def add(self, report: Report, runs: Mapping[str, Run], batch: Batch) -> None:
         self._remove(report, batch)
         pods, nodes, services, ledger = (batch.mirror[table] for table in (PODS, NODES, SERVICES, LEDGER))
-        add_workloads(report, self._workloads, batch)
+        self._workloads.add(report, batch)
+        self._queues.add(report, batch)
         for node in report.nodes:
             try:
-                nodes[node.name] = self._node_row(node, batch)
+                nodes[node.name] = self._node_row(node, report.at, batch)
             except UNENCODABLE as error:
                 batch.lose_from_mirror(NODES, node.name, error)
         for pod in report.pods:
@@ -111,15 +113,17 @@ class MirrorRows:
             as_json(pod.requests),
             text(report.message),
             text(scheduled.message) if scheduled else "",
+            report.gang and text(report.gang),
+            report.queue,
         )
 
-    def _node_row(self, report: NodeReport, batch: Batch) -> RowValues:
+    def _node_row(self, report: NodeReport, now: float, batch: Batch) -> RowValues:
         known = self._nodes.get(report.name)
         if known is None or known.node is not report.node or known.health != report.health:
-            entered = known is None or known.health.state != report.health.state
+            changed = known is None or known.health != report.health
             known = self._nodes[report.name] = _know(report.node, report.health)
-            if entered:
-                batch.transitions[report.name].append(report.health)
+            if changed:
+                batch.transitions[report.name].append(Transition(report.health, now))
             self._spread.set_zone(report.name, known.zone if report.node else None)
         idle_until, requested = optional_moment(report.idle_until), as_json(report.requested)
         return (

@@ -15,8 +15,11 @@ from scheduler_core.models import (
     NodeRecord,
     NodeTransition,
     PodRecord,
+    QueueBucket,
     StoredRoster,
+    WatchedPod,
     Worker,
+    WorkloadEvent,
 )
 from scheduler_core.models.decisions import decision_id_at
 from scheduler_core.models.questions import Question
@@ -28,6 +31,7 @@ FOR_EVER_DAYS = 36_500
 WORKERS_KEPT = timedelta(minutes=15)
 RECEIPTS_KEPT = timedelta(days=30)  # Far longer than a worker goes on trying to store one batch.
 TRANSITIONS_KEPT = 500_000  # Age alone would not bound a large cluster whose nodes flap.
+WORKLOAD_EVENTS_KEPT = 200_000
 
 
 class Retention:
@@ -65,15 +69,20 @@ def _survey(now: datetime, size_limit: SizeLimit) -> list[QuerySet[Any]]:
     needed = expired.values("roster_digest")
     # A node keeps the transition into its present state.
     exists = NodeRecord.objects.filter(name=OuterRef("node"))
-    later = NodeTransition.objects.filter(node=OuterRef("node"), id__gt=OuterRef("id"))
+    later = NodeTransition.objects.filter(node=OuterRef("node"), id__gt=OuterRef("id"), same_state=False)
+    newest_event = WorkloadEvent.objects.values_list("id", flat=True).first() or 0
     newest = NodeTransition.objects.values_list("id", flat=True).first() or 0
     return [
         expired.filter(~Exists(waits) | Exists(newer)),
         StoredRoster.objects.filter(used_at__lte=horizon).exclude(digest__in=needed),
         NodeTransition.objects.filter(
-            ~Exists(exists) | Exists(later), Q(at__lt=oldest) | Q(id__lte=newest - TRANSITIONS_KEPT)
+            ~Exists(exists) | Exists(later) | Q(same_state=True),
+            Q(at__lt=oldest) | Q(id__lte=newest - TRANSITIONS_KEPT),
         ),
+        WorkloadEvent.objects.filter(Q(at__lt=oldest) | Q(id__lte=newest_event - WORKLOAD_EVENTS_KEPT)),
         Bucket.objects.filter(start__lt=oldest),
+        QueueBucket.objects.filter(start__lt=oldest),
+        WatchedPod.objects.filter(until__lt=now),
         Worker.objects.filter(seen_at__lt=now - WORKERS_KEPT),
         BatchReceipt.objects.filter(stored_at__lt=now - RECEIPTS_KEPT),
         Question.objects.expired(),

@@ -15,8 +15,11 @@ from scheduler_core.models import (
     NodeRecord,
     NodeTransition,
     PodRecord,
+    QueueBucket,
+    QueueRecord,
     ServiceRecord,
     StoredRoster,
+    WorkloadEvent,
     WorkloadRecord,
 )
 
@@ -101,9 +104,12 @@ PODS = Table(PodRecord, fixed=("namespace", "name"))
 NODES = Table(NodeRecord)
 SERVICES = Table(ServiceRecord)
 WORKLOADS = Table(WorkloadRecord)
+WORKLOAD_EVENTS = Table(WorkloadEvent)
+QUEUES = Table(QueueRecord)
+QUEUE_BUCKETS = Table(QueueBucket)
 TRANSITIONS = Table(NodeTransition)
 LEDGER = Table(LedgerRecord)
 RECEIPTS = Table(BatchReceipt, rising="number")
 BUCKETS = Table(Bucket)
 
-MIRROR = (PODS, NODES, SERVICES, LEDGER, WORKLOADS)
+MIRROR = (PODS, NODES, SERVICES, LEDGER, WORKLOADS, QUEUES)

@@ -7,14 +7,25 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
-from scheduler_core.cluster.health import Health
-from scheduler_core.models import Bucket, NodeRecord
+from scheduler_core.cluster.health import Health, NodeState
+from scheduler_core.models import Bucket, NodeRecord, QueueBucket
 from scheduler_core.models.text import text
-from scheduler_core.worker.records.batch import Batch, Loss
+from scheduler_core.worker.records.batch import Batch, Loss, Transition
 from scheduler_core.worker.records.refusals import caused_by_a_value, write_all_but_refused
-from scheduler_core.worker.records.tables import BUCKETS, DECISIONS, MIRROR, RECEIPTS, ROSTERS, TRANSITIONS, Table
+from scheduler_core.worker.records.tables import (
+    BUCKETS,
+    DECISIONS,
+    MIRROR,
+    QUEUE_BUCKETS,
+    RECEIPTS,
+    ROSTERS,
+    TRANSITIONS,
+    WORKLOAD_EVENTS,
+    RowValues,
+    Table,
+)
 from scheduler_core.worker.records.values import as_datetime, moment
 
 NAMES_A_QUERY = 500
@@ -81,25 +92,41 @@ def _writes(batch: Batch) -> Iterator[TableWrite]:
     yield ROSTERS, ROSTERS.upsert, list(batch.rosters.values())
     yield DECISIONS, DECISIONS.upsert, list(batch.decisions.values())
     yield BUCKETS, _add_to_buckets, list(batch.buckets.items())
+    yield QUEUE_BUCKETS, _add_to_queue_buckets, list(batch.queue_buckets.items())
+    yield WORKLOAD_EVENTS, WORKLOAD_EVENTS.append, batch.workload_events
 
 
-def _add_transitions(nodes: Sequence[tuple[str, list[Health]]]) -> None:
-    """A new leader reports each node's state anew. That is a transition only if the stored state differs."""
+def _add_transitions(nodes: Sequence[tuple[str, list[Transition]]]) -> None:
     for first in range(0, len(nodes), NAMES_A_QUERY):
         some = dict(nodes[first : first + NAMES_A_QUERY])
-        stored = dict(NodeRecord.objects.filter(name__in=list(some)).values_list("name", "state"))
-        TRANSITIONS.append(
-            [
-                (name, moment(since), str(state), text(why))
-                for name, healths in some.items()
-                for index, (state, why, since) in enumerate(healths)
-                if index or state != stored.get(name)
-            ]
-        )
+        rows = NodeRecord.objects.filter(name__in=list(some)).values_list("name", "state", "why", "since")
+        stored = {name: Health(NodeState(state), why, since.timestamp()) for name, state, why, since in rows}
+        TRANSITIONS.append([row for name in some for row in _transition_rows(name, stored.get(name), some[name])])
+
+
+def _transition_rows(node: str, before: Health | None, transitions: list[Transition]) -> Iterator[RowValues]:
+    """A new leader reports each node's state anew. That is a transition only if it differs from the stored one."""
+    for (state, why, since), reported_at in transitions:
+        why = text(why)
+        if before is None or state != before.state:
+            # For a node that was uncordoned while no worker ran, `since` is the much older time of its Ready condition.
+            at = reported_at if before and since < before.since else since
+            yield node, moment(at), str(state), why, False
+        elif why != before.why:
+            yield node, moment(reported_at), str(state), why, True
+        before = Health(state, why, since)
 
 
 def _add_to_buckets(buckets: Sequence[tuple[int, Counter[str]]]) -> None:
     for seconds, counts in buckets:
-        start = as_datetime(seconds)
-        if not Bucket.objects.filter(start=start).update(**{name: F(name) + n for name, n in counts.items()}):
-            Bucket.objects.create(start=start, **counts)
+        _add_counts(Bucket.objects.all(), counts, start=as_datetime(seconds))
+
+
+def _add_to_queue_buckets(buckets: Sequence[tuple[tuple[int, str], Counter[str]]]) -> None:
+    for (seconds, queue), counts in buckets:
+        _add_counts(QueueBucket.objects.all(), counts, start=as_datetime(seconds), queue=queue)
+
+
+def _add_counts(rows: QuerySet[Any], counts: Counter[str], **key: object) -> None:
+    if not rows.filter(**key).update(**{name: F(name) + count for name, count in counts.items()}):
+        rows.create(**key, **counts)

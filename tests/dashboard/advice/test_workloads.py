@@ -5,7 +5,7 @@ from scheduler_core.objects.affinity import REQUIRED
 from tests.advising import deployment, quota, workload
 from tests.builders import node, pod, pod_term
 from tests.dashboard.reading import text
-from tests.gang_builders import gang, gpu_nodes
+from tests.gang_builders import RACK, REQUIRED_TOPOLOGY, gang, gpu_nodes
 from tests.stage import Stage
 from tests.storage_builders import claim, late_class, mounts
 
@@ -76,3 +76,50 @@ def test_a_gang_has_a_page(get):
     assert text(page, "answer").startswith("It has 0 of 4 pods ready.")
     assert "3 of 4 members fit" in text(page, "groups")
     assert text(get("/pods/default/train-0/"), "answer").startswith("It waits with its gang train")
+
+
+def timeline(get, path=API):
+    return [event["text"] for event in reversed(get(f"/api/v1{path}").json()["timeline"])]
+
+
+def test_the_timeline_has_what_happened_and_not_each_pods_way_through_the_queue(get):
+    stage = Stage(node("a"))
+    stage.put(deployment("api", 2))
+    stage.wait(15)
+    stage.put(deployment("api", 5))
+    stage.wait(15)
+    stage.put(node("b"))
+    stage.wait(15)
+    stage.put(pod("urgent", requests={"cpu": "4"}, priority=9))
+    stage.wait(60)
+    assert timeline(get) == [
+        "It appeared, wanting 2 pods.",
+        "2 of 2 pods ready.",
+        "Scaled from 2 to 5 pods.",
+        "1 pod cannot be placed: Insufficient cpu",
+        "5 of 5 pods ready.",
+        "Berth preempted 1 pod to make room on b.",
+        "Fell to 4 of 5 pods ready.",
+        "1 pod cannot be placed: Insufficient cpu",
+    ]
+
+
+def test_a_new_leader_adds_nothing_to_the_timeline(get):
+    stage = Stage(node("a"))
+    stage.put(deployment("api", 5))
+    stage.wait(15)
+    before = timeline(get)
+    stage.scheduler.stand_by()
+    stage.scheduler.lead()
+    stage.wait(15)
+    assert timeline(get) == before == ["It appeared, wanting 5 pods.", "1 pod cannot be placed: Insufficient cpu"]
+
+
+def test_a_gang_has_its_members_and_its_nearest_domains(get):
+    stage = Stage(*gpu_nodes(5, per_rack=3), *gang("train", 4, annotations={REQUIRED_TOPOLOGY: RACK}))
+    stage.wait(2)
+    get("/workloads/default/gang/train/")
+    stage.settle()
+    found = get("/api/v1/workloads/default/gang/train/").json()
+    assert [(one["value"], one["room_for"]) for one in found["domains"]] == [("rack-0", 3), ("rack-1", 2)]
+    assert get("/api/v1/pods/?gang=train").json()["count"] == 4

@@ -23,21 +23,22 @@ def test_a_hold_on_preemption_is_not_hidden_by_commoner_causes(get):
     shown = text(get("/"), "causes")
 
     assert "Oldest Preemption is on hold: default/web of default-scheduler took the freed room 1 " in shown
-    assert (shown.count("Insufficient"), shown.endswith("And 2 rarer causes")) == (6, True)
+    assert [part.count("Insufficient") for part in shown.split("And 3 rarer causes")] == [5, 3]
 
 
 def test_the_charts_put_each_bind_in_its_minute(get):
     stage = Stage(node("a"), pod("first"))
     stage.wait(120, step=60)
     stage.put(pod("second"), pod("third"))
-    bound = [minute.bound for minute in get("/").context["overview"].hour.minutes]
+    bound = [minute["bound"] for minute in get("/api/v1/").json()["minutes"]]
     assert bound[bound.index(1) :][:3] == [1, 0, 2]
     assert sum(bound) == 3
 
 
-def test_what_is_older_than_an_hour_is_not_charted(get):
+def test_what_is_older_than_an_hour_is_charted_only_for_a_longer_period(get):
     Stage(node("a"), pod("first"), ago=3700)
-    assert get("/").context["overview"].hour.total.bound == 0
+    assert text(get("/"), "binds") == "Pods placed 0 in all None in the last hour."
+    assert "Placed: 1" in text(get("/?period=day"), "binds")
 
 
 def test_all_is_well_only_while_someone_schedules(get):

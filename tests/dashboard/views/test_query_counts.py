@@ -6,11 +6,11 @@ from tests.shop import PAGES, replica
 
 # Three of each are the session, the user and the user's limit.
 QUERIES = {
-    "/": 11,
+    "/": 13,
     "/workloads/": 10,
-    "/workloads/default/replicaset/batch/": 10,  # With its fixes.
+    "/workloads/default/replicaset/batch/": 12,  # With its fixes and its recheck.
     "/pods/": 9,
-    "/pods/default/huge/": 9,  # With its fixes.
+    "/pods/default/huge/": 10,  # With its fixes and its recheck.
     "/pods/default/web-0/": 8,
     "/nodes/": 10,
     "/nodes/a1/": 9,

@@ -87,6 +87,8 @@ def test_a_pod_reads_back_whole():
         "node": "",
         "ready": False,
         "services": " web all ",
+        "gang": "",
+        "queue": "",
         "revision": "5d",
         "owner": "ReplicaSet/web-5d",
         "cause": "cause",

@@ -1,6 +1,7 @@
 """Chooses the racks, zones or other domains in which to try a gang, the best first."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from scheduler_core.engine.scheduling.gangs.demand import Among, Demand, LikeMem
 from scheduler_core.framework.gangs import Topology
 
 MOST_PREFERRED_TRIED = 8  # A preference is not worth a trial in every domain.
+MOST_SHOWN = 5
+
+
+class DomainRoom(NamedTuple):
+    label: str
+    value: str
+    required: bool
+    room_for: int  # Of the waiting members that ask for this topology, by their resources alone.
+    members: int
 
 
 def choices(demand: Demand, cluster: Cluster, emptied: Mask | None = None) -> Iterator[Among]:
@@ -29,6 +39,18 @@ def choices(demand: Demand, cluster: Cluster, emptied: Mask | None = None) -> It
             yield from within(among | {group: before[group] & nodes for group in groups}, left[1:])
 
     return within({}, outermost_first)
+
+
+def nearest_domains(demand: Demand, cluster: Cluster) -> list[DomainRoom]:
+    """For each topology that the gang asks for, the domains that have room for the most of its members."""
+    found = []
+    for topology in dict.fromkeys(topology for group in demand.groups for topology in group.topologies):
+        slots = {group: group.slots(cluster) for group in demand.groups if topology in group.topologies}
+        members = sum(len(group.pods) for group in slots)
+        for row, held in _Domains(topology.label, slots, demand, cluster).roomiest(MOST_SHOWN):
+            value = cluster.nodes[row].labels[topology.label]
+            found.append(DomainRoom(topology.label, value, topology.required, held, members))
+    return found
 
 
 def _fitted(mask: Mask | None, cluster: Cluster) -> Mask | None:
@@ -65,6 +87,11 @@ class _Domains:
         if fewest := self._fewest():
             yield np.isin(self._codes, fewest)
         yield np.ones(len(self._codes), bool)
+
+    def roomiest(self, count: int) -> list[tuple[int, int]]:
+        """The row of one node of each domain, and how many members the domain holds."""
+        held = self._held(self._wanted)
+        return [(int((self._codes == code).argmax()), int(held[code])) for code in self._ranked(self._wanted)[:count]]
 
     def _fewest(self) -> list[int]:
         """Beside the domains in use, the roomiest until the rest of the members fit in one, and then the tightest."""
