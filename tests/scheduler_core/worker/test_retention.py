@@ -97,7 +97,7 @@ def test_a_decision_that_is_reported_late_does_not_age_the_roster_of_newer_ones(
 def test_each_table_is_pruned_or_has_a_reason_not_to_be():
     as_large_as_the_cluster = {"PodRecord", "NodeRecord", "ServiceRecord", "LedgerRecord", "WorkloadRecord"}
     fixed = {"QueueRecord", "Controls", "ChangeCounter", "OwnerRecord", "ContentType", "Permission", "Group"}
-    what_people_did = {"User", "ApiToken", "PolicyRevision", "AuditEntry", "LogEntry"}
+    what_people_did = {"User", "UserLimit", "GroupGrant", "ApiToken", "PolicyRevision", "AuditEntry", "LogEntry"}
     pruned_by_axes_or_turned_off = {"AccessAttempt", "AccessAttemptExpiration", "AccessLog", "AccessFailureLog"}
 
     pruned = {due.model for due in retention._survey(timezone.now(), SizeLimit(1 << 20))}
