@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Mask, grown
+from scheduler_core.cluster.arrays import Mask, Rows, grown
 from scheduler_core.cluster.categorical import CategoricalColumn
 from scheduler_core.cluster.health import readiness_taint
 from scheduler_core.cluster.lru import LruCache
@@ -57,6 +57,11 @@ class NodeTable:
         if self._roster is None:
             self._roster = tuple(node.name if node else "" for node in self.objects)
         return self._roster
+
+    @property
+    def rows(self) -> Rows:
+        """Of the nodes that are present. Do not modify the array."""
+        return self.memo("rows", lambda: self.present.nonzero()[0])
 
     def none(self) -> Mask:
         return np.zeros(len(self.names), bool)

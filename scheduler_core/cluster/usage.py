@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,7 @@ LONGEST_LOG = 8192
 class _Derived:
     values: Column
     log_position: int
+    by_amounts: dict[Hashable, Column] = field(default_factory=dict)  # Single values, since many nodes are alike.
 
 
 class Usage:
@@ -67,6 +68,8 @@ class Usage:
         derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), len(self._changed_rows)))
         if len(rows) != 1:
             self._catch_up(derived, compute)
+            if rows.item(-1) == len(rows) - 1:  # As when every node fits. A slice is quicker to copy.
+                return derived.values[: len(rows)].copy()
             return derived.values.take(rows)
         # Each pod of a DaemonSet asks about its own node, which the previous pod's bind did not change.
         if self._changed_at.get(row := rows.item(), 0) > derived.log_position:
@@ -81,11 +84,18 @@ class Usage:
         elif behind == 1:
             # The usual case in a burst. NumPy is several times quicker with a scalar than with an array of one.
             row = self._changed_rows[-1]
-            derived.values[row] = compute(row)
+            if (amounts := self._amounts_on(row)) not in derived.by_amounts:
+                derived.by_amounts[amounts] = compute(row)
+            derived.values[row] = derived.by_amounts[amounts]
         elif behind:
             rows = np.array(self._changed_rows[derived.log_position :])
             derived.values[rows] = compute(rows)
         derived.log_position = position
+
+    def _amounts_on(self, row: int) -> Hashable:
+        """Columns are only ever added, so the two lengths tell which resource each number is of."""
+        tables = self._allocatable, self._requested, self._scored
+        return len(self._allocatable), *[column.item(row) for table in tables for column in table.values()]
 
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
         for resource in self._allocatable.keys() | amounts.keys():

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -85,12 +85,15 @@ class NodeResourcesFit(Filter, Score):
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
-            if not self.ignores(resource):
+            if self.ignores(resource):
+                continue
+            free = infos.free(resource)
+            short = (free < amount) & cluster.nodes.present
+            if np.count_nonzero(short):
                 allocatable = cluster.usage.allocatable(resource)
-                lack = _lack(resource, amount, allocatable, infos.free(resource))
                 if "/" in resource and is_backed_by_class(resource, cluster):  # DynamicResources judges the others.
-                    lack = lack._replace(nodes=lack.nodes & (allocatable > 0))
-                yield lack
+                    short &= allocatable > 0
+                yield _lack(short, resource, amount, allocatable, free)
 
     def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
         for resource, amount in refusing.pod.requests.items():
@@ -158,14 +161,14 @@ def shortage_reason(resource: str) -> str:
     return "Too many pods" if resource == PODS else f"Insufficient {resource}"
 
 
-def _lack(resource: str, amount: int, allocatable: Column, free: Column) -> Rejection:
+def _lack(short: Mask, resource: str, amount: int, allocatable: Column, free: Column) -> Rejection:
     def detail(row: int) -> str:
         if resource == PODS:
             return f"holds {allocatable[row] - free[row]} of {allocatable[row]} pods"
         return _shortfall(resource, amount, max(free.item(row), 0), allocatable.item(row))
 
     return Rejection(
-        free < amount,
+        short,
         shortage_reason(resource),
         detail,
         eviction_helps=True if resource == PODS else lambda: allocatable >= amount,

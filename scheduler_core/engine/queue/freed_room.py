@@ -83,7 +83,7 @@ class _Needs:
             freed = np.cumsum([0, *(pod.requests.get(resource, 0) for pod in evictable)])
             by_evicting &= (wanted <= room + freed[reach]) | (wanted == 0)
         slots = (fits | by_evicting).nonzero()[0]
-        for slot in slots[np.lexsort((fields["arrival"][slots], -fields["priority"][slots]))].tolist():
+        for slot in slots[np.lexsort((fields["arrival"][slots], -fields["priority"][slots]))]:
             entry, need = self._waiting[slot]
             if (fits[slot] and _has(need.only_lacking, row)) or (by_evicting[slot] and _has(need.preemptible, row)):
                 yield entry

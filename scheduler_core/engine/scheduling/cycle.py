@@ -27,7 +27,7 @@ def judge(pod: Pod, profile: Profile, cluster: Cluster, among: Mask | None = Non
     """Changes nothing. The verdict reads the live cluster, so use it before the cluster changes."""
     infos = NodeInfos(cluster, pod)
     failed, feasible = run_filters(pod, profile, cluster, infos, among)
-    rows, scored = feasible.nonzero()[0], []
+    rows, scored = cluster.nodes.rows if feasible is cluster.nodes.present else feasible.nonzero()[0], []
     if len(rows):
         for plugin, weight in profile.scorers:
             if (scores := plugin.score(pod, cluster, rows)) is not None:

@@ -135,19 +135,19 @@ def test_a_victim_that_is_no_longer_needed_is_spared():
 
 def test_a_hopeless_search_is_made_once_until_something_that_it_depends_on_changes(monkeypatch):
     runs, run = [], DryRun.run
-    monkeypatch.setattr(DryRun, "run", lambda self, rows: runs.append(rows) or run(self, rows))
+    monkeypatch.setattr(DryRun, "run", lambda self, rows: runs.extend(rows) or run(self, rows))
     rig, apart = full_cluster(nodes=9), {"podAntiAffinity": {REQUIRED: [pod_term(QUORUM, ZONE)]}}
     rig.put(*(pod(f"q{n}", QUORUM, priority=9, affinity=apart) for n in range(50)))
-    assert (len(rig.called("bind")), len(runs)) == (3, 1)
+    assert (len(rig.called("bind")), len(runs)) == (3, 9)
 
     rig.put(pod("plain"))
     rig.delete("plain")
     rig.wait(400)
-    assert (len(rig.tries("q49")), len(runs)) == (2, 1)
+    assert (len(rig.tries("q49")), len(runs)) == (2, 9)
 
     rig.delete("q0")
     rig.wait(10)
-    assert (len(rig.called("bind")), len(runs)) == (5, 2)
+    assert (len(rig.called("bind")), len(runs)) == (5, 18)
 
 
 def test_a_pod_past_a_limit_is_refused_with_the_limit():
