@@ -129,4 +129,13 @@ class NodeInfos:
         yield from self.nominated_to(row)
 
 
+class NodeInfosAfterNominations(NodeInfos):
+    """As if every nominated pod were bound, so that it counts for its whole zone and not only for its own node."""
+
+    __slots__ = ()
+
+    def count(self, measure: Measure) -> NodeCount:
+        return NodeCount(super().count(measure).on_node, None)
+
+
 _requested = lru_cache(256)(Requested)

@@ -91,9 +91,9 @@ class Context:
         entry.state, entry.cause, entry.message = state, cause, message
         self.journal.pod_changed(entry.pod.uid)
 
-    def retry(self, entry: QueuedPod, until: WakeCondition | None = None) -> None:
+    def retry(self, entry: QueuedPod, until: WakeCondition | None = None, backoff: float = 0) -> None:
         """Tries the pod again after its backoff and, if `until` is given, not before that condition is met."""
-        entry.backoff_until = self.cluster.now + self.policy.backoff(entry.attempts)
+        entry.backoff_until = self.cluster.now + (backoff or self.policy.backoff(entry.attempts))
         if until is None:
             self.queue.take(entry)
             self.queue.back_off(entry)

@@ -65,17 +65,9 @@ class Placer:
             self._bind(assignment)
         for refusal in plan.refusals:
             self._make_room(refusal)
-            if not self._evictions_are_on_their_way(refusal):
+            if refusal.is_news:
                 self._report(refusal)
-            self._context.retry(refusal.entry, refusal.until)
-
-    def _evictions_are_on_their_way(self, refusal: Refusal) -> bool:
-        """The pod's status names its node already, and the watch has not shown all of its victims leaving yet."""
-        cluster, evicted = self._context.cluster, self._history.evicted
-        if refusal.victims or not refusal.nominated or refusal.entry.state is not PodState.WAITING_FOR_VICTIMS:
-            return False
-        on_node = cluster.placed.by_row[cluster.nodes.row_of[refusal.nominated]]
-        return any(uid in evicted and not pod.deleting for uid, pod in on_node.items())
+            self._context.retry(refusal.entry, refusal.until, refusal.backoff)
 
     def _is_losing_members(self, unit: Unit) -> bool:
         """Until the watch shows them leaving, a gang's evicted members would count towards its minimum."""

@@ -6,7 +6,7 @@ from math import inf
 
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, Event, Reply, Result
-from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
 from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.objects.pod import Pod
@@ -20,6 +20,7 @@ class Evictor:
         self, context: Context, api: Api, history: EvictionHistory, fail: Callable[[QueuedPod, str, str], None]
     ) -> None:
         self._context, self._api, self._history, self._fail = context, api, history, fail
+        self._node_of_victim: dict[str, str] = {}  # By the victim's UID, the node where its leaving makes room.
         self._freed_on: dict[str, str] = {}  # By the preemptor's UID, the node.
         self._freed_for: dict[str, dict[str, float]] = {}  # By node and preemptor, until when the room is watched.
 
@@ -31,7 +32,9 @@ class Evictor:
                 cluster.nominate(rival, "")
         leaving = [pod for pod in victims if not (cluster.pods[pod.uid].deleting or pod.uid in history.evicted)]
         history.evicted.update(victim.uid for victim in victims)
+        history.evicted_at[preemptor.uid] = cluster.now
         history.budgets.charge(leaving)
+        self._node_of_victim.update((victim.uid, node) for victim in victims)
         self._stop_watching(preemptor.uid)
         self._freed_on[preemptor.uid] = node
         self._freed_for.setdefault(node, {})[preemptor.uid] = inf
@@ -61,11 +64,24 @@ class Evictor:
     def forget(self, uid: str) -> None:
         self._history.forget(uid)
         self._stop_watching(uid)
+        if node := self._node_of_victim.pop(uid, ""):
+            self._wake_nominees(node)
 
     def stop(self) -> None:
         """The next leader's binds would look like another scheduler's."""
         self._freed_on.clear()
         self._freed_for.clear()
+
+    def _wake_nominees(self, node: str) -> None:
+        """Once its last victim is gone, a preemptor does not sit out its backoff. A gang has wake-ups of its own."""
+        context, cluster = self._context, self._context.cluster
+        row = cluster.nodes.row_of.get(node, -1)
+        for uid, nominee in cluster.nominator.by_row.get(row, {}).items():
+            entry = context.queue.waiting.get(uid)
+            if entry is None or entry.place not in (Place.PARKED, Place.BACKOFF):
+                continue
+            if not (self._history.has_victims_on(row, nominee) or context.policy.gang_of(nominee, cluster)):
+                context.queue.activate(entry, round_number=0)
 
     def _takes_the_room(self, newcomer: Pod, preemptor: Pod, node: str) -> bool:
         cluster, profile = self._context.cluster, self._context.policy.profile_for(preemptor)

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.node_infos import NodeInfos, NodeInfosAfterNominations
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Scored, Verdict
@@ -70,3 +70,13 @@ def run_counting_filters(pod: Pod, profile: Profile, cluster: Cluster, infos: No
     for plugin in profile.filters:
         if plugin.counts_pods:
             yield from plugin.filter(pod, cluster, infos)
+
+
+def refused_after_nominations(pod: Pod, profile: Profile, cluster: Cluster) -> Mask:
+    """The nodes that a spread or an affinity would refuse the pod, once the other nominated pods are bound."""
+    refused, infos = cluster.nodes.none(), NodeInfosAfterNominations(cluster, pod)
+    for plugin in profile.filters:
+        if plugin.spans_nodes:
+            for rejection in plugin.filter(pod, cluster, infos):
+                refused |= rejection.nodes
+    return refused

@@ -41,9 +41,10 @@ class Refusal(NamedTuple):
     victims: tuple[Pod, ...] = ()  # To be evicted for it now.
     right: str = ""  # By which they are evicted.
     writes: tuple[Write, ...] = ()  # What a PostFilter plugin wants edited for it.
-    kept_on: str = (
-        ""  # As `nominated`, but kept out of its status, where it would keep an autoscaler from adding nodes.
-    )
+    # As `nominated`, but kept out of its status, where it would keep an autoscaler from adding nodes.
+    kept_on: str = ""
+    backoff: float = 0  # Seconds, in place of the policy's.
+    is_news: bool = True  # Else the pod's status and its latest decision say all that there is to say.
 
 
 class GangWait(NamedTuple):

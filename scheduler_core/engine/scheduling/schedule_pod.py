@@ -4,29 +4,54 @@ from scheduler_core.cluster.changes import ChangeOnNode
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.engine.scheduling.cycle import judge, prepare
 from scheduler_core.engine.scheduling.plan import Assignment, Plan, Refusal
 from scheduler_core.engine.scheduling.preemption.handle import PreemptionHandle
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.search import record_of
 from scheduler_core.engine.scheduling.retry import wake_condition
+from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import PostFilterResult
 from scheduler_core.policy.profile import Profile
+
+NOT_NEEDED = "preemption: not needed once the other nominated pods are bound."
+BACKOFF_FOR_EACH_NOMINEE = 0.002  # Seconds. Each bind wakes all that wait, and together they must not fill the loop.
 
 
 def schedule_pod(entry: QueuedPod, profile: Profile, context: Context, history: EvictionHistory) -> Sliced[Plan]:
     yield from prepare(entry.pod, profile, context.cluster)
     verdict = judge(entry.pod, profile, context.cluster)
     if verdict.chosen_row is None:
+        if until := history.waits_for_nominees_until(verdict, profile):
+            return Plan(refusals=[_wait_for_nominees(entry, verdict, until, context)])
         handle = PreemptionHandle(verdict, context.policy, history)
         result = yield from handle.run_post_filters()
         verdict = handle.verdict  # Judged anew if the cluster changed during the search.
         if verdict.chosen_row is None:
-            return Plan(refusals=[_refusal(entry, handle, result, context)])
+            return Plan(refusals=[_refusal(entry, handle, result, context, history)])
     return Plan([Assignment(entry, verdict.chosen_row, context.evidence(verdict))])
 
 
-def _refusal(entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResult, context: Context) -> Refusal:
+def _wait_for_nominees(entry: QueuedPod, verdict: Verdict, until: float, context: Context) -> Refusal:
+    """More victims would be needless, since only the order in which preemptors are bound keeps the pod out."""
+    nominator, wake = context.cluster.nominator, wake_condition(verdict)
+    row = nominator.by_uid[entry.pod.uid].row
+    return Refusal(
+        entry,
+        verdict.cause,
+        f"{verdict.message} {NOT_NEEDED}",
+        context.evidence(verdict),
+        wake._replace(at=min(wake.at, until), triggers=wake.triggers | {ChangeOnNode(row)}),
+        nominated=context.cluster.nodes.names[row],
+        backoff=BACKOFF_FOR_EACH_NOMINEE * len(nominator.by_uid),
+        is_news=not entry.message.endswith(NOT_NEEDED),
+    )
+
+
+def _refusal(
+    entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResult, context: Context, history: EvictionHistory
+) -> Refusal:
     verdict, search, nodes = handle.verdict, result.search, context.cluster.nodes
     message = f"{verdict.message} {result.remark}".rstrip()
     refusal = Refusal(entry, verdict.cause, message, context.evidence(verdict), wake_condition(verdict))
@@ -39,7 +64,8 @@ def _refusal(entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResul
     if row is not None:
         # A nominated pod must learn that its node has become unusable, or it would hold the room in vain.
         until = refusal.until._replace(triggers=refusal.until.triggers | {ChangeOnNode(row)})
-        return refusal._replace(until=until, nominated=nodes.names[row])
+        is_told = not refusal.victims and entry.state is PodState.WAITING_FOR_VICTIMS and history.is_evicting_on(row)
+        return refusal._replace(until=until, nominated=nodes.names[row], is_news=not is_told)
     if hold := handle.hold:
         return refusal._replace(cause=hold.cause, until=refusal.until._replace(at=min(refusal.until.at, hold.until)))
     if search:

@@ -30,16 +30,16 @@ class KubeApi:
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # So that a stop can send what was accepted quickly.
         self.binds = WriteQueue(senders=32)
-        self._evictions = WriteQueue(senders=32)
+        self._preemptions = WriteQueue(senders=32)  # Evictions, and the nominations that keep their room.
         self.updates = WriteQueue(senders=32)  # Mostly of claims, which each come before a bind.
         self._object_writer = object_writes.ObjectWriter()
         self._urgent = WriteQueue(senders=8, give_way=GiveWay((self.binds,), _urgent_max_delay))
-        placing = self.binds, self.updates, self._evictions
+        placing = self.binds, self.updates, self._preemptions
         repeat_rate = min(REPEATS_PER_SECOND, qps * REPEATS_SHARE_OF_QPS)
         self._repeats = WriteQueue(
             senders=4, give_way=GiveWay(placing, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
         )
-        self._leaders_queues = self.binds, self.updates, self._evictions, self._urgent, self._repeats
+        self._leaders_queues = self.binds, self.updates, self._preemptions, self._urgent, self._repeats
         self.event_queue = WriteQueue(senders=16, give_way=GiveWay(placing, event_max_delay))
         self.events = Events(self.event_queue, identity)
 
@@ -60,11 +60,11 @@ class KubeApi:
         self.binds.put(pod.namespace, partial(pod_writes.bind, pod, node), done)
 
     def write_status(self, pod: Pod, update: StatusUpdate, urgent: bool, done: Done, wanted: Wanted = always) -> None:
-        queue = self._urgent if urgent else self._repeats
+        queue = (self._preemptions if update.nominated_node else self._urgent) if urgent else self._repeats
         queue.put(pod.namespace, partial(pod_writes.write_status, pod, update, wanted), done)
 
     def evict(self, victim: Pod, preemptor: Pod, done: Done, wanted: Wanted = always) -> None:
-        self._evictions.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
+        self._preemptions.put(victim.namespace, partial(pod_writes.evict, victim, preemptor, wanted), done)
 
     def update(self, writes: Sequence[Write], done: Done) -> None:
         self.updates.put(writes[0].after.namespace, partial(self._object_writer.update, writes), done)

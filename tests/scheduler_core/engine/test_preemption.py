@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from scheduler_core.cluster.cluster import Cluster
@@ -6,7 +8,7 @@ from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
 from scheduler_core.policy.loading import parse_policy
-from tests.builders import manifest, node, pod, pod_term, policy
+from tests.builders import manifest, node, pod, pod_term, policy, spread
 from tests.judging import configured
 from tests.rig import Rig
 
@@ -238,3 +240,30 @@ def test_a_nomination_that_is_not_sent_yet_gives_way_to_the_bind():
     rig.answer("bind", Result.FAILED, "denied")
     rig.run()
     assert not rig.ledger["p"].write_error and rig.statuses("p")[-1].reason == "SchedulerError"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_replicas_that_spread_evict_once_each_in_whatever_order_their_victims_end(seed):
+    nodes = [node(f"n{n}", {ZONE: "abc"[n % 3]}) for n in range(30)]
+    even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}
+    replicas = [urgent(4, f"p{seed}-{n}", **even) for n in range(12)]
+    rig = Rig(*nodes, *(running(f"v{n}", f"n{n}", 4) for n in range(30)), *replicas)
+    for victim in random.Random(seed).sample(victims(rig), 12):
+        rig.wait(2)
+        rig.delete(victim)
+    assert len(victims(rig)) == len(rig.called("bind")) == 12
+
+
+def test_a_preemptor_waits_for_another_whose_victim_hangs_only_for_a_while():
+    nodes = [node(f"n{n}", {ZONE: "ab"[n % 2]}) for n in range(8)]
+    even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}
+    rig = Rig(
+        *nodes, *(running(f"v{n}", f"n{n}", 4) for n in range(8)), *(urgent(4, f"p{n}", **even) for n in range(4))
+    )
+    for victim in [name for name in victims(rig) if int(name[1]) % 2]:
+        rig.delete(victim)
+    rig.wait(60)
+    assert (len(rig.called("bind")), len(victims(rig))) == (1, 4)
+    assert any(each.message.endswith("not needed once the other nominated pods are bound.") for each in rig.decisions)
+    rig.wait(60)
+    assert len(victims(rig)) == 5

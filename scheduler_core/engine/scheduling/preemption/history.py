@@ -4,11 +4,13 @@ import re
 from collections.abc import Hashable, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import inf
 from typing import NamedTuple
 
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.lru import LruCache
+from scheduler_core.engine.scheduling.cycle import refused_after_nominations
 from scheduler_core.engine.scheduling.preemption.budgets import Budgets
 from scheduler_core.engine.scheduling.preemption.known_victims import KnownVictims
 from scheduler_core.engine.scheduling.verdict import Verdict
@@ -16,9 +18,11 @@ from scheduler_core.framework.preemption import SearchResult
 from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import workload_of
+from scheduler_core.policy.profile import Profile
 
 ON_HOLD = "Preemption is on hold"  # Begins the cause of a pod whose workload may not preempt.
 SPARED_SECONDS = 240  # After a pod's eviction was refused, as by a webhook, other victims are tried.
+PATIENCE_SECONDS = 90  # How long a pod whose victims are gone may wait for other preemptors, from its evictions on.
 FIRST_HOLD_SECONDS = 300
 HOLD_REMEMBERED_SECONDS = 86_400  # After it has ended. Until then, the next hold is twice as long.
 _HOLD_MESSAGE = re.compile(
@@ -74,6 +78,7 @@ class EvictionHistory:
         self.paused = False
         self.budgets = Budgets(cluster)
         self.evicted: set[str] = set()  # UIDs, until the pods are gone, whatever the watch shows of them.
+        self.evicted_at: dict[str, float] = {}  # By the preemptor's UID, when it last had pods evicted.
         self.on_trial = on_trial  # UIDs of a gang's members that hold room only until the gang is decided.
         self.failed_searches = LruCache(256)
         self.known_victims = KnownVictims(cluster)
@@ -82,6 +87,7 @@ class EvictionHistory:
 
     def forget(self, uid: str) -> None:
         self.evicted.discard(uid)
+        self.evicted_at.pop(uid, None)
         self._spared_until.pop(uid, None)
 
     def spare(self, victim: Pod) -> None:
@@ -113,11 +119,26 @@ class EvictionHistory:
             return None
         return nominated.row if self.has_victims_on(nominated.row, verdict.pod) else None
 
+    def waits_for_nominees_until(self, verdict: Verdict, profile: Profile) -> float | None:
+        """For a pod whose room is ready, and which would fit there if the other nominated pods were bound first."""
+        pod, cluster = verdict.pod, self._cluster
+        nominated = cluster.nominator.by_uid.get(pod.uid)
+        until = self.evicted_at.get(pod.uid, -inf) + PATIENCE_SECONDS
+        if nominated is None or until <= cluster.now:
+            return None
+        if any(failure.nodes[nominated.row] and not failure.plugin.spans_nodes for failure in verdict.failed):
+            return None
+        return None if refused_after_nominations(pod, profile, cluster)[nominated.row] else until
+
     def has_victims_on(self, row: int, preemptor: Pod) -> bool:
         return self._cluster.is_freeing_devices_on(row) or any(
             uid in self.evicted or (other.priority < preemptor.priority and self.is_victim(other))
             for uid, other in self._cluster.placed.by_row[row].items()
         )
+
+    def is_evicting_on(self, row: int) -> bool:
+        """Whether the watch has yet to show some victim on the node leaving."""
+        return any(uid in self.evicted and not pod.deleting for uid, pod in self._cluster.placed.by_row[row].items())
 
     def is_victim(self, pod: Pod) -> bool:
         if pod.uid in self.evicted:
