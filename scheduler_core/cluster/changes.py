@@ -22,6 +22,7 @@ class ChangeKind(StrEnum):
     NODE_SPEC = auto()  # Taints and cordons.
     NODE_RESOURCES = auto()
     NODE_HEALTH = auto()
+    NODE_FEATURES = auto()  # Those that its kubelet declares.
     POD_ADDED = auto()  # To a node. A pod that changes on its node counts as removed and added.
     POD_REMOVED = auto()  # From a node, or from the room that a nomination kept for it there.
     CLAIMS_RELEASED = auto()  # Those of a pod that had ended on a node for which other pods are nominated.
@@ -84,6 +85,7 @@ def node_changes(old: Node | None, new: Node | None) -> list[ChangeKind]:
         (ChangeKind.NODE_SPEC, old.spec != new.spec),
         (ChangeKind.NODE_RESOURCES, old.status.allocatable != new.status.allocatable),
         (ChangeKind.NODE_HEALTH, readiness_taint(old) != readiness_taint(new)),
+        (ChangeKind.NODE_FEATURES, old.status.declared_features != new.status.declared_features),
     )
     return [kind for kind, differs in differences if differs]
 

@@ -102,6 +102,10 @@ class NodeTable:
     def readiness_taints(self) -> CategoricalColumn[Taint]:
         return self._column("readiness", readiness_taint)
 
+    @property
+    def declared_features(self) -> CategoricalColumn[tuple[str, ...]]:
+        return self._column("features", lambda node: node.status.declared_features or None)
+
     def _column(self, key: Hashable, read: Callable[[Node], Any]) -> CategoricalColumn[Any]:
         return self._columns.get(key, lambda: CategoricalColumn(read, self.objects))
 

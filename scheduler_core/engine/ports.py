@@ -34,7 +34,7 @@ def always() -> bool:
 class StatusUpdate(NamedTuple):
     """A pod's `PodScheduled=False` condition, and its nominated node."""
 
-    reason: Literal["Unschedulable", "QueueAtLimit", "SchedulerError"]
+    reason: Literal["", "Unschedulable", "QueueAtLimit", "SchedulerError"]  # Empty leaves the condition as it is.
     message: str
     nominated_node: str = ""
 

@@ -82,7 +82,7 @@ def find_typos(decoded: object, document: Any, path: str = "") -> Iterator[str]:
         fields = dict(zip(decoded.__struct_encode_fields__, decoded.__struct_fields__, strict=True))
         for key, written in document.items():
             at = f"{path}.{key}".lstrip(".")
-            if key in ("annotations", "status"):
+            if key in ("annotations", "status", "volumeMounts"):
                 continue
             if key in fields:
                 yield from find_typos(getattr(decoded, fields[key]), written, at)

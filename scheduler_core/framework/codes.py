@@ -21,6 +21,7 @@ class Code(StrEnum):
     CORDON = auto()
     NOT_READY = auto()
     OUT_OF_SYNC = auto()
+    NODE_FEATURES = auto()  # Its kubelet does not declare a feature that the pod uses.
 
     SPREAD = auto()
     SPREAD_LABEL = auto()  # The node lacks the constraint's topology key.
@@ -38,6 +39,7 @@ class Code(StrEnum):
     NO_VOLUME = auto()
     NO_STORAGE = auto()
     VOLUME_LIMIT = auto()
+    DRIVER_MISSING = auto()  # The CSI driver of one of the pod's volumes is not on the node.
     DISK_IN_USE = auto()
 
     DEVICES = auto()  # The node cannot allocate the pod's ResourceClaims.

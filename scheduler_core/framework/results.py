@@ -36,6 +36,7 @@ class Rejection(NamedTuple):
     until: float = inf  # When the mere passing of time may reverse it.
     code: str = ""  # One of `codes.Code`. For any other, answers show the reason and the detail as they are.
     summary: Callable[[], str] | None = None  # Read in place of the details, if it applies to every node.
+    older_reason: Callable[[int], str] | None = None  # For a row, where an older release's message has other words.
     held_by_pods: Mask | None = None  # Where running pods hold what it lacks, whether or not it may evict them for it.
 
     @property

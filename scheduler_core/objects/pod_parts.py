@@ -36,12 +36,26 @@ class Port(Model, gc=False):
     name: str = ""
 
 
+class RestartRule(Model, gc=False):
+    action: str = ""
+
+
+class VolumeMount(Model, gc=False):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Model, gc=False):
     name: str = ""
     image: str = ""
     resources: Resources = msgspec.field(default_factory=Resources)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()  # Only those with options, which need a feature of the node.
+
+    def __post_init__(self) -> None:
+        if self.volume_mounts:
+            self.volume_mounts = tuple([mount for mount in self.volume_mounts if mount.bind_mount_options])
 
     @property
     def is_sidecar(self) -> bool:
@@ -61,11 +75,16 @@ class EmptyDirSource(Model, gc=False):
     medium: str = ""
 
 
+class ImageSource(Model, gc=False):
+    reference: str = ""
+
+
 class Volume(DiskSource, kw_only=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: EmptyDirSource | None = None
+    image: ImageSource | None = None
 
     @property
     def bears_on_scheduling(self) -> bool:
@@ -113,10 +132,11 @@ class PodSpec(Model, gc=False):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadReference | None = None
+    host_network: bool = False
+    host_users: bool = True
     # Not a Kubernetes field: the fields of a live pod's spec that were left out because they could not be decoded.
     undecoded: tuple[str, ...] = ()
     # Only admission, the controllers and advice read the rest.
-    host_network: bool = False
     os: Named | None = None
     runtime_class_name: str = ""
     service_account_name: str = ""

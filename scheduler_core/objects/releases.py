@@ -34,6 +34,10 @@ class Release:
 
     # A sidecar's host ports are taken on its node, like those of the other containers.
     counts_sidecar_ports = _Since(34)
+    # A refusal says "untolerated taint(s)", and no longer names the taints.
+    hides_taints = _Since(34)
+    # A refusal has the newer of two sentences for a ReadWriteOncePod claim that is in use.
+    rewords_claim_in_use = _Since(34)
     # DynamicResources prefers nodes that can meet the earlier entries of `firstAvailable`.
     scores_devices = _Since(35)
     # NodeResourcesFit scores an extended resource by a node's devices of the DeviceClass that backs it.
@@ -47,12 +51,16 @@ class Release:
     gives_back_unused_counters = _Since(37)
     # A pod that waits in PreBind gets `status.nominatedNodeName`, so that autoscalers keep its node.
     nominates_during_pre_bind = _Since(35)
-    # NodeDeclaredFeatures refuses every node that does not declare a feature which the pod needs.
-    requires_declared_features = _Since(36)
+    # NodeDeclaredFeatures asks a node to declare that it can run `hostNetwork` with `hostUsers: false`.
+    declares_user_namespaces_on_host_network = _Since(36)
     # NodeResourcesBalancedAllocation scores how the pod changes a node's balance, and not the balance that results.
     scores_change_in_balance = _Since(36)
     # ImageLocality scores the images of image volumes too.
     scores_image_volumes = _Since(36)
+    # ImageLocality also counts an image volume as an image, when it works out the size that earns the full score.
+    counts_image_volumes = _Since(37)
+    # The status of a pod that preempts names the node and the number of victims.
+    reports_preemption = _Since(37)
     # VolumeBinding scores how full the pod's new volumes would leave each node's storage.
     scores_storage_capacity = _Since(37)
 

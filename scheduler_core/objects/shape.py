@@ -21,6 +21,7 @@ class HostPort(NamedTuple):
     address: str
     protocol: str
     number: int
+    of_sidecar: bool = False
 
     def overlaps(self, other: "HostPort") -> bool:
         same_address = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
@@ -45,13 +46,15 @@ class Shape:
         self.requests = {PODS: 1} | {name: amount for name, amount in requests.items() if amount and name != PODS}
         self.scored_when_new = self.scored_when_placed = total_requests(spec, granted, ASSUMED)
         if pod_level_requests(spec, granted):
-            # kube-scheduler 1.34 scores such a pod by its containers alone, and counts it in full once it is placed.
+            # kube-scheduler scores such a pod by its containers alone, and counts it in full once it is placed.
             self.scored_when_new = total_requests(replace(spec, resources=None), granted, ASSUMED)
             missing = {name: amount for name, amount in ASSUMED.items() if name not in requests}
             self.scored_when_placed = total_requests(spec, granted, missing)
         self.host_ports = tuple(
-            HostPort(port.host_ip or ANY_ADDRESS, port.protocol or "TCP", port.host_port)
-            for container in (*(init for init in spec.init_containers if init.is_sidecar), *spec.containers)
+            HostPort(port.host_ip or ANY_ADDRESS, port.protocol or "TCP", port.host_port, of_sidecar)
+            for of_sidecar, containers in ((True, spec.init_containers), (False, spec.containers))
+            for container in containers
+            if container.is_sidecar or not of_sidecar
             for port in container.ports
             if port.host_port > 0
         )

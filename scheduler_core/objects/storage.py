@@ -205,6 +205,7 @@ class CSINode(Object):
 
 class CSIDriverSpec(Model, gc=False):
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriver(Object):
@@ -225,7 +226,11 @@ class CSIStorageCapacity(Object):
     maximum_volume_size: Quantity | None = None
 
     def __post_init__(self) -> None:
-        self.largest_volume()
+        self.largest_volume()  # A bad quantity fails here, where the decoder can say whose it is.
+        self.free_bytes()
+
+    def free_bytes(self) -> int:
+        return parse_quantity(STORAGE, self.capacity or 0)
 
     def largest_volume(self) -> int:
         limit = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size

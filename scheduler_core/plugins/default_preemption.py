@@ -2,10 +2,11 @@ from typing import Annotated
 
 import msgspec
 
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.framework.arguments import Count, Percent, Settings
 from scheduler_core.framework.hooks import PostFilter
-from scheduler_core.framework.preemption import Handle, PostFilterResult, VictimRule
+from scheduler_core.framework.preemption import Candidate, Handle, PostFilterResult, VictimRule
 from scheduler_core.objects.pod import Pod
 
 
@@ -45,7 +46,8 @@ class DefaultPreemption(PostFilter):
             rule, args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
         )
         if search.best:
-            return PostFilterResult(search=search, rule=rule, right=f"its priority of {pod.priority} is higher")
+            remark = _placement_found(search.best, handle.cluster) if handle.cluster.release.reports_preemption else ""
+            return PostFilterResult(remark, search, rule, right=f"its priority of {pod.priority} is higher")
         withheld = ""
         if rule.schedulers is not None and (others := (yield from self._schedulers_in_the_way(pod, handle))):
             withheld = f"Evicting pods of {others} would make room, but Berth evicts only its own (ownPodsOnly)."
@@ -63,3 +65,8 @@ class DefaultPreemption(PostFilter):
         best = (yield from handle.find_victims(anyone)).best
         names = {victim.spec.scheduler_name for victim in best.victims} if best else set()
         return " and ".join(sorted(names - handle.own_schedulers))
+
+
+def _placement_found(best: Candidate, cluster: Cluster) -> str:
+    node = cluster.nodes.names[best.row]
+    return f"preemption: found a potential placement for pod on node {node}, preempting {len(best.victims)} victims"

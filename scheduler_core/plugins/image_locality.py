@@ -9,7 +9,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 
 NEGLIGIBLE_BYTES = 23 << 20
-AMPLE_BYTES_PER_CONTAINER = 1000 << 20
+AMPLE_BYTES_PER_IMAGE = 1000 << 20
 
 
 class Images(ClusterIndex):
@@ -42,14 +42,17 @@ class ImageLocality(Score):
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         images, containers = cluster.index(Images), pod.spec.init_containers + pod.spec.containers
-        held = [name for container in containers if (name := _with_tag(container.image)) in images.holders]
+        wanted, release = [container.image for container in containers], cluster.release
+        if pod.spec.volumes and release.scores_image_volumes:
+            wanted += [volume.image.reference for volume in pod.spec.volumes if volume.image]
+        held = [name for image in wanted if (name := _with_tag(image)) in images.holders]
         if not held:
             return Scores(0, 0)
         saved = np.zeros(len(rows), np.int64)
         for name in held:
             commonness = len(images.holders.by_row(name)) / cluster.nodes.count
             saved += images.holders.column(name)[rows] * int(images.size(name) * commonness)
-        ample = AMPLE_BYTES_PER_CONTAINER * len(containers)
+        ample = AMPLE_BYTES_PER_IMAGE * len(wanted if release.counts_image_volumes else containers)
         scores = MAX_SCORE * (saved.clip(NEGLIGIBLE_BYTES, ample) - NEGLIGIBLE_BYTES) // (ample - NEGLIGIBLE_BYTES)
         return Scores(scores, scores)
 

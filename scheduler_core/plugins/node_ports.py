@@ -35,16 +35,19 @@ class NodePorts(Filter):
     indexes = (HostPorts,)
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        if not (ports := pod.shape.host_ports):
+        if not pod.shape.host_ports:
             return
-        clashes = _clashes_with(ports)
+        with_sidecars = cluster.release.counts_sidecar_ports
+        if not (ports := tuple(port for port in pod.shape.host_ports if with_sidecars or not port.of_sidecar)):
+            return
+        clashes = _clashes_with(ports, with_sidecars)
 
         def detail(row: int) -> str:
             holders = {key: other.key for other in infos.pods_on(row) for key in HostPorts.keys_of(other)}
             taken = [
                 f"port {port.number}/{port.protocol} is taken by {holders[key]}"
                 for port in ports
-                for key in _keys_that_clash(port)
+                for key in _keys_that_clash(port, with_sidecars)
                 if key in holders
             ]
             return "; ".join(taken[:MOST_PORTS_NAMED])
@@ -73,14 +76,14 @@ class NodePorts(Filter):
 
 
 @lru_cache(maxsize=256)
-def _clashes_with(ports: tuple[HostPort, ...]) -> Holding:
-    return Holding.any_of(HostPorts, (key for port in ports for key in _keys_that_clash(port)))
+def _clashes_with(ports: tuple[HostPort, ...], with_sidecars: bool) -> Holding:
+    return Holding.any_of(HostPorts, (key for port in ports for key in _keys_that_clash(port, with_sidecars)))
 
 
-def _keys_that_clash(port: HostPort) -> tuple[HostPort, ...]:
-    if port.address == ANY_ADDRESS:
-        return (port._replace(address=SOME_ADDRESS),)
-    return port, port._replace(address=ANY_ADDRESS)
+def _keys_that_clash(port: HostPort, with_sidecars: bool) -> list[HostPort]:
+    addresses = (SOME_ADDRESS,) if port.address == ANY_ADDRESS else (port.address, ANY_ADDRESS)
+    holders = (False, True) if with_sidecars else (False,)
+    return [port._replace(address=address, of_sidecar=of_sidecar) for address in addresses for of_sidecar in holders]
 
 
 def _move_port(old: HostPort, number: int) -> PodEdit:

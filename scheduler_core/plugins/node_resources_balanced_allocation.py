@@ -38,8 +38,16 @@ class NodeResourcesBalancedAllocation(Score):
         usage, wanted = cluster.usage, weighted_requests(self.args.resources, pod.requests)
         if not any(amount for _, _, amount in wanted):
             return None
-        scores = usage.derive((self, wanted), lambda changed: _balance(usage, wanted, changed), rows)
+        score = _change_in_balance if cluster.release.scores_change_in_balance else _balance
+        scores = usage.derive((score, wanted), lambda changed: score(usage, wanted, changed), rows)
         return Scores(scores, scores)
+
+
+def _change_in_balance(usage: Usage, wanted: WeightedRequests, rows: Selection) -> Column:
+    """75 where the pod leaves the balance as it is, up to 100 where it improves it, and down to 50 otherwise."""
+    without_pod = tuple((resource, weight, 0) for resource, weight, _ in wanted)
+    gain: Column = _balance(usage, wanted, rows) - _balance(usage, without_pod, rows)
+    return MAX_SCORE // 2 + (MAX_SCORE // 2 + gain) // 2
 
 
 def _balance(usage: Usage, wanted: WeightedRequests, rows: Selection) -> Column:

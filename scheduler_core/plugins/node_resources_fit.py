@@ -1,6 +1,5 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import Annotated, Literal
 
 import msgspec
@@ -11,7 +10,7 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.usage import Selection, Usage
-from scheduler_core.framework.arguments import Percent, Settings
+from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Score
@@ -24,23 +23,20 @@ from scheduler_core.plugins.devices.inventory import DeviceInventory, is_backed_
 from scheduler_core.plugins.node_resources_fixes import resource_remedies
 from scheduler_core.plugins.resource_scoring import (
     DEFAULT_RESOURCES,
+    ShapePoint,
     WeightedRequests,
     WeightedResource,
+    check_shape,
+    scores_by_percent,
     weighted_requests,
 )
-
-
-class ShapePoint(Settings):
-    utilization: Percent = 0
-    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
 
 
 class Curve(Settings):
     shape: Annotated[tuple[ShapePoint, ...], msgspec.Meta(min_length=1)]
 
     def __post_init__(self) -> None:
-        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
-            raise ValueError("shape: utilization must rise from point to point")
+        check_shape(self.shape)
 
 
 class ScoringStrategy(Settings):
@@ -135,15 +131,9 @@ class NodeResourcesFit(Filter, Score):
 
     @cached_property
     def _curve(self) -> Column:
-        """The score at each whole percentage of use."""
         curve = self.args.scoring_strategy.requested_to_capacity_ratio
         assert curve is not None
-        points = [(point.utilization, point.score * MAX_SCORE // 10) for point in curve.shape]
-        scores = np.full(101, points[0][1])
-        for (start, low), (end, high) in pairwise(points):
-            scores[start:end] = [low + int((high - low) * step / (end - start)) for step in range(end - start)]
-            scores[end:] = high
-        return scores
+        return scores_by_percent(curve.shape)
 
 
 def _backed_by_classes(wanted: WeightedRequests, cluster: Cluster) -> dict[str, tuple[Column, Column]]:

@@ -7,6 +7,7 @@ from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.plugins.image_locality import ImageLocality
 from scheduler_core.plugins.inter_pod_affinity.plugin import InterPodAffinity
 from scheduler_core.plugins.node_affinity import NodeAffinity
+from scheduler_core.plugins.node_declared_features import NodeDeclaredFeatures
 from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_label import NodeLabel
 from scheduler_core.plugins.node_name import NodeName
@@ -32,7 +33,7 @@ from scheduler_core.plugins.volumes.volume_binding import VolumeBinding
 from scheduler_core.plugins.volumes.volume_restrictions import VolumeRestrictions
 from scheduler_core.plugins.volumes.volume_zone import VolumeZone
 
-# kube-scheduler 1.34's defaults, with their weights. The order decides which reason a pod's message counts.
+# kube-scheduler's defaults, with their weights. The order decides which reason a pod's message counts.
 _STOCK: dict[type[Plugin], int] = {
     SchedulingGates: 0,
     PrioritySort: 0,
@@ -53,6 +54,7 @@ _STOCK: dict[type[Plugin], int] = {
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,
     DefaultBinder: 0,
+    NodeDeclaredFeatures: 0,
 }
 _OWN: list[type[Plugin]] = [
     GangScheduling,
@@ -65,6 +67,13 @@ _OWN: list[type[Plugin]] = [
     StatusRateLimit,
     UnsupportedFields,
 ]
+
+# kube-scheduler enables these under feature gates, so its configurations may name them.
+WITHOUT_EFFECT = {
+    "TopologyPlacementGenerator": "GangScheduling chooses a gang's topology domain itself",
+    "PodGroupPodsCount": "GangScheduling chooses a gang's topology domain itself",
+    "DeferredPodScheduling": "Berth evicts no pod to make room for a resize",
+}
 
 STOCK: dict[str, int] = {plugin.name: weight for plugin, weight in _STOCK.items()}
 ON_BY_DEFAULT: dict[str, int] = STOCK | {GangScheduling.name: 0}

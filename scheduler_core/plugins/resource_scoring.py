@@ -1,10 +1,14 @@
-"""What the two plugins that score resources share."""
+"""What the plugins that score the use of resources share."""
 
+from itertools import pairwise
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
+from scheduler_core.cluster.arrays import Column
 from scheduler_core.framework.arguments import Percent, Settings
+from scheduler_core.framework.results import MAX_SCORE
 from scheduler_core.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Amounts
 
 
@@ -29,3 +33,23 @@ def weighted_requests(resources: tuple[WeightedResource, ...], requests: Amounts
         if ((amount := requests.get(resource.name, 0)) and resource.name != PODS)
         or resource.name in (CPU, MEMORY, EPHEMERAL_STORAGE)
     )
+
+
+class ShapePoint(Settings):
+    utilization: Percent = 0
+    score: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0
+
+
+def check_shape(shape: tuple[ShapePoint, ...]) -> None:
+    if any(left.utilization >= right.utilization for left, right in pairwise(shape)):
+        raise ValueError("shape: utilization must rise from point to point")
+
+
+def scores_by_percent(shape: tuple[ShapePoint, ...]) -> Column:
+    """The score at each whole percentage of use, on straight lines between the points."""
+    points = [(point.utilization, point.score * MAX_SCORE // 10) for point in shape]
+    scores = np.full(101, points[0][1])
+    for (start, low), (end, high) in pairwise(points):
+        scores[start:end] = [low + int((high - low) * step / (end - start)) for step in range(end - start)]
+        scores[end:] = high
+    return scores

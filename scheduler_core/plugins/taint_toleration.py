@@ -1,5 +1,6 @@
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_control_plane, is_managed_taint, is_role_label
 from scheduler_core.cluster.matching import tainted_against, untolerated
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes import node_edits
 from scheduler_core.framework.fixes.edits import Choice, Cost, PodEdit, RefusingNode
@@ -34,8 +36,15 @@ class TaintToleration(Filter, Score):
                 map(str, untolerated(nodes[row].spec.taints, tolerations, hard=True))
             )
 
+        older_reason = None
+        if not cluster.release.hides_taints:
+            older_reason = nodes.memo(("taint reasons", tolerations), lambda: _naming_first_taint(nodes, tolerations))
         yield Rejection(
-            tainted_against(nodes, tolerations), "node(s) had untolerated taint(s)", detail, code=Code.TAINT
+            tainted_against(nodes, tolerations),
+            "node(s) had untolerated taint(s)",
+            detail,
+            code=Code.TAINT,
+            older_reason=older_reason,
         )
 
     def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
@@ -64,6 +73,15 @@ class TaintToleration(Filter, Score):
             return Scores(0, MAX_SCORE)
         raw = counts[rows]
         return Scores(raw, MAX_SCORE - share_of_best(raw))
+
+
+def _naming_first_taint(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Callable[[int], str]:
+    @cache
+    def reason(row: int) -> str:
+        taint = untolerated(nodes[row].spec.taints, tolerations, hard=True)[0]
+        return f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}"
+
+    return reason
 
 
 def _tolerate(taint: Taint) -> PodEdit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.plugins.registry import ON_BY_DEFAULT, PLUGINS
+from scheduler_core.plugins.registry import ON_BY_DEFAULT, PLUGINS, WITHOUT_EFFECT
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import Plugins, PluginSet
 from scheduler_core.spelling import with_suggestion
@@ -41,11 +41,16 @@ def check_known(name: str, path: str) -> None:
 def unknown_disabled(plugins: Plugins) -> list[str]:
     """kube-scheduler ignores these names, so files go on disabling plugins that were removed long ago."""
     names = (entry.name for plugin_set in plugins.by_point().values() for entry in plugin_set.disabled)
-    return [name for name in dict.fromkeys(names) if name != ALL and name not in PLUGINS]
+    return [name for name in dict.fromkeys(names) if name not in (ALL, *PLUGINS, *WITHOUT_EFFECT)]
+
+
+def enabled_without_effect(plugins: Plugins) -> list[str]:
+    names = (entry.name for plugin_set in plugins.by_point().values() for entry in plugin_set.enabled)
+    return [name for name in dict.fromkeys(names) if name in WITHOUT_EFFECT]
 
 
 def _weights(plugin_set: PluginSet) -> Weights:
-    return {entry.name: entry.weight or 1 for entry in plugin_set.enabled}
+    return {entry.name: entry.weight or 1 for entry in plugin_set.enabled if entry.name not in WITHOUT_EFFECT}
 
 
 def _without_disabled(weights: Weights, plugin_set: PluginSet) -> Weights:
@@ -55,6 +60,8 @@ def _without_disabled(weights: Weights, plugin_set: PluginSet) -> Weights:
 
 def _check(plugin_set: PluginSet, point: str, path: str) -> None:
     for index, entry in enumerate(plugin_set.enabled):
+        if entry.name in WITHOUT_EFFECT:
+            continue
         where = f"{path}.enabled[{index}].name"
         check_known(entry.name, where)
         if point not in (MULTI_POINT, *PLUGINS[entry.name].points):

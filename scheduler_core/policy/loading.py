@@ -8,8 +8,8 @@ from typing import Any
 from scheduler_core.errors import BadInput
 from scheduler_core.files.documents import read_documents
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
-from scheduler_core.plugins.registry import PLUGINS
-from scheduler_core.policy.enablement import unknown_disabled
+from scheduler_core.plugins.registry import PLUGINS, WITHOUT_EFFECT
+from scheduler_core.policy.enablement import enabled_without_effect, unknown_disabled
 from scheduler_core.policy.errors import PolicyError as PolicyError
 from scheduler_core.policy.policy import Policy as Policy
 from scheduler_core.policy.profile import Profile, build_profile, shared_arguments
@@ -78,9 +78,11 @@ def parse_policy(document: dict[str, Any]) -> Policy:
 
 def _warnings(config: Configuration) -> Iterator[str]:
     for profile in config.profiles:
+        subject = f"The profile {profile.scheduler_name or DEFAULT_SCHEDULER}"
+        for name in enabled_without_effect(profile.plugins):
+            yield f"{subject} enables {name}, which has no effect: {WITHOUT_EFFECT[name]}."
         for name in unknown_disabled(profile.plugins):
-            subject = f"The profile {profile.scheduler_name or DEFAULT_SCHEDULER} disables {name!r}"
-            warning = f"{subject}, which has no effect: there is no such plugin."
+            warning = f"{subject} disables {name!r}, which has no effect: there is no such plugin."
             # A removed plugin often resembles a current one, and disabling that one was not meant.
             yield with_suggestion(warning, name, closest(name, PLUGINS, NEARLY_EQUAL))
 

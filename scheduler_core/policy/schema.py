@@ -10,6 +10,8 @@ from scheduler_core.objects.affinity import Positive
 
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 
+_POD_GROUP_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
+
 Name = Annotated[str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?)?\Z")]
 
 
@@ -87,9 +89,14 @@ class Plugins(Settings):
     pre_bind: PluginSet | None = None
     bind: PluginSet | None = None
     post_bind: PluginSet | None = None
+    # Unused: these are the stages of kube-scheduler's cycle for a PodGroup, which GangScheduling does in its own way.
+    placement_generate: PluginSet | None = None
+    placement_score: PluginSet | None = None
+    pod_group_post_filter: PluginSet | None = None
 
     def by_point(self) -> dict[str, PluginSet]:
-        return {field.encode_name: getattr(self, field.name) or PluginSet() for field in msgspec.structs.fields(self)}
+        sets = {field.encode_name: getattr(self, field.name) or PluginSet() for field in msgspec.structs.fields(self)}
+        return {point: plugin_set for point, plugin_set in sets.items() if point not in _POD_GROUP_POINTS}
 
 
 class PluginConfig(Settings):

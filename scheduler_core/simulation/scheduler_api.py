@@ -50,7 +50,8 @@ class SchedulerApi:
             if not (current and current.pending and wanted()):
                 return Reply(Result.OBSOLETE)
             status = replace(current.status, nominated_node_name=update.nominated_node)
-            status = self._server.with_condition(status, "PodScheduled", "False", update.reason, update.message)
+            if update.reason:
+                status = self._server.with_condition(status, "PodScheduled", "False", update.reason, update.message)
             self._world.put(replace(current, status=status))
             return Reply(Result.DONE)
 

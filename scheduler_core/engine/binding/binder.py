@@ -32,6 +32,7 @@ class _Binding:
     profile: Profile
     written: tuple[Write, ...] = ()
     writing: bool = False
+    nominated: bool = False
 
 
 class Binder:
@@ -113,6 +114,8 @@ class Binder:
         plugin, status = self._first_not_ready(binding)
         if plugin is None and not (binding.writing or self.paused):
             self._waiting.pop(entry.pod.uid, None)
+            if binding.nominated:
+                self._limiter.withdraw(entry.pod.uid)
             self._context.show(entry, PodState.BINDING)
             self._api.bind(entry.pod, decision.node, partial(self._bound, binding))
         elif plugin and status.error and not binding.writing:
@@ -123,6 +126,9 @@ class Binder:
             self._waiting[entry.pod.uid] = binding
             self._check_at = min(self._check_at, cluster.now + CHECK_SECONDS)
             if plugin and status.waiting_for:
+                if cluster.release.nominates_during_pre_bind and not binding.nominated:
+                    binding.nominated = True  # Or an autoscaler could take the node away, since it looks unused.
+                    self._limiter.nominate(entry.pod, decision.node)
                 message = f"Waiting on {decision.node} for {status.waiting_for}."
                 if (entry.state, entry.message) != (PodState.WAITING_FOR_VOLUMES, message):
                     self._context.show(entry, PodState.WAITING_FOR_VOLUMES, f"Waiting for {plugin.subject}", message)

@@ -1,5 +1,6 @@
 """The rules that nodes failed, and how kube-scheduler's messages count them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -53,10 +54,15 @@ def first_failures(failed: list[FailedFilter]) -> Iterator[tuple[FailedFilter, M
 
 def reason_counts(failed: list[FailedFilter]) -> dict[str, int]:
     nodes_by_reason: dict[str, Mask] = {}
+    older: set[tuple[str, int]] = set()
     for failure, nodes in first_failures(failed):
-        reason = failure.rejection.reason
-        nodes_by_reason[reason] = nodes | nodes_by_reason[reason] if reason in nodes_by_reason else nodes
-    return {reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()}
+        reason, older_reason = failure.rejection.reason, failure.rejection.older_reason
+        if older_reason:
+            older.update((older_reason(row), row) for row in nodes.nonzero()[0].tolist())
+        else:
+            nodes_by_reason[reason] = nodes | nodes_by_reason[reason] if reason in nodes_by_reason else nodes
+    counts = {reason: int(np.count_nonzero(nodes)) for reason, nodes in nodes_by_reason.items()}
+    return counts | Counter(reason for reason, _ in older) if older else counts
 
 
 def histogram(counts: Mapping[str, int]) -> str:

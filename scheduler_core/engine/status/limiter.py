@@ -65,6 +65,14 @@ class StatusLimiter:
             self._journal.totals.held_back += 1
         self._release(account)
 
+    def nominate(self, pod: Pod, node: str) -> None:
+        """For a pod that keeps a node while it waits to be bound. Its condition stays as it is."""
+        account = self._accounts.get(pod.uid) or self._open(pod)
+        update = (account.written or StatusUpdate("", ""))._replace(nominated_node=node)
+        if update != account.written or account.sending:  # An open write was called off when the pod got its node.
+            self._hold(account, update)
+            self._release(account)
+
     def close(self, uid: str) -> None:
         """The pod has a node or is gone, so nothing that was held back is true any more."""
         self.withdraw(uid)
@@ -124,7 +132,7 @@ class StatusLimiter:
             self._hold(account, None)
             done = partial(self._done, account, update)
             self._api.write_status(pod, update, urgent, done, partial(self._is_wanted, account, update))
-            if not account.failures:
+            if not account.failures and pod.uid not in self._cluster.reserved:
                 self._emit(account, update)
 
     def _is_wanted(self, account: _Account, update: StatusUpdate) -> bool:

@@ -28,9 +28,10 @@ class _NodeVolumes(NamedTuple):
     attached: set[VolumeId]  # Those, and the ones that are not detached yet.
     limits: dict[str, int]
     migrated: set[str]
+    drivers: set[str]
 
 
-_NOTHING = _NodeVolumes(set(), set(), {}, set())
+_NOTHING = _NodeVolumes(set(), set(), {}, set(), set())
 
 
 class Attachments(ClusterIndex):
@@ -49,6 +50,7 @@ class Attachments(ClusterIndex):
         self.per_driver: Counts[str] = Counts(nodes)
         self.slots: Counts[str] = Counts(nodes)  # One more than the limit, so that 0 can mean that there is none.
         self.migrated: Counts[str] = Counts(nodes)  # In-tree plugins that the node has handed to a CSI driver.
+        self.installed: Counts[str] = Counts(nodes)  # The drivers that each node's CSINode lists.
 
     def pod_changed(self, pod: Pod, row: int, sign: int) -> None:
         if pod.spec.volumes:
@@ -119,7 +121,8 @@ class Attachments(ClusterIndex):
             if driver.allocatable and driver.allocatable.count is not None
         }
         in_use, attached = self.volumes_of(row, self.cluster.placed.by_row[row].values())
-        return _NodeVolumes(in_use, attached, limits, set(csi_node.metadata.annotations.migrated_plugins.split(",")))
+        migrated = set(csi_node.metadata.annotations.migrated_plugins.split(","))
+        return _NodeVolumes(in_use, attached, limits, migrated, {driver.name for driver in csi_node.spec.drivers or ()})
 
     def volumes_of(self, row: int, pods: Iterable[Pod]) -> tuple[set[VolumeId], set[VolumeId]]:
         """The volumes that these pods use, and those together with the ones that the node has not detached yet."""
@@ -141,6 +144,8 @@ class Attachments(ClusterIndex):
             self.slots.add(driver, row, sign * (max(limit, 0) + 1))
         for plugin in volumes.migrated:
             self.migrated.add(plugin, row, sign)
+        for driver in volumes.drivers:
+            self.installed.add(driver, row, sign)
 
     def _read(self, kind: type[T], key: str, row: int | None) -> T | None:
         if row is not None and key:

@@ -1,6 +1,6 @@
 """Finds, for every node at once, a volume for each claim that waits for its first consumer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +83,7 @@ def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list
         storage_class = cluster.store[StorageClass][claim.class_name]
         allowed = _provisionable(nodes, storage_class)
         lacking = picks < 0
-        no_capacity = lacking & allowed & ~_with_capacity(claim, storage_class, cluster)
+        no_capacity = lacking & allowed & ~_with_capacity(claim, cluster)
         supplies.append(Supply(claim, volumes, picks, lacking & ~allowed, no_capacity))
     return supplies
 
@@ -136,12 +136,22 @@ def _provisionable(nodes: NodeTable, storage_class: StorageClass) -> Mask:
     return mask
 
 
-def _with_capacity(claim: PersistentVolumeClaim, storage_class: StorageClass, cluster: Cluster) -> Mask:
-    driver = cluster.store[CSIDriver].get(storage_class.provisioner)
+def pools_with_room(claim: PersistentVolumeClaim, cluster: Cluster) -> Iterator[tuple[CSIStorageCapacity, Mask]] | None:
+    """The pools in which the claim's volume could be made, with their nodes. None if the driver reports no capacity."""
+    driver = cluster.store[CSIDriver].get(cluster.store[StorageClass][claim.class_name].provisioner)
     if not claim.size or driver is None or not driver.spec.storage_capacity:
+        return None
+    return (
+        (pool, meeting_all(cluster.nodes, compile_selector(pool.node_topology).requirements))
+        for pool in cluster.store[CSIStorageCapacity].values()
+        if pool.storage_class_name == claim.class_name and pool.largest_volume() >= claim.size
+    )
+
+
+def _with_capacity(claim: PersistentVolumeClaim, cluster: Cluster) -> Mask:
+    if (pools := pools_with_room(claim, cluster)) is None:
         return cluster.nodes.present
     mask = cluster.nodes.none()
-    for pool in cluster.store[CSIStorageCapacity].values():
-        if pool.storage_class_name == storage_class.name and pool.largest_volume() >= claim.size:
-            mask |= meeting_all(cluster.nodes, compile_selector(pool.node_topology).requirements)
+    for _, nodes in pools:
+        mask |= nodes
     return mask

@@ -13,6 +13,7 @@ from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
+    CSIDriver,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
@@ -32,10 +33,10 @@ VOLUMES = Holding.any_of(MountedVolumes, [None])
 
 
 class NodeVolumeLimits(Filter):
-    """Keeps a pod off nodes that cannot attach as many more volumes as it needs."""
+    """Keeps a pod off nodes that cannot attach as many more volumes as it needs, or that lack their driver."""
 
     retry_on = (ChangeKind.POD_REMOVED,)
-    reads = (CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment)
+    reads = (CSIDriver, CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment)
     indexes = (Attachments, MountedVolumes)
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
@@ -46,11 +47,25 @@ class NodeVolumeLimits(Filter):
             return
         attachments = cluster.index(Attachments).current()
         needed = attachments.needed_by(pod)
-        for driver in sorted({attachment.driver for attachment in needed}):
+        drivers = sorted({attachment.driver for attachment in needed})
+        for driver in drivers:
+            if (known := cluster.store[CSIDriver].get(driver)) and known.spec.prevent_pod_scheduling_if_missing:
+                yield self._not_installed(driver, attachments)
+        for driver in drivers:
             if driver in attachments.slots:
                 yield self._over_limit(
                     driver, {each.handle for each in needed if each.driver == driver}, cluster, infos
                 )
+
+    def _not_installed(self, driver: str, attachments: Attachments) -> Rejection:
+        return Rejection(
+            attachments.installed.column(driver) == 0,
+            f"{driver} CSI driver is not installed on the node",
+            lambda row: f"its CSINode does not list {driver}, whose CSIDriver has preventPodSchedulingIfMissing",
+            eviction_helps=True,  # None does, but kube-scheduler tries, and its message says what it found.
+            retry_on=self.reads,
+            code=Code.DRIVER_MISSING,
+        )
 
     def _over_limit(self, driver: str, handles: set[str], cluster: Cluster, infos: NodeInfos) -> Rejection:
         attachments = cluster.index(Attachments)

@@ -1,11 +1,12 @@
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.changes import ChangeKind, ObjectChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -13,8 +14,8 @@ from scheduler_core.framework.arguments import Count, Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.fixes.labels import alternatives, labellings
-from scheduler_core.framework.hooks import Filter, PreBind, Reserve
-from scheduler_core.framework.results import PreBindStatus, Rejection, Topic, reject_pod
+from scheduler_core.framework.hooks import Filter, PreBind, Reserve, Score
+from scheduler_core.framework.results import PreBindStatus, Rejection, Scores, Topic, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.quantity import STORAGE, format_amount
 from scheduler_core.objects.selectors import Requirement
@@ -29,18 +30,20 @@ from scheduler_core.objects.storage import (
     StorageMeta,
 )
 from scheduler_core.plugins.node_affinity import describe_mismatch
+from scheduler_core.plugins.resource_scoring import ShapePoint, check_shape, scores_by_percent
 from scheduler_core.plugins.volumes.attachments import Attachments
+from scheduler_core.plugins.volumes.capacity_score import capacity_scores
 from scheduler_core.plugins.volumes.claims import claims_of, missing_claim, waits_for_consumer
 from scheduler_core.plugins.volumes.matching import Supply, VolumesByClaim, find_supplies
 from scheduler_core.plugins.volumes.topology import reachable_from
 
 NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
+EMPTIEST_FIRST = (ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0))
 
 
-class VolumeBinding(Filter, Reserve, PreBind):
+class VolumeBinding(Filter, Score, Reserve, PreBind):
     """Keeps a pod on nodes that can reach its volumes, or where volumes can be found or made for its claims."""
 
-    points = ("preScore", "score")  # kube-scheduler's score here is an alpha feature, and off.
     retry_on = (ChangeKind.NODE_LABELS,)
     reads = (PersistentVolumeClaim, PersistentVolume, StorageClass, CSINode, CSIDriver, CSIStorageCapacity)
     indexes = (VolumesByClaim, Attachments)
@@ -52,6 +55,16 @@ class VolumeBinding(Filter, Reserve, PreBind):
         bind_timeout_seconds: Annotated[
             Count, msgspec.Meta(description="How long a pod keeps its node while it waits for its volumes.")
         ] = 600
+        shape: Annotated[
+            tuple[ShapePoint, ...],
+            msgspec.Meta(
+                description="Scores from 0 to 10 at rising percentages of a node's storage that new volumes would use. "
+                "Without it, the emptiest storage scores best from Kubernetes 1.37, and nothing is scored before."
+            ),
+        ] = ()
+
+        def __post_init__(self) -> None:
+            check_shape(self.shape)
 
     args: Args
 
@@ -91,6 +104,18 @@ class VolumeBinding(Filter, Reserve, PreBind):
                 places = [[Requirement(one.key, "In", one.values) for one in t.match_label_expressions] for t in terms]
                 if plans := list(labellings(refusing.node, places, is_new=True)):
                     yield plans
+
+    def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        # An earlier kube-scheduler accepts a shape only where its feature gate for this score is on.
+        if not (self.args.shape or cluster.release.scores_storage_capacity):
+            return None
+        supplies = _supplies(pod, cluster) if pod.spec.volumes else []
+        scores = capacity_scores(supplies, self._curve, cluster, rows) if supplies else 0
+        return Scores(scores, scores)
+
+    @cached_property
+    def _curve(self) -> Column:
+        return scores_by_percent(self.args.shape or EMPTIEST_FIRST)
 
     def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
         """Promises a volume to each claim that waits for the pod, or marks the claim for the node's provisioner."""

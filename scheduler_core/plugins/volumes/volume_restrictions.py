@@ -16,6 +16,7 @@ from scheduler_core.plugins.volumes.claims import claims_of, missing_claim
 IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
 )
+OLDER_IN_USE = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
 
 
 class VolumeUsers(PodIndex[ExclusiveDisk | str]):
@@ -74,4 +75,5 @@ def _claim_in_use(key: str, cluster: Cluster, infos: NodeInfos) -> Rejection:
         eviction_helps=True,
         retry_on=(PodChange(ChangeKind.POD_REMOVED, users), ObjectChange(PersistentVolumeClaim, key)),
         code=Code.CLAIM_IN_USE,
+        older_reason=None if cluster.release.rewords_claim_in_use else lambda row: OLDER_IN_USE,
     )

@@ -75,7 +75,9 @@ async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, client: R
         condition = {"type": "PodScheduled", "status": "False", "reason": update.reason, "message": update.message}
         if (before := pod.scheduled_condition) is None or before.status != "False":
             condition["lastTransitionTime"] = timestamp()
-        status = {"conditions": [condition], "nominatedNodeName": update.nominated_node or None}
+        status: dict[str, object] = {"nominatedNodeName": update.nominated_node or None}
+        if update.reason:
+            status["conditions"] = [condition]
         try:
             await client.send(_status_patch(pod, _exactly(pod), status), retries=ATTEMPTS)
             return DONE

@@ -19,6 +19,7 @@ def weights(profile):
 
 
 STOCK_WEIGHTS = {
+    "VolumeBinding": 1,
     "TaintToleration": 3,
     "NodeAffinity": 2,
     "NodeResourcesFit": 1,

@@ -177,10 +177,11 @@ class VictimSearch:
     def _note(self, failed: list[FailedFilter]) -> None:
         self._failed += failed
         for failure, nodes in first_failures(failed):
+            older_reason = failure.rejection.older_reason
             for row in nodes.nonzero()[0].tolist():
                 reasons = self._reasons.setdefault(row, [])
-                if failure.rejection.reason not in reasons:
-                    reasons.append(failure.rejection.reason)
+                if (reason := older_reason(row) if older_reason else failure.rejection.reason) not in reasons:
+                    reasons.append(reason)
 
     def _changed_since(self, version: int, rows: list[int]) -> list[int]:
         if (changes := self._cluster.changes.since(version)) is None:
