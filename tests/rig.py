@@ -58,11 +58,11 @@ class ScriptedApi:
 class Rig:
     """Every write succeeds, and a bind comes back through the watch, unless its verb is in `slow`."""
 
-    def __init__(self, *manifests, policy=None, slow=(), observe=False):
+    def __init__(self, *manifests, policy=None, slow=(), observe=False, extender_api=None):
         self.now, self.api, self.slow = 1_000_000.0, ScriptedApi(), set(slow)
         self.manifests, self.decisions, self.pods, self.nodes, self.ledger = {}, [], {}, {}, {}
         self.scheduler = Scheduler(
-            parse_policy(policy or read_policy("default")), self.api, lambda: self.now, 1, observe
+            parse_policy(policy or read_policy("default")), self.api, lambda: self.now, 1, observe, None, extender_api
         )
         self.cluster = self.scheduler.cluster
         self.apply(*manifests)

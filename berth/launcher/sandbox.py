@@ -12,8 +12,8 @@ from scheduler_core.worker.runtime import Runtime
 
 
 def sandbox_runtime(dump: Dump | None, given_policy: str | None, options: Options) -> Runtime:
-    revision, file = settle_policy(given_policy, options, first=None if dump else demo_policy())
-    policy = checked_policy(revision, options)
+    revision, extenders, file = settle_policy(given_policy, options, first=None if dump else demo_policy())
+    policy = checked_policy(revision, options, extenders)
     source = SandboxSource.of_dump(dump) if dump else demo_source()
     if dump and not source.waits_for(policy.profiles):
         # Its pending pods are another scheduler's, and only an observer explains those.

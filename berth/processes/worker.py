@@ -14,7 +14,9 @@ from berth.cli import complain
 from berth.processes.shared_database import wait_for_conflicting_workers
 from scheduler_core.errors import BadInput
 from scheduler_core.models.policy import Document, PolicyRevision
-from scheduler_core.models.policy_files import PolicyFile, import_policy
+from scheduler_core.models.policy_files import PolicyFile, import_loaded, import_policy, imported_extenders
+from scheduler_core.policy.extenders import Written, written_extenders
+from scheduler_core.policy.loading import load_policy
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.worker.controls_poller import checked_policy
 from scheduler_core.worker.metrics_server import serve_metrics
@@ -25,23 +27,26 @@ from scheduler_core.worker.runtime import Runtime
 
 def settle_policy(
     given: str | None, options: Options, first: Document | None = None
-) -> tuple[PolicyRevision, PolicyFile | None]:
-    """The revision to start with, and the file to follow if one is the authority."""
-    if not settings.BERTH_POLICY_FILE:
-        return import_policy(given, options.check, first), None
-    if given:
-        raise BadInput("--policy cannot be used while BERTH_POLICY_FILE makes a file the authority.")
-    file = PolicyFile(settings.BERTH_POLICY_FILE, options.check)
-    return file.adopt(), file
+) -> tuple[PolicyRevision, Written, PolicyFile | None]:
+    """The revision to start with, the extenders, and the file to follow if one is the authority."""
+    if settings.BERTH_POLICY_FILE:
+        if given:
+            raise BadInput("--policy cannot be used while BERTH_POLICY_FILE makes a file the authority.")
+        file = PolicyFile(settings.BERTH_POLICY_FILE, options.check)
+        return file.adopt(), file.extenders, file
+    if given is None:
+        return import_policy(None, first=first), imported_extenders(), None
+    policy = load_policy(given)
+    return import_loaded(policy, given, options.check), written_extenders(policy.document), None
 
 
 def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
     from scheduler_core.sources.kube.object_events import read_autoscaler_events, read_failed_create
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
 
-    revision, file = settle_policy(given_policy, options)
+    revision, extenders, file = settle_policy(given_policy, options)
     revision = wait_for_conflicting_workers(revision, options.observe)
-    policy = checked_policy(revision, options)
+    policy = checked_policy(revision, options, extenders)
     options = replace(
         options,
         autoscaler_events=partial(read_autoscaler_events, target),

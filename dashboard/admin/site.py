@@ -17,7 +17,7 @@ from django.views.decorators.http import require_POST
 from dashboard.access.accounts import one_at_a_time
 from dashboard.access.addresses import client_address
 from dashboard.admin.policy.review import readable, worker_states
-from dashboard.admin.policy.summary import summarise
+from dashboard.admin.policy.summary import summarise, summarise_extenders
 from scheduler_core.models import Controls, PolicyRevision
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.policy import Pause, set_pause
@@ -67,6 +67,7 @@ class BerthSite(admin.AdminSite):
             "active": controls.revision,
             "profiles": summarise(policy),
             "policy_warnings": policy.warnings if policy else (),
+            "extenders": summarise_extenders(controls.extenders),
             "presets": PRESETS,
             "newer": PolicyRevision.objects.filter(pk__gt=controls.revision_id or 0)[:LISTED_DRAFTS],
             "workers": worker_states(controls.revision),

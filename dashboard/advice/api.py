@@ -67,6 +67,7 @@ class ReliefOut(Out):
 class BacklogOut(ProgressOut):
     refused: int | None = None
     changes: list[ReliefOut] = []
+    notes: list[str] = []
 
 
 class WhatIfIn(Scenario, frozen=True, forbid_unknown_fields=True):
@@ -175,7 +176,9 @@ def backlog(request: HttpRequest) -> dict[str, Any]:
     """Changes to the cluster, by how many refused pods each would place."""
     asked = ranked_backlog()
     found = asked.answer
-    return progress_of(asked) | ({"refused": found.refused, "changes": found.changes} if found else {})
+    return progress_of(asked) | (
+        {"refused": found.refused, "changes": found.changes, "notes": found.notes} if found else {}
+    )
 
 
 @router.get("/capacity/", openapi_extra={"responses": {200: _json(_CAPACITY)}})

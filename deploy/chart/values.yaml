@@ -41,6 +41,9 @@ policy:
 # If true, the policy above is the only one, and the admin cannot change it.
 lockPolicy: false
 
+# A Secret with the files that extenders' tlsConfig names. Workers mount it at /etc/berth-extenders.
+extenderSecretName: ""
+
 worker:
   replicas: 2
   resources:

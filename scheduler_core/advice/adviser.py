@@ -75,7 +75,10 @@ class Adviser:
         if key not in self._advice:
             self._advice[key] = self._work_out(pod, template)
         fixes, notes = self._advice[key]
-        return Advice([self.writer.describe(fix.plan, on, pod, template, fix.outcome) for fix, on in fixes], notes)
+        return Advice(
+            [self.writer.describe(fix.plan, on, pod, template, fix.outcome) for fix, on in fixes],
+            [*notes, *self._policy.extenders_not_asked([pod])],
+        )
 
     def advise_workload(self, ref: WorkloadRef) -> list[Fix]:
         """For a workload whose pods the API server refuses, so that it has no pending pod to ask about."""

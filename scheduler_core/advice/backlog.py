@@ -29,6 +29,7 @@ class RankedFix(msgspec.Struct):
 class Backlog(msgspec.Struct):
     refused: int
     changes: list[RankedFix]
+    notes: list[str] = []
 
 
 def rank_changes(
@@ -54,7 +55,7 @@ def rank_changes(
         if not variations.issuperset(nodes):
             variations.update(nodes)
             changes.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
-    return Backlog(len(queue), changes[:CHANGES_LISTED])
+    return Backlog(len(queue), changes[:CHANGES_LISTED], policy.extenders_not_asked(pod for pod, _ in queue))
 
 
 def _place_all(

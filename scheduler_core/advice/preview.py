@@ -50,6 +50,7 @@ class Preview(msgspec.Struct):
     candidate: Packing
     spread: list[SpreadChange]  # Before is the active policy's, and after the candidate's.
     evicted: list[Difference] = []  # Running pods that only the candidate evicts. The cause names who takes the room.
+    notes: list[str] = []
 
 
 class _PolicyRun(msgspec.Struct):
@@ -97,6 +98,7 @@ def preview(objects: list[Object], active: Policy, candidate: Policy, now: float
         candidate=new_afresh.packing,
         spread=spread_changes(old_afresh.spreads, new_afresh.spreads),
         evicted=[victim for uid, victim in new.evicted.items() if uid not in old.evicted],
+        notes=candidate.extenders_not_asked([*pending, *afresh]),
     )
 
 

@@ -1,15 +1,17 @@
 """Runs attempts a slice at a time, so that no pod can keep the loop from the others.
 
 Most attempts end within their first slice. The others, such as a search for victims among thousands of nodes, go on in
-later steps, the highest priority first.
+later steps, the highest priority first. One that awaits an extender is set aside, and holds up no other.
 """
 
 import heapq
 import logging
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from scheduler_core.cluster.slices import SLICE, Sliced
+from scheduler_core.cluster.slices import SLICE, Sliced, Wait
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.modes import Mode
 from scheduler_core.engine.queue.queued_pod import Place
@@ -36,8 +38,9 @@ class _Attempt:
 
 
 class Attempts:
-    def __init__(self, context: Context, mode: Mode) -> None:
-        self._context, self._mode = context, mode
+    def __init__(self, context: Context, mode: Mode, on_work: Callable[[], None]) -> None:
+        self._context, self._mode, self._on_work = context, mode, on_work
+        self._set_aside: dict[_Attempt, None] = {}
         self._running: deque[_Attempt] = deque()
         self._deferred: list[tuple[int, int, _Attempt]] = []  # Not begun, so that they hold no memory.
 
@@ -75,16 +78,20 @@ class Attempts:
 
     def call_off_all(self) -> None:
         """What they relied on has changed, such as the policy."""
-        for attempt in (*self._running, *(attempt for _, _, attempt in self._deferred)):
+        for attempt in (*self._running, *self._set_aside, *(attempt for _, _, attempt in self._deferred)):
             self._call_off(attempt)
         self._running.clear()
+        self._set_aside.clear()
         self._deferred.clear()
 
     def _run(self, attempt: _Attempt, budget: int) -> bool:
-        """Returns whether the attempt has ended."""
+        """Returns whether the attempt has ended, or was set aside."""
         end = attempt.work + budget
         try:
             for work in attempt.steps:
+                if isinstance(work, Wait):
+                    self._set_aside[attempt], work.on_end = None, partial(self._take_up, attempt)
+                    return True
                 attempt.work += work
                 if attempt.work >= end:
                     assert not self._context.cluster.in_transaction, "a transaction is open across a yield"
@@ -98,6 +105,12 @@ class Attempts:
         for entry in attempt.unit.members:
             self._context.queue.attempt_ended(entry)
         return True
+
+    def _take_up(self, attempt: _Attempt) -> None:
+        if attempt in self._set_aside:  # Else it was called off.
+            del self._set_aside[attempt]
+            self._running.appendleft(attempt)
+            self._on_work()
 
     def _call_off(self, attempt: _Attempt) -> None:
         attempt.steps.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.engine.ports import Clock
+from scheduler_core.engine.ports import Clock, ExtenderApi
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.queue.scheduling_queue import SchedulingQueue
 from scheduler_core.engine.queue.wake_condition import WakeCondition
@@ -27,6 +27,7 @@ class Context:
     revision: int | None
     clock: Clock
     cluster: Cluster = field(default_factory=Cluster)
+    extender_api: Callable[[], ExtenderApi] | None = None  # A function, so that only a policy with extenders loads it.
     queue: SchedulingQueue = field(init=False)
     gangs: WaitingGangs = field(init=False)
     on_trial: set[str] = field(default_factory=set)  # UIDs of the gang whose trial holds room between slices.

@@ -93,6 +93,8 @@ class Observer:
         unserved = pod.spec.scheduler_name not in self._schedulers_at_work
         if verdict.fits:
             decision.cause = UNSERVED if unserved else WOULD_FIT
+        if verdict.fits:
+            decision.message = " ".join([decision.message, *context.policy.extenders_not_asked([pod])])
         if unserved and context.cluster.now >= due:
             decision.message += f" No scheduler named {pod.spec.scheduler_name} has placed or refused any pod."
         context.record(entry, decision, PodState.WOULD_FIT if verdict.fits else PodState.UNSCHEDULABLE)

@@ -1,13 +1,14 @@
 """The mode of a scheduler that binds: it makes each unit's plan, and carries the plan out."""
 
 from math import inf
+from typing import TYPE_CHECKING
 
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.binding.binder import Binder
 from scheduler_core.engine.binding.evictor import Evictor
 from scheduler_core.engine.binding.gang_binds import GangBinds
 from scheduler_core.engine.context import Context
-from scheduler_core.engine.ports import Api, StatusUpdate
+from scheduler_core.engine.ports import Api, ExtenderError, StatusUpdate
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.gathering import no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
@@ -23,6 +24,9 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
 
+if TYPE_CHECKING:
+    from scheduler_core.engine.extenders.scheduling import ExtenderScheduling
+
 
 class Placer:
     def __init__(self, context: Context, api: Api) -> None:
@@ -33,6 +37,7 @@ class Placer:
         self._groups = GroupWriter(context, api)
         self._history = EvictionHistory(context.cluster, context.on_trial)
         self._evictor = Evictor(context, api, self._history, self._fail)
+        self._extenders: ExtenderScheduling | None = None
         context.cluster.build_index(PodsByPriority)
 
     def takes(self, pod: Pod) -> bool:
@@ -49,18 +54,25 @@ class Placer:
     def next_due(self) -> float:
         if self._gang_binds.can_send:
             return -inf
-        return min(self._limiter.next_due, self._binder.next_due, self._groups.next_due)
+        extenders = self._extenders.next_due if self._extenders else inf
+        return min(self._limiter.next_due, self._binder.next_due, self._groups.next_due, extenders)
 
     def attempt(self, unit: Unit) -> Sliced[None]:
         if self._history.evicted and self._is_losing_members(unit):
             for entry in unit.members:
                 self._context.retry(entry)
             return
+        try:
+            plan = (yield from self._schedule_with_extenders(unit)) if self._context.policy.extenders else None
+        except ExtenderError as error:
+            for entry in unit.members:
+                self._fail(entry, "Extender failed", str(error))
+            return
         if unit.gang:
-            plan = yield from schedule_gang(unit, unit.gang, self._context, self._history)
+            plan = plan or (yield from schedule_gang(unit, unit.gang, self._context, self._history))
             self._carry_out_for_gang(plan, unit, unit.gang)
             return
-        plan = yield from schedule_pod(unit.members[0], unit.profile, self._context, self._history)
+        plan = plan or (yield from schedule_pod(unit.members[0], unit.profile, self._context, self._history))
         for assignment in plan.assignments:
             self._bind(assignment)
         for refusal in plan.refusals:
@@ -68,6 +80,13 @@ class Placer:
             if refusal.is_news:
                 self._report(refusal)
             self._context.retry(refusal.entry, refusal.until, refusal.backoff)
+
+    def _schedule_with_extenders(self, unit: Unit) -> Sliced[Plan | None]:
+        if self._extenders is None and (extender_api := self._context.extender_api):
+            from scheduler_core.engine.extenders.scheduling import ExtenderScheduling
+
+            self._extenders = ExtenderScheduling(self._context, extender_api(), self._history)
+        return (yield from self._extenders.schedule(unit)) if self._extenders else None
 
     def _is_losing_members(self, unit: Unit) -> bool:
         """Until the watch shows them leaving, a gang's evicted members would count towards its minimum."""
@@ -147,6 +166,8 @@ class Placer:
         self._binder.run_timers()
         self._gang_binds.send()
         self._groups.run_timers()
+        if self._extenders:
+            self._extenders.run_timers()
         self._history.known_victims.expire()
 
     def stop(self) -> None:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from scheduler_core.cluster.store import Write as Write
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
+from scheduler_core.policy.extenders import Extender
+
+T = TypeVar("T")
 
 Clock = Callable[[], float]  # Seconds since the epoch.
 
@@ -75,6 +79,54 @@ class Api(Protocol):
     def emit(self, event: Event) -> None: ...
 
 
+class ExtenderError(Exception):
+    """An extender that is not ignorable has failed, or could not be called. The text is a whole sentence."""
+
+
+class ExtenderVerdict(NamedTuple):
+    extender: Extender
+    refused: dict[str, str]  # The message for each node that its filter refuses. It may be empty.
+    unresolvable: set[str]  # Those of them where no eviction would help.
+    scores: dict[str, int] | None
+
+
+class Victims(NamedTuple):
+    """Those on one node."""
+
+    pods: list[Pod]
+    broken_budgets: int
+    others: list[Pod]  # The node's other pods, which an extender may add.
+
+
+Answered = Callable[[T | ExtenderError], None]
+
+
+class ExtenderApi(Protocol):
+    """As with `Api`, no call waits. The list in each answer has the extenders that failed and were passed over."""
+
+    def judge(
+        self,
+        filtering: Sequence[Extender],
+        prioritizing: Sequence[Extender],
+        pod: Pod,
+        nodes: Sequence[Node],
+        done: Answered[tuple[list[ExtenderVerdict], list[Extender]]],
+    ) -> None:
+        """Each filter gets the nodes that those before it have left. Scores are asked for if several remain."""
+
+    def preempt(
+        self,
+        extenders: Sequence[Extender],
+        pod: Pod,
+        candidates: dict[str, Victims],
+        done: Answered[tuple[dict[str, set[str]], list[Extender]]],
+    ) -> None:
+        """Answers with the UIDs of the victims on each node that all the extenders keep."""
+
+    def bind(self, extender: Extender, pod: Pod, node: str, done: Done) -> None:
+        """In place of `Api.bind`."""
+
+
 class Cache(Protocol):
     """The engine, as a source sees it."""
 
@@ -117,6 +169,10 @@ class SourceStatus(NamedTuple):
 class Source(Protocol):
     @property
     def api(self) -> Api: ...
+
+    @property
+    def extender_api(self) -> Callable[[], ExtenderApi] | None:
+        """None for a source that has no real pods to send."""
 
     @property
     def status(self) -> SourceStatus: ...

@@ -12,7 +12,7 @@ from scheduler_core.engine.context import Context
 from scheduler_core.engine.modes import Mode
 from scheduler_core.engine.observer import Observer
 from scheduler_core.engine.placer import Placer
-from scheduler_core.engine.ports import Api, Clock
+from scheduler_core.engine.ports import Api, Clock, ExtenderApi
 from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.relist import relist
@@ -50,10 +50,12 @@ class Scheduler:
         revision: int | None = None,
         observe: bool = False,
         cluster: Cluster | None = None,
+        extender_api: Callable[[], ExtenderApi] | None = None,
     ) -> None:
-        self._context = Context(policy, revision, clock, cluster or Cluster())
+        """Without `extender_api`, as in a simulation, it decides as if every extender accepted every node."""
+        self._context = Context(policy, revision, clock, cluster or Cluster(), extender_api)
         self._mode: Mode = Observer(self._context) if observe else Placer(self._context, api)
-        self._attempts = Attempts(self._context, self._mode)
+        self._attempts = Attempts(self._context, self._mode, lambda: self.on_work())
         self._reporter = Reporter(self._context)
         self._housekept_at = self._context.tick()
         self._to_requeue: deque[str] = deque()  # UIDs of pods that a new policy or a new leader has yet to look at.
@@ -180,7 +182,7 @@ class Scheduler:
             self._to_requeue
             or context.unreported
             or queue.is_behind
-            or (mode.ready and (self._attempts or queue.has_ready_pods))
+            or (mode.ready and (self._attempts or (queue.has_ready_pods and not gangs.is_recovering)))
         ):
             self._credit = max(self._credit, 1)
             return True

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import durationpy
 import msgspec
 
 
@@ -18,6 +19,16 @@ class Settings(msgspec.Struct, rename="camel", kw_only=True):
 
     def check(self) -> None:
         """Raises ArgumentError for a plugin's arguments that have the right types and still make no sense."""
+
+
+def duration_seconds(field: str, duration: str, default: float) -> float:
+    try:
+        seconds: float = durationpy.from_str(duration or "0").total_seconds()
+    except durationpy.DurationError:
+        raise ValueError(f"{field}: {duration!r} is not a duration such as 15s or 1m30s") from None
+    if seconds < 0:
+        raise ValueError(f"{field}: {duration!r} is negative")
+    return seconds or default
 
 
 LabelKey = Annotated[

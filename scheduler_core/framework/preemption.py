@@ -75,6 +75,13 @@ class Candidate:
         return len(self.broken_budgets), victims[0].priority, weight, len(victims), -_started(victims[0])
 
 
+# Gives the candidates that may still be chosen, and the reason for the other nodes. The function that it is given
+# makes a candidate of a row and other victims, or None if they may not be evicted.
+CandidateReview = Callable[
+    [Sequence[Candidate], Callable[[int, list[Pod]], Candidate | None]], Sliced[tuple[list[Candidate], str]]
+]
+
+
 class Lack(NamedTuple):
     """How much of a limit must come free."""
 

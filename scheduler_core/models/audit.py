@@ -40,6 +40,7 @@ class AuditEntry(AppendOnly):
     class Action(models.TextChoices):
         SAVED = "saved", "Revision saved"
         ACTIVATED = "activated", "Policy activated"
+        EXTENDERS = "extenders", "Extenders changed"
         PAUSED = "paused", "Paused"
         RESUMED = "resumed", "Resumed"
         LOGGED_IN = "logged-in", "Logged in"

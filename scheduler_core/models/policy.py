@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from scheduler_core.models.audit import AppendOnly, AuditEntry
+from scheduler_core.policy.extenders import without_extenders
 
 Document = dict[str, Any]
 
@@ -49,7 +50,9 @@ class PolicyRevision(AppendOnly):
         parent: "PolicyRevision | None" = None,
         address: str | None = None,
     ) -> "PolicyRevision":
-        revision = cls(document_json=json.dumps(document), comment=comment, author=author, parent=parent)
+        revision = cls(
+            document_json=json.dumps(without_extenders(document)), comment=comment, author=author, parent=parent
+        )
         revision.save()
         AuditEntry.objects.create(
             actor=author, address=address, action=AuditEntry.Action.SAVED, detail=f"{revision}: {comment}"
@@ -70,6 +73,9 @@ class Controls(models.Model):
     revision = models.ForeignKey(PolicyRevision, models.PROTECT, null=True, related_name="+")
     last_import = models.ForeignKey(PolicyRevision, models.PROTECT, null=True, related_name="+")
     file_error = models.TextField(blank=True)  # Why the latest content of BERTH_POLICY_FILE was refused.
+    # The extenders of the last file that was imported, without their keys. The admin shows them and cannot write them.
+    extenders = models.JSONField(default=list, db_default=[])
+    extenders_have_keys = models.BooleanField(default=False, db_default=False)
     pause = models.CharField(max_length=10, choices=Pause, blank=True)
     paused_by = models.CharField(max_length=150, blank=True)
     paused_at = models.DateTimeField(null=True)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from django.db import transaction
 
 from scheduler_core.errors import BadInput
+from scheduler_core.models.audit import AuditEntry
 from scheduler_core.models.policy import Controls, Document, PolicyRevision
 from scheduler_core.models.text import text
+from scheduler_core.policy.extenders import Written, without_extenders, without_keys, written_extenders
 from scheduler_core.policy.loading import Policy, load_policy, read_policy
 
 Check = Callable[[Policy], None]  # Raises BadInput for a valid policy that this process must not run.
@@ -28,13 +30,29 @@ def import_policy(
             revision = PolicyRevision.record(first or read_policy("default"), comment="The policy to start with")
             controls.activate(revision)
             return revision
-    policy = load_policy(file_or_preset)
+    return import_loaded(load_policy(file_or_preset), file_or_preset, check)
+
+
+def import_loaded(policy: Policy, source: str, check: Check) -> PolicyRevision:
     check(policy)
     with transaction.atomic():
         controls = Controls.locked()
-        if controls.revision and controls.last_import and controls.last_import.document == policy.document:
+        last = controls.last_import
+        if controls.revision and last and last.document == without_extenders(policy.document):
+            _note_extenders(controls, policy.document, source)
             return controls.revision
-        return _adopt(controls, policy.document, file_or_preset)
+        return _adopt(controls, policy.document, source)
+
+
+def imported_extenders() -> Written:
+    """For a worker that is given no file. To go on without the extenders would place pods that they refuse."""
+    controls = Controls.current()
+    if controls.extenders_have_keys:
+        raise BadInput(
+            "The last policy file had extenders with keys, certificates or a password in it, which Berth does not "
+            "store. Give that file with --policy again, or a policy without extenders to stop using them."
+        )
+    return list(controls.extenders)
 
 
 class PolicyFile:
@@ -44,6 +62,7 @@ class PolicyFile:
         self.path = path
         self._check = check
         self._seen: Document | str | None = None  # The last document, or the last error.
+        self.extenders: Written = ()  # Those of the last valid content.
 
     def adopt(self) -> PolicyRevision:
         """Makes the file the active revision, whatever was active. Raises BadInput, so it suits start-up."""
@@ -73,15 +92,25 @@ class PolicyFile:
     def _adopt(self, document: Document) -> PolicyRevision:
         with transaction.atomic():
             revision = _adopt(Controls.locked(), document, self.path)
-        self._seen = document
+        self._seen, self.extenders = document, written_extenders(document)
         return revision
 
 
 def _adopt(controls: Controls, document: Document, source: str) -> PolicyRevision:
     revision = controls.revision
-    if revision is None or revision.document != document:
+    if revision is None or revision.document != without_extenders(document):
         revision = PolicyRevision.record(document, comment=f"Imported from {source}", parent=revision)
         controls.activate(revision)
     controls.last_import, controls.file_error = revision, ""
     controls.save()
+    _note_extenders(controls, document, source)
     return revision
+
+
+def _note_extenders(controls: Controls, document: Document, source: str) -> None:
+    stored = without_keys(written := written_extenders(document))
+    if stored != controls.extenders:
+        names = ", ".join(extender["urlPrefix"] for extender in stored) or "none"
+        AuditEntry.objects.create(action=AuditEntry.Action.EXTENDERS, detail=text(f"From {source}: {names}"))
+    controls.extenders, controls.extenders_have_keys = stored, stored != list(written)
+    controls.save()

@@ -1,7 +1,7 @@
 """From a file or a preset's name to a Policy."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.registry import PLUGINS, WITHOUT_EFFECT
 from scheduler_core.policy.enablement import enabled_without_effect, unknown_disabled
 from scheduler_core.policy.errors import PolicyError as PolicyError
+from scheduler_core.policy.extenders import build_extenders, extender_warnings, ignored_resources
 from scheduler_core.policy.policy import Policy as Policy
 from scheduler_core.policy.profile import Profile, build_profile, shared_arguments
 from scheduler_core.policy.schema import API_VERSION, KIND, Configuration, ProfileConfig
@@ -61,18 +62,18 @@ def parse_policy(document: dict[str, Any]) -> Policy:
         if (found := document.get(field)) != expected:
             raise PolicyError(field, f"must be {expected}" + (f", not {found!r}" if found else ""))
     config = convert(document, Configuration, "")
-    if config.extenders:
-        raise PolicyError("extenders", "Berth does not implement extenders")
+    extenders = build_extenders(config.extenders)
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise PolicyError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
     return Policy(
         document=document,
-        profiles=_profiles(config.profiles or (ProfileConfig(),)),
+        profiles=_profiles(config.profiles or (ProfileConfig(),), ignored_resources(config.extenders)),
         client=config.client_connection,
         election=config.leader_election,
         initial_backoff=config.pod_initial_backoff_seconds,
         max_backoff=config.pod_max_backoff_seconds,
-        warnings=tuple(islice(_warnings(config), MOST_WARNINGS)),
+        warnings=tuple(islice(chain(_warnings(config), extender_warnings(extenders)), MOST_WARNINGS)),
+        extenders=extenders,
     )
 
 
@@ -87,11 +88,11 @@ def _warnings(config: Configuration) -> Iterator[str]:
             yield with_suggestion(warning, name, closest(name, PLUGINS, NEARLY_EQUAL))
 
 
-def _profiles(configs: tuple[ProfileConfig, ...]) -> dict[str, Profile]:
+def _profiles(configs: tuple[ProfileConfig, ...], left_to_extenders: tuple[str, ...]) -> dict[str, Profile]:
     profiles: dict[str, Profile] = {}
     shared = shared_arguments(configs)
     for index, config in enumerate(configs):
-        profile = build_profile(config, f"profiles[{index}]", shared)
+        profile = build_profile(config, f"profiles[{index}]", shared, left_to_extenders)
         if len(configs) > 1 and not config.scheduler_name:
             raise PolicyError(f"profiles[{index}].schedulerName", "each of several profiles needs a name")
         if profile.name in profiles:

@@ -1,6 +1,7 @@
 """A whole policy, once it is known to be valid."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from scheduler_core.plugins.node_health import NodeHealth
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.stages import PrioritySort
 from scheduler_core.policy.errors import PolicyError
+from scheduler_core.policy.extenders import Extender
 from scheduler_core.policy.profile import Profile, build_profile
 from scheduler_core.policy.schema import ClientConnection, LeaderElection, ProfileConfig
 from scheduler_core.policy.strict import convert
@@ -39,13 +41,14 @@ def _stock_profile(native_gangs_only: bool) -> Profile:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    document: dict[str, Any]
+    document: dict[str, Any] = field(repr=False)  # With its extenders' keys.
     profiles: dict[str, Profile]
     client: ClientConnection
     election: LeaderElection
     initial_backoff: int
     max_backoff: int
-    warnings: tuple[str, ...] = ()  # About settings that are accepted and have no effect.
+    warnings: tuple[str, ...] = ()  # About settings that are accepted and have no effect, or may not do what was meant.
+    extenders: tuple[Extender, ...] = ()
 
     def profile_for(self, pod: Pod) -> Profile:
         """Another scheduler's pod is judged as stock kube-scheduler would judge it."""
@@ -59,6 +62,20 @@ class Policy:
     def shares_cluster_for(self, pod: Pod) -> bool:
         """Whether Berth places the pod itself, beside a default scheduler that it does not replace."""
         return pod.spec.scheduler_name in self.own_schedulers and DEFAULT_SCHEDULER not in self.own_schedulers
+
+    def extenders_for(self, pod: Pod) -> list[Extender]:
+        """Those that have a say in where the pod goes. Berth knows none of another scheduler's."""
+        if not self.extenders or pod.spec.scheduler_name not in self.own_schedulers:
+            return []
+        return [extender for extender in self.extenders if extender.is_interested(pod)]
+
+    def extenders_not_asked(self, pods: Iterable[Pod]) -> list[str]:
+        """The note, if one is due, for an answer about these pods that was worked out without any call."""
+        involved = {each for pod in pods for each in self.extenders_for(pod)} if self.extenders else ()
+        if not (names := [extender.name for extender in self.extenders if extender in involved]):
+            return []
+        subject = f"extender {names[0]} was" if len(names) == 1 else f"extenders {', '.join(names)} were"
+        return [f"The {subject} not asked for this answer, and may refuse nodes or prefer others."]
 
     def gang_of(self, pod: Pod, cluster: Cluster) -> Gang | None:
         grouping = self.profile_for(pod).grouping

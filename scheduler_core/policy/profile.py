@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from scheduler_core.framework.arguments import ArgumentError, Settings
 from scheduler_core.framework.hooks import (
     Filter,
@@ -17,8 +19,10 @@ from scheduler_core.framework.hooks import (
     Score,
     VictimReview,
 )
+from scheduler_core.framework.preemption import CandidateReview
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.registry import PLUGINS, STOCK
 from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
@@ -47,6 +51,7 @@ class Profile:
     grouping: Grouping | None
     victim_reviews: list[VictimReview]
     status_limit: StatusRateLimit.Args
+    candidate_review: CandidateReview | None = None  # Only in an attempt in which an extender is to be asked.
 
     def at(self, point: str, kind: type[T]) -> T | None:
         """The plugin, if it is enabled at that extension point."""
@@ -76,13 +81,18 @@ def shared_arguments(configs: Sequence[ProfileConfig]) -> dict[str, Any]:
     return {name: given.get(name) or _default_arguments(name, "profiles") for name in shared}
 
 
-def build_profile(config: ProfileConfig, path: str, shared: Mapping[str, Any] = {}) -> Profile:
+def build_profile(
+    config: ProfileConfig, path: str, shared: Mapping[str, Any] = {}, left_to_extenders: tuple[str, ...] = ()
+) -> Profile:
     enabled = enabled_by_point(config.plugins, f"{path}.plugins", shared)
     # A constraint is never ignored. What Berth cannot judge comes first, since other verdicts may rest on it.
     enabled["preFilter"] = {UnsupportedFields.name: 1} | enabled["preFilter"]
     for point in ("preEnqueue", "preFilter", "filter", "postFilter", "reserve", "preBind"):
         enabled[point].setdefault(DynamicResources.name, 1)
     args = _arguments(config, f"{path}.pluginConfig") | dict(shared)
+    if left_to_extenders:  # As in kube-scheduler, they take the place of the profile's own list.
+        fit = args.get(NodeResourcesFit.name) or NodeResourcesFit.Args()
+        args[NodeResourcesFit.name] = replace(fit, ignored_resources=left_to_extenders)
     plugins = {}
     for name in dict.fromkeys(name for names in enabled.values() for name in names):
         plugins[name] = PLUGINS[name](args[name] if name in args else _default_arguments(name, f"{path}.pluginConfig"))

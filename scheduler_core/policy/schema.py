@@ -2,27 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-import durationpy
 import msgspec
 
-from scheduler_core.framework.arguments import Count, Percent, Settings
+from scheduler_core.framework.arguments import Count, Percent, Settings, duration_seconds
 from scheduler_core.objects.affinity import Positive
+from scheduler_core.policy.extenders import ExtenderConfig
 
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 
 _POD_GROUP_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?)?\Z")]
-
-
-def _seconds(field: str, duration: str, default: float) -> float:
-    try:
-        seconds: float = durationpy.from_str(duration or "0").total_seconds()
-    except durationpy.DurationError:
-        raise ValueError(f"{field}: {duration!r} is not a duration such as 15s or 1m30s") from None
-    if seconds < 0:
-        raise ValueError(f"{field}: {duration!r} is negative")
-    return seconds or default
 
 
 class LeaderElection(Settings):
@@ -42,15 +32,15 @@ class LeaderElection(Settings):
 
     @property
     def lease_seconds(self) -> float:
-        return _seconds("leaseDuration", self.lease_duration, 15)
+        return duration_seconds("leaseDuration", self.lease_duration, 15)
 
     @property
     def renew_seconds(self) -> float:
-        return _seconds("renewDeadline", self.renew_deadline, 10)
+        return duration_seconds("renewDeadline", self.renew_deadline, 10)
 
     @property
     def retry_seconds(self) -> float:
-        return _seconds("retryPeriod", self.retry_period, 2)
+        return duration_seconds("retryPeriod", self.retry_period, 2)
 
 
 class ClientConnection(Settings):
@@ -119,7 +109,7 @@ class Configuration(Settings):
     leader_election: LeaderElection = msgspec.field(default_factory=LeaderElection)
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
-    extenders: list[Any] = []
+    extenders: Annotated[tuple[ExtenderConfig, ...], msgspec.Meta(max_length=100)] = ()
     percentage_of_nodes_to_score: Percent = 0  # Unused, as are all below.
     parallelism: Positive = 16
     enable_profiling: bool = True

@@ -5,6 +5,7 @@ import logging
 from scheduler_core.errors import BadInput
 from scheduler_core.models import Controls, PolicyRevision
 from scheduler_core.models.policy_files import PolicyFile
+from scheduler_core.policy.extenders import Written, with_extenders, written_extenders
 from scheduler_core.policy.loading import Policy, parse_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.worker.loop_thread import LoopThread
@@ -13,9 +14,9 @@ from scheduler_core.worker.options import Options
 logger = logging.getLogger(__name__)
 
 
-def checked_policy(revision: PolicyRevision, options: Options) -> Policy:
+def checked_policy(revision: PolicyRevision, options: Options, extenders: Written = ()) -> Policy:
     try:
-        policy = confined_to(options.pool, parse_policy(revision.document))
+        policy = confined_to(options.pool, parse_policy(with_extenders(revision.document, extenders)))
         options.check(policy)
     except BadInput as error:
         raise BadInput(f"Policy revision {revision.pk} cannot run here: {error}") from None
@@ -32,6 +33,7 @@ class ControlsPoller:
         self.error = ""
         self._loop, self._options, self._file = loop, options, file
         self._offered = revision
+        self._extenders = written_extenders(policy.document)  # No revision adds or drops one.
         self._pause = ""
 
     def begin(self) -> None:
@@ -42,7 +44,9 @@ class ControlsPoller:
         controls = Controls.current()
         if controls.pause != self._pause:
             self._loop.call(lambda: self._apply_pause(controls))
-        if controls.revision_id != self._offered and controls.revision:
+        extenders = self._file.extenders if self._file else self._extenders
+        if (controls.revision_id, extenders) != (self._offered, self._extenders) and controls.revision:
+            self._extenders = extenders
             self._offer(controls.revision)
         if self._file:
             self._file.follow()
@@ -56,7 +60,7 @@ class ControlsPoller:
     def _offer(self, revision: PolicyRevision) -> None:
         self._offered = revision.pk
         try:
-            policy = checked_policy(revision, self._options)
+            policy = checked_policy(revision, self._options, self._extenders)
         except BadInput as error:
             self.error = str(error)
             logger.error("%s Revision %s stays in use.", error, self.revision)

@@ -27,10 +27,15 @@ class Options:
     kubectl_flags: tuple[str, ...] = ()  # They name the cluster in fix commands.
 
     def check(self, policy: Policy) -> None:
-        """Refuses a valid policy that would set this worker against another scheduler."""
+        """Refuses a valid policy that would set this worker against another scheduler, or that it cannot run."""
         if self.observe or self.source == Worker.Source.DUMP:
             return
         policy.check_safe_to_bind(self.replace_default_scheduler)
         check_keeps_filter(self.pool, policy)
+        if policy.extenders and self.source == Worker.Source.CLUSTER:
+            from scheduler_core.sources.kube.extenders.transport import tls_of
+
+            for extender in policy.extenders:
+                tls_of(extender)  # A missing certificate is to fail now, and not with every pod.
         if self.needs_election and not policy.election.leader_elect:
             raise PolicyError("leaderElection.leaderElect", "false would let two workers bind at once; set it to true")

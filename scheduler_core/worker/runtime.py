@@ -46,7 +46,10 @@ class Runtime:
         self, name: str, source: Source, policy: Policy, revision: int, options: Options, file: PolicyFile | None = None
     ) -> None:
         self.name, self.options = name, options
-        self.loop = LoopThread(Scheduler(policy, source.api, time.time, revision, options.observe), source)
+        scheduler = Scheduler(
+            policy, source.api, time.time, revision, options.observe, extender_api=source.extender_api
+        )
+        self.loop = LoopThread(scheduler, source)
         self.controls = ControlsPoller(self.loop, options, policy, revision, file)
         self.recorder = Recorder()
         self.metrics: Metrics | None = None

@@ -116,6 +116,13 @@ def test_the_defaults_are_those_of_this_release():
     assert {"name": "BERTH_RETENTION_DECISIONS", "value": "2000000"} in container["env"]
 
 
+def test_only_workers_mount_the_extenders_secret():
+    specs = pod_specs(render(**SCHEDULE, extenderSecretName="keys"))
+    volume = {"name": "extenders", "secret": {"secretName": "keys"}}
+    assert [name for name, spec in specs.items() if volume in spec.get("volumes", ())] == ["berth-worker"]
+    assert specs["berth-worker"]["containers"][0]["volumeMounts"][-1]["mountPath"] == "/etc/berth-extenders"
+
+
 def test_its_pods_depend_on_neither_berth_nor_a_live_worker():
     specs = pod_specs(render(**SCHEDULE)) | pod_specs(render())
     assert {spec["schedulerName"] for spec in specs.values()} == {"default-scheduler"}

@@ -16,6 +16,10 @@ from scheduler_core.models.policy import Controls, Document, PolicyRevision, act
 from scheduler_core.policy.loading import LARGEST_FILE, parse_policy, policy_document
 
 LISTED_CHANGES = 5
+EXTENDERS_REFUSED = (
+    "extenders: an extender is sent whole pods, so only the worker's own policy file can add or change one. "
+    "Import the policy without this field. The extenders that are in use stay."
+)
 
 
 def _version_field() -> forms.IntegerField:
@@ -100,6 +104,8 @@ class ImportForm(DraftForm):
             raise ValidationError({"file": "Choose a file or paste a policy, but not both."})
         try:
             self.document = policy_document(data, source)
+            if self.document.get("extenders"):
+                raise BadInput(EXTENDERS_REFUSED)
             check_runnable(parse_policy(self.document))
         except BadInput as error:
             raise ValidationError({field: str(error)}) from None

@@ -1,11 +1,13 @@
 """A policy at a glance, with the defaults that its document leaves unsaid."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 
 from scheduler_core.framework.hooks import Filter, Score
 from scheduler_core.plugins.registry import STOCK
+from scheduler_core.policy.extenders import Written
 from scheduler_core.policy.loading import Policy
 from scheduler_core.policy.profile import Profile
 
@@ -17,6 +19,19 @@ class ProfileSummary(NamedTuple):
 
 def summarise(policy: Policy | None) -> list[ProfileSummary]:
     return [ProfileSummary(name, _rows(profile)) for name, profile in policy.profiles.items()] if policy else []
+
+
+def summarise_extenders(stored: Written) -> list[tuple[str, list[str]]]:
+    """Each one's URL, and its other settings."""
+    return [(each["urlPrefix"], list(_extender_settings(each))) for each in stored]
+
+
+def _extender_settings(extender: dict[str, Any]) -> Iterator[str]:
+    for key, value in extender.items():
+        if key == "managedResources":
+            yield from (f"manages {resource['name']}" for resource in value or ())
+        elif value and key not in ("urlPrefix", "tlsConfig"):
+            yield f"{key}: {_text(value)}"
 
 
 def _rows(profile: Profile) -> list[tuple[str, list[str]]]:

@@ -32,6 +32,12 @@ spec:
           resources: {{ toJson .Values.worker.resources }}
           volumeMounts:
             {{- include "berth.mounts" . | nindent 12 }}
+            {{- if .Values.extenderSecretName }}
+            - { name: extenders, mountPath: /etc/berth-extenders, readOnly: true }
+            {{- end }}
       volumes:
         {{- include "berth.volumes" . | nindent 8 }}
+        {{- with .Values.extenderSecretName }}
+        - { name: extenders, secret: { secretName: {{ quote . }} } }
+        {{- end }}
 {{- end }}

@@ -65,7 +65,7 @@ def assess_capacity(
             for row in scale_down.could_go
             for move in scale_down.moves[row]
         ],
-        notes=list(_notes(refused, moved)),
+        notes=[*_notes(refused, moved), *policy.extenders_not_asked([*refused, *moved])],
         incomplete=[
             MissingKind(kind.plural, f"The input has no {kind.plural}, {why}.")
             for kind, why in _needs(cluster, moved)

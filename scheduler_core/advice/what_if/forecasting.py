@@ -93,6 +93,7 @@ def _forecast(
     if scenario.fit:  # Last, since it fills the cluster.
         tracker.stop()
         forecast.room, counted = count_room(simulation, scenario.fit, pace)
+    forecast.notes += policy.extenders_not_asked([*(tracked.pod for tracked, _ in nodes), *counted])
     forecast.incomplete = missing_kinds(simulation, changes, tracker, counted)
     forecast.adds = _troubles(forecast, more_pending=bool(Counter(map(_workload_or_pod, unplaced)) - pending_before))
     return forecast

@@ -117,7 +117,8 @@ class Binder:
             if binding.nominated:
                 self._limiter.withdraw(entry.pod.uid)
             self._context.show(entry, PodState.BINDING)
-            self._api.bind(entry.pod, decision.node, partial(self._bound, binding))
+            if not (self._context.policy.extenders and self._bind_by_extender(binding)):
+                self._api.bind(entry.pod, decision.node, partial(self._bound, binding))
         elif plugin and status.error and not binding.writing:
             self._abort(binding, plugin.failure, status.error)
         elif plugin and cluster.now >= decision.at + plugin.timeout and self._is_waiting(binding):
@@ -132,6 +133,14 @@ class Binder:
                 message = f"Waiting on {decision.node} for {status.waiting_for}."
                 if (entry.state, entry.message) != (PodState.WAITING_FOR_VOLUMES, message):
                     self._context.show(entry, PodState.WAITING_FOR_VOLUMES, f"Waiting for {plugin.subject}", message)
+
+    def _bind_by_extender(self, binding: _Binding) -> bool:
+        """Returns whether an extender binds this pod."""
+        pod, extender_api = binding.entry.pod, self._context.extender_api
+        binders = [extender for extender in self._context.policy.extenders_for(pod) if extender.config.bind_verb]
+        if binders and extender_api:
+            extender_api().bind(binders[0], pod, binding.decision.node, partial(self._bound, binding))
+        return bool(binders and extender_api)
 
     def _first_not_ready(self, binding: _Binding) -> tuple[PreBind | None, PreBindStatus]:
         for plugin in binding.profile.pre_binds:

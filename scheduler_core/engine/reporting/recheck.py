@@ -36,6 +36,8 @@ def recheck(uid: str, node: str, context: Context) -> Recheck | None:
     # A gang's trial holds room between slices, which must not show as taken.
     if pod is None or not context.leading or context.on_trial:
         return None
+    if context.extender_api and any(extender.config.filter_verb for extender in policy.extenders_for(pod)):
+        return None  # A recheck calls no extender, so it would hide the verdicts that the last decision has.
     if next(prepare(pod, policy.profile_for(pod), cluster), None) is not None:
         return None
     found, entry = Recheck(), context.queue.waiting.get(uid)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from scheduler_core.engine.ports import Done, Event, StatusUpdate, Wanted, Write, always
+from scheduler_core.engine.ports import Done, Event, ExtenderApi, StatusUpdate, Wanted, Write, always
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import object_writes, pod_writes
 from scheduler_core.sources.kube.events import Events, event_max_delay
@@ -39,7 +39,10 @@ class KubeApi:
         self._repeats = WriteQueue(
             senders=4, give_way=GiveWay(placing, lambda _: STATUS_MAX_DELAY_SECONDS), rate=repeat_rate
         )
-        self._leaders_queues = self.binds, self.updates, self._preemptions, self._urgent, self._repeats
+        # Apart from the other binds, so that an extender that hangs delays only its own pods.
+        self.extender_binds, self._extender_calls = WriteQueue(senders=32), WriteQueue(senders=256)
+        self._extender_api: ExtenderApi | None = None
+        self._leaders_queues = *placing, self._urgent, self._repeats, self.extender_binds, self._extender_calls
         self.event_queue = WriteQueue(senders=16, give_way=GiveWay(placing, event_max_delay))
         self.events = Events(self.event_queue, identity)
 
@@ -71,6 +74,13 @@ class KubeApi:
 
     def emit(self, event: Event) -> None:
         self.events.emit(event)
+
+    def extender_api(self) -> ExtenderApi:
+        if self._extender_api is None:
+            from scheduler_core.sources.kube.extenders.calls import ExtenderCalls
+
+            self._extender_api = ExtenderCalls(self._extender_calls, self.extender_binds)
+        return self._extender_api
 
     async def send_decisions(self, client: RateLimitedClient) -> None:
         """Sends what only a leader may. Events report what has happened, so their queue runs on a standby too."""

@@ -65,7 +65,7 @@ class Credentials:
             headers = _header_lines(login.authorization, context.user)
             cluster = context.cluster
             inputs = cluster.insecure_skip_tls_verify, cluster.certificate_authority_data, login.certificate, login.key
-            tls = self.tls if inputs == self._tls_inputs else _tls_context(*inputs)
+            tls = self.tls if inputs == self._tls_inputs else tls_context(*inputs)
         except OSError as error:
             file = error.filename or tempfile.gettempdir()
             raise BadInput(f"Cannot use {self.target}: {file}: {error.strerror}") from None
@@ -200,7 +200,7 @@ def _header_lines(authorization: str, user: UserEntry) -> str:
     return "".join(f"{name}: {value}\r\n" for name, value in headers)
 
 
-def _tls_context(insecure: bool, authorities: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
+def tls_context(insecure: bool, authorities: bytes, certificate: bytes, key: bytes) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate of a bundle, not only a root.
     if insecure and authorities:

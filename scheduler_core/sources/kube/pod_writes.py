@@ -42,9 +42,9 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
             failure = error
         if in_doubt := may_still_commit(failure):
             in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
-        live = await _read_back(pod, client, insist=bool(in_doubt_until))
+        live = await read_back(pod, client, insist=bool(in_doubt_until))
         if live is None or live.spec.node_name or live.deleting:
-            return _settled(live, node)
+            return settled(live, node)
         if in_doubt:
             await back_off(attempt, failure.retry_after)
         elif not _outdated(pod, live, failure):
@@ -52,8 +52,8 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
         pod = live
     if in_doubt_until:
         await asyncio.sleep(in_doubt_until - time.monotonic())
-        if (live := await _read_back(pod, client, insist=True)) is None or live.spec.node_name:
-            return _settled(live, node)
+        if (live := await read_back(pod, client, insist=True)) is None or live.spec.node_name:
+            return settled(live, node)
     return Reply(Result.FAILED, str(failure))
 
 
@@ -64,7 +64,7 @@ def may_still_commit(failure: ApiError) -> bool:
     return failure.status in (0, HTTPStatus.REQUEST_TIMEOUT) or failure.status >= HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-def _settled(live: Pod | None, node: str) -> Reply:
+def settled(live: Pod | None, node: str) -> Reply:
     return DONE if live and live.spec.node_name == node else OBSOLETE
 
 
@@ -85,7 +85,7 @@ async def write_status(pod: Pod, update: StatusUpdate, wanted: Wanted, client: R
             if error.status not in NOT_THAT_POD:
                 raise
             failure = error
-        live = await _read_back(pod, client)
+        live = await read_back(pod, client)
         if live is None or not live.pending:
             return OBSOLETE
         if not _outdated(pod, live, failure):
@@ -110,7 +110,7 @@ async def evict(victim: Pod, preemptor: Pod, wanted: Wanted, client: RateLimited
         await client.send(_status_patch(victim, same_pod, {"conditions": [condition]}), retries=ATTEMPTS)
         await client.send(Request("DELETE", object_path(victim), {"preconditions": same_pod}), retries=ATTEMPTS)
     except ApiError as error:
-        if error.status in NOT_THAT_POD and await _read_back(victim, client) is None:
+        if error.status in NOT_THAT_POD and await read_back(victim, client) is None:
             return OBSOLETE
         raise
     return DONE
@@ -129,7 +129,7 @@ def _status_patch(pod: Pod, metadata: dict[str, str], status: object) -> Request
     return Request("PATCH", f"{object_path(pod)}/status", {"metadata": metadata, "status": status}, STRATEGIC_PATCH)
 
 
-async def _read_back(pod: Pod, client: RateLimitedClient, insist: bool = False) -> Pod | None:
+async def read_back(pod: Pod, client: RateLimitedClient, insist: bool = False) -> Pod | None:
     """None if the pod was deleted or recreated. Retries while the server is down, and on any fault if `insist`."""
     while True:
         try:

@@ -43,6 +43,7 @@ class KubeSource:
     ) -> None:
         self.identity = f"{socket.gethostname()[:63]}_{uuid.uuid4()}"
         self.api = KubeApi(client.qps, self.identity)
+        self.extender_api = self.api.extender_api
         self._credentials = Credentials(target)
         self._limits, self._election, self._observe = client, election, observe
         self._watchers: dict[type[Object], Watcher] = {}
@@ -134,12 +135,13 @@ class KubeSource:
     async def _finish_binds(self) -> None:
         await self.api.updates.drain(BINDS_SILENCE_SECONDS)
         await self.api.binds.drain(BINDS_SILENCE_SECONDS)
+        await self.api.extender_binds.drain(BINDS_SILENCE_SECONDS)
 
     async def _hand_over(self, leading: asyncio.Task[None]) -> None:
         self.api.closing = True
         await _within(FINISH_BINDS_SECONDS, self._finish_binds())
         # A bind that is still open may yet arrive. The next leader must then wait for the Lease to run out.
-        settled = not (self.api.binds.open or self.api.updates.open)
+        settled = not (self.api.binds.open or self.api.updates.open or self.api.extender_binds.open)
         await _cancel([leading])
         if self._lease and settled:
             await _within(RELEASE_SECONDS, self._lease.release())

@@ -58,7 +58,7 @@ class RateLimitedClient:
         while True:
             await self._wait_for_the_limit()
             try:
-                return await self._client.send(self._with_timeout(request, server_timeout), self._may_send)
+                return await self._client.send(self._with_timeout(request, server_timeout), self.may_send)
             except ApiError as error:
                 allowed = max(retries, TRIES_WHEN_TURNED_AWAY) if error.status in TURNED_AWAY else retries
                 if not error.transient or failures >= allowed:
@@ -66,7 +66,7 @@ class RateLimitedClient:
                 await back_off(failures, error.retry_after)
                 failures += 1
 
-    def _may_send(self) -> bool:
+    def may_send(self) -> bool:
         return self._lease is None or self._lease.held()
 
     def _with_timeout(self, request: Request, seconds: float) -> Request:

@@ -16,6 +16,8 @@ from scheduler_core.simulation.kubernetes import Kubernetes
 
 
 class SandboxSource:
+    extender_api = None
+
     def __init__(
         self, objects: Iterable[Object] = (), clock: Clock = time.time, listed: Collection[str] | None = None
     ) -> None:

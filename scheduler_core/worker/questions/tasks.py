@@ -30,6 +30,7 @@ from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
 from scheduler_core.objects.events import latest_about
+from scheduler_core.policy.extenders import with_extenders, written_extenders
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.simulation.simulation import check_size
@@ -178,7 +179,9 @@ def what_if(
 
 @answers(Question.Kind.PREVIEW)
 def policy_preview(snapshot: live.Snapshot, throttle: CpuThrottle, active: int, candidate: int) -> Preview:
-    saved = (parse_policy(PolicyRevision.objects.get(pk=key).document) for key in (active, candidate))
+    extenders = written_extenders(snapshot.policy.document)
+    documents = (PolicyRevision.objects.get(pk=key).document for key in (active, candidate))
+    saved = (parse_policy(with_extenders(document, extenders)) for document in documents)
     old, new = (confined_to(settings.BERTH_NODE_POOL, policy) for policy in saved)
     with throttle:
         return preview(snapshot.objects, old, new, time.time(), throttle)

@@ -45,7 +45,7 @@ def test_pasted_text_is_read_and_not_activated(admin, active):
         (b"", "empty"),
         (b"kind: [", "policy.yaml: line 2"),
         (b"#" * (2 << 20), "at most 1 MiB"),
-        (to_yaml(policy(extenders=[{}])).encode(), "extenders: Berth does not implement"),
+        (to_yaml(policy(extenders=[{}])).encode(), "only the worker's own policy file"),
         (to_yaml(policy({"plugin": {}})).encode(), "profiles[0].plugin: unknown field; did you mean plugins?"),
         (to_yaml(policy({"schedulerName": ""})).encode(), "would compete"),
     ],

@@ -100,7 +100,7 @@ ARGS, PLUGINS = "profiles[0].pluginConfig[0].args", "profiles[0].plugins"
         (policy() | {"apiVersion": "kubescheduler.config.k8s.io/v1beta3"}, "apiVersion", "must be"),
         (policy(clientConnection={"qps": "5"}), "clientConnection.qps", 'a number, got "5"; remove the quotes'),
         (policy(profile=[]), "profile", "did you mean profiles?"),
-        (policy(extenders=[{"urlPrefix": "x"}]), "extenders", "does not implement"),
+        (policy(extenders=[{"urlPrefix": "x"}]), "extenders[0]", "urlPrefix must be a URL"),
         (policy(podInitialBackoffSeconds=20), "podMaxBackoffSeconds", "at least"),
         (policy(leaderElection={"leaseDuration": "15"}), "leaderElection", "not a duration"),
         (policy(leaderElection={"leaseDuration": "5s"}), "leaderElection", "longer than renewDeadline"),

@@ -129,9 +129,9 @@ class Demand:
 def demand_of(gang: Gang, pods: Iterable[Pod], policy: Policy, cluster: Cluster) -> Sliced[Demand]:
     alike: dict[Hashable, list[Pod]] = {}
     for pod in sorted(pods, key=lambda pod: (len(pod.name), pod.name)):  # So train-2 comes before train-10.
-        grouping = policy.profile_for(pod).grouping
+        grouping = (profile := policy.profile_for(pod)).grouping
         role = grouping.role_of(pod) if grouping else ""
-        alike.setdefault((role, pod.shape, pod.metadata.annotations, tuple(pod.claims)), []).append(pod)
+        alike.setdefault((role, profile, pod.shape, pod.metadata.annotations, tuple(pod.claims)), []).append(pod)
     groups: list[LikeMembers] = []
     for members in alike.values():
         if len(groups) % 8 == 7:

@@ -72,6 +72,10 @@ class WaitingGangs:
             self._recovering = None
         return self._recovering is not None
 
+    def let_others_pass(self) -> None:
+        """The half-bound gang's attempt goes on, but may take too long for all other pods to wait."""
+        self._recovering = None
+
     def pop_half_bound(self) -> QueuedPod | None:
         while self._half_bound:
             entry = self._half_bound.pop(next(iter(self._half_bound)))

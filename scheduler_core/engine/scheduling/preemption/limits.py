@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.slices import Sliced, Wait
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.framework.preemption import Lack, importance
@@ -68,4 +68,4 @@ def without(victims: Sequence[Pod], cluster: Cluster, work: Sliced[T]) -> Sliced
             except StopIteration as end:
                 result: T = end.value
                 return result
-        yield done + 5 * WORK_FOR_A_POD * len(victims)
+        yield done if isinstance(done, Wait) else done + 5 * WORK_FOR_A_POD * len(victims)

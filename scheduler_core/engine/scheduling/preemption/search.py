@@ -23,7 +23,7 @@ from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryR
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.engine.scheduling.retry import triggers_of
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.framework.preemption import CRITERIA, Candidate, SearchResult, VictimRule
+from scheduler_core.framework.preemption import CRITERIA, Candidate, CandidateReview, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.policy.profile import Profile
@@ -129,7 +129,7 @@ class VictimSearch:
     def _shared_dry_runs(self) -> SharedDryRuns | None:
         """None where more than priorities decide who may be evicted."""
         pod, history = self._pod, self._history
-        if self._rule.only or self._spared or history.on_trial:
+        if self._rule.only or self._spared or history.on_trial or self._profile.candidate_review:
             return None
         kind = self._profile, self._rule, frozenset(pod.requests.items()), history.budgets.selectors_version
         return SharedDryRuns(self._verdict, history.known_victims.of(kind), history.budgets)
@@ -153,6 +153,17 @@ class VictimSearch:
                 pods += pods_on.item(batch[-1])
             tried += len(batch)
             yield from self._dry_run(batch, shared)
+
+    def _review_candidates(self, review: CandidateReview) -> Sliced[None]:
+        def remake(row: int, victims: list[Pod]) -> Candidate | None:
+            reviewed = self._reviewer.review(victims) if all(map(self._may_evict, victims)) else None
+            return self._reviewer.candidate(row, reviewed) if reviewed else None
+
+        kept, reason = yield from review([candidate for candidate, _ in self._found.values()], remake)
+        self._reasons |= {row: [reason] for row in self._found}
+        self._found = {each.row: (each, self._found[each.row][1]) for each in kept}
+        for row in self._found:
+            self._runs[row] = MOST_REPEATS + 1  # Another dry run would replace the victims that were agreed on.
 
     def _dry_run(self, rows: list[int], shared: SharedDryRuns | None = None) -> Sliced[None]:
         """Repeats it for the nodes that change meanwhile."""
@@ -191,6 +202,8 @@ class VictimSearch:
 
     def _best_that_holds(self, judge_again: Callable[[], Sliced[Verdict]]) -> Sliced[SearchResult | None]:
         """There is no yield between the last check of a candidate and the return."""
+        if self._found and (review := self._profile.candidate_review):
+            yield from self._review_candidates(review)
         while self._found:
             best, why = _choose(self._in_order_of_preference())
             yield len(self._found) + CYCLE_WORK + TRIAL_WORK * min(len(best.victims), MOST_TRIED)  # With its check.

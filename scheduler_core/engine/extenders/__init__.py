@@ -1,0 +1,1 @@
+"""Scheduling with extenders. Nothing here is imported until a policy has one."""

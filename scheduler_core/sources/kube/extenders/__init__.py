@@ -1,0 +1,1 @@
+"""Calls to scheduler extenders. Nothing here is imported until a policy has one."""
