@@ -19,6 +19,8 @@ class CategoricalColumn(Generic[T]):
         self._code_of: dict[T | None, int] = {None: 0}
         self.values: list[T | None] = [None]
         self.codes = np.fromiter(map(self._encode, nodes), np.intp, len(nodes))
+        self.given: Mask = self.codes > 0  # It is live, so do not modify it or keep it past the cycle.
+        self._latest_among: tuple[bytes, Mask] | None = None
 
     def _encode(self, node: Node | None) -> int:
         value = None if node is None else self._read(node)
@@ -28,7 +30,8 @@ class CategoricalColumn(Generic[T]):
         return code
 
     def set(self, row: int, node: Node | None) -> None:
-        self.codes[row] = self._encode(node)
+        self.codes[row] = code = self._encode(node)
+        self.given[row], self._latest_among = code > 0, None
 
     def code_of(self, value: T) -> int:
         return self._code_of.get(value, 0)
@@ -36,9 +39,11 @@ class CategoricalColumn(Generic[T]):
     def at(self, row: int) -> T | None:
         return self.values[int(self.codes[row])]
 
-    @property
-    def given(self) -> Mask:
-        return self.codes > 0
+    def codes_among(self, nodes: Mask) -> Mask:
+        """Indexed by code: whether any of these nodes has it. Replicas ask the same, so the latest answer is kept."""
+        if self._latest_among is None or self._latest_among[0] != nodes.tobytes():
+            self._latest_among = nodes.tobytes(), np.bincount(self.codes[nodes], minlength=len(self.values)) > 0
+        return self._latest_among[1]
 
     def among(self, values: Iterable[T]) -> Mask:
         wanted = np.zeros(len(self.values), bool)

@@ -6,7 +6,7 @@ then finds the words that Berth does not know.
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
@@ -31,13 +31,22 @@ def unknown_values(value: object, path: str = "") -> Iterator[UnknownValue]:
             item = getattr(value, attribute)
             if choices and item not in choices:
                 yield UnknownValue(f"{path}.{name}".lstrip("."), item, choices)
-            elif item and not isinstance(item, str | int | dict):
+            elif item and not choices:
                 yield from unknown_values(item, f"{path}.{name}")
 
 
 @cache
 def _fields(struct: type[msgspec.Struct]) -> list[tuple[str, str, tuple[str, ...]]]:
-    return [(field.name, field.encode_name, _choices(field.type)) for field in msgspec.structs.fields(struct)]
+    """Those that have choices, or hold a part that has any."""
+    fields = (field for field in msgspec.structs.fields(struct) if _has_choices(field.type))
+    return [(field.name, field.encode_name, _choices(field.type)) for field in fields]
+
+
+def _has_choices(annotation: object, within: tuple[object, ...] = ()) -> bool:
+    parts = get_args(annotation)
+    if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct) and annotation not in within:
+        parts = tuple(field.type for field in msgspec.structs.fields(annotation))
+    return bool(_choices(annotation)) or any(_has_choices(part, (*within, annotation)) for part in parts)
 
 
 def _choices(annotation: object) -> tuple[str, ...]:

@@ -152,8 +152,7 @@ def _violations(
 
     placed, change = infos.count(peers)
     by_domain = topology.sum_by_value(placed * eligible)
-    domains = np.zeros(len(by_domain), bool)
-    domains[topology.codes[eligible]] = True
+    domains = topology.codes_among(eligible)
     found, required = np.count_nonzero(domains), rule.min_domains or 1
     here = by_domain[topology.codes]
     emptiest: Column | int = int(by_domain[domains].min()) if found >= required else 0
@@ -165,18 +164,18 @@ def _violations(
             others = np.where(eligible & (here == emptiest), second, emptiest)
             emptiest = np.where(eligible, np.minimum(others, changed), emptiest)
         here = changed
-    with_pod = here + spread.selector.matches(pod.labels)
+    itself = int(spread.selector.matches(pod.labels))
 
     def detail(row: int) -> str:
         least = emptiest if isinstance(emptiest, int) else emptiest[row]
         floor = f"the emptiest holds {least}" if found >= required else f"{found} of {required} minDomains exist"
         return (
-            f"{key}={topology.at(row)} would hold {with_pod[row]} pods of {spread.selector} "
+            f"{key}={topology.at(row)} would hold {here[row] + itself} pods of {spread.selector} "
             f"while {floor}, and maxSkew is {rule.max_skew}"
         )
 
     moves = (PodChange(ChangeKind.POD_ADDED, peers), PodChange(ChangeKind.POD_REMOVED, peers))
-    too_full = (with_pod - emptiest > rule.max_skew) & topology.given
+    too_full = (here > emptiest + (rule.max_skew - itself)) & topology.given
     yield Rejection(too_full, MISMATCH, detail, eviction_helps=True, retry_on=(*moves, *selecting), code=Code.SPREAD)
 
 

@@ -16,7 +16,7 @@ def nearest_rows(failed: list[FailedFilter], refused: Mask, meant_for: Mask, lim
     distance = _distances(failed, refused, meant_for)
     if np.count_nonzero(refused) <= limit:
         rows = refused.nonzero()[0]
-    elif len(ways := _ways_of_failing(failed, refused, limit)) == 1:
+    elif len(failed) == 1 or len(ways := _ways_of_failing(failed, refused, limit)) == 1:
         rows = lowest(distance, limit)
     else:
         foremost = distance.copy()
