@@ -39,19 +39,22 @@ def serve():
 def schedule(control_plane):
     """Runs a scheduler with these extenders on a thread."""
     loop, running = uvloop.new_event_loop(), []
+    schedulers = []
 
     async def run(parsed):
         source = KubeSource(Target(control_plane.kubeconfig), parsed.client, parsed.election)
         scheduler = Scheduler(parsed, source.api, time.time, extender_api=source.extender_api)
+        schedulers.append(scheduler)
         async with asyncio.TaskGroup() as group:
             group.create_task(source.run(scheduler))
             group.create_task(scheduling_loop.run(scheduler))
 
-    def start(*extenders):
-        task = loop.create_task(run(parse_policy(policy(extenders=list(extenders)))))
+    def start(*extenders, **settings):
+        task = loop.create_task(run(parse_policy(policy(extenders=list(extenders), **settings))))
         thread = threading.Thread(target=loop.run_until_complete, args=(asyncio.wait([task]),), daemon=True)
         running.append((task, thread))
         thread.start()
+        return wait_for(lambda: schedulers)[0]
 
     yield start
     for task, thread in running:
@@ -137,6 +140,37 @@ def test_each_kind_of_bad_answer_fails_only_its_own_pod(control_plane, serve, sc
         assert reason == "SchedulerError" and f"The extender {extender.name} " in message and problem in message
         assert len(message) < 500 and SECRET not in message
     assert lands(control_plane, pod("fine")) == "a" and elsewhere.asked == []
+
+
+def test_scores_in_any_spelling_count_and_malformed_ones_do_not(control_plane, serve, schedule):
+    answers = {
+        "lower": [{"host": "a", "score": 10}, {"host": "unknown", "score": 10}, {"host": "b"}],
+        "vast": [{"Host": "a", "Score": 1 << 62}],
+        "text": [{"Host": "a", "Score": "10"}],
+        "null": None,
+    }
+    control_plane.create_all([*map(node, "ab"), pod("resident", requests={"cpu": "2"}, on="a")])
+    schedule(serve(prioritize=lambda asked: answers[asked["Pod"]["metadata"]["name"]]).config())
+    assert [lands(control_plane, pod(name)) for name in answers] == ["a", "a", "b", "b"]
+
+
+def test_a_leader_that_loses_the_lease_during_a_call_does_not_use_the_answer(control_plane, serve, schedule):
+    def filter_(asked):
+        if len(extender.asked) > 1:
+            return refusing("a")(asked)
+        extender.released.wait()
+        return refusing("b")(asked)
+
+    extender = serve(filter=filter_)
+    control_plane.create_all([*map(node, "ab"), web := pod("web")])
+    election = {"leaseDuration": "3s", "renewDeadline": "2s", "retryPeriod": "200ms"}
+    scheduler = schedule(extender.config(), leaderElection=election)
+    wait_for(lambda: extender.asked)
+    lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/berth"
+    control_plane.request("PATCH", lease, {"spec": {"holderIdentity": "another"}})
+    wait_for(lambda: not scheduler.leading or len(extender.asked) > 1)
+    extender.released.set()
+    assert wait_for(lambda: control_plane.node_of(web)) == "b"
 
 
 def test_a_hanging_call_holds_up_no_other_pod(control_plane, serve, schedule):

@@ -56,12 +56,16 @@ def filter_result(body: bytes, offered: Collection[str], by_name: bool) -> tuple
 
 
 def priorities(body: bytes, offered: Collection[str]) -> dict[str, int]:
-    entries = _decode(body, list[msgspec.Raw], "") or []
+    entries = _decode(body, list[dict[str, Any]], "") or []  # In one pass, since there is one for each node.
     if len(entries) > 2 * len(offered) + 10_000:  # Some extenders score every node that they know.
         raise CallFailed(f"answered with {len(entries):,} scores for {len(offered):,} nodes")
     scores = Counter[str]()
-    for entry in map(_Fields, entries):
-        scores[entry.get("Host", str) or ""] += entry.get("Score", int) or 0
+    for entry in entries:
+        fields = {key.lower(): value for key, value in entry.items()}
+        host, score = fields.get("host") or "", fields.get("score") or 0
+        if type(host) is not str or type(score) is not int:
+            raise CallFailed("answered with a wrong type of Host or Score")
+        scores[host] += score
     return {name: max(min(scores[name], LARGEST_SCORE), -LARGEST_SCORE) for name in offered}
 
 
