@@ -1,6 +1,6 @@
 """The cluster as the scheduler knows it: what the source has told, plus its own reservations and nominations."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import zip_longest
@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from scheduler_core.cluster.arrays import Column
 from scheduler_core.cluster.changes import Change, ChangeKind, ChangeLog, ObjectChange, node_changes
 from scheduler_core.cluster.claim_reservations import ClaimReservations
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.groups import Groups, can_matter
+from scheduler_core.cluster.measures import Measure
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.nominator import Nominator
 from scheduler_core.cluster.pods_on_nodes import PodsOnNodes, counts_alike
@@ -69,6 +71,8 @@ class Cluster:
         self.reserved: dict[str, str] = {}  # Node names by pod UID, as is `nominated`.
         self.nominated: dict[str, str] = {}
         self.assumed: dict[str, tuple[Write, ...]] = {}  # By pod UID, the edits that its bind still has to write.
+        # Within a trial, what filters are to count on each node for pods that are too many to move.
+        self.supposed: Callable[[Measure], Column] | None = None
         self.changes = ChangeLog()
         self.changed_nodes: set[str] = set()  # Whoever reports on nodes empties this.
         self._kubelet_versions: set[str] = set()  # Never shrinks, since the loss of a node is no downgrade.

@@ -91,6 +91,8 @@ class NodeInfos:
     def count(self, measure: Measure) -> NodeCount:
         self.measures[measure] = None
         placed, change = measure.by_node(self._cluster.placed), None
+        if self._cluster.supposed is not None:
+            placed = placed + self._cluster.supposed(measure)
         if self.nominated is not None:
             change = measure.by_node(self.nominated)
             if self._own is not None:

@@ -1,10 +1,12 @@
 from collections import Counter
+from math import ceil
 
 import pytest
 
 from scheduler_core.engine import attempts
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.scheduling.gangs import trial
+from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.policy.loading import parse_policy, read_policy
 from tests.builders import GPU, enabling, owned_by, pod_term, policy
 from tests.gang_builders import (
@@ -296,6 +298,27 @@ def test_a_large_gang_preempts_and_is_placed():
     assert len(evicted(rig)) == 40
     let_victims_go(rig)
     assert bound(rig) == {"job": 80, "low": 20}
+
+
+@pytest.mark.parametrize(("size", "gpus"), [(6, 8), (12, 2), (90, 8), (90, 2)])
+def test_a_gang_with_a_hard_spread_evicts_in_every_rack(size, gpus):
+    per_rack = size // 3 + 4
+    victims = (gpu_pod(f"low-{n}", on=f"node-{n}", priority=n // per_rack) for n in range(3 * per_rack))
+    rig = Rig(*gpu_nodes(3 * per_rack, per_rack), *victims)
+    spread = {"maxSkew": 1, "topologyKey": RACK, "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": {NAME: "job"}}
+    rig.put(*gang("job", size, gpus, priority=10, topologySpreadConstraints=[spread]))
+    let_victims_go(rig)
+    rig.wait(11)
+    assert list(racks(rig, "job").values()) == [size // 3] * 3
+    assert len(evicted(rig)) == 3 * ceil(size // 3 * gpus / 8)
+
+
+def test_a_large_gang_evicts_nobody_if_its_members_must_avoid_each_others_racks():
+    rig = Rig(*gpu_nodes(80, per_rack=40), *(gpu_pod(f"low-{n}", on=f"node-{n}") for n in range(80)))
+    apart = {"podAntiAffinity": {REQUIRED: [pod_term({"index": "70"}, RACK)]}}
+    rig.put(*gang("job", 70, minimum=71, priority=10, affinity=apart), member("job", 70, 71, 4, priority=10))
+    assert not evicted(rig)
 
 
 def test_a_gang_preempts_within_one_rack():

@@ -5,12 +5,14 @@ Each member in turn takes the node that adds the least to the cost, beside the v
 """
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Set
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable, Set
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
@@ -19,19 +21,19 @@ from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
 from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
+from scheduler_core.engine.scheduling.gangs.supposition import NO_ROW, Member, Supposition, fits
 from scheduler_core.engine.scheduling.gangs.trial import MOST_CHOICES
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
-from scheduler_core.engine.scheduling.preemption.search import TRIAL_WORK, VictimSearch, nodes_with_victims
-from scheduler_core.engine.scheduling.reserve import reserve
+from scheduler_core.engine.scheduling.preemption.search import VictimSearch, nodes_with_victims
 from scheduler_core.framework.preemption import Candidate, importance
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod
-from scheduler_core.policy.profile import Profile
 
-MOST_AT_ONCE = 64  # Members and victims in one transaction. With more, each node is judged beside only its own.
 FEWEST_CANDIDATES = 100
 DOMAINS_COMPARED = 4
+
+Cost = tuple[float, ...]
 
 
 class Room(NamedTuple):
@@ -55,7 +57,7 @@ def find_room(
         ):
             found.append(search)
             # The last gang that was evicted whole may have room enough to spare the victims chosen before it.
-            spare_others = 0 < len(search.last_widened) < len(search.victims)
+            spare_others = 0 < len(search.last_widened) < len(search.chosen.victims)
             if spare_others and (yield from (again := new_search(search.last_widened)).run(among)):
                 found.append(again)
             if len(found) >= DOMAINS_COMPARED:
@@ -78,153 +80,214 @@ class _Search:
     ) -> None:
         self._demand, self._cluster, self._reviewer, self._history = demand, cluster, reviewer, history
         self._yielding = yielding
-        self._members: list[tuple[Pod, Profile, int]] = []
-        self._members_on: dict[int, list[tuple[Pod, Profile, int]]] = defaultdict(list)
-        self._victims_on: dict[int, list[Pod]] = defaultdict(list)
         self._evictions_on: Counter[int] = Counter()  # How many members have added victims on each node.
-        self.victims: list[Pod] = []
-        self.last_widened: list[Pod] = []
-        self._add_victims(victims)
+        self.chosen = Supposition(cluster, yielding, any(_spans_nodes(group, cluster) for group in demand.groups))
+        self.chosen.add_victims(victims)
+        self.last_widened: list[Pod] = []  # The latest victims that took pods on other nodes along.
 
     def room(self) -> Room:
-        rows = {pod.uid: row for pod, _, row in self._members}
-        return Room(rows, self._reviewer.candidate(self._members[0][2], self.victims))
+        members = self.chosen.members
+        rows = {member.pod.uid: member.row for member in members}
+        return Room(rows, self._reviewer.candidate(members[0].row, self.chosen.victims))
 
     def run(self, among: Among) -> Sliced[bool]:
         shortfall = Shortfall(self._demand.gang)
-        for group in self._demand.groups:
-            if shortfall.wants(group.role):
-                yield from self._seat(group, among, shortfall)
+        left = {group: group.pods[::-1] for group in self._demand.groups}
+        missing_before = 0
+        while shortfall.missing not in (0, missing_before):  # A member may have affinity for a later one.
+            missing_before = shortfall.missing
+            for group, pods in left.items():
+                if pods and shortfall.wants(group.role):
+                    yield from self._choose_nodes(group, pods, among, shortfall)
+            if not self.chosen.spans_nodes or len(left) == 1:
+                break
         if not shortfall.missing:
-            yield from self._spare_the_needless()
+            yield from self._drop_needless_victims()
         return not shortfall.missing
 
     def holds(self) -> Sliced[bool]:
         """Tries the whole outcome on the cache, so that nobody is evicted for a gang that then does not fit."""
-        at_once = self._is_small or any(_spans_nodes(group.pods[0]) for group in self._demand.groups)
-        for rows in [[*self._members_on, *self._victims_on]] if at_once else [[row] for row in self._members_on]:
-            yield CYCLE_WORK * (1 if at_once else len(self._members_on[rows[0]]))
-            if not self._members_fit(rows):
+        chosen = self.chosen
+        if chosen.is_small:
+            yield CYCLE_WORK
+            if not chosen.members_fit():
                 return False
-        self.victims = [pod for pod in self.victims if pod.uid in self._cluster.placed.by_uid]
-        reviewed = self._reviewer.review(self.victims) if self.victims else []
-        return reviewed is not None and len(reviewed) == len(self.victims)
+        elif chosen.spans_nodes:
+            earlier = chosen.without_members()
+            for member in chosen.members:
+                yield earlier.work_for(member.row)
+                with earlier.seen_from(member.row):
+                    if not fits(member, self._cluster):
+                        return False
+                earlier.add_member(member)
+        else:
+            for row, members in chosen.members_on.items():
+                yield CYCLE_WORK * len(members)
+                if not chosen.members_fit(row):
+                    return False
+        chosen.victims = [pod for pod in chosen.victims if pod.uid in self._cluster.placed.by_uid]
+        reviewed = self._reviewer.review(chosen.victims) if chosen.victims else []
+        return reviewed is not None and len(reviewed) == len(chosen.victims)
 
-    def _seat(self, group: LikeMembers, among: Among, shortfall: Shortfall) -> Sliced[None]:
-        """The heap holds what each node cost when it was last looked at, so the cheapest is looked at again."""
-        cluster, pods = self._cluster, group.pods[::-1]
-        allowed = fitted(group.usable, cluster) & fitted(among.get(group, group.usable), cluster)
-        free = set(self._rows_with_room(group, allowed))
-        nominated = (cluster.nominator.by_uid.get(uid) for uid in self._yielding)
-        free.update(self._victims_on, self._members_on, (each.row for each in nominated if each))
-        heap: list[tuple[tuple[float, ...], int]] = [((), row) for row in sorted(free) if allowed[row]]
-        unsearched, searched = allowed.copy(), False
+    def _choose_nodes(self, group: LikeMembers, pods: list[Pod], among: Among, shortfall: Shortfall) -> Sliced[None]:
+        """Takes from `pods` each member for which it finds a node."""
+        cluster, chosen = self._cluster, self.chosen
+        nodes = _Nodes(fitted(group.usable, cluster) & fitted(among.get(group, group.usable), cluster))
+        nominated = filter(None, map(cluster.nominator.by_uid.get, self._yielding))
+        nodes.add_free({*chosen.victims_on, *chosen.members_on, *(each.row for each in nominated)})
+        nodes.add_with_room(group, cluster)
         while pods and shortfall.wants(group.role):
-            yield from prepare(pod := pods[-1], group.profile, cluster)
-            if not heap or (heap[0][0] and not searched):
-                search = VictimSearch(judge(pod, group.profile, cluster), group.profile, self._reviewer, self._history)
-                enough = max(2 * shortfall.missing, FEWEST_CANDIDATES)
-                for each in (yield from search.candidates(enough, fitted(unsearched, cluster))):
-                    heapq.heappush(heap, (each.cost, each.row))
-                    unsearched[each.row] = False
-                searched = True
-                for row in set(self._rows_with_room(group, allowed)) - free:  # Pods have ended during the search.
-                    free.add(row)
-                    heapq.heappush(heap, ((), row))
-                if not heap:
-                    return
-            expected, row = heapq.heappop(heap)
-            candidate = yield from self._candidate(pod, group.profile, row)
-            if candidate and candidate.cost > expected:
-                heapq.heappush(heap, (candidate.cost, row))
-            elif candidate:
-                self._members.append(member := (pods.pop(), group.profile, row))
-                self._members_on[row].append(member)
-                self._evictions_on[row] += bool(candidate.victims)
-                shortfall.count(group.role)
-                emptier = self._add_victims(candidate.victims)
-                self.last_widened = candidate.victims if len(emptier) > 1 else self.last_widened
-                for each_row in emptier | {row}:
-                    if each_row < len(allowed) and allowed[each_row]:
-                        heapq.heappush(heap, ((), each_row))
+            if (candidate := (yield from self._cheapest(pods[-1], group, nodes, shortfall.missing))) is None:
+                return
+            chosen.add_member(Member(pods.pop(), group, candidate.row))
+            self._evictions_on[candidate.row] += bool(candidate.victims)
+            shortfall.count(group.role)
+            emptier = chosen.add_victims(candidate.victims)
+            self.last_widened = candidate.victims if len(emptier) > 1 else self.last_widened
+            nodes.add_free(emptier | {candidate.row})
 
-    def _rows_with_room(self, group: LikeMembers, allowed: Mask) -> list[int]:
-        rows: list[int] = (fitted(allowed, self._cluster) & (group.slots(self._cluster) > 0)).nonzero()[0].tolist()
-        return rows
+    def _cheapest(self, pod: Pod, group: LikeMembers, nodes: "_Nodes", missing: int) -> Sliced[Candidate | None]:
+        """A node's cost may have risen since it was last looked at, so the cheapest is looked at again."""
+        yield from prepare(pod, group.profile, self._cluster)
+        if self.chosen.spans_nodes:
+            yield self.chosen.work_for(NO_ROW) + nodes.work_to_refuse
+            nodes.refuse(self._refused_for_other_nodes_pods(pod, group))
+        may_find_more = True
+        while True:
+            best = nodes.cheapest()
+            if may_find_more and (best is None or (best[0] and not nodes.searched)):
+                may_find_more = yield from self._find_more(pod, group, nodes, max(2 * missing, FEWEST_CANDIDATES))
+            elif best is None:
+                if not (may_find_more := nodes.admit_the_refused()):
+                    return None
+            else:
+                expected, row = nodes.pop()
+                if (candidate := (yield from self._candidate(pod, group, row))) is None:
+                    nodes.keep_if_refused(row, expected)
+                elif candidate.cost > expected:
+                    nodes.add(row, candidate.cost)
+                else:
+                    return candidate
 
-    def _candidate(self, pod: Pod, profile: Profile, row: int) -> Sliced[Candidate | None]:
+    def _refused_for_other_nodes_pods(self, pod: Pod, group: LikeMembers) -> Mask:
+        """The nodes that a spread or an affinity rules out for this member, though perhaps not for the next."""
+        cluster, refused = self._cluster, self._cluster.nodes.none()
+        with self.chosen.seen_from(NO_ROW):
+            for failure in run_filters(pod, group.profile, cluster, NodeInfos(cluster))[0]:
+                if failure.plugin.spans_nodes:
+                    refused |= failure.nodes
+        return refused
+
+    def _find_more(self, pod: Pod, group: LikeMembers, nodes: "_Nodes", enough: int) -> Sliced[bool]:
+        """Adds more nodes, at what they would cost the first member. Returns whether there were any."""
+        cluster, profile, reviewer = self._cluster, group.profile, self._reviewer
+        if self.chosen.spans_nodes:  # What those rules say of the first member does not hold for later ones.
+            profile = replace(profile, filters=[plugin for plugin in profile.filters if not plugin.spans_nodes])
+            reviewer = reviewer.under(profile)
+        yield from prepare(pod, profile, cluster)
+        search = VictimSearch(judge(pod, profile, cluster), profile, reviewer, self._history)
+        found = yield from search.candidates(enough, fitted(nodes.unsearched, cluster))
+        for candidate in found:
+            nodes.add(candidate.row, candidate.cost)
+        nodes.searched = True
+        nodes.add_with_room(group, cluster)  # Pods may have ended during the search.
+        return bool(found)
+
+    def _candidate(self, pod: Pod, group: LikeMembers, row: int) -> Sliced[Candidate | None]:
         """The further victims that the member needs on one node."""
-        cluster = self._cluster
-        supposed = len(self._members) + len(self.victims) if self._is_small else len(self._members_on.get(row, ()))
-        yield (work := CYCLE_WORK + TRIAL_WORK * supposed)
-        with self._supposing(row):
+        cluster, chosen = self._cluster, self.chosen
+        yield (work := chosen.work_for(row))
+        with chosen.seen_from(row):
             infos = NodeInfos(cluster, pod)
-            if run_filters(pod, profile, cluster, infos, cluster.nodes.at_rows([row]))[1][row]:
+            if run_filters(pod, group.profile, cluster, infos, cluster.nodes.at_rows([row]))[1][row]:
                 return Candidate(row, [], {})
-        within = partial(self._supposing, row)
-        found, _ = yield from self._reviewer.dry_run(pod, infos.measures, [row], self.victims, within)
-        yield 4 * work + len(self.victims)
+        within = partial(chosen.seen_from, row)
+        found, _ = yield from self._reviewer.dry_run(pod, infos.measures, [row], chosen.victims, within)
+        yield 4 * work + len(chosen.victims)
         return found[0] if found else None
 
-    def _add_victims(self, victims: Iterable[Pod]) -> set[int]:
-        rows = set()
-        for victim in victims:
-            if placement := self._cluster.placed.by_uid.get(victim.uid):
-                self.victims.append(victim)
-                self._victims_on[placement.row].append(victim)
-                rows.add(placement.row)
-        return rows
-
-    def _spare_the_needless(self) -> Sliced[None]:
+    def _drop_needless_victims(self) -> Sliced[None]:
         """A large victim that was chosen for a later member may have room for an earlier one as well."""
+        chosen = self.chosen
         for row in [row for row, count in self._evictions_on.items() if count > 1]:
-            for victim in sorted(self._victims_on[row], key=importance):
-                yield CYCLE_WORK * len(self._members_on[row]) + len(self.victims)
-                self._victims_on[row].remove(victim)
-                rest = [pod for pod in self.victims if pod is not victim]
-                if self._members_fit([row]) and len(self._reviewer.review(rest) or ()) == len(rest):
-                    self.victims = rest
+            for victim in sorted(chosen.victims_on[row], key=importance):
+                yield CYCLE_WORK * len(chosen.members_on[row]) + len(chosen.victims)
+                chosen.victims_on[row].remove(victim)
+                rest = [pod for pod in chosen.victims if pod is not victim]
+                if chosen.members_fit(row) and len(self._reviewer.review(rest) or ()) == len(rest):
+                    chosen.victims = rest
                 else:
-                    self._victims_on[row].append(victim)
+                    chosen.victims_on[row].append(victim)
+
+
+class _Nodes:
+    """The nodes that members of one shape might take, with what each cost when it was last looked at."""
+
+    def __init__(self, allowed: Mask) -> None:
+        self._allowed, self._unsearched = allowed, allowed.copy()
+        self._heap: list[tuple[Cost, int]] = []
+        self._had_room: set[int] = set()
+        self._refused = self._skipped = np.zeros_like(allowed)
+        self._for_later: list[tuple[Cost, int]] = []  # Refused for this member, and back on the heap for the next.
+        self.searched = False
 
     @property
-    def _is_small(self) -> bool:
-        return len(self._members) + len(self.victims) <= MOST_AT_ONCE
+    def unsearched(self) -> Mask:
+        return self._unsearched & ~self._skipped
 
-    def _members_fit(self, rows: Collection[int]) -> bool:
-        cluster = self._cluster
-        with cluster.transaction():
-            self._clear(rows)
-            for pod, profile, row in self._members_on[next(iter(rows))] if len(rows) == 1 else self._members:
-                if not run_filters(pod, profile, cluster, among=cluster.nodes.at_rows([row]))[1][row]:
-                    return False
-                reserve(pod, row, profile, cluster)
+    @property
+    def work_to_refuse(self) -> int:
+        return 2 * len(self._for_later)
+
+    def add(self, row: int, cost: Cost) -> None:
+        if row < len(self._allowed) and self._allowed[row]:
+            self._unsearched[row] = False
+            heapq.heappush(self._heap, (cost, row))
+
+    def add_free(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            self.add(row, ())
+
+    def add_with_room(self, group: LikeMembers, cluster: Cluster) -> None:
+        rows = set((fitted(self._allowed, cluster) & (group.slots(cluster) > 0)).nonzero()[0].tolist())
+        self.add_free(rows - self._had_room)
+        self._had_room |= rows
+
+    def cheapest(self) -> tuple[Cost, int] | None:
+        while self._heap and self._skipped[self._heap[0][1]]:
+            self._for_later.append(self.pop())
+        return self._heap[0] if self._heap else None
+
+    def pop(self) -> tuple[Cost, int]:
+        return heapq.heappop(self._heap)
+
+    def refuse(self, nodes: Mask) -> None:
+        """These are skipped for the next member while there are others."""
+        self._refused = self._skipped = nodes[: len(self._allowed)]
+        self._put_back()
+
+    def admit_the_refused(self) -> bool:
+        """An eviction may satisfy the rule that refuses them. Returns False if none was being skipped."""
+        if not self._skipped.any():
+            return False
+        self._skipped = np.zeros_like(self._allowed)
+        self._put_back()
         return True
 
-    @contextmanager
-    def _supposing(self, row: int) -> Iterator[None]:
-        """The cluster as it would be with the members and victims that are chosen so far."""
-        small = self._is_small
-        with self._cluster.transaction():
-            self._clear({row, *self._victims_on, *self._members_on} if small else [row])
-            for pod, profile, member_row in self._members if small else self._members_on.get(row, ()):
-                if self._cluster.nodes.present[member_row]:
-                    reserve(pod, member_row, profile, self._cluster)
-            yield
+    def keep_if_refused(self, row: int, cost: Cost) -> None:
+        if self._refused[row]:
+            self._for_later.append((cost, row))
 
-    def _clear(self, rows: Iterable[int]) -> None:
-        cluster = self._cluster
-        for row in rows:
-            for victim in self._victims_on.get(row, ()):
-                cluster.remove(victim)
-            for nominee in list(cluster.nominator.by_row.get(row, {}).values()):
-                if nominee.uid in self._yielding:
-                    cluster.nominate(nominee, "")
+    def _put_back(self) -> None:
+        while self._for_later:
+            heapq.heappush(self._heap, self._for_later.pop())
 
 
-def _spans_nodes(pod: Pod) -> bool:
-    """Whether the pod has a hard rule for which the members on other nodes matter."""
+def _spans_nodes(group: LikeMembers, cluster: Cluster) -> bool:
+    """Whether the members have a hard rule for which the members on other nodes matter."""
+    pod = group.pods[0]
     affinities = filter(None, (pod.spec.affinity.pod_affinity, pod.spec.affinity.pod_anti_affinity))
     terms = (term for affinity in affinities for term in affinity.required)
-    hard_spread = any(each.when_unsatisfiable == "DoNotSchedule" for each in pod.spec.topology_spread_constraints)
-    return hard_spread or any(term.topology_key != HOSTNAME for term in terms)
+    spreads = (spread.rule for plugin in group.profile.filters for spread in plugin.spread_of(pod, cluster))
+    is_spread = any(rule.when_unsatisfiable == "DoNotSchedule" for rule in spreads)
+    return is_spread or any(term.topology_key != HOSTNAME for term in terms)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
@@ -140,16 +141,37 @@ class TrialSearch:
     def _place_one(self, pod: Pod, group: LikeMembers, among: Among, pack: bool, trial: Trial) -> bool:
         cluster = self._cluster
         pod = cluster.pods[pod.uid]  # Its status may have changed since an earlier slice.
-        verdict = judge(pod, group.profile, cluster, fitted(among[group], cluster) if group in among else None)
-        if verdict.chosen_row is None:
-            return False
-        if pack and verdict.chosen != cluster.nominated.get(pod.uid):
-            verdict.chosen_row = _tightest(verdict, group)
-        few = len(trial.placed) < FEW_MEMBERS
-        evidence = self._evidence(verdict) if few else Evidence(cluster.nodes.count, len(verdict.rows))
-        trial.placed.append(Placed(pod, verdict.chosen_row, evidence))
-        reserve(pod, verdict.chosen_row, group.profile, cluster)
+        nodes = fitted(among[group], cluster) if group in among else None
+        verdict = judge(pod, group.profile, cluster, nodes)
+        nominated, placed = cluster.nominator.by_uid.get(pod.uid), None
+        if nominated and verdict.chosen_row != nominated.row:
+            placed = self._before_its_fellows(pod, group, nominated.row, nodes, trial)
+            verdict = verdict if placed else judge(pod, group.profile, cluster, nodes)
+        if placed is None:
+            if verdict.chosen_row is None:
+                return False
+            if pack and verdict.chosen != cluster.nominated.get(pod.uid):
+                verdict.chosen_row = _tightest(verdict, group)
+            placed = Placed(pod, verdict.chosen_row, self._evidence_of(verdict, trial))
+        trial.placed.append(placed)
+        reserve(pod, placed.row, group.profile, cluster)
         return True
+
+    def _before_its_fellows(
+        self, pod: Pod, group: LikeMembers, row: int, nodes: Mask | None, trial: Trial
+    ) -> Placed | None:
+        """A hard spread would count the later members that are nominated to this node, but not those on others."""
+        cluster, members = self._cluster, self._demand.gang.members.waiting
+        with cluster.transaction():
+            for fellow in list(cluster.nominator.by_row[row].values()):
+                if fellow.uid in members and fellow.uid != pod.uid:
+                    cluster.nominate(fellow, "")
+            verdict = judge(pod, group.profile, cluster, nodes)
+            return Placed(pod, row, self._evidence_of(verdict, trial)) if verdict.chosen_row == row else None
+
+    def _evidence_of(self, verdict: Verdict, trial: Trial) -> Evidence:
+        few = len(trial.placed) < FEW_MEMBERS
+        return self._evidence(verdict) if few else Evidence(self._cluster.nodes.count, len(verdict.rows))
 
     def _blocked(self, pod: Pod, group: LikeMembers) -> Blocked:
         verdict = judge(pod, group.profile, self._cluster)

@@ -33,6 +33,9 @@ class Reviewer:
         self.vetoed_rows: set[int] = set()  # Where eviction would make room, and no set of victims is allowed.
         self._preemptors, self._profile, self._cluster, self._history = preemptors, profile, cluster, history
 
+    def under(self, profile: Profile) -> "Reviewer":
+        return Reviewer(self._preemptors, profile, self.rule, self._cluster, self._history)
+
     def may_evict(self, pod: Pod) -> bool:
         if not self.rule.admits_pod(pod):
             return False
