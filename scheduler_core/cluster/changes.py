@@ -1,6 +1,6 @@
 """What has changed in a cluster, and the triggers by which a refused pod names the changes that could help it."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class ChangeKind(StrEnum):
     POD_ADDED = auto()  # To a node. A pod that changes on its node counts as removed and added.
     POD_REMOVED = auto()  # From a node, or from the room that a nomination kept for it there.
     CLAIMS_RELEASED = auto()  # Those of a pod that had ended on a node for which other pods are nominated.
+    LIMIT_RELEASED = auto()  # A pod is no longer nominated to ANY_NODE.
     OBJECT = auto()  # Any other object was added, changed or deleted.
 
 
@@ -107,6 +108,13 @@ class ChangeLog:
         """Oldest first. None if the log no longer goes back that far, so that anything may have changed."""
         start = len(self._latest) - (self.version - version)
         return self._latest[start : start + limit] if start >= 0 else None
+
+    def may_have_freed_room(self, version: int, ignored: Container[str] = ()) -> bool:
+        """Whether anything has happened since but the placing of pods, and changes to the pods with these UIDs."""
+        changes = self.since(version)
+        return changes is None or any(
+            each.kind is not ChangeKind.POD_ADDED and not (each.pod and each.pod.uid in ignored) for each in changes
+        )
 
     def rewind(self, version: int) -> None:
         """Drops the changes of a transaction that was undone, since they must wake no pod."""

@@ -26,6 +26,9 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import DEFAULT_RELEASE, ServerVersion, deciding_version, nearest_release
 
+# A pod that is nominated to this keeps its part of its queue's limit, and no room on a node.
+ANY_NODE = "*"
+
 
 class ClusterIndex:
     """Something that follows from a cluster's objects, kept current so that no cycle has to work it out.
@@ -279,6 +282,8 @@ class Cluster:
         (self._nominated_here.add if nominated_here else self._nominated_here.discard)(uid)
         if nominated or old[2]:
             self._count_nominated(uid, pod, nominated)
+            if old[2] == ANY_NODE != nominated:
+                self.changes.append(Change(ChangeKind.LIMIT_RELEASED, pod=old[0]))
         self._count_placed(uid, pod, reserved or ("" if pod is None or pod.finished else pod.spec.node_name))
         for index in self._indexes_of_all_pods:
             index.pod_set(uid, pod)

@@ -54,13 +54,14 @@ class Observer:
 
     def _explain_gang(self, unit: Unit, gang: Gang) -> Sliced[None]:
         context, cluster = self._context, self._context.cluster
-        pods = [entry.pod for entry in unit.members]
+        pods, began = [entry.pod for entry in unit.members], cluster.changes.version
         verdict = yield from try_gang(gang, pods, context.policy, cluster, gather, TrialHold(context))
         with context.queue.waking_no_one():
             for pod in pods:
                 cluster.unreserve(pod.uid)
             cluster.trust_nominations_in_status()
-        plan = refusal_of_gang(unit, verdict, Outlook(), cluster)
+        missed = cluster.changes.may_have_freed_room(began, {pod.uid for pod in pods})
+        plan = refusal_of_gang(unit, verdict, Outlook(retry_at=cluster.now if missed else inf), cluster)
         assert plan.wait is not None
         # Its scheduler may still be making or binding the members.
         due = max(min(entry.pod.created, entry.first_seen) for entry in unit.members) + GRACE_SECONDS

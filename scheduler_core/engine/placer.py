@@ -12,6 +12,7 @@ from scheduler_core.engine.ports import Api, ExtenderError, StatusUpdate
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.gathering import no_evidence
 from scheduler_core.engine.reporting.reports import Outcome, PodState
+from scheduler_core.engine.scheduling.cycle import prepare, run_filters
 from scheduler_core.engine.scheduling.gangs.schedule_gang import schedule_gang
 from scheduler_core.engine.scheduling.plan import Assignment, Plan, Refusal, Unit
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
@@ -58,10 +59,31 @@ class Placer:
         return min(self._limiter.next_due, self._binder.next_due, self._groups.next_due, extenders)
 
     def attempt(self, unit: Unit) -> Sliced[None]:
+        return self._attempt_with_kept_room(unit) if self._context.gangs.keep_any_room else self._attempt(unit)
+
+    def _attempt_with_kept_room(self, unit: Unit) -> Sliced[None]:
+        context, pod = self._context, unit.members[0].pod
+        scopes = context.gangs.keepers_behind(unit, context.policy)
+        if scopes and not unit.gang:
+            yield from prepare(pod, unit.profile, context.cluster)
+            fits_anyway = run_filters(pod, unit.profile, context.cluster)[1].any()
+            scopes = [] if fits_anyway else context.gangs.keepers_behind(unit, context.policy)
+        if not scopes:
+            return (yield from self._attempt(unit))
+        with context.gangs.lending_kept_room(unit, scopes):
+            yield from self._attempt(unit)
+
+    def _attempt(self, unit: Unit) -> Sliced[None]:
         if self._history.evicted and self._is_losing_members(unit):
             for entry in unit.members:
                 self._context.retry(entry)
             return
+        if unit.gang:
+            # A long attempt may begin well after its turn came, and the minimum may have changed meanwhile.
+            gang = self._context.policy.gang_of(unit.members[0].pod, self._context.cluster)
+            if gang is None or not gang.missing:
+                return self._carry_out_for_gang(Plan(again=unit.members), unit, unit.gang)
+            unit = unit._replace(gang=gang)
         try:
             plan = (yield from self._schedule_with_extenders(unit)) if self._context.policy.extenders else None
         except ExtenderError as error:

@@ -105,6 +105,7 @@ class Scheduler:
         self.cluster.remove(obj)
         if isinstance(obj, Pod):
             self._release(obj.uid, deleted=True)
+            self._context.gangs.member_changed(obj, self.policy)
         self.on_work()
 
     def replace(self, kind: type[Object], objects: Iterable[Object]) -> Iterator[None]:
@@ -238,7 +239,12 @@ class Scheduler:
         if not self._mode.takes(entry.pod):  # Its profile was removed while it was being bound.
             self._release(entry.pod.uid, deleted=False)
         elif self._may_be_tried(entry):
-            unit = self._context.gangs.unit_of(entry, self.policy.profile_for(entry.pod), self._admit)
+            try:
+                unit = self._context.gangs.unit_of(entry, self.policy.profile_for(entry.pod), self._admit)
+            except Exception as error:
+                log.exception("Could not tell the gang of %s", entry.pod.key)
+                self._fail_before_its_attempt(entry, error)
+                return
             if unit is not None:
                 self._credit -= self._attempts.start(unit, may_run_long=self._credit > 0)
 
@@ -274,6 +280,8 @@ class Scheduler:
         if not pod.pending or not (self._mode.takes(pod) or uid in self.cluster.reserved):
             if entry:
                 self._release(uid, deleted=False)
+            else:
+                context.gangs.member_changed(pod, context.policy)
             return
         if entry is None:
             entry = context.queue.add(pod)
@@ -305,9 +313,7 @@ class Scheduler:
                 gate = plugin.pre_enqueue(entry.pod, self.cluster)
             except Exception as error:
                 log.exception("%s failed on %s", plugin.name, entry.pod.key)
-                entry.attempts += 1
-                self._mode.fail(entry, error)
-                context.queue.attempt_ended(entry)
+                self._fail_before_its_attempt(entry, error)
                 return False
             if gate:
                 context.queue.gate(entry, WakeCondition(frozenset(gate.retry_on or plugin.reads)))
@@ -316,6 +322,11 @@ class Scheduler:
         if entry.state is PodState.GATED:
             context.show(entry, PodState.QUEUED)
         return True
+
+    def _fail_before_its_attempt(self, entry: QueuedPod, error: Exception) -> None:
+        entry.attempts += 1
+        self._mode.fail(entry, error)
+        self._context.queue.attempt_ended(entry)
 
     def _release(self, uid: str, deleted: bool) -> None:
         if entry := self._context.queue.waiting.get(uid):

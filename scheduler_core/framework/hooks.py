@@ -17,7 +17,7 @@ from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.gangs import Gang, GangKey, Members, Topology
-from scheduler_core.framework.preemption import Eviction, Handle, PostFilterResult
+from scheduler_core.framework.preemption import Eviction, Handle, Lack, PostFilterResult
 from scheduler_core.framework.results import Gate, PreBindStatus, QueueStanding, Rejection, Scores, Topic
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
@@ -95,6 +95,14 @@ class QueueSort(Plugin):
     def has_fallen_enough(self, trigger: UseFell, pod: Pod, cluster: Cluster) -> bool:
         """Asked about a pod that waits for this trigger, after another pod has left the trigger's queue."""
         return True
+
+    def is_below_guarantee(self, pod: Pod, cluster: Cluster) -> bool:
+        """Such a unit goes before a gang for which room is kept, unless that gang's queue is below its own too."""
+        return False
+
+    def lacks(self, pod: Pod, cluster: Cluster) -> list[Lack]:
+        """For each limit that holds the pod's unit, how much must come free."""
+        return []
 
     def standings(self, cluster: Cluster) -> list[QueueStanding]:
         return []

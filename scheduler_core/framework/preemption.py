@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import Trigger
@@ -13,6 +13,8 @@ from scheduler_core.cluster.slices import Sliced
 from scheduler_core.cluster.store import Write
 from scheduler_core.objects.pod import Pod
 
+NOT_STARTED = 1e11  # Later than any start. Among the pods that have not started, their creation decides.
+
 
 class VictimRule(NamedTuple):
     """Which pods may be evicted."""
@@ -20,6 +22,7 @@ class VictimRule(NamedTuple):
     below_priority: int
     schedulers: frozenset[str] | None = None  # Only the pods of these, if given.
     only: Callable[[Pod], bool] | None = None  # A further test of each pod. With it, `below_priority` may be any.
+    youngest_first: bool = False  # Whether victims' ages count before their number when nodes are compared.
 
     def admits(self, priority: int, scheduler_name: str) -> bool:
         """Whether it may admit pods of this priority and scheduler."""
@@ -39,7 +42,7 @@ class Eviction(NamedTuple):
 
 
 def _started(pod: Pod) -> float:
-    return pod.status.start_time.timestamp() if pod.status.start_time else inf
+    return pod.status.start_time.timestamp() if pod.status.start_time else NOT_STARTED + pod.created
 
 
 def importance(pod: Pod) -> tuple[int, float, str, str]:
@@ -65,6 +68,8 @@ class Candidate:
     victims: list[Pod]  # The most important first. Those that a VictimReview added may be on other nodes.
     broken_budgets: dict[str, list[str]]  # By the victim's UID.
 
+    criteria: ClassVar[tuple[str, ...]] = CRITERIA
+
     @cached_property
     def cost(self) -> tuple[float, ...]:
         """The lowest wins. It is empty without victims."""
@@ -73,6 +78,22 @@ class Candidate:
         # Each priority is shifted above zero, or a second victim of negative priority would make a node look better.
         weight = sum(victim.priority + (1 << 31) for victim in victims)
         return len(self.broken_budgets), victims[0].priority, weight, len(victims), -_started(victims[0])
+
+
+@dataclass
+class CandidateByAge(Candidate):
+    """For a rule that takes the youngest first, since those lose the least work."""
+
+    taken_along: int = 0  # How many of the victims go only because their gang does.
+
+    criteria = (*CRITERIA[:2], "it takes the fewest other pods along", CRITERIA[4], CRITERIA[3])
+
+    @cached_property
+    def cost(self) -> tuple[float, ...]:
+        if not (victims := [victim for victim in self.victims if not victim.deleting]):
+            return (0, -inf, 0, -inf, 0) if self.victims else ()  # Pods that leave anyway cost nothing.
+        oldest = min(map(_started, victims))
+        return len(self.broken_budgets), victims[0].priority, self.taken_along, -oldest, len(victims)
 
 
 # Gives the candidates that may still be chosen, and the reason for the other nodes. The function that it is given

@@ -46,7 +46,7 @@ class Blockers:
         if victims:
             yield f"Room is being made on {nominated}. Wait for {some(victims)} to end."
             return
-        if nominated:
+        if nominated and not self._policy.gang_of(pod, self._cluster):  # A gang's room may be kept with no victim.
             state = "no pod is terminating there" if self._cluster.nodes.get(nominated) else "that node is gone"
             yield f"Its nomination to {nominated} is stale: {state}, so no room is on its way."
         if freed.any():

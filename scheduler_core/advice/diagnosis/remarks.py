@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler_core.advice.words import clipped, some
+from scheduler_core.cluster.cluster import ANY_NODE
 from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
@@ -23,7 +24,7 @@ def remarks(verdict: Verdict, policy: Policy, template: Workload | None, alike: 
         yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
     if not (placed or pod.pending or template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
-    if verdict.fits and (nominated := pod.status.nominated_node_name):
+    if verdict.fits and (nominated := pod.status.nominated_node_name) not in ("", ANY_NODE):
         yield f"It is nominated to {nominated}."
     elif not (verdict.fits or placed):
         yield from _preemption(verdict, policy)

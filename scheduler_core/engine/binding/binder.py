@@ -96,7 +96,8 @@ class Binder:
         decision.outcome, decision.cause, decision.message = Outcome.ERROR, cause, f"{cause}: {error}"
         context.record(entry, decision, PodState.ERROR)
         if self._give_up(entry) and (profile := context.policy.profiles.get(pod.spec.scheduler_name)):
-            update = StatusUpdate("SchedulerError", decision.message, context.cluster.nominated.get(pod.uid, ""))
+            node = context.cluster.nominated[pod.uid] if pod.uid in context.cluster.nominator.by_uid else ""
+            update = StatusUpdate("SchedulerError", decision.message, node)
             self._limiter.offer(pod, update, profile)
 
     def _check_again(self, binding: _Binding) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api
 from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.scheduling.gangs.guard import gang_or_none
 from scheduler_core.engine.scheduling.gangs.wording import broken_remark
 from scheduler_core.engine.scheduling.plan import Assignment
 
@@ -54,10 +55,10 @@ class GangBinds:
     def keep_room_after_failure(self, entry: QueuedPod, node: str) -> str:
         """A member's bind failed. Returns what to add to its message."""
         context, cluster, uid = self._context, self._context.cluster, entry.pod.uid
-        if uid not in cluster.reserved or context.policy.gang_of(entry.pod, cluster) is None:
+        if uid not in cluster.reserved or gang_or_none(entry.pod, context.policy, cluster) is None:
             return ""
         cluster.unreserve(uid)
-        gang = context.policy.gang_of(entry.pod, cluster)
+        gang = gang_or_none(entry.pod, context.policy, cluster)
         if gang is None or not gang.missing:
             return ""
         if gang.half_bound:

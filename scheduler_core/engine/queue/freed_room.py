@@ -4,7 +4,7 @@ An offer ends when no waiting pod fits what is left. So a pod's end costs one at
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +19,8 @@ from scheduler_core.objects.pod import Pod
 
 NEVER = 1 << 62
 LONGEST_WAIT_FOR_A_TAKER = 1  # Seconds. Its namespace's binds may hang.
+
+Kept = tuple[Container[str], float]  # The UIDs of the gang for which room is kept, and since when it waits.
 
 
 @dataclass(slots=True)
@@ -49,6 +51,7 @@ class _Needs:
         fields = self._fields
         fields["ticket"][slot], fields["arrival"][slot] = entry.ticket, entry.arrival
         fields["priority"][slot], fields["nominated_row"][slot] = entry.pod.priority, nominated_row
+        fields["since"][slot] = entry.since
         fields["evicts_below"][slot] = need.rule.below_priority if need.rule else -NEVER
         for resource, amount in need.requests.items():
             self._requests[resource][slot] = amount
@@ -67,7 +70,7 @@ class _Needs:
         for columns in (self._fields, self._requests):
             columns.update({name: grown(column, size) for name, column in columns.items()})
 
-    def able_to_use(self, row: int, offer: _Offer, cluster: Cluster) -> Iterator[QueuedPod]:
+    def able_to_use(self, row: int, offer: _Offer, cluster: Cluster, kept: Kept) -> Iterator[QueuedPod]:
         """In order of priority and then of arrival."""
         fields = self._fields
         fits = by_evicting = fields["ticket"] < offer.ticket
@@ -78,7 +81,8 @@ class _Needs:
         for resource, wanted in self._requests.items():
             room = cluster.usage.free(resource).item(row) + wanted * (fields["nominated_row"] == row)
             for nominee in cluster.nominator.by_row.get(row, {}).values():
-                room -= nominee.requests.get(resource, 0) * (fields["priority"] <= nominee.priority)
+                is_earlier = nominee.uid in kept[0] and fields["since"] < int(kept[1])
+                room -= nominee.requests.get(resource, 0) * (fields["priority"] + is_earlier <= nominee.priority)
             fits = fits & ((wanted <= room) | (wanted == 0))
             freed = np.cumsum([0, *(pod.requests.get(resource, 0) for pod in evictable)])
             by_evicting &= (wanted <= room + freed[reach]) | (wanted == 0)
@@ -109,6 +113,7 @@ def _has(packed: bytes, row: int) -> bool:
 class FreedRoom:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self.kept: Kept = (), 0
         self._latest_taker: tuple[QueuedPod | None, float] = None, 0.0  # With the time at which it was woken.
         self._tables: dict[frozenset[str] | None, _Needs] = {}
         self._table_of: dict[QueuedPod, _Needs] = {}
@@ -168,7 +173,7 @@ class FreedRoom:
         able: list[QueuedPod] = []
         for table in self._tables.values():
             heads: dict[Hashable, QueuedPod] = {}
-            for entry in table.able_to_use(row, offer, self._cluster):
+            for entry in table.able_to_use(row, offer, self._cluster, self.kept):
                 heads.setdefault(entry.line, entry)
                 if len(heads) == len(self._lines):
                     break

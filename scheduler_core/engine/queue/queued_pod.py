@@ -42,6 +42,10 @@ class QueuedPod:
     triggers: frozenset[Trigger] = frozenset()
     ticket: int = -1  # Each move gives a new one. An item in a heap is void unless it holds the current ticket.
 
+    @property
+    def since(self) -> float:
+        return self.pod.created or self.first_seen
+
 
 Turn = tuple[int, int, int, int, QueuedPod]  # The negated priority, the round, the arrival and the ticket.
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from math import inf
@@ -91,6 +91,10 @@ class SchedulingQueue:
         self._listen(entry, until)
         regardless = self._cluster.now + self.retry_regardless_after
         heapq.heappush(self._timers, (min(until.at, regardless), entry.ticket, until.at > regardless, entry))
+
+    def keep_room_against_later_pods(self, uids: Container[str], since: float) -> None:
+        """The nominations of these pods hide no freed room from a pod of their priority that is older than this."""
+        self._freed_room.kept = uids, since
 
     def wake_all(self) -> None:
         self._wake(list(self.waiting.values()))
@@ -193,6 +197,8 @@ class SchedulingQueue:
                     self._wake(listeners)
                 if change.kind is ChangeKind.POD_REMOVED and change.pod:
                     self._offer(change.row, change.pod)
+                elif change.kind is ChangeKind.LIMIT_RELEASED and change.pod:
+                    self._offer_use(change.pod)
                 if work >= SLICE:
                     break
         return work
@@ -216,6 +222,9 @@ class SchedulingQueue:
     def _offer(self, row: int, leaver: Pod) -> None:
         if self._freed_room.has_waiters:
             self._freed_room.offer(row, leaver, next(self._tickets))
+        self._offer_use(leaver)
+
+    def _offer_use(self, leaver: Pod) -> None:
         if self._freed_use.size:
             for queue in self.sorter.queues_of(leaver, self._cluster):
                 self._freed_use.offer(queue, next(self._tickets))

@@ -12,6 +12,7 @@ from scheduler_core.cluster.selector_index import selector_labels
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue.queued_pod import Place
 from scheduler_core.engine.reporting.reports import NodeReport, PodReport, PodState, Report, Totals
+from scheduler_core.engine.scheduling.gangs.guard import gang_or_none
 from scheduler_core.engine.status.limiter import limiter_state
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
@@ -109,7 +110,7 @@ class Reporter:
             queue = next(iter(self._context.queue.sorter.queues_of(pod, cluster)), "")
         else:
             (state, cause, message), queue = state_of_unqueued(pod), ""
-        if gang := self._context.policy.gang_of(pod, cluster):
+        if gang := gang_or_none(pod, self._context.policy, cluster):
             return PodReport(pod, state, node, services, cause, message, gang.name, gang.minimum, queue)
         return PodReport(pod, state, node, services, cause, message, queue=queue)
 

@@ -12,6 +12,8 @@ from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
+NODES = ""
+
 
 class Unit(NamedTuple):
     """The pods that are placed together or not at all."""
@@ -47,15 +49,25 @@ class Refusal(NamedTuple):
     is_news: bool = True  # Else the pod's status and its latest decision say all that there is to say.
 
 
+class Rank(NamedTuple):
+    """Where a unit stands against a gang for which room is kept. The lowest goes first."""
+
+    is_beyond_guarantee: bool
+    negated_priority: int
+    since: float
+    arrival: int
+
+
 class GangWait(NamedTuple):
     """How a refused gang waits."""
 
     until: WakeCondition
     demand: Demand | None  # None while too few members exist.
     overdue_at: float  # From when room may be kept for it.
-    rank: tuple[float, ...]  # Of the overdue gangs, room is kept for the lowest.
+    rank: Rank | None  # Of the overdue gangs, room is kept for the lowest.
     keeps_room: bool
     awaits_its_turn: bool  # Whether room would be kept for it but for an earlier gang.
+    scope: str = NODES  # What it keeps or would keep: room on nodes, or else limits under this top-level queue.
 
 
 @dataclass(slots=True)

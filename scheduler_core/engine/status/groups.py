@@ -9,6 +9,7 @@ from math import inf
 
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.ports import Api, Reply, Result, Write
+from scheduler_core.engine.scheduling.gangs.guard import guarded
 from scheduler_core.engine.status.limiter import limiter_state
 from scheduler_core.framework.gangs import GangKey
 from scheduler_core.objects.base import Object
@@ -40,7 +41,9 @@ class GroupWriter:
         if profile.grouping:
             cluster = self._context.cluster
             limit = limiter_state(profile, cluster)
-            edit = partial(profile.grouping.with_outcome, key, why_waiting, cluster)
+            edit: GroupEdit = partial(
+                guarded, profile.grouping, profile.grouping.with_outcome, key, why_waiting, cluster
+            )
             if not why_waiting:
                 self._wanted.pop((key, True), None)
             if edit() is not None or (key, bool(why_waiting)) in self._busy:
@@ -49,7 +52,7 @@ class GroupWriter:
     def notice(self, obj: Object) -> None:
         for profile in self._context.policy.profiles.values() if self._context.leading else ():
             is_own = profile.name in self._context.policy.own_schedulers
-            if is_own and profile.grouping and profile.grouping.admitted(obj, profile.name):
+            if is_own and profile.grouping and guarded(profile.grouping, profile.grouping.admitted, obj, profile.name):
                 self._want((type(obj), obj.key), partial(self._admitted, profile.name, type(obj), obj.key), 0)
 
     def run_timers(self) -> None:
@@ -71,7 +74,8 @@ class GroupWriter:
 
     def _admitted(self, scheduler_name: str, kind: type[Object], key: str) -> Object | None:
         profile, obj = self._context.policy.profiles.get(scheduler_name), self._context.cluster.store[kind].get(key)
-        return profile.grouping.admitted(obj, scheduler_name) if obj and profile and profile.grouping else None
+        grouping = profile.grouping if profile else None
+        return guarded(grouping, grouping.admitted, obj, scheduler_name) if obj and grouping else None
 
     def _want(self, subject: Hashable, edit: GroupEdit, pause: float) -> None:
         self._wanted[subject] = edit, pause

@@ -88,6 +88,12 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             return request.guarantor is not None
         return all(excess.account.name != trigger.queue for excess in request.excesses())
 
+    def is_below_guarantee(self, pod: Pod, cluster: Cluster) -> bool:
+        return self._request(pod, cluster).guarantor is not None
+
+    def lacks(self, pod: Pod, cluster: Cluster) -> list[Lack]:
+        return [] if is_critical(pod) else _lacks(self._request(pod, cluster))
+
     def standings(self, cluster: Cluster) -> list[QueueStanding]:
         accounts = self._accounts(cluster)
         return [
@@ -177,10 +183,11 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
                 return False
             return guarantor not in accounts.of(pod).path and spares_guarantees([pod], request.account, accounts)
 
-        rule = VictimRule(SYSTEM_CRITICAL_PRIORITY, self._preemption.schedulers_to_evict(handle), borrows)
-        if excesses := list(request.excesses()):
+        rule = VictimRule(
+            SYSTEM_CRITICAL_PRIORITY, self._preemption.schedulers_to_evict(handle), borrows, youngest_first=True
+        )
+        if lacking := _lacks(request):
             # Other queues have borrowed all that a shared parent's limit allows, though nodes may have room.
-            lacking = [Lack(one.taken + one.needed - one.limit, _holdings(one, accounts)) for one in excesses]
             search = yield from handle.find_victims_under_limits(rule, lacking)
         else:
             search = yield from handle.find_victims(
@@ -222,6 +229,10 @@ def _could_guarantee(account: Account, request: QueueRequest) -> bool:
     """Whether the queue would be below its guarantee for the unit if it used nothing."""
     needs = [(request.amounts.get(resource, 0), amount) for resource, amount in account.queue.guarantee]
     return any(needed for needed, _ in needs) and all(needed <= amount for needed, amount in needs)
+
+
+def _lacks(request: QueueRequest) -> list[Lack]:
+    return [Lack(one.taken + one.needed - one.limit, _holdings(one, request.accounts)) for one in request.excesses()]
 
 
 def _holdings(excess: Excess, accounts: Accounts) -> dict[str, int]:

@@ -7,6 +7,7 @@ from scheduler_core.engine import attempts
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.scheduling.gangs import trial
 from scheduler_core.objects.affinity import REQUIRED
+from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.policy.loading import parse_policy, read_policy
 from tests.builders import GPU, enabling, owned_by, pod_term, policy
 from tests.gang_builders import (
@@ -401,6 +402,60 @@ def test_kept_room_outlasts_a_pod_that_ends_in_the_middle_of_an_attempt(steps, m
         rig.delete(f"small-{row}")
     rig.wait(1)
     assert bound(rig) == {"large": 3}
+
+
+def test_room_is_not_kept_against_a_pod_that_has_waited_longer():
+    rig = Rig(
+        *gpu_nodes(2), *(gpu_pod(f"small-{i}", on=f"node-{i}") for i in range(2)), gpu_pod("older-0"), policy=PATIENT
+    )
+    rig.wait(5)
+    rig.put(*gang("large", 2))
+    rig.wait(40)
+    rig.put(gpu_pod("later-0"))
+    rig.delete("small-0")
+    rig.delete("small-1")
+    assert bound(rig) == {"older": 1}
+    rig.delete("older-0")
+    assert bound(rig) == {"large": 2}
+
+
+@pytest.mark.parametrize("observe", [False, True])
+@pytest.mark.parametrize("steps", range(1, 60, 9))
+def test_room_that_comes_free_during_a_gangs_attempt_is_not_missed(steps, observe, monkeypatch):
+    rig = Rig(*gpu_nodes(20), gpu_pod("other-0", on="node-0"), observe=observe)
+    monkeypatch.setattr(attempts, "SLICE", 1)
+    rig.apply(*gang("job", 20))
+    for _ in range(steps):
+        rig.scheduler.step()
+    rig.delete("other-0")
+    rig.wait(12)
+    assert rig.pods["job-0"].state == "would-fit" if observe else bound(rig) == {"job": 20}
+
+
+def test_a_member_that_someone_else_places_or_deletes_counts_at_once():
+    rig = Rig(*gpu_nodes(4), member("job", 0, 4), member("job", 1, 4, on="node-0"), member("job", 2, 4, on="node-1"))
+    rig.delete("job-2")
+    rig.wait(2)
+    assert "2 of 4 members exist" in rig.pods["job-0"].message
+    rig.put(member("job", 2, 4, on="node-1"), member("job", 3, 4, on="node-2"))
+    rig.wait(2)
+    assert bound(rig) == {"job": 4}
+
+
+@pytest.mark.parametrize("hook", ["gang_key", "gang_of", "members_of_gangs", "with_outcome", "admitted"])
+def test_a_grouping_that_raises_neither_ends_the_loop_nor_binds_half_a_gang(hook, monkeypatch):
+    members = [gpu_pod(f"job-{i}", schedulingGroup={"podGroupName": "job"}) for i in range(3)]
+    rig = Rig(*gpu_nodes(2), native_group("job", 3), *members)
+    with monkeypatch.context() as broken:
+        broken.setattr(GangScheduling, hook, lambda *arguments: 1 / 0)
+        rig.delete("job-2")
+        rig.put(members[2])
+        rig.scheduler.set_policy(parse_policy(read_policy("default")), 2)
+        rig.wait(20)
+        assert not bound(rig)
+    rig.put(*gpu_nodes(1, first=2))
+    rig.wait(11)
+    assert bound(rig) == {"job": 3}
 
 
 def test_a_gang_that_services_would_still_block_keeps_nothing():

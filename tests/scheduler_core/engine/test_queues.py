@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from scheduler_core.engine import attempts
 from scheduler_core.policy.loading import PolicyError, parse_policy
 from tests.builders import enabling, manifest, node, owned_by, pod, policy
 from tests.rig import Rig
@@ -34,6 +35,10 @@ def gang(team, count, size, start=0, **spec):
     prefix = "pod-group.scheduling.sigs.k8s.io"
     labels = {f"{prefix}/name": f"train{start}", f"{prefix}/min-available": str(count)}
     return jobs(team, count, size, start, labels, **spec)
+
+
+def made(hour):
+    return {"creationTimestamp": f"1970-01-01T{hour:02}:00:00Z"}
 
 
 def running(rig):
@@ -129,9 +134,6 @@ class TestOrder:
         assert not evicted(rig)
 
     def test_within_a_queue_priority_and_then_age_decide(self):
-        def made(hour):
-            return {"creationTimestamp": f"1970-01-01T{hour:02}:00:00Z"}
-
         pods = *jobs("a", 1, 4, 0, meta=made(2)), *jobs("a", 1, 4, 1, meta=made(1)), *jobs("a", 1, 4, 2, priority=5)
         assert [name for name, _ in Rig(*nodes(1), *pods, policy=tree(a={})).called("bind")] == ["a-2", "a-1"]
 
@@ -212,6 +214,45 @@ class TestReclaim:
         rig = Rig(*nodes(3), borrower(0, 9, 5), borrower(1, 2, 1), borrower(2, 1, 1), *jobs("b", 1), policy=self.TREE)
         assert evicted(rig) == ["c-1"]
 
+    def test_two_young_pods_go_before_one_that_has_run_long(self):
+        def since(hour):
+            return {"phase": "Running", "startTime": f"1970-01-01T{hour:02}:00:00Z"}
+
+        pods = *jobs("c", 1, 8, on="n0", status=since(1)), *jobs("c", 2, 4, 1, on="n1", status=since(2))
+        assert sorted(evicted(Rig(*nodes(2), *pods, *jobs("b", 1, 8), policy=self.TREE))) == ["c-1", "c-2"]
+
+    def test_of_pods_that_have_not_started_the_last_made_goes(self):
+        pods = (jobs("c", 1, 2, n, on="n0", meta=made(hour))[0] for n, hour in enumerate((2, 4, 3, 1)))
+        assert evicted(Rig(*nodes(1), *pods, *jobs("b", 1), policy=self.TREE)) == ["c-1"]
+
+    def test_a_single_pod_goes_before_a_younger_gang(self):
+        members = [
+            each | {"spec": each["spec"] | {"nodeName": f"n{n}"}}
+            for n, each in enumerate(gang("c", 2, 8, meta=made(2)))
+        ]
+        rig = Rig(*nodes(3), *members, *jobs("c", 1, 8, 2, on="n2", meta=made(1)), *jobs("b", 1), policy=self.TREE)
+        assert evicted(rig) == ["c-2"]
+
+    def test_a_borrower_that_is_leaving_already_spares_the_others(self):
+        leaving = made(1) | {"deletionTimestamp": "1970-01-01T03:00:00Z"}
+        pods = *jobs("c", 1, 8, on="n0", meta=leaving), *jobs("c", 1, 8, 1, on="n1", meta=made(2))
+        rig = Rig(*nodes(2), *pods, *jobs("b", 1), policy=self.TREE)
+        rig.delete("c-0")
+        assert (rig.node_of("b-0"), evicted(rig)) == ("n0", [])
+
+    @pytest.mark.parametrize("steps", range(1, 12, 2))
+    def test_room_that_comes_free_during_a_search_under_a_limit_is_not_missed(self, steps, monkeypatch):
+        document = tree(lab={"limit": gpus(4)}, a={"parent": "lab", "guarantee": gpus(4)}, b={"parent": "lab"})
+        pods = *jobs("b", 4, on="n0"), *jobs("c", 1, 4, on="n0"), *jobs("c", 1, 8, 1, on="n1", schedulerName="other")
+        rig = Rig(*nodes(2), *pods, policy=document)
+        monkeypatch.setattr(attempts, "SLICE", 1)
+        rig.apply(*jobs("a", 1, 4, nodeSelector={"kubernetes.io/hostname": "n1"}))
+        for _ in range(steps):
+            rig.scheduler.step()
+        rig.delete("c-1")
+        rig.wait(5)
+        assert len(evicted(rig)) == 4
+
     def test_a_budget_is_honoured(self):
         spec, status = {"selector": {"matchLabels": {"app": "x"}}}, {"disruptionsAllowed": 0}
         budget = manifest("PodDisruptionBudget", "x", meta={"namespace": "c"}, spec=spec, status=status)
@@ -259,3 +300,56 @@ class TestReclaim:
         rig.put(*gang("a", 3, 4))
         let_victims_go(rig)
         assert (running(rig), len(evicted(rig))) == ({"a": 3, "c": 12}, 12)
+
+
+class TestAGangThatWaitsLong:
+    LIMITED = tree(a={"limit": gpus(8)}, b={})
+
+    def overdue(self, *running_pods):
+        rig = Rig(*nodes(2), *running_pods, policy=self.LIMITED)
+        rig.put(*gang("a", 2, 4, start=10))
+        rig.wait(301)
+        return rig
+
+    def test_it_keeps_its_part_of_a_limit_and_no_node(self):
+        rig = self.overdue(*jobs("a", 4, 2, on="n0"))
+        status = rig.statuses("a-10")[-1]
+        assert (status.reason, status.nominated_node) == ("QueueAtLimit", "")
+        assert "Its part of the limit is kept for the gang" in status.message
+        rig.put(*jobs("a", 4, 2, start=20), *jobs("b", 1, 8))
+        assert rig.node_of("b-0")
+        for index in range(4):
+            rig.delete(f"a-{index}")
+        assert [name for name, _ in rig.called("bind")] == ["b-0", "a-10", "a-11"]
+
+    def test_the_limit_is_free_again_once_the_gang_is_deleted(self):
+        rig = self.overdue(*jobs("a", 1, 2))
+        rig.put(*jobs("a", 3, 2, start=20))
+        assert running(rig) == {"a": 1}
+        rig.delete("a-10")
+        rig.delete("a-11")
+        assert running(rig) == {"a": 4}
+
+    def test_it_keeps_nothing_of_a_limit_that_a_service_holds(self):
+        rig = self.overdue(*jobs("a", 1, 2, meta=owned_by("ReplicaSet", "web")))
+        rig.put(*jobs("a", 3, 2, start=20))
+        assert running(rig) == {"a": 4}
+
+    def test_two_gangs_under_one_limit_go_in_turn(self):
+        rig = self.overdue(*jobs("a", 1, 2))
+        rig.put(*gang("a", 2, 4, start=20))
+        rig.wait(301)
+        for name in ("a-0", "a-10", "a-11"):
+            rig.delete(name)
+        assert [name for name, _ in rig.called("bind")] == ["a-0", "a-10", "a-11", "a-20", "a-21"]
+
+    @pytest.mark.parametrize("shared", [{}, {"limit": gpus(16)}], ids=["nodes", "limit"])
+    def test_room_is_not_kept_against_its_owner(self, shared):
+        document = tree(lab=shared, a={"parent": "lab"}, b={"parent": "lab", "guarantee": gpus(8)})
+        rig = Rig(*nodes(2), *jobs("a", 1, 8), policy=document)
+        rig.put(*gang("a", 2, 8, start=10))
+        rig.wait(301)
+        rig.put(*jobs("b", 2, 8), *jobs("a", 1, 1, start=20))
+        assert (running(rig), evicted(rig)) == ({"a": 1, "b": 1}, [])
+        rig.delete("a-0")
+        assert running(rig) == {"b": 1}

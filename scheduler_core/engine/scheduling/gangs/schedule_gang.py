@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, Trigger
-from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.cluster.cluster import ANY_NODE, Cluster
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.cluster.store import Write
 from scheduler_core.engine.context import Context
@@ -18,10 +18,11 @@ from scheduler_core.engine.scheduling.gangs.demand import Demand, fitted
 from scheduler_core.engine.scheduling.gangs.hold import TrialHold
 from scheduler_core.engine.scheduling.gangs.judging import GangVerdict, try_gang
 from scheduler_core.engine.scheduling.gangs.preemption import GangPreemptionHandle
-from scheduler_core.engine.scheduling.gangs.reservation import room_to_keep
+from scheduler_core.engine.scheduling.gangs.reservation import limit_to_keep, room_to_keep
 from scheduler_core.engine.scheduling.gangs.trial import FEW_MEMBERS, Trial
+from scheduler_core.engine.scheduling.gangs.waiting import rank_of
 from scheduler_core.engine.scheduling.gangs.wording import broken_remark
-from scheduler_core.engine.scheduling.plan import Assignment, GangWait, Plan, Refusal, Unit
+from scheduler_core.engine.scheduling.plan import NODES, Assignment, GangWait, Plan, Rank, Refusal, Unit
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.search import record_of
 from scheduler_core.framework.gangs import Gang
@@ -30,6 +31,7 @@ from scheduler_core.objects.pod import Pod
 
 BROKEN = "Its gang is broken"
 ROOM_IS_KEPT = "Room is kept for the gang as running pods end."
+LIMIT_IS_KEPT = "Its part of the limit is kept for the gang as running pods end."
 
 
 @dataclass(slots=True)
@@ -47,9 +49,11 @@ class Outlook:
     retry_on: tuple[Trigger, ...] = ()
     retry_at: float = inf
     keeps_room: bool = False
+    keeps_limit: set[str] = field(default_factory=set)  # UIDs of the members for which a part of a limit is kept.
+    scope: str = NODES
     awaits_its_turn: bool = False
     overdue_at: float = inf
-    rank: tuple[float, ...] = ()
+    rank: Rank | None = None
 
 
 def schedule_gang(unit: Unit, gang: Gang, context: Context, history: EvictionHistory) -> Sliced[Plan]:
@@ -58,7 +62,7 @@ def schedule_gang(unit: Unit, gang: Gang, context: Context, history: EvictionHis
     pods = [entry.pod for entry in unit.members]
     verdict = yield from try_gang(gang, pods, context.policy, cluster, context.evidence, TrialHold(context))
     if verdict.trial and not verdict.fits and gang.half_bound and verdict.demand.could_fit(cluster):
-        context.gangs.give_up_kept_room(gang.key)
+        context.gangs.give_up_kept_room(gang.key, NODES)
         verdict = yield from try_gang(gang, pods, context.policy, cluster, context.evidence, TrialHold(context))
     if verdict.trial and verdict.fits:
         return _placement(unit, verdict, verdict.trial, context)
@@ -67,11 +71,17 @@ def schedule_gang(unit: Unit, gang: Gang, context: Context, history: EvictionHis
         yield from _preempt(verdict.demand, outlook, context, history)
         if not outlook.rows:
             yield from _keep_room(unit, verdict.demand, outlook, context, history)
-    if _may_have_missed_a_change(began, unit, cluster):
+    # A change that came between two slices wakes no member, since none was parked then.
+    if cluster.changes.may_have_freed_room(began, {pod.uid for pod in pods}):
         outlook.retry_at = cluster.now
-        if not outlook.rows and context.gangs.keeps_room(gang.key) and verdict.trial:
+        if (
+            not (outlook.rows or outlook.keeps_limit)
+            and (rows := _nominated_rows(verdict.demand, cluster))
+            and context.gangs.keeps_room(gang.key)
+            and verdict.trial
+        ):
             # The search may have failed only because the cluster changed under it, so the next attempt decides.
-            outlook.rows, outlook.keeps_room = _nominated_rows(verdict.demand, cluster), True
+            outlook.rows, outlook.keeps_room, outlook.scope = rows, True, NODES
             outlook.remarks.append(ROOM_IS_KEPT)
     return refusal_of_gang(unit, verdict, outlook, cluster)
 
@@ -119,36 +129,36 @@ def _keep_room(
     """For the first gang that is overdue, and at once for any that is half bound."""
     cluster, gang, grouping = context.cluster, demand.gang, unit.profile.grouping
     assert grouping is not None
-    since, arrival = min((entry.pod.created or entry.first_seen, entry.arrival) for entry in unit.members)
-    outlook.overdue_at = since + grouping.reserve_after
-    outlook.rank = -max(pod.priority for pod in demand.pods), since, arrival
+    outlook.rank = rank_of(unit.members, context.policy, cluster)
+    outlook.overdue_at = outlook.rank.since + grouping.reserve_after
     if cluster.now < outlook.overdue_at and not gang.half_bound:
         outlook.retry_at = min(outlook.retry_at, outlook.overdue_at)
         return
-    rank = (-inf,) if gang.half_bound else outlook.rank
-    yielding = context.gangs.room_kept_by_a_later_gang(gang.key, rank)
-    rows = {} if yielding is None else (yield from room_to_keep(demand, cluster, history, yielding))
+    sorter, first = context.policy.queue_sort, demand.pods[0]
+    # A gang that a limit holds could use no node, so it keeps none from other queues.
+    scope = outlook.scope = sorter.queues_of(first, cluster)[-1] if sorter.lacks(first, cluster) else NODES
+    rank = None if gang.half_bound else outlook.rank
+    rows: dict[str, int] = {}
+    if (yielding := context.gangs.room_kept_by_a_later_gang(gang.key, scope, rank)) is not None:
+        if scope == NODES:
+            rows = yield from room_to_keep(demand, cluster, history, yielding)
+        else:
+            rows = yield from limit_to_keep(demand, context.policy, cluster, history, yielding)
     # Another gang may have claimed the room between two slices.
-    outlook.awaits_its_turn = context.gangs.room_kept_by_a_later_gang(gang.key, rank) is None
-    if rows and not outlook.awaits_its_turn:
-        taken = set(rows.values())
-        in_the_way = (cluster.nominator.by_uid.get(uid) for uid in yielding or ())
-        if not gang.half_bound or any(each and each.row in taken for each in in_the_way):
-            context.gangs.give_up_kept_room(gang.key)
-        outlook.rows, outlook.keeps_room = rows, True
-        outlook.remarks.append(ROOM_IS_KEPT)
+    outlook.awaits_its_turn = context.gangs.room_kept_by_a_later_gang(gang.key, scope, rank) is None
+    if not rows or outlook.awaits_its_turn:
+        return
+    taken = set(rows.values())
+    in_the_way = (cluster.nominator.by_uid.get(uid) for uid in yielding or ())
+    if scope != NODES or not gang.half_bound or any(each and each.row in taken for each in in_the_way):
+        context.gangs.give_up_kept_room(gang.key, scope)
+    outlook.keeps_room = True
+    outlook.rows, outlook.keeps_limit = (rows, set()) if scope == NODES else ({}, set(rows))
+    outlook.remarks.append(ROOM_IS_KEPT if scope == NODES else LIMIT_IS_KEPT)
 
 
 def _nominated_rows(demand: Demand, cluster: Cluster) -> dict[str, int]:
     return {pod.uid: row for pod, row in filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in demand.pods))}
-
-
-def _may_have_missed_a_change(version: int, unit: Unit, cluster: Cluster) -> bool:
-    """A change that came between two slices wakes no member, since none was parked then."""
-    if (changes := cluster.changes.since(version)) is None:
-        return True
-    own = {entry.pod.uid for entry in unit.members} if changes else set()
-    return any(each.kind is not ChangeKind.POD_ADDED and not (each.pod and each.pod.uid in own) for each in changes)
 
 
 def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster: Cluster) -> Plan:
@@ -164,7 +174,7 @@ def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster:
     members = sorted(unit.members, key=lambda entry: (not blocked or entry.pod.uid != blocked.pod.uid, entry.arrival))
     for position, entry in enumerate(members):
         row = outlook.rows.get(entry.pod.uid)
-        node = "" if row is None else names[row]
+        node = names[row] if row is not None else ANY_NODE if entry.pod.uid in outlook.keeps_limit else ""
         evidence = full if position < FEW_MEMBERS else brief
         if outlook.preemption and entry.pod.uid == next(iter(outlook.rows)):
             evidence = replace(evidence, preemption=outlook.preemption)
@@ -174,7 +184,9 @@ def refusal_of_gang(unit: Unit, verdict: GangVerdict, outlook: Outlook, cluster:
         refusal = refusal if position else refusal._replace(writes=outlook.writes)
         refusals.append(refusal._replace(kept_on=node) if outlook.keeps_room else refusal._replace(nominated=node))
     demand = verdict.demand if verdict.trial else None
-    wait = GangWait(until, demand, outlook.overdue_at, outlook.rank, outlook.keeps_room, outlook.awaits_its_turn)
+    wait = GangWait(
+        until, demand, outlook.overdue_at, outlook.rank, outlook.keeps_room, outlook.awaits_its_turn, outlook.scope
+    )
     return Plan(refusals=refusals, wait=wait)
 
 

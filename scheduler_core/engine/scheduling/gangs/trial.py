@@ -105,7 +105,7 @@ class TrialSearch:
 
     def _place(self, groups: list[LikeMembers], among: Among, pack: bool) -> Sliced[Trial]:
         shortfall, trial = Shortfall(self._demand.gang), Trial(0)
-        nominated = self._cluster.nominated
+        nominated = self._cluster.nominator.by_uid
         # A nominated member goes first, since the others cannot use the room that is kept for it.
         left = {group: sorted(group.pods, key=lambda pod: pod.uid not in nominated)[::-1] for group in groups}
 

@@ -4,7 +4,8 @@ An attempt costs as much as the gang is large. So one member, the head, listens 
 the gang's backoff ends it is tried again only if it has become complete, or the free room could hold it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -14,8 +15,9 @@ from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
 from scheduler_core.engine.queue.scheduling_queue import SchedulingQueue
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.scheduling.gangs.demand import Demand
+from scheduler_core.engine.scheduling.gangs.guard import gang_or_none, guarded
 from scheduler_core.engine.scheduling.gangs.trial import FEW_MEMBERS
-from scheduler_core.engine.scheduling.plan import GangWait, Unit
+from scheduler_core.engine.scheduling.plan import NODES, GangWait, Rank, Unit
 from scheduler_core.framework.gangs import Gang, GangKey
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
@@ -38,6 +40,12 @@ class _Waiting:
         return self.wait.demand
 
 
+def rank_of(members: list[QueuedPod], policy: Policy, cluster: Cluster) -> Rank:
+    since, arrival = min((entry.since, entry.arrival) for entry in members)
+    is_below = policy.queue_sort.is_below_guarantee(members[0].pod, cluster)
+    return Rank(not is_below, -max(entry.pod.priority for entry in members), since, arrival)
+
+
 class WaitingGangs:
     def __init__(self, cluster: Cluster, queue: SchedulingQueue) -> None:
         self._cluster, self._queue = cluster, queue
@@ -45,24 +53,29 @@ class WaitingGangs:
         self._being_tried: dict[GangKey, Unit] = {}
         self._half_bound: dict[GangKey, QueuedPod] = {}  # A member of each that is to go before all other units.
         self._recovering: QueuedPod | None = None
-        self._keeper: _Waiting | None = None  # The one gang for which room is kept against starvation.
+        self._keepers: dict[str, _Waiting] = {}  # By scope, the one gang for which room is kept against starvation.
 
     def clear(self) -> None:
-        for table in (self._waiting, self._being_tried, self._half_bound):
+        for table in (self._waiting, self._being_tried, self._half_bound, self._keepers):
             table.clear()
-        self._recovering = self._keeper = None
+        self._recovering = None
+        self._queue.keep_room_against_later_pods((), 0)
 
     def start_afresh(self, pending: list[str], policy: Policy) -> list[str]:
         """Every pending pod is to be tried anew. Returns their UIDs, with those of partly placed gangs first."""
         self.clear()
         groupings = filter(None, (profile.grouping for profile in policy.profiles.values()))
-        gangs = (members for grouping in groupings for members in grouping.members_of_gangs(self._cluster))
+        gangs = (
+            members
+            for grouping in groupings
+            for members in guarded(grouping, grouping.members_of_gangs, self._cluster) or ()
+        )
         first = {uid for members in gangs if members.placed for uid in members.waiting}
         return sorted(pending, key=lambda uid: uid not in first) if first else pending
 
     def note(self, entry: QueuedPod, policy: Policy) -> None:
         """A pod has joined the queue."""
-        if (gang := policy.gang_of(entry.pod, self._cluster)) and gang.half_bound:
+        if (gang := gang_or_none(entry.pod, policy, self._cluster)) and gang.half_bound:
             self._half_bound[gang.key] = entry
 
     @property
@@ -125,10 +138,12 @@ class WaitingGangs:
         head = min(unit.members, key=lambda entry: (-entry.pod.priority, entry.arrival))
         self._being_tried.pop(gang.key, None)
         waiting = self._waiting[gang.key] = _Waiting(gang, len(gang.members.waiting), head, wait, attempts, retry_at)
-        if wait.keeps_room and not gang.half_bound:
-            self._keeper = waiting
-        elif last and self._keeper is last:
-            self._pass_on_the_kept_room()
+        if wait.keeps_room and wait.rank and not gang.half_bound:
+            self._keepers[wait.scope] = waiting
+            if wait.scope == NODES:
+                self._queue.keep_room_against_later_pods(gang.members.waiting, wait.rank.since)
+        if last:
+            self._pass_on_the_kept_room(last)
         for entry in unit.members:
             # Room that was made or kept for the gang is taken up without a backoff.
             entry.backoff_until = now if entry.pod.uid in self._cluster.nominated else retry_at
@@ -139,8 +154,7 @@ class WaitingGangs:
 
     def left(self, pod: Pod, policy: Policy) -> None:
         """A pod waits no longer, or no longer as it was. Its gang's message and nominations are out of date."""
-        grouping = policy.profile_for(pod).grouping
-        if not (self._waiting or self._being_tried) or grouping is None or (key := grouping.gang_key(pod)) is None:
+        if not (self._waiting or self._being_tried) or (key := self._key_of(pod, policy)) is None:
             return
         if self._is_being_tried(key) or (waiting := self._waiting.get(key)) is None:
             return
@@ -152,24 +166,73 @@ class WaitingGangs:
         else:
             self._forget(key)
 
+    def member_changed(self, pod: Pod, policy: Policy) -> None:
+        """A pod that does not wait here has changed or gone. Its gang may now need fewer members, or more."""
+        if self._waiting and (key := self._key_of(pod, policy)) and (waiting := self._waiting.get(key)):
+            gang = gang_or_none(waiting.head.pod, policy, self._cluster)
+            if gang is None or gang.missing != waiting.gang.missing:
+                self._wake(waiting, min(waiting.retry_at, self._cluster.now + SOON_SECONDS))
+
+    @property
+    def keep_any_room(self) -> bool:
+        return bool(self._keepers)
+
     def keeps_room(self, key: GangKey) -> bool:
         return key in self._waiting and self._waiting[key].wait.keeps_room
 
-    def room_kept_by_a_later_gang(self, key: GangKey, rank: tuple[float, ...]) -> frozenset[str] | None:
-        """The UIDs of the pods whose room this gang may take over. None if room is kept for an earlier gang."""
-        keeper = self._keeper
+    def room_kept_by_a_later_gang(self, key: GangKey, scope: str, rank: Rank | None) -> frozenset[str] | None:
+        """The UIDs of the pods whose room this gang may take over. None if room is kept for an earlier gang.
+
+        A half-bound gang has no rank, and goes before all.
+        """
+        keeper = self._keepers.get(scope)
         if keeper is None or keeper.gang.key == key:
             return frozenset()
-        return frozenset(keeper.gang.members.waiting) if rank < keeper.wait.rank else None
+        is_first = rank is None or keeper.wait.rank is None or rank < keeper.wait.rank
+        return frozenset(keeper.gang.members.waiting) if is_first else None
 
-    def give_up_kept_room(self, taker: GangKey) -> None:
+    def give_up_kept_room(self, taker: GangKey, scope: str) -> None:
         """Another gang goes first. The one that loses its room is tried again next."""
-        if (keeper := self._keeper) and keeper.gang.key != taker:
-            self._keeper, keeper.wait = None, keeper.wait._replace(keeps_room=False)
+        if (keeper := self._keepers.get(scope)) and keeper.gang.key != taker:
+            self._drop_keeper(scope)
+            keeper.wait = keeper.wait._replace(keeps_room=False)
             self._withdraw_nominations(keeper)
-            keeper.retry_at = self._cluster.now
-            if keeper.head.place is not Place.TAKEN and self._queue.holds(keeper.head):
-                self._queue.activate(keeper.head, round_number=0)
+            self._try_next(keeper)
+
+    def keepers_behind(self, unit: Unit, policy: Policy) -> list[str]:
+        """The scopes whose room is not kept against this unit, since it is older or its queue is owed the room."""
+        rank, scopes = rank_of(unit.members, policy, self._cluster), []
+        for scope in (NODES, *policy.queue_sort.queues_of(unit.members[0].pod, self._cluster)[-1:]):
+            keeper = self._keepers.get(scope)
+            theirs = keeper.wait.rank if keeper and not (unit.gang and unit.gang.key == keeper.gang.key) else None
+            # No nomination counts against a pod of higher priority anyway.
+            if theirs and rank[:3] < theirs[:3] and rank.negated_priority >= theirs.negated_priority:
+                scopes.append(scope)
+        return scopes
+
+    @contextmanager
+    def lending_kept_room(self, unit: Unit, scopes: list[str]) -> Iterator[None]:
+        """For that unit's attempt. If it takes any room, the gangs that kept it look anew."""
+        cluster, keepers = self._cluster, {scope: self._keepers[scope] for scope in scopes}
+        lent = [
+            (scope, uid, cluster.nominated[uid])
+            for scope, keeper in keepers.items()
+            for uid in keeper.gang.members.waiting
+            if uid in cluster.nominated
+        ]
+        with self._queue.waking_no_one():
+            for keeper in keepers.values():
+                self._withdraw_nominations(keeper)
+        try:
+            yield
+        finally:
+            keepers = {scope: keeper for scope, keeper in keepers.items() if self._keepers.get(scope) is keeper}
+            for scope, uid, node in lent:
+                if scope in keepers and (pod := keepers[scope].gang.members.waiting.get(uid)):
+                    cluster.nominate(pod, node)
+            if any(entry.pod.uid in cluster.reserved or entry.pod.uid in cluster.nominated for entry in unit.members):
+                for keeper in keepers.values():
+                    self._try_next(keeper)
 
     def _is_due(self, waiting: _Waiting, gang: Gang, entry: QueuedPod) -> bool:
         if self._cluster.now >= waiting.retry_at or gang.missing != waiting.gang.missing:
@@ -178,8 +241,15 @@ class WaitingGangs:
             return waiting.size < gang.missing <= len(gang.members.waiting)
         if not entry.attempts:  # A gang that was complete without this newcomer.
             return False
+        if waiting.wait.until.is_held_by_a_limit:  # Only enough of the limit wakes it before its backoff ends.
+            return entry is waiting.head
         # A gang for which room is kept moves its claim to each node that comes free.
         return (waiting.wait.keeps_room and gang.missing <= 4 * FEW_MEMBERS) or waiting.demand.could_fit(self._cluster)
+
+    @staticmethod
+    def _key_of(pod: Pod, policy: Policy) -> GangKey | None:
+        grouping = policy.profile_for(pod).grouping
+        return guarded(grouping, grouping.gang_key, pod) if grouping else None
 
     def _is_being_tried(self, key: GangKey) -> bool:
         if (unit := self._being_tried.get(key)) and not any(member.in_attempt for member in unit.members):
@@ -205,14 +275,26 @@ class WaitingGangs:
             self._forget(key)
 
     def _forget(self, key: GangKey) -> None:
-        if (waiting := self._waiting.pop(key, None)) and self._keeper is waiting:
-            self._pass_on_the_kept_room()
+        if waiting := self._waiting.pop(key, None):
+            self._pass_on_the_kept_room(waiting)
 
-    def _pass_on_the_kept_room(self) -> None:
-        self._keeper, now = None, self._cluster.now
+    def _pass_on_the_kept_room(self, former: _Waiting) -> None:
+        if self._keepers.get(scope := former.wait.scope) is not former:
+            return
+        self._drop_keeper(scope)
         for waiting in self._waiting.values():
-            if waiting.wait.overdue_at <= now and waiting.wait.awaits_its_turn:
-                self._wake(waiting, now)
+            if waiting.wait.awaits_its_turn and waiting.wait.scope == scope:
+                self._wake(waiting, self._cluster.now)
+
+    def _drop_keeper(self, scope: str) -> None:
+        del self._keepers[scope]
+        if scope == NODES:
+            self._queue.keep_room_against_later_pods((), 0)
+
+    def _try_next(self, waiting: _Waiting) -> None:
+        waiting.retry_at = self._cluster.now
+        if waiting.head.place is not Place.TAKEN and self._queue.holds(waiting.head):
+            self._queue.activate(waiting.head, round_number=0)
 
     def _withdraw_nominations(self, waiting: _Waiting) -> None:
         for uid, pod in list(waiting.gang.members.waiting.items()):

@@ -107,6 +107,13 @@ class PreemptionHandle:
         return result
 
     def find_victims_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
+        began = self.cluster.changes.version
+        result = yield from self._search_under_limits(rule, lacks)
+        # The pod is not parked yet, so room that came free between two slices will not wake it.
+        missed = result.best is None and self.cluster.changes.may_have_freed_room(began)
+        return result._replace(retry_at=self.cluster.now) if missed else result
+
+    def _search_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
         cluster, history = self.cluster, self._history
         review = Reviewer(self.preemptors, self._profile, rule, cluster, history)
         nominated = filter(None, (cluster.nominator.by_uid.get(pod.uid) for pod in self.preemptors))
@@ -116,7 +123,7 @@ class PreemptionHandle:
         if first:
             room = yield from without([*first, *awaited], cluster, self._find_room(review, self._policy))
             if room is None:  # Those victims may be on the wrong nodes, and all that a guarantee lets go.
-                first, lifted = [], _without_limits(self._policy)
+                first, lifted = [], without_limits(self._policy)
                 unlimited = Reviewer(self.preemptors, lifted.profile_for(self.verdict.pod), rule, cluster, history)
                 room = yield from without(awaited, cluster, self._find_room(unlimited, lifted))
             if room is None:
@@ -182,7 +189,7 @@ class PreemptionHandle:
         return self.verdict
 
 
-def _without_limits(policy: Policy) -> Policy:
+def without_limits(policy: Policy) -> Policy:
     """Limits are the pre-filter of the plugin that keeps the queues."""
     profiles = {
         name: dataclasses.replace(each, pre_filters=[one for one in each.pre_filters if not isinstance(one, QueueSort)])

@@ -9,7 +9,7 @@ from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.scheduling.preemption.dry_run import DryRun, DryRunResult
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryRuns
-from scheduler_core.framework.preemption import Candidate, Eviction, VictimRule, importance
+from scheduler_core.framework.preemption import Candidate, CandidateByAge, Eviction, VictimRule, importance
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.profile import Profile
 
@@ -56,9 +56,14 @@ class Reviewer:
             if len(victims) == before:
                 return victims
 
-    def candidate(self, row: int, victims: list[Pod]) -> Candidate:
+    def candidate(self, row: int, victims: list[Pod], taken_along: int = 0) -> Candidate:
         victims = sorted(victims, key=importance)
-        return Candidate(row, victims, self._history.budgets.overspent(victims))
+        broken = self._history.budgets.overspent(victims)
+        return (
+            CandidateByAge(row, victims, broken, taken_along)
+            if self.rule.youngest_first
+            else Candidate(row, victims, broken)
+        )
 
     def dry_run(
         self,
@@ -108,6 +113,8 @@ class Reviewer:
                     yield 3 * len(victims or ()) + 10 * len(candidate.victims)
                     if victims is None:
                         continue
+                    candidate = self.candidate(row, victims, len(victims) - len(candidate.victims))
+                elif self.rule.youngest_first:
                     candidate = self.candidate(row, victims)
                 if row not in best or candidate.cost < best[row].cost:
                     best[row] = candidate

@@ -23,7 +23,7 @@ from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryR
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
 from scheduler_core.engine.scheduling.retry import triggers_of
 from scheduler_core.engine.scheduling.verdict import Verdict
-from scheduler_core.framework.preemption import CRITERIA, Candidate, CandidateReview, SearchResult, VictimRule
+from scheduler_core.framework.preemption import Candidate, CandidateReview, SearchResult, VictimRule
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.policy.profile import Profile
@@ -268,7 +268,7 @@ def _choose(candidates: list[Candidate]) -> tuple[Candidate, str]:
     best, *others = heapq.nsmallest(2, candidates, key=attrgetter("cost"))
     if not others:
         return best, "it is the only node where eviction helps"
-    for criterion, least, next_least in zip(CRITERIA, best.cost, others[0].cost, strict=True):
+    for criterion, least, next_least in zip(best.criteria, best.cost, others[0].cost, strict=True):
         if least != next_least:
             return best, criterion
     return best, f"it is one of {sum(each.cost == best.cost for each in candidates)} equally good nodes"
