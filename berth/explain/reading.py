@@ -18,6 +18,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.releases import unknown_release_warning, version_among
 from scheduler_core.objects.workloads import WorkloadRef
+from scheduler_core.policy.foretelling import foretelling
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.target import Target
 
@@ -35,7 +36,7 @@ def add_input(parser: Parser, namespace_help: str = "for manifests and names tha
 def policy_of(options: argparse.Namespace) -> Policy:
     policy = load_policy(options.policy)
     print_warnings(policy.warnings)
-    return policy
+    return foretelling(policy)
 
 
 def read_input(options: argparse.Namespace, namespace: str = "") -> Dump:

@@ -38,6 +38,8 @@ class Release:
     hides_taints = _Since(34)
     # A refusal has the newer of two sentences for a ReadWriteOncePod claim that is in use.
     rewords_claim_in_use = _Since(34)
+    # Preemption does not try a node that is too small for the pod, and says that it would not help there.
+    passes_over_small_nodes = _Since(34)
     # DynamicResources prefers nodes that can meet the earlier entries of `firstAvailable`.
     scores_devices = _Since(35)
     # NodeResourcesFit scores an extended resource by a node's devices of the DeviceClass that backs it.

@@ -25,6 +25,12 @@ from scheduler_core.policy.strict import convert
 
 T = TypeVar("T", bound=Plugin)
 
+LIKE_KUBE_SCHEDULER: dict[str, dict[str, Any]] = {
+    # A pod has `schedulingGroup` only where kube-scheduler has gangs. No other scheduler keeps room as Berth does.
+    GangScheduling.name: {"nativeOnly": True, "reserveAfterSec": (1 << 31) - 1},
+    DynamicResources.name: {"copyKubeSchedulerFaults": True},
+}
+
 
 def stock_profile(scheduler_name: str = DEFAULT_SCHEDULER) -> Profile:
     """Stands in for another scheduler. One with a name of its own, such as Volcano, is taken to heed every gang."""
@@ -33,10 +39,11 @@ def stock_profile(scheduler_name: str = DEFAULT_SCHEDULER) -> Profile:
 
 @cache
 def _stock_profile(native_gangs_only: bool) -> Profile:
-    # A pod has `schedulingGroup` only where kube-scheduler has gangs. No other scheduler keeps room as Berth does.
-    gangs = {"name": GangScheduling.name, "args": {"nativeOnly": native_gangs_only, "reserveAfterSec": (1 << 31) - 1}}
-    devices = {"name": DynamicResources.name, "args": {"copyKubeSchedulerFaults": True}}
-    return build_profile(convert({"pluginConfig": [gangs, devices]}, ProfileConfig, ""), "")
+    gangs = LIKE_KUBE_SCHEDULER[GangScheduling.name] | {"nativeOnly": native_gangs_only}
+    entries = [
+        {"name": name, "args": args} for name, args in (LIKE_KUBE_SCHEDULER | {GangScheduling.name: gangs}).items()
+    ]
+    return build_profile(convert({"pluginConfig": entries}, ProfileConfig, ""), "")
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.models import Controls, PolicyRevision
 from scheduler_core.models.policy_files import PolicyFile
 from scheduler_core.policy.extenders import Written, with_extenders, written_extenders
+from scheduler_core.policy.foretelling import foretelling
 from scheduler_core.policy.loading import Policy, parse_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.worker.loop_thread import LoopThread
@@ -22,7 +23,7 @@ def checked_policy(revision: PolicyRevision, options: Options, extenders: Writte
         raise BadInput(f"Policy revision {revision.pk} cannot run here: {error}") from None
     for warning in policy.warnings:
         logger.warning("Policy revision %s: %s", revision.pk, warning)
-    return policy
+    return foretelling(policy) if options.observe and not options.replace_default_scheduler else policy
 
 
 class ControlsPoller:

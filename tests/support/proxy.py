@@ -28,6 +28,7 @@ class Fault:
     pattern: str
     times: float = float("inf")
     status: int = 0  # Answer with this.
+    body: dict | None = None  # With `status`, in place of an error's.
     retry_after: int | None = None
     arrives: bool = False  # The server gets the request, though its answer is lost.
     hold: bool = False  # Keep the request, or the rest of a stream, until the fault is ended.
@@ -117,7 +118,7 @@ class FaultProxy:
             if fault.status:
                 headers = {"Retry-After": str(fault.retry_after)} if fault.retry_after else {}
                 status = {"kind": "Status", "code": fault.status, "message": f"injected {fault.status}"}
-                return web.json_response(status, status=fault.status, headers=headers)
+                return web.json_response(fault.body or status, status=fault.status, headers=headers)
         if request.transport:
             request.transport.abort()
         return web.Response()

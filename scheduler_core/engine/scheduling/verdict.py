@@ -144,9 +144,11 @@ class Verdict:
     @property
     def unresolvable(self) -> Mask:
         """The hopeless nodes that kube-scheduler knows to be so, since it sees only each node's first failure."""
-        if len(self.failed) == 1:
+        knows_sizes = self.cluster.release.passes_over_small_nodes
+        if len(self.failed) == 1 and knows_sizes:
             return self.hopeless
         nodes = self.cluster.nodes.none()
         for failure, first in first_failures(self.failed):
-            nodes |= first & failure.beyond_eviction
+            if knows_sizes or not failure.rejection.lacks:
+                nodes |= first & failure.beyond_eviction
         return nodes

@@ -17,6 +17,7 @@ from tests.stage import Stage
         ({"source": "dump"}, "This is a dump"),
         ({"observe": True}, "Berth is only observing."),
         ({"forbidden_kinds": ["CSINode", "Service"]}, "Berth may not list CSINode, Service."),
+        ({"kubernetes_version": "v1.38.1"}, "Berth does not know this release. Kubernetes 1.38 is newer"),
         ({"problem": "connection refused"}, "The API server cannot be reached."),
         ({"dropped_decisions": 1200}, "The history lacks 1,200 decisions."),
         ({"seen_at": timezone.now() - timedelta(hours=1)}, "The worker is silent. It was last seen 1 h"),

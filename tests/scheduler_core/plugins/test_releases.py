@@ -159,6 +159,11 @@ def test_from_1_37_a_preemptors_status_names_its_node(release, end):
     assert rig.statuses("p")[0].message.endswith(end)
 
 
+@pytest.mark.parametrize(("release", "end"), [("1.33", "found for incoming pod."), ("1.34", "helpful for scheduling.")])
+def test_from_1_34_preemption_passes_over_a_node_that_is_too_small(release, end):
+    assert rig_on(release, node("a"), pod("p", requests={"cpu": "5"})).statuses("p")[0].message.endswith(end)
+
+
 WAITS_FOR_A_VOLUME = (
     node("a"),
     late_class("late"),
