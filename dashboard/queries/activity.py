@@ -19,13 +19,14 @@ class Period(NamedTuple):
     title: str  # It follows "the last".
     slot: timedelta
     slots: int
+    labelled_every: int = 1  # Slots, so that a chart's labels are round times.
 
 
 PERIODS = {
-    "hour": Period("hour", timedelta(minutes=2), 30),
-    "6-hours": Period("6 hours", timedelta(minutes=15), 24),
-    "day": Period("day", timedelta(hours=1), 24),
-    "week": Period("week", timedelta(hours=6), 28),
+    "hour": Period("hour", timedelta(minutes=2), 30, 5),
+    "6-hours": Period("6 hours", timedelta(minutes=15), 24, 4),
+    "day": Period("day", timedelta(hours=1), 24, 4),
+    "week": Period("week", timedelta(hours=6), 28, 8),
 }
 HOUR_BY_THE_MINUTE = Period("hour", timedelta(minutes=1), 60)
 

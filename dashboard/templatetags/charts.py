@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 from django import template
 from django.utils.safestring import SafeString, mark_safe
 
-from dashboard.queries.activity import PERIODS, ActivityOverTime
+from dashboard.queries.activity import PERIODS, ActivityOverTime, Period
 from dashboard.templatetags.frame import TemplateContext, tab
 from dashboard.wording import duration, span
 
@@ -20,7 +20,6 @@ register = template.Library()
 
 WIDTH, HEIGHT = 380, 190  # About the size of a card on a phone and on a wide screen, so that text is hardly scaled.
 READING_HEIGHT = 30
-X_LABELS = 5
 # Seconds in each unit. A chart of times takes the largest that its highest bar has two of.
 TIME_UNITS = {"hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 
@@ -57,33 +56,36 @@ Table = tuple[tuple[float | None, ...], ...]  # A row for each slot, and a colum
 
 @register.inclusion_tag("parts/chart.html")
 def chart(name: str, activity: ActivityOverTime) -> dict[str, Any]:
-    shown, slot = CHARTS[name], activity.period.slot
+    shown = CHARTS[name]
     table = tuple(tuple(getattr(one, series.field) for series in shown.series) for one in activity.slots)
     peak = max(sum(filter(None, row)) for row in table)
     return {
         "series": shown.series,
         "period": activity.period,
-        "slot": span(slot.total_seconds()),
+        "slot": span(activity.period.slot.total_seconds()),
         "peak": _amount(shown, peak),
-        "svg": _draw(shown, table, activity.total.start, slot) if peak else "",
+        "svg": _draw(shown, table, activity.total.start, activity.period) if peak else "",
     }
 
 
 @register.simple_tag(takes_context=True)
 def period_tabs(context: TemplateContext) -> SafeString:
-    return mark_safe("".join(tab(context, "period", name, one.title.capitalize()) for name, one in PERIODS.items()))
+    tabs = (tab(context, "period", name, one.title.capitalize(), anchor="#period") for name, one in PERIODS.items())
+    return mark_safe("".join(tabs))
 
 
 @lru_cache(maxsize=64)  # Drawing takes longer than the rest of a page, and open pages mostly ask for the same chart.
-def _draw(shown: Chart, table: Table, first: datetime, slot: timedelta) -> SafeString:
+def _draw(shown: Chart, table: Table, first: datetime, period: Period) -> SafeString:
     import pygal  # It is slow to import, and most processes draw nothing.
     from pygal.etree import etree
 
     etree.to_etree()  # It would take lxml wherever that is installed.
     peak = max(sum(filter(None, row)) for row in table)
     unit = shown.unit or next((name for name, size in TIME_UNITS.items() if peak >= 2 * size), "milliseconds")
+    slot = period.slot
     starts = [first + index * slot for index in range(len(table))]
     time_format = "%a %H:%M" if slot * len(table) > timedelta(days=1) else "%H:%M"
+    round_time = (slot * period.labelled_every).total_seconds()
     plot = pygal.StackedBar(
         width=WIDTH,
         height=HEIGHT,
@@ -97,7 +99,7 @@ def _draw(shown: Chart, table: Table, first: datetime, slot: timedelta) -> SafeS
         no_prefix=True,
         show_legend=False,  # The page's own wraps on a phone.
         x_labels=[f"{start:{time_format}}" for start in starts],
-        x_labels_major_every=len(table) // X_LABELS + 1,
+        x_labels_major=[f"{start:{time_format}}" for start in starts if not start.timestamp() % round_time],
         show_minor_x_labels=False,
         truncate_label=-1,
         y_title=unit,
@@ -127,7 +129,7 @@ def _add_readings(svg: ElementTree.Element, times: Sequence[str], readings: Sequ
     for bar, time, reading in zip(bars, times, readings, strict=True):
         column = ElementTree.SubElement(plot, "g", {"class": "slot"})
         ElementTree.SubElement(column, "rect", x=bar.attrib["x"], width=f"{step:.2f}", height=height)
-        ElementTree.SubElement(column, "text", y=str(4 - READING_HEIGHT + 4)).text = time
+        ElementTree.SubElement(column, "text", y=str(8 - READING_HEIGHT)).text = time
         ElementTree.SubElement(column, "text", {"class": "reading"}, y="-8").text = reading
 
 

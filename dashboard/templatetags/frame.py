@@ -96,13 +96,19 @@ def lookup(mapping: dict[Any, Any], key: object) -> Any:
 
 @register.simple_tag(takes_context=True)
 def tab(
-    context: TemplateContext, name: str, value: str, text: str, count: int | None = None, tone: str = ""
+    context: TemplateContext,
+    name: str,
+    value: str,
+    text: str,
+    count: int | None = None,
+    tone: str = "",
+    anchor: str = "",
 ) -> SafeString:
     shape = '<a id="{}" href="{}"{}{}>{}{}</a>'
     return format_html(
         shape,
         row_id((name, str(value))),
-        _address(context, **{name: value}),
+        _address(context, **{name: value}) + anchor,
         _current((getattr(context["asked"], name) or "") == value),
         format_html(' class="key {}"', tone) if tone else "",
         text,

@@ -34,10 +34,11 @@ def main():
         with launch() as browser:
             page = browser.new_page()
             log_in(page, url, "admin", ADMIN_PASSWORD)
-            shoot(page, f"{url}/nodes/", "nodes", 780, "OutOfSync")
-            shoot(page, f"{url}/", "overview", 870, "OutOfSync")
-            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1110, "fits on")
-            shoot(page, page_of_pod(page, url, "q=storefront&state=running"), "scores", 720, "Chosen", "dark")
+            shoot(page, f"{url}/nodes/", "nodes", 820, "OutOfSync")
+            shoot(page, f"{url}/", "overview", 1390, "OutOfSync")
+            shoot(page, f"{url}/queues/", "queues", 1120, "vision borrows")
+            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1200, "fits on")
+            shoot(page, page_of_pod(page, url, "q=storefront&state=running"), "scores", 760, "Chosen", "dark")
 
 
 if __name__ == "__main__":

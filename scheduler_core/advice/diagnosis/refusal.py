@@ -12,6 +12,7 @@ from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.words import counted, some
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.engine.reporting.evidence import GangEvidence, Narrowed, Shortage, StoredRejection, unpack_nodes
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.results import Topic
 from scheduler_core.objects.quantity import format_amounts
 
@@ -134,6 +135,8 @@ def _describe(refusal: StoredRejection, explanation: Explanation, among: Mask, s
         numbers = _shortage(shortage)
     else:
         numbers = refusal.summary or _details(refusal, explanation, nodes, count)
+    if refusal.code == Code.QUEUE_LIMIT and refusal.summary:  # The summary begins with the reason.
+        return f"Queue {refusal.summary}"
     return f"{plain(refusal.reason, refusal.code)}{share}{': ' if numbers else ''}{numbers}"
 
 

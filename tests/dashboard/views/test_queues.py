@@ -56,6 +56,7 @@ def test_the_line_has_each_unit_once_by_priority_and_then_age(stage, get):
     ]
     assert {unit["cause"] for unit in line} == {"queue vision is at its limit"}
     assert "16 of 16 GPUs, and the pod needs 1" in text(get("/queues/vision/"), "line")
+    assert "help: Queue vision is at its limit, 16 of 16" in text(get("/pods/vision/urgent/"), "answer")
     assert "Queue vision" in text(get("/pods/vision/urgent/"), "facts")
 
 
