@@ -11,8 +11,12 @@ from functools import partial
 
 from benchmarks.race import lap, start_berth
 from benchmarks.workloads import replicas
+from tests.builders import pod
 
-PAGES = ("/", "/pods/", "/nodes/", "/decisions/", "/status-updates/") * 2
+# The pod fits nowhere and is tried first, so the leader rechecks it throughout the burst.
+REFUSED = pod("a-refused-pod", requests={"cpu": "99"})
+PAGES = ("/", "/pods/", "/nodes/", "/decisions/", "/status-updates/", "/workloads/", "/queues/")
+PAGES += ("/", "/pods/", "/pods/default/a-refused-pod/")
 RUNS = 5
 
 
@@ -20,7 +24,8 @@ def look(berth, path, cookie, closed):
     with berth.websocket(cookie) as socket:
         while not closed.is_set():
             if socket.recv() != "waiting":
-                berth.page(path, cookie)
+                status = berth.request(path, headers={"Cookie": cookie}).status
+                assert status in (200, 404), path  # The pod has no page until Berth leads.
 
 
 @contextlib.contextmanager
@@ -41,9 +46,10 @@ def start_watched(plane, pages):
 
 
 if __name__ == "__main__":
+    nodes, pods = replicas(5000, 5000)
     rates = {(): [], PAGES: []}
     for pages in list(rates) * RUNS:
-        done = lap(partial(start_watched, pages=pages), *replicas(5000, 5000), progress=lambda _: None)
+        done = lap(partial(start_watched, pages=pages), [*nodes, REFUSED], pods, progress=lambda _: None)
         print(f"{len(pages):2} pages: {done.pods_a_second:.0f} pods a second", flush=True)
         rates[pages].append(done.pods_a_second)
     alone, watched = map(statistics.median, rates.values())

@@ -57,7 +57,7 @@ def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
     since = timezone.now() - FIXES_FRESH_FOR
     if details.decision:  # It is a new row only when the reasons have changed.
         since = max(since, details.decision.at)
-    uid, changed_at = details.pod.uid, details.watched.changed_at if details.watched else None
+    uid, changed_at = details.pod.uid, details.changed_at
     asked = read(ask(Question.Kind.FIXES, uid, uid, unless_since=since, outdated_at=changed_at), PodAdvice)
     if asked.answer and not asked.answer.safe_commands:
         _hide_commands(asked.answer.advice.fixes)

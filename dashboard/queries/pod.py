@@ -1,6 +1,7 @@
 """All that is stored about one pod, which may have been deleted since."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from django.db import OperationalError
@@ -44,6 +45,11 @@ class PodDetail:
     def recheck(self) -> Recheck | None:
         """None while no leader can keep it current."""
         return self.watched.recheck if self.watched and self.situation.up_to_date else None
+
+    @property
+    def changed_at(self) -> datetime | None:
+        """When its numbers last changed. None in a burst of binds, which new fixes for each change would slow."""
+        return self.watched.changed_at if self.watched and not self.situation.in_a_burst else None
 
     @property
     def rechecked(self) -> bool:

@@ -41,7 +41,7 @@ class WorkloadDetail:
     owned: list[WorkloadRecord]  # Such as a CronJob's Jobs.
     events: list[WorkloadEvent]  # Newest first, also of earlier workloads with this name.
     domains: list[DomainRoom]  # Of a waiting gang.
-    changed_at: datetime | None  # When the numbers of its waiting pods last changed.
+    changed_at: datetime | None  # As `PodDetail.changed_at`, for its waiting pods.
     situation: Situation
 
 
@@ -79,7 +79,7 @@ def workload_detail(ref: WorkloadRef) -> WorkloadDetail | None:
         list(owned.order_by("-short", "-name")[:MOST_OWNED]),
         _timeline(record.key),
         next((recheck.domains for recheck in rechecks if recheck.domains), []),
-        max(changes, default=None),
+        None if situation.in_a_burst else max(changes, default=None),
         situation,
     )
 

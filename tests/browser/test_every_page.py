@@ -6,9 +6,11 @@ from playwright.sync_api import expect
 from scheduler_core.objects.node import ZONE
 from tests.accounts import client_of
 from tests.browser.chromium import assert_accessible, wait_until_live
+from tests.builders import node, owned_by, pod, service
 from tests.dashboard.advice.conftest import broker  # noqa: F401
 from tests.shop import PAGES, TEAMS_PAGES, open_shop_with_teams
 
+LONG = "a-very-long-name" * 12
 PHONE = {"width": 390, "height": 800}
 # The right edge of each cause and other prose, which a reader must not have to scroll to.
 RIGHT_EDGES = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
@@ -20,13 +22,13 @@ def shop(site):
 
 
 def check(page):
-    page.emulate_media(color_scheme="dark")
-    assert_accessible(page, "color-contrast", "link-in-text-block")
+    page.locator("main details").evaluate_all("all => all.forEach(one => one.open = true)")
     page.emulate_media(color_scheme="light")
     assert_accessible(page)
     size = page.viewport_size
     page.set_viewport_size(PHONE)
-    assert_accessible(page, "scrollable-region-focusable")
+    page.emulate_media(color_scheme="dark")
+    assert_accessible(page, "color-contrast", "link-in-text-block", "scrollable-region-focusable")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
     assert max(page.locator("td.prose").evaluate_all(RIGHT_EDGES), default=0) <= PHONE["width"], page.url
     expect(page.get_by_label("Find a pod")).to_be_visible()
@@ -34,12 +36,14 @@ def check(page):
 
 
 def test_every_page(shop, broker, visit):  # noqa: F811
-    paths = (*PAGES, *TEAMS_PAGES, "/pods/?state=all", "/capacity/", "/what-if/", "/tokens/")
+    shop.put(node(LONG), service(LONG, {"app": "web"}), pod(LONG, meta=owned_by("Job", LONG), requests={"cpu": "9"}))
+    paths = (*PAGES, *TEAMS_PAGES, f"/pods/default/{LONG}/", "/pods/?state=all", "/capacity/", "/what-if/", "/tokens/")
     asker = client_of("asker")
     for path in paths:  # Each asks the worker for its fixes and rechecks.
         asker.get(path)
     broker.deliver()
     shop.settle()
+    shop.worker(source="demo", dropped_decisions=1, broker_problem="connection refused", forbidden_kinds=["Service"])
     for path in paths:
         check(visit(path))
 

@@ -5,9 +5,7 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import assert_accessible
-from tests.builders import node, owned_by, pod, service
-from tests.shop import PAGES, open_shop
+from tests.shop import open_shop
 
 
 @pytest.fixture
@@ -83,20 +81,3 @@ def test_what_happened_and_what_was_spared(shop, visit):
     page.get_by_role("link", name="Status updates").click()
     expect(page.locator("#answer")).to_contain_text("The limiter is engaged")
     expect(page.get_by_role("row", name="default/huge")).to_contain_text("0/6 nodes are available")
-
-
-@pytest.mark.parametrize(
-    ("scheme", "width", "only_rules"),
-    [("light", 1280, ()), ("dark", 380, ("color-contrast", "link-in-text-block", "scrollable-region-focusable"))],
-)
-def test_every_page_is_accessible_and_fits_its_screen(shop, visit, page, scheme, width, only_rules):
-    long = "a-very-long-name" * 12
-    shop.put(node(long), service(long, {"app": "web"}), pod(long, meta=owned_by("Job", long), requests={"cpu": "9"}))
-    shop.worker(source="demo", observe=True, dropped_decisions=1, problem="connection refused")
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": 800})
-    for path in (*PAGES, f"/pods/default/{long}/", "/tokens/"):
-        visit(path)
-        page.locator("main details").evaluate_all("all => all.forEach(one => one.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        assert_accessible(page, *only_rules)

@@ -1,11 +1,14 @@
 """The leader judges a pod again while its page is open."""
 
+import itertools
+import time
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from scheduler_core.models import DecisionRecord, WatchedPod
+from scheduler_core.worker.rechecker import Rechecker
 from tests.advising import deployment
 from tests.builders import node, pod
 from tests.dashboard.reading import text
@@ -63,3 +66,13 @@ def test_why_not_for_a_placed_pod_gives_the_numbers_of_now_and_leaves_the_cache_
     assert why_not.startswith("At the time, b failed 1 rule: Insufficient cpu. Now: ") and "2 of 2 free" in why_not
     stage.put(pod("two", requests={"cpu": "2"}))
     assert DecisionRecord.objects.get(name="two").node == "b"
+
+
+def test_the_leader_rests_after_costly_rechecks(stage, get, monkeypatch):
+    get(FIVE)
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=10).__next__)
+    rechecker = Rechecker(stage.scheduler, lambda recheck: recheck())
+    assert rechecker.step()
+    WatchedPod.objects.update(packed_recheck=b"")
+    assert not rechecker.step()
+    assert rechecker.recheck_all()
