@@ -6,6 +6,7 @@ from typing import Any
 
 import django.db
 from channels.auth import get_user
+from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import URLRouter
 from channels.security.websocket import WebsocketDenier
@@ -14,7 +15,9 @@ from django.conf import settings
 from django.urls import path, re_path
 
 from dashboard.access.hosts import is_allowed_host
+from dashboard.access.scopes import scope_of
 from dashboard.pacing import pace
+from scheduler_core.advice.scope.scope import NOTHING
 from scheduler_core.models.changes import PAGES_GROUP
 
 MIN_GAP_SECONDS = 0.5
@@ -31,31 +34,31 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._changed = asyncio.Event()
-        self._hinting: asyncio.Task[None] | None = None
+        self._notifying: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        if self._from_own_page() and await self._logged_in():
+        if self._from_own_page() and await self._may_read():
             await self.accept()
-            self._hinting = asyncio.create_task(self._hint_then_close())
+            self._notifying = asyncio.create_task(self._notify_then_close())
         else:
             await self.close()
 
     async def disconnect(self, code: int) -> None:
-        if self._hinting:
-            self._hinting.cancel()
+        if self._notifying:
+            self._notifying.cancel()
 
     async def changed(self, message: dict[str, Any]) -> None:
         self._changed.set()
 
-    async def _hint_then_close(self) -> None:
+    async def _notify_then_close(self) -> None:
         try:
-            await self._hint_while_logged_in()
+            await self._notify_while_allowed()
         except django.db.Error:
             await self.close()  # The login cannot be checked just now. The page says so, and tries again.
         else:
             await self.close(LOGGED_OUT)
 
-    async def _hint_while_logged_in(self) -> None:
+    async def _notify_while_allowed(self) -> None:
         # The first message is sent at once, so that a page that reconnects catches up with what it missed.
         while True:
             self._changed.clear()
@@ -64,7 +67,7 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), MAX_GAP_SECONDS - MIN_GAP_SECONDS)
             await pace.wait_for_turn(lambda: self.send(text_data="waiting"))
-            if not await self._logged_in():
+            if not await self._may_read():
                 return
 
     def _from_own_page(self) -> bool:
@@ -74,11 +77,11 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         own_origins = (f"http://{host}", f"https://{host}", *settings.CSRF_TRUSTED_ORIGINS)
         return is_allowed_host(host) and origin in own_origins
 
-    async def _logged_in(self) -> bool:
+    async def _may_read(self) -> bool:
         # A session object caches its data, so only a new one notices a logout.
         session = self.scope["session"]
         user = await get_user({"session": session.__class__(session.session_key)})
-        return bool(user.is_authenticated and user.is_active)
+        return bool(user.is_active and await database_sync_to_async(scope_of)(user) != NOTHING)
 
 
 websocket_application = SessionMiddlewareStack(

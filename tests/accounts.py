@@ -4,20 +4,22 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from dashboard.access.roles import Role, give_role
-from scheduler_core.models import AuditEntry
+from scheduler_core.models import AuditEntry, UserLimit
 
 PASSWORD = "a long and unusual phrase"
 
 
-def make_user(name, role=Role.OPERATOR):
+def make_user(name, role=Role.OPERATOR, namespaces=None):
     user = User.objects.create_user(name, password=PASSWORD)
     give_role(user, role)
+    if namespaces is not None:
+        UserLimit.objects.create(user=user, namespaces=namespaces)
     return user
 
 
-def client_of(name, role=Role.OPERATOR):
+def client_of(name, role=Role.OPERATOR, namespaces=None):
     client = Client()
-    client.force_login(make_user(name, role))
+    client.force_login(make_user(name, role, namespaces))
     return client
 
 

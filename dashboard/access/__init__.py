@@ -1,1 +1,1 @@
-"""Who may come in and what they may do: logins, roles, single sign-on, and the log of all three."""
+"""Who may come in and what they may do: logins, roles, namespaces, single sign-on, and the log of all these."""

@@ -15,14 +15,15 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.crypto import salted_hmac
 
 from dashboard.access.roles import Role, role_of
-from scheduler_core.models import ApiToken
+from scheduler_core.models import ApiToken, UserLimit
 
 View = Callable[..., HttpResponseBase]
 
 
 def version_of(user: User) -> str:
     """Changes with anything that an admin can edit. It is keyed, so a page gives nothing of the password away."""
-    state = user.username, user.email, user.is_active, role_of(user).value, user.password
+    namespaces = UserLimit.objects.filter(user_id=user.pk).values_list("namespaces", flat=True).first()
+    state = user.username, user.email, user.is_active, role_of(user).value, user.password, namespaces
     return salted_hmac("user version", repr(state), algorithm="sha256").hexdigest()
 
 

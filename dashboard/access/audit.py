@@ -1,4 +1,4 @@
-"""Logs logins and changes to users. It listens to signals, so that a change made by a command is logged too."""
+"""Logs logins and changes to users and grants. It listens to signals, so a change made by a command is logged too."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 
 from dashboard.access.addresses import client_address
 from dashboard.access.middleware import Handler
-from scheduler_core.models.audit import AuditEntry
+from scheduler_core.models import AuditEntry, GroupGrant, UserLimit
 
 Action = AuditEntry.Action
 WATCHED_FIELDS = ["username", "first_name", "last_name", "email", "is_active", "is_superuser"]
@@ -113,3 +113,33 @@ def _groups_changed(instance: User | Group, action: str, pk_set: set[int] | None
     for other in kwargs["model"].objects.filter(pk__in=pk_set):
         user, group = (other, instance) if kwargs["reverse"] else (instance, other)
         log(Action.USER_CHANGED, f"{user}: {verb} {group}")
+
+
+@receiver(pre_save, sender=UserLimit)
+def _limit_changing(instance: UserLimit, **kwargs: Any) -> None:
+    before = UserLimit.objects.filter(pk=instance.pk).first()
+    if (reach := before.reach if before else "the whole cluster") != instance.reach:
+        log(Action.USER_CHANGED, f"{instance.user}: from {reach} to {instance.reach}")
+    if before and before.groups != instance.groups:
+        groups = ", ".join(instance.groups) or "none"
+        log(Action.USER_CHANGED, f"{instance.user}: the sign-on proxy names the groups {groups}", actor="")
+
+
+@receiver(post_delete, sender=UserLimit)
+def _limit_lifted(instance: UserLimit, origin: object, **kwargs: Any) -> None:
+    if getattr(origin, "model", type(origin)) is UserLimit:  # Otherwise the user is being deleted.
+        log(Action.USER_CHANGED, f"{instance.user}: from {instance.reach} to the whole cluster")
+
+
+@receiver(pre_save, sender=GroupGrant)
+def _grant_changing(instance: GroupGrant, **kwargs: Any) -> None:
+    before = GroupGrant.objects.filter(pk=instance.pk).first()
+    if before and before.name != instance.name:
+        log(Action.GROUP_CHANGED, f"{before}: renamed to {instance}")
+    if before is None or before.reach != instance.reach:
+        log(Action.GROUP_CHANGED, f"{instance}: from {before.reach if before else 'no namespace'} to {instance.reach}")
+
+
+@receiver(post_delete, sender=GroupGrant)
+def _grant_deleted(instance: GroupGrant, **kwargs: Any) -> None:
+    log(Action.GROUP_CHANGED, f"{instance}: deleted, and granted {instance.reach}")

@@ -1,4 +1,4 @@
-"""The two groups. Anyone with a login reads; only admins change anything."""
+"""The two groups. Operators read, and only admins change anything."""
 
 from typing import Any
 

@@ -50,7 +50,7 @@ def scope_of(user: User | AnonymousUser) -> Scope:
     if any(grant.whole_cluster for grant in grants):
         return WHOLE_CLUSTER
     namespaces = frozenset(limit.namespaces).union(*(grant.namespaces for grant in grants))
-    return Scope(namespaces, frozenset(_queues_of(namespaces)))
+    return Scope(namespaces, frozenset(_queues_of(namespaces))) if namespaces else NOTHING
 
 
 def _queues_of(namespaces: Iterable[str]) -> Iterator[str]:
@@ -62,7 +62,7 @@ def _queues_of(namespaces: Iterable[str]) -> Iterator[str]:
                 while name:
                     yield name
                     name = tree.queues[name].parent
-    elif namespaces:
+    else:
         yield DEFAULT
 
 

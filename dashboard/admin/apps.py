@@ -12,11 +12,13 @@ class BerthAdminConfig(SimpleAdminConfig):
         from django.contrib.auth.models import Group, User
 
         from dashboard.admin.audit import AuditAdmin
+        from dashboard.admin.grants import GroupGrantAdmin
         from dashboard.admin.policy.revisions import RevisionAdmin
         from dashboard.admin.users import UserAdmin
-        from scheduler_core.models import AuditEntry, PolicyRevision
+        from scheduler_core.models import AuditEntry, GroupGrant, PolicyRevision
 
         admin.site.unregister([User, Group])  # Importing Django's UserAdmin registered them.
         admin.site.register(PolicyRevision, RevisionAdmin)
         admin.site.register(User, UserAdmin)
+        admin.site.register(GroupGrant, GroupGrantAdmin)
         admin.site.register(AuditEntry, AuditAdmin)

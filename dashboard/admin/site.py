@@ -16,11 +16,13 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access.accounts import one_at_a_time
 from dashboard.access.addresses import client_address
+from dashboard.access.scopes import personal
 from dashboard.admin.policy.review import readable, worker_states
 from dashboard.admin.policy.summary import summarise, summarise_extenders
 from scheduler_core.models import Controls, PolicyRevision
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.policy import Pause, set_pause
+from scheduler_core.models.scoping import current_scope
 from scheduler_core.policy.loading import PRESETS
 
 LISTED_DRAFTS = 5
@@ -48,6 +50,9 @@ class BerthSite(admin.AdminSite):
         # There is one login page, and the first page takes the place of the lists of apps.
         unused = ("login", "logout", "app_list", "view_on_site", "autocomplete", "jsi18n")
         stock = [url for url in super().get_urls() if getattr(url, "name", None) not in unused]
+        for url in stock:
+            if isinstance(url, URLPattern) and url.name in ("index", "password_change", "password_change_done"):
+                personal(url.callback)
         return [
             path("pause/", self.admin_view(self.pause), name="pause"),
             path("workers/", self.admin_view(self.workers), name="workers"),
@@ -58,6 +63,9 @@ class BerthSite(admin.AdminSite):
         return {"policy_file": settings.BERTH_POLICY_FILE}
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+        if (namespaces := current_scope().namespaces) is not None:
+            own = {"title": "Your access", "namespaces": sorted(namespaces)}
+            return TemplateResponse(request, "admin/own_account.html", own)
         controls = Controls.current()
         policy = readable(controls.revision)
         context = {

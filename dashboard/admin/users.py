@@ -14,25 +14,31 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
+from django.utils.html import escape
 
 from dashboard.access.accounts import one_at_a_time, version_of
 from dashboard.access.audit import acting_user
 from dashboard.access.roles import Role, give_role, role_of
+from dashboard.access.scopes import scope_of
+from dashboard.admin.grants import Reach, ReachForm, names_in
 from dashboard.templatetags.words import clock
+from scheduler_core.advice.words import some
+from scheduler_core.models import UserLimit
 
 CHANGED_MEANWHILE = "someone changed {} after you opened this page."
+REACH = ("sees", "namespaces")
 
 
 def _role_field() -> forms.ChoiceField:
-    help_text = "Operators read. Admins also edit policy and users, and can pause scheduling."
+    help_text = "Operators read. Admins always see the whole cluster, edit policy and users, and can pause scheduling."
     return forms.ChoiceField(choices=Role, initial=Role.OPERATOR, help_text=help_text)
 
 
-class NewUserForm(AdminUserCreationForm):
+class NewUserForm(ReachForm, AdminUserCreationForm):
     role = _role_field()
 
 
-class UserForm(forms.ModelForm):  # type: ignore[type-arg]
+class UserForm(ReachForm, forms.ModelForm):  # type: ignore[type-arg]
     role = _role_field()
     version = forms.CharField(widget=forms.HiddenInput, required=False)
 
@@ -44,6 +50,12 @@ class UserForm(forms.ModelForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial.update(role=role_of(self.instance), version=version_of(self.instance))
+        limit = getattr(self.instance, "limit", None)
+        self.initial["sees"] = Reach.NAMESPACES if limit else Reach.CLUSTER
+        self.initial["namespaces"] = ", ".join(limit.namespaces) if limit else ""
+        if limit and limit.groups:
+            groups = escape(", ".join(limit.groups))  # Help is HTML, and these names come from the proxy.
+            self.fields["namespaces"].help_text += f" The user also sees what these sign-on groups grant: {groups}."
         for field in self.visible_fields():
             field.field.show_hidden_initial = True  # So that `changed_data` compares with what the page showed.
 
@@ -107,11 +119,11 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     actions = None
     add_form = NewUserForm
     add_form_template = "admin/change_form.html"
-    add_fieldsets = ((None, {"fields": ["username", "role", "usable_password", "password1", "password2"]}),)
+    add_fieldsets = ((None, {"fields": ["username", "role", *REACH, "usable_password", "password1", "password2"]}),)
     change_password_form = PasswordForm
     form = UserForm
-    fieldsets = ((None, {"fields": ["username", "email", "role", "is_active", "version"]}),)
-    list_display = ["username", "email", "role", "state", "logged_in"]
+    fieldsets = ((None, {"fields": ["username", "email", "role", *REACH, "is_active", "version"]}),)
+    list_display = ["username", "email", "role", "sees", "state", "logged_in"]
     list_filter = []
     sortable_by = []
 
@@ -122,7 +134,7 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
         return urls
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        return super().get_queryset(request).prefetch_related("groups")
+        return super().get_queryset(request).select_related("limit").prefetch_related("groups")
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         user = self.get_object(request, unquote(object_id))
@@ -148,6 +160,11 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         give_role(form.instance, Role(form.cleaned_data["role"]))
+        if form.cleaned_data["sees"] == Reach.CLUSTER:
+            UserLimit.objects.filter(user=form.instance).delete()
+        elif form.cleaned_data["sees"] == Reach.NAMESPACES:
+            namespaces = names_in(form.cleaned_data["namespaces"])
+            UserLimit.objects.update_or_create({"namespaces": namespaces}, user=form.instance)
 
     def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
         """Django calls this after any edit, a new password too. Saving a user is how an admin lifts a lock-out."""
@@ -159,6 +176,12 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
 
     def role(self, user: User) -> str:
         return role_of(user).label
+
+    def sees(self, user: User) -> str:
+        if not hasattr(user, "limit"):  # Which spares a query for each such row.
+            return Reach.CLUSTER.label
+        namespaces = scope_of(user).namespaces
+        return Reach.CLUSTER.label if namespaces is None else some(sorted(namespaces)) or "Nothing"
 
     def state(self, user: User) -> str:
         return "Active" if user.is_active else "Disabled"

@@ -10,6 +10,7 @@ from ninja import Router
 from ninja.errors import HttpError
 from pydantic import Field
 
+from dashboard.access.scopes import scoped
 from dashboard.advice.questions import Asked, ask_what_if, assessed_capacity, fixes_for, forecast_named, ranked_backlog
 from dashboard.api.schemas import Out
 from dashboard.queries.filters import Text
@@ -115,6 +116,7 @@ def _json(schema: dict[str, Any]) -> dict[str, Any]:
     response={202: None},
     openapi_extra={"requestBody": _json(_IN) | {"required": True}, "responses": {202: _json(_OUT)}},
 )
+@scoped
 def what_if(request: HttpRequest) -> HttpResponse:
     """Asks for a forecast. Nothing in the cluster changes, and the manifest is not stored."""
     try:
@@ -134,6 +136,7 @@ def what_if(request: HttpRequest) -> HttpResponse:
 
 
 @router.get("/what-if/{id}/", openapi_extra={"responses": {200: _json(_OUT)}})
+@scoped
 def forecast(request: HttpRequest, id: Text) -> HttpResponse:
     """How far a what-if has got, and then its forecast, as `berth simulate --output json` prints it."""
     if (asked := forecast_named(id)) is None:
@@ -156,6 +159,7 @@ def _what_if_response(request: HttpRequest, asked: Asked[Forecast], status: int 
 
 
 @router.get("/pods/{namespace}/{name}/fixes/", response=FixesOut)
+@scoped
 def fixes(request: HttpRequest, namespace: Text, name: Text) -> dict[str, Any]:
     """Tested changes that would let a refused pod fit. Any other pod has none."""
     if (details := pod_detail(namespace, name)) is None:
@@ -172,6 +176,7 @@ def fixes(request: HttpRequest, namespace: Text, name: Text) -> dict[str, Any]:
 
 
 @router.get("/backlog/", response=BacklogOut)
+@scoped
 def backlog(request: HttpRequest) -> dict[str, Any]:
     """Changes to the cluster, by how many refused pods each would place."""
     asked = ranked_backlog()
@@ -182,6 +187,7 @@ def backlog(request: HttpRequest) -> dict[str, Any]:
 
 
 @router.get("/capacity/", openapi_extra={"responses": {200: _json(_CAPACITY)}})
+@scoped
 def capacity(request: HttpRequest) -> HttpResponse:
     """Each pool's room and the nodes that could go, as `berth capacity --output json` prints them."""
     asked = assessed_capacity()

@@ -1,18 +1,20 @@
 """Asks a worker when a page needs an answer that is missing or old, and reads what there is meanwhile."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from hashlib import sha256
 from itertools import islice
 from textwrap import shorten
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from django.db import OperationalError
 from django.utils import timezone
 from msgspec.structs import replace
 
+from dashboard.advice.limiting import limit_answer
 from dashboard.queries.pod import PodDetail
 from scheduler_core.advice.capacity.report import Capacity
 from scheduler_core.advice.diagnosis.missing_pods import lacks_pods
@@ -24,7 +26,7 @@ from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.models import Question, WorkloadRecord
 from scheduler_core.models.mirror import workload_key
-from scheduler_core.models.questions import QuestionQuerySet
+from scheduler_core.models.scoping import current_scope
 from scheduler_core.models.text import text
 from scheduler_core.worker.questions.answers import BacklogAdvice, PodAdvice, WorkloadAdvice
 from scheduler_core.worker.questions.asking import TooManyQuestions, ask
@@ -47,7 +49,9 @@ class Asked(Generic[T]):
 
 
 def read(question: Question, kind: type[T]) -> Asked[T]:
-    return Asked(question, msgspec.json.decode(question.answer, type=kind) if question.answer else None)
+    if not question.answer:
+        return Asked(question, None)
+    return Asked(question, limit_answer(msgspec.json.decode(question.answer, type=kind), current_scope()))
 
 
 def fixes_for(details: PodDetail) -> Asked[PodAdvice] | None:
@@ -93,7 +97,13 @@ def add_refusals(records: Iterable[WorkloadRecord]) -> None:
 
 
 def ranked_backlog() -> Asked[BacklogAdvice]:
-    asked = read(ask(Question.Kind.BACKLOG, "", unless_since=timezone.now() - BACKLOG_FRESH_FOR), BacklogAdvice)
+    """Of the reader's own pods. Readers with the same namespaces share one answer."""
+    namespaces, since = _own_namespaces(), timezone.now() - BACKLOG_FRESH_FOR
+    subject = "" if namespaces is None else sha256(repr(namespaces).encode()).hexdigest()
+    try:
+        asked = read(ask(Question.Kind.BACKLOG, subject, namespaces, unless_since=since), BacklogAdvice)
+    except TooManyQuestions as refusal:
+        return _refused(refusal)
     if asked.answer and not asked.answer.safe_commands:
         _hide_commands(change.fix for change in asked.answer.changes)
     return asked
@@ -113,23 +123,50 @@ def preview_of(active: int, candidate: int) -> Asked[Preview]:
     try:
         return read(ask(Question.Kind.PREVIEW, pair(active, candidate), active, candidate, unless_since=since), Preview)
     except TooManyQuestions as refusal:
-        return Asked(Question(state=Question.State.FAILED, error=str(refusal)), None)
+        return _refused(refusal)
+
+
+def _refused(refusal: TooManyQuestions) -> Asked[Any]:
+    return Asked(Question(state=Question.State.FAILED, error=str(refusal)), None)
+
+
+def _own_namespaces() -> list[str] | None:
+    namespaces = current_scope().namespaces
+    return None if namespaces is None else sorted(namespaces)
 
 
 def ask_what_if(scenario: Scenario, manifest: str, namespace: str, user: str) -> Question:
     """Raises TooManyQuestions."""
     title = text(shorten("; ".join(["apply a manifest"] * bool(manifest) + scenario.steps()), LONGEST_TITLE))
-    arguments, token = (msgspec.to_builtins(scenario), manifest, namespace), secrets.token_hex(8)
-    return ask(Question.Kind.WHAT_IF, token, *arguments, unless_since=timezone.now(), title=title, asked_by=user)
+    own = _own_namespaces()
+    if own is not None and len(own) == 1:
+        namespace = namespace or own[0]
+    arguments, token = (msgspec.to_builtins(scenario), manifest, namespace, own), secrets.token_hex(8)
+    return ask(
+        Question.Kind.WHAT_IF,
+        token,
+        *arguments,
+        unless_since=timezone.now(),
+        title=title,
+        asked_by=user,
+        namespaces=own,
+    )
 
 
-def what_ifs() -> QuestionQuerySet:
-    return Question.objects.filter(kind=Question.Kind.WHAT_IF).order_by("-asked_at")
+def recent_what_ifs() -> Iterator[Question]:
+    what_ifs = Question.objects.filter(kind=Question.Kind.WHAT_IF).defer("answer").order_by("-asked_at")
+    return filter(_may_read, what_ifs)
 
 
 def forecast_named(token: str) -> Asked[Forecast] | None:
-    question = what_ifs().filter(subject=token).first()
-    return read(question, Forecast) if question else None
+    question = Question.objects.filter(kind=Question.Kind.WHAT_IF, subject=token).first()
+    return read(question, Forecast) if question and _may_read(question) else None
+
+
+def _may_read(what_if: Question) -> bool:
+    """Its title and its error can name anything that its asker could see."""
+    scope = current_scope()
+    return not scope.limited or (what_if.namespaces is not None and all(map(scope.sees, what_if.namespaces)))
 
 
 def pair(active: int, candidate: int) -> str:

@@ -1,5 +1,6 @@
 """/what-if/, one what-if's answer, and the preview that the admin's revision page follows."""
 
+from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -7,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from dashboard.advice.forms import WhatIfForm
-from dashboard.advice.questions import ask_what_if, forecast_named, pair, ranked_backlog, read, what_ifs
+from dashboard.advice.questions import ask_what_if, forecast_named, pair, ranked_backlog, read, recent_what_ifs
 from dashboard.views.parameters import unknown
 from scheduler_core.advice.capacity.pools import POOL_LABELS
 from scheduler_core.advice.preview import Preview
@@ -38,7 +39,7 @@ def what_if(request: HttpRequest) -> HttpResponse:
     refused = PodRecord.objects.filter(state=PodState.UNSCHEDULABLE).exists()
     context = {
         "backlog": ranked_backlog() if refused else None,
-        "recent": what_ifs().defer("answer")[:RECENT_SHOWN],
+        "recent": list(islice(recent_what_ifs(), RECENT_SHOWN)),
     }
     return render(request, "advice/what_if.html", context | _form_context(form))
 

@@ -12,6 +12,7 @@ from dashboard.api.schemas import CauseOut, Out
 from dashboard.queries.activity import HOUR_BY_THE_MINUTE, cluster_activity
 from dashboard.queries.decisions import oldest_kept
 from dashboard.queries.overview import Overview
+from scheduler_core.models.scoping import current_scope
 
 router = Router()
 
@@ -66,7 +67,7 @@ class OverviewOut(Out):
     nodes_by_state: dict[str, int]
     worker: WorkerOut | None = Field(description="The leader, or else the one last seen")
     oldest_decision: datetime | None
-    minutes: list[MinuteOut]
+    minutes: list[MinuteOut] = Field(description="Of the whole cluster, so empty for a limited operator")
 
 
 @router.get("/", response=OverviewOut)
@@ -83,5 +84,5 @@ def overview(request: HttpRequest) -> dict[str, Any]:
         "nodes_by_state": state.nodes.by_state,
         "worker": state.situation.worker,
         "oldest_decision": oldest_kept(),
-        "minutes": cluster_activity(HOUR_BY_THE_MINUTE).slots,
+        "minutes": [] if current_scope().limited else cluster_activity(HOUR_BY_THE_MINUTE).slots,
     }

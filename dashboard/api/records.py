@@ -16,7 +16,7 @@ from dashboard.queries.filters import Text
 from dashboard.queries.ledger import list_ledger
 from dashboard.queries.nodes import history, list_nodes, node_named
 from dashboard.queries.pod import pod_detail
-from dashboard.queries.pods import group_pods, list_pods
+from dashboard.queries.pods import deleted_pods, group_pods, list_pods
 from dashboard.queries.services import list_services, placements_of, spread_of
 from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.models import ServiceRecord
@@ -37,6 +37,13 @@ def pods(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
 def pod_groups(request: HttpRequest, asked: Query[filters.PodFilter]) -> ApiRecord:
     """Pods gathered by state, cause and owner."""
     return paged(request, group_pods(asked))
+
+
+@router.get("/deleted-pods/", response=Items[schemas.PodNameOut])
+@scoped
+def deleted(request: HttpRequest, asked: Query[filters.NameFilter]) -> ApiRecord:
+    """The first 20 pods with `q` in their names of which only decisions are left."""
+    return {"items": deleted_pods(asked), "next": None}
 
 
 @router.get("/pods/{namespace}/{name}/", response=schemas.PodStoryOut)

@@ -55,6 +55,11 @@ class PodOut(Out):
     queue: str = Field(description="Only while it waits for Berth")
 
 
+class PodNameOut(Out):
+    namespace: str
+    name: str
+
+
 class CauseOut(Out):
     state: PodState
     cause: str

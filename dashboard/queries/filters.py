@@ -63,6 +63,11 @@ class QueueFilter(Paged, Charted):
     pass
 
 
+class NameFilter(ListFilter):
+    q: Text = Field(description="Part of a name, or of `namespace/name`")
+    namespace: Text = ""
+
+
 class PodFilter(Searched):
     state: Literal["waiting", "pending", "all"] | PodState = Field(
         default="waiting",

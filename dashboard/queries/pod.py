@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from django.db import OperationalError
 from msgspec.structs import replace
@@ -11,15 +12,25 @@ from dashboard.queries.situation import Situation
 from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.advice.diagnosis.pods import DecisionFacts, PodFacts, decision_answer, pod_answer, why_not
 from scheduler_core.advice.diagnosis.refusal import Answer
+from scheduler_core.advice.scope.scope import WHOLE_CLUSTER
 from scheduler_core.engine.reporting.evidence import Preemption
 from scheduler_core.engine.reporting.recheck import Recheck
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.engine.scheduling.preemption.history import ON_HOLD
 from scheduler_core.models import DecisionRecord, LedgerRecord, NodeRecord, PodRecord, WatchedPod
 from scheduler_core.models.mirror import PENDING_STATES
+from scheduler_core.models.scoping import current_scope, reading_as
 
 TIMELINE_LENGTH = 10
 NODE_DECISIONS_SEARCHED = 200  # For the one that evicted a pod.
+
+
+class Preemptor(NamedTuple):
+    namespace: str
+    name: str
+    node: str
+    at: datetime
+    decision: int
 
 
 @dataclass
@@ -90,20 +101,17 @@ class PodDetail:
         return next(filter(None, (one.evidence.preemption for one in (shown, *attempts))), None)
 
     @cached_property
-    def evicted_by(self) -> DecisionRecord | None:
-        """For a pod that is leaving or gone, the preemptor's decision that made it a victim."""
+    def evicted_by(self) -> Preemptor | None:
+        """For a pod that is leaving or gone, the pod that made it a victim."""
         if self.pod and self.pod.state == PodState.TERMINATING:
             uid, node = self.pod.uid, self.pod.node
         elif self.pod is None and self.decision:
             uid, node = self.decision.pod_uid, self.decision.node
         else:
             return None
-        recent = DecisionRecord.objects.filter(node=node)[:NODE_DECISIONS_SEARCHED] if node else ()
-        for decision in recent:
-            preemption = decision.evidence.preemption if decision.outcome == Outcome.PREEMPTING else None
-            if preemption and any(victim.uid == uid for victim in preemption.victims):
-                return decision
-        return None
+        with reading_as(WHOLE_CLUSTER):  # The preemptor may be another team's.
+            preemptor = _preemptor_of(uid, node) if node else None
+        return current_scope().limit(preemptor)
 
     @property
     def current(self) -> bool:
@@ -156,6 +164,14 @@ def _facts(decision: DecisionRecord, recheck: Recheck | None) -> DecisionFacts:
         evidence, roster = replace(recheck.evidence, preemption_withheld=evidence.preemption_withheld), recheck.roster
         cause = cause if cause.startswith(ON_HOLD) else recheck.cause
     return DecisionFacts(decision.outcome, decision.node, cause, decision.message, Explanation(evidence, roster))
+
+
+def _preemptor_of(uid: str, node: str) -> Preemptor | None:
+    for decision in DecisionRecord.objects.filter(node=node)[:NODE_DECISIONS_SEARCHED]:
+        preemption = decision.evidence.preemption if decision.outcome == Outcome.PREEMPTING else None
+        if preemption and any(victim.uid == uid for victim in preemption.victims):
+            return Preemptor(decision.namespace, decision.name, node, decision.at, decision.id)
+    return None
 
 
 def pod_detail(namespace: str, name: str, decision_id: int | None = None, node: str = "") -> PodDetail | None:

@@ -1,20 +1,24 @@
 """Lists of pods, and the waiting ones gathered by what they wait for."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.core.paginator import Page, Paginator
-from django.db.models import Aggregate, Count, Min, Q, QuerySet, Window
+from django.db.models import Aggregate, Count, Exists, Min, OuterRef, Q, QuerySet, TextField, Window
+from django.db.models.functions import Cast
 
-from dashboard.queries.filters import NO_OWNER, PodFilter
+from dashboard.queries.filters import NO_OWNER, NameFilter, PodFilter
 from dashboard.queries.labels import selected
-from dashboard.queries.listing import Sorts, equal, named, ordered, page_of, rank
+from dashboard.queries.listing import Sorts, distinct, equal, named, ordered, page_of, rank
 from scheduler_core.engine.reporting.reports import PodState
-from scheduler_core.models import PodRecord
+from scheduler_core.models import DecisionRecord, PodRecord
 from scheduler_core.models.mirror import PENDING_STATES
+from scheduler_core.models.scoping import current_scope
 
 EXAMPLES = 8
+MOST_DELETED = 20
 
 _MOST_URGENT = (
     PodState.UNSCHEDULABLE,
@@ -27,6 +31,9 @@ WAITING_STATES = tuple(dict.fromkeys((*_MOST_URGENT, *PENDING_STATES, PodState.N
 STATES_BY_URGENCY = tuple(dict.fromkeys((*WAITING_STATES, *PodState)))
 
 _STATE_SETS: dict[str, tuple[str, ...]] = {"waiting": WAITING_STATES, "pending": PENDING_STATES, "all": tuple(PodState)}
+# In kube-scheduler's words, which a pod's status keeps from release to release.
+_SHORTAGE = re.compile(r"Too many pods|Insufficient [\w./-]*\w")
+_LACKS_ROOM = Q(cause__startswith="Insufficient ") | Q(cause="Too many pods")
 _GROUPED_BY = ("state", "cause", "namespace", "owner")
 _SORTS: Sorts = {"state": [rank(STATES_BY_URGENCY)], "cause": ["cause"]}
 
@@ -112,13 +119,49 @@ def group_pods(asked: PodFilter) -> Page[SimilarPods]:
 def causes() -> list[CauseCount]:
     """Counts the waiting pods by state and cause, the commonest first."""
     rows = _grouped(PodRecord.objects.filter(state__in=WAITING_STATES), "state", "cause")
-    return [CauseCount(**row) for row in rows.order_by("-pods", "oldest")]
+    counts: dict[tuple[str, str], CauseCount] = {}
+    for row in rows.order_by("oldest"):  # Causes that differ only in another team's name read alike.
+        counts.setdefault((row["state"], row["cause"]), CauseCount(**row | {"pods": 0})).pods += row["pods"]
+    return sorted(counts.values(), key=lambda count: -count.pods)
+
+
+def cause_choices() -> list[str]:
+    """The waiting pods' causes, and the other resources that they lack."""
+    waiting = PodRecord.objects.filter(state__in=WAITING_STATES)
+    messages = distinct(waiting.filter(_LACKS_ROOM), "message")
+    return sorted({*distinct(waiting, "cause"), *(cause for text in messages for cause in _SHORTAGE.findall(text))})
+
+
+def _with_cause(cause: str) -> Q:
+    """A pod has one cause. If that is a shortage, the pod also matches each other shortage in its message."""
+    if not cause:
+        return Q()
+    if _SHORTAGE.fullmatch(cause):
+        listed = Q(message__contains=f" {cause}, ") | Q(message__contains=f" {cause}. ")
+        return Q(cause=cause) | (_LACKS_ROOM & (listed | Q(message__endswith=f" {cause}.")))
+    if not current_scope().limited:
+        return Q(cause=cause)
+    # Compares with what the reader is shown, so that a guess at a hidden name matches nothing.
+    both = PodRecord.objects.values_list("cause", Cast("cause", TextField())).distinct()
+    return Q(cause__in=[stored for shown, stored in both if shown == cause])
+
+
+def deleted_pods(asked: PodFilter | NameFilter) -> list[PodName]:
+    """Pods whose names match the search, and of which only decisions are left."""
+    namespace, _, part = asked.q.rpartition("/")
+    if not part:
+        return []
+    existing = PodRecord.objects.filter(namespace=OuterRef("namespace"), name=OuterRef("name"))
+    decided = DecisionRecord.objects.filter(equal(namespace=namespace), equal(namespace=asked.namespace))
+    # In this order the index decision_by_pod has all that is needed, and no decision's row is read.
+    names = decided.filter(~Exists(existing), name__contains=part.lower()).order_by("name", "namespace")
+    return [PodName(*row) for row in names.values_list("namespace", "name").distinct()[:MOST_DELETED]]
 
 
 def _in_any_state(asked: PodFilter) -> QuerySet[PodRecord]:
     owned = Q(owner="") if asked.owner == NO_OWNER else equal(owner=asked.owner)
-    wanted = equal(namespace=asked.namespace, cause=asked.cause, node=asked.node, gang=asked.gang)
-    return selected(PodRecord.objects.filter(named(asked.q), wanted, owned), asked.selector)
+    wanted = equal(namespace=asked.namespace, node=asked.node, gang=asked.gang)
+    return selected(PodRecord.objects.filter(named(asked.q), wanted, owned, _with_cause(asked.cause)), asked.selector)
 
 
 def _matching(asked: PodFilter) -> QuerySet[PodRecord]:

@@ -34,13 +34,22 @@ for _network in BERTH_TRUSTED_PROXIES:
     except ValueError:
         raise BadInput(f"BERTH_TRUSTED_PROXIES: {_network!r} is no address, nor a range such as 10.0.0.0/24.") from None
 
-BERTH_SSO_HEADER = text("BERTH_SSO_HEADER")
+
+def _header(setting: str, example: str) -> str:
+    if (name := text(setting)) and not re.fullmatch(r"[A-Za-z0-9-]+", name):
+        raise BadInput(f"{setting} must be a header's name, such as {example}, not {name!r}.")
+    return name
+
+
+BERTH_SSO_HEADER = _header("BERTH_SSO_HEADER", "X-Forwarded-User")
 if BERTH_SSO_HEADER:
-    if not re.fullmatch(r"[A-Za-z0-9-]+", BERTH_SSO_HEADER):
-        raise BadInput(f"BERTH_SSO_HEADER must be a header's name, such as X-Forwarded-User, not {BERTH_SSO_HEADER!r}.")
     if not BERTH_TRUSTED_PROXIES:
         raise BadInput("BERTH_SSO_HEADER needs BERTH_TRUSTED_PROXIES, the addresses from which to believe the header.")
     AUTHENTICATION_BACKENDS.insert(0, "dashboard.access.sso.ProxyBackend")
+
+BERTH_SSO_GROUPS_HEADER = _header("BERTH_SSO_GROUPS_HEADER", "X-Forwarded-Groups")
+if BERTH_SSO_GROUPS_HEADER and not BERTH_SSO_HEADER:
+    raise BadInput("BERTH_SSO_GROUPS_HEADER needs BERTH_SSO_HEADER, the header that names the user.")
 
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 15_000  # The policy form, with the most profiles that a policy may have.
 

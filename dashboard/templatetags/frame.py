@@ -8,10 +8,13 @@ from urllib.parse import quote
 
 from django import template
 from django.http import QueryDict
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.text import capfirst
 
 from dashboard.queries.situation import Situation
+from scheduler_core.models.scoping import current_scope
 
 register = template.Library()
 
@@ -25,6 +28,7 @@ def banners(context: TemplateContext) -> TemplateContext:
         "worker": situation.worker,
         "controls": situation.controls,
         "full_disk": situation.full_disk,
+        "scope": current_scope(),
         "ignored": context.get("ignored"),
     }
 
@@ -58,6 +62,8 @@ def workload_url(workload: Any) -> str:
 
 @register.filter
 def pod_link(pod: Any) -> SafeString:
+    if not pod.namespace:  # Another team's.
+        return format_html('<span class="muted">{}</span>', capfirst(pod.name))
     shape = '<a href="{}"><span class="muted">{}/</span><wbr>{}</a>'
     return format_html(shape, pod_url(pod), pod.namespace, pod.name)
 
@@ -81,6 +87,14 @@ def levels_below(level: int, top: int) -> range:
 @register.filter
 def node_link(name: str) -> str:
     return format_html('<a href="{}">{}</a>', node_url(name), name) if name else ""
+
+
+@register.filter
+def revision_link(number: int, prefix: str = "") -> str:
+    if current_scope().limited:  # The policy is closed to this reader.
+        return f"{prefix}{number}"
+    address = reverse("admin:scheduler_core_policyrevision_change", args=[number])
+    return format_html('<a href="{}" title="Policy revision {}">{}{}</a>', address, number, prefix, number)
 
 
 @register.filter

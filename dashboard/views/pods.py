@@ -7,7 +7,16 @@ from django.shortcuts import render
 from dashboard.queries.filters import PodDetailFilter, PodFilter
 from dashboard.queries.listing import distinct
 from dashboard.queries.pod import pod_detail
-from dashboard.queries.pods import WAITING_STATES, count_by_state, group_pods, list_pods, states_meant
+from dashboard.queries.pods import (
+    MOST_DELETED,
+    WAITING_STATES,
+    cause_choices,
+    count_by_state,
+    deleted_pods,
+    group_pods,
+    list_pods,
+    states_meant,
+)
 from dashboard.views.parameters import read_filter, unknown
 from scheduler_core.advice.diagnosis.explanation import Explanation, NodeGroup
 from scheduler_core.advice.diagnosis.titles import plain
@@ -31,7 +40,8 @@ def pods(request: HttpRequest) -> HttpResponse:
     counts, meant = count_by_state(asked), states_meant(asked)
     grouped = set(meant) <= set(WAITING_STATES) and not (asked.q or asked.owner)
     matching = sum(counts.get(state, 0) for state in meant)
-    causes = distinct(PodRecord.objects.filter(state__in=WAITING_STATES), "cause")
+    # A deleted pod has no state, labels or owner left to match.
+    only_by_name = not (asked.selector or asked.cause or asked.owner or asked.node or asked.gang)
     context |= {
         "counts": counts,
         "total": sum(counts.values()),
@@ -41,7 +51,9 @@ def pods(request: HttpRequest) -> HttpResponse:
         "grouped": grouped,
         "page": group_pods(asked) if grouped else list_pods(asked, matching),
         "namespaces": distinct(PodRecord.objects.all(), "namespace"),
-        "causes": {cause: plain(cause) for cause in causes},
+        "causes": {cause: plain(cause) for cause in cause_choices()},
+        "deleted": deleted_pods(asked) if only_by_name and (asked.state == "all" or not counts) else [],
+        "most_deleted": MOST_DELETED,
     }
     return render(request, "pages/pods.html", context)
 

@@ -8,6 +8,7 @@ import msgspec
 from scheduler_core.advice.adviser import Adviser
 from scheduler_core.advice.fixes.fix import Fix
 from scheduler_core.advice.fixes.plans import cluster_changed
+from scheduler_core.advice.scope.scope import WHOLE_CLUSTER, Scope
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.engine.scheduling.reserve import reserve
@@ -33,20 +34,27 @@ class Backlog(msgspec.Struct):
 
 
 def rank_changes(
-    cluster: Cluster, policy: Policy, pace: Pace = unhurried, cluster_flags: tuple[str, ...] = ()
+    cluster: Cluster,
+    policy: Policy,
+    pace: Pace = unhurried,
+    cluster_flags: tuple[str, ...] = (),
+    scope: Scope = WHOLE_CLUSTER,
 ) -> Backlog:
-    """The cluster must be the caller's own. It is left as it was."""
+    """The cluster must be the caller's own. It is left as it was. Pods outside `scope` compete, but do not count."""
     adviser = Adviser(cluster, policy, lambda stage, done: pace("Looking for changes", 0), cluster_flags)
     kinds = adviser.refused_pods
+    own_kinds = [own for pods in kinds if (own := [pod for pod in pods if scope.sees(pod.namespace)])]
+    counted = {pod.uid for pods in own_kinds for pod in pods}
     votes: Counter[Edits] = Counter()
-    for pods in sorted(kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
+    for pods in sorted(own_kinds, key=len, reverse=True)[:KINDS_SEARCHED]:
         votes.update(dict.fromkeys(adviser.cluster_changes(pods[0]), len(pods)))
     queue = [(pod, kind) for kind, pods in enumerate(kinds) for pod in pods]
     queue.sort(key=lambda entry: (-entry[0].priority, entry[0].created))
     ranked = []
     for index, (plan, _) in enumerate(tried := votes.most_common(CHANGES_TRIED)):
         with cluster_changed(cluster, plan):
-            ranked.append((plan, _place_all(queue, cluster, policy, pace, index / len(tried))))
+            placed = _place_all(queue, cluster, policy, pace, index / len(tried))
+        ranked.append((plan, {uid: node for uid, node in placed.items() if uid in counted}))
     ranked.sort(key=lambda pair: (-len(pair[1]), cost_of(pair[0])))
     changes, served = [], defaultdict[Hashable, set[str]](set)
     for plan, nodes in ranked:
@@ -55,7 +63,7 @@ def rank_changes(
         if not variations.issuperset(nodes):
             variations.update(nodes)
             changes.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
-    return Backlog(len(queue), changes[:CHANGES_LISTED], policy.extenders_not_asked(pod for pod, _ in queue))
+    return Backlog(len(counted), changes[:CHANGES_LISTED], policy.extenders_not_asked(pod for pod, _ in queue))
 
 
 def _place_all(

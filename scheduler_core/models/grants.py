@@ -17,6 +17,10 @@ class UserLimit(models.Model):
     def __str__(self) -> str:
         return f"The limit of {self.user}"
 
+    @property
+    def reach(self) -> str:
+        return ", ".join(self.namespaces) or "no namespace"
+
 
 class GroupGrant(models.Model):
     """What the limited members of a sign-on group may read, beside their own namespaces."""
@@ -31,3 +35,7 @@ class GroupGrant(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def reach(self) -> str:
+        return "the whole cluster" if self.whole_cluster else ", ".join(self.namespaces) or "no namespace"

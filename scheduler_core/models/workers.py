@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from scheduler_core.engine.queue.queued_pod import Place
+from scheduler_core.models.scoping import MessageField
 from scheduler_core.objects.releases import unknown_release_warning
 
 SILENT_AFTER = timedelta(seconds=10)
@@ -47,7 +48,7 @@ class Worker(models.Model):
 
     # As in engine.ports.SourceStatus.
     synced = models.BooleanField(default=False)
-    problem = models.TextField(blank=True)
+    problem = MessageField(blank=True)
     heard_at = models.DateTimeField(null=True)
     leader = models.TextField(blank=True)
     forbidden_kinds = models.JSONField(default=list)

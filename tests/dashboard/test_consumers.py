@@ -10,9 +10,11 @@ from django.db import OperationalError
 from django.test import Client
 
 from dashboard import consumers
+from scheduler_core.models import UserLimit
 from scheduler_core.models.changes import CHANGED, PAGES_GROUP
 from tests.accounts import client_of
 from tests.support.processes import PATIENCE
+from tests.two_teams import OURS, open_two_teams
 
 NOTIFICATION = {"type": "websocket.send", "text": "changed"}
 NEVER = 3600
@@ -141,3 +143,18 @@ async def test_the_socket_is_closed_when_the_login_cannot_be_checked(operator, g
         monkeypatch.setattr(consumers, "get_user", database_down)
         await change()
         assert await socket.receive_output(PATIENCE) == {"type": "websocket.close"}
+
+
+async def test_a_limited_operator_hears_of_a_change_and_nothing_of_what_changed(transactional_db, gaps):
+    stage = await sync_to_async(open_two_teams)()
+    team = await sync_to_async(client_of)("tess", namespaces=[OURS])
+    async with socket_of(team) as socket:
+        assert await opened(socket)
+        await sync_to_async(stage.wait)(5)  # Both teams' victims end, and their preemptors are placed.
+        await change()
+        assert await socket.receive_output(PATIENCE) == NOTIFICATION
+        await UserLimit.objects.aupdate(namespaces=[])
+        await change()
+        assert await socket.receive_output(PATIENCE) == {"type": "websocket.close", "code": consumers.LOGGED_OUT}
+    async with socket_of(team) as socket:
+        assert not await opened(socket)

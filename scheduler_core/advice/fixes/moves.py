@@ -3,7 +3,6 @@
 A cordon would keep the waiting pod out too, and once it was lifted any other pending pod could take the room.
 """
 
-import re
 import shlex
 import zlib
 from urllib.parse import quote
@@ -25,7 +24,7 @@ WAIT_SECONDS = 600  # For a budget to allow an eviction, and for the evicted pod
 
 
 def kept_for(pod: Pod) -> tuple[Taint, Toleration]:
-    value = f"{re.sub('[^a-z0-9]+', '-', pod.name)[:50].strip('-') or 'pod'}-{zlib.crc32(pod.uid.encode()):08x}"
+    value = f"pod-{zlib.crc32(pod.uid.encode()):08x}"  # Not its name, since every team sees a node's taints.
     return (
         Taint(key=TAINT_KEY, value=value, effect="NoSchedule"),
         Toleration(key=TAINT_KEY, operator="Equal", value=value, effect="NoSchedule"),

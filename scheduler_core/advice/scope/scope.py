@@ -1,6 +1,8 @@
 """The rule: a reader sees the objects of their namespaces, and of all other objects only amounts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
@@ -21,6 +23,10 @@ class Scope:
     namespaces: frozenset[str] | None = None  # None stands for all of them.
     queues: frozenset[str] = frozenset()  # Those that the namespaces' pods can join, and the queues above them.
 
+    @classmethod
+    def of(cls, namespaces: Iterable[str] | None) -> "Scope":
+        return cls(None if namespaces is None else frozenset(namespaces))
+
     @property
     def limited(self) -> bool:
         return self.namespaces is not None
@@ -34,7 +40,8 @@ class Scope:
 
     def text(self, text: str) -> str:
         """A message without the names of other teams' objects and queues."""
-        return _text_for(self, text) if self.limited and text else text
+        is_one_word = " " not in text and "/" not in text
+        return _text_for(self, text) if self.limited and not is_one_word else text
 
     def limit(self, value: T) -> T:
         """A copy of a struct or a list, in which other teams' objects keep their numbers and lose their names.
@@ -72,7 +79,9 @@ NOTHING = Scope(frozenset())
 def _emptied(value: Any) -> Any:
     if type(value) in (str, bytes, list, tuple, dict):
         return type(value)()
-    return value if isinstance(value, int | float | str) else None  # A string of another type is an enum's value.
+    return (
+        value if isinstance(value, int | float | datetime | str) else None
+    )  # A string of another type is an enum's value.
 
 
 @lru_cache(maxsize=4096)  # Replicas share their messages, and most nodes their details.

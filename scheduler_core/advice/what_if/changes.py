@@ -5,6 +5,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from scheduler_core.advice.machines import daemon_for, node_like, slice_for, unused_names
+from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.advice.what_if.forecast import Problem
 from scheduler_core.advice.what_if.naming import find_node, find_place, find_workload
 from scheduler_core.advice.what_if.scenario import MOST_NEW_PODS, TOO_MANY_PODS, Scenario
@@ -47,14 +48,14 @@ class Changes:
         self.skipped: list[Problem] = []
         self.notes: list[str] = []
 
-    def make(self, scenario: Scenario, manifest: Dump | None) -> None:
+    def make(self, scenario: Scenario, manifest: Dump | None, scope: Scope) -> None:
         simulation = self._simulation
         for model, number in scenario.add:
             self.add_nodes(find_node(self._world, model), number)
         if manifest:
             self._apply_all(manifest)
         for name, replicas in scenario.scale:
-            self._scale(find_workload(simulation, name), replicas)
+            self._scale(find_workload(simulation, name, scope), replicas)
         self.lost_nodes = list({n.name: n for place in scenario.lose for n in find_place(self._world, place)}.values())
         for node in self.lost_nodes:
             simulation.nodes.lose_contact(node)

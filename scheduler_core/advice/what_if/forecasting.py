@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from scheduler_core.advice.diagnosis.simulated import why_pending
+from scheduler_core.advice.scope.scope import WHOLE_CLUSTER, Scope
 from scheduler_core.advice.spread import spread_changes, spreads_of
 from scheduler_core.advice.what_if import problems
 from scheduler_core.advice.what_if.changes import Changes
@@ -27,20 +28,26 @@ from scheduler_core.simulation.simulation import Simulation
 
 
 def simulate(
-    cluster: Dump, policy: Policy, scenario: Scenario, now: float, manifest: Dump | None = None, pace: Pace = unhurried
+    cluster: Dump,
+    policy: Policy,
+    scenario: Scenario,
+    now: float,
+    manifest: Dump | None = None,
+    pace: Pace = unhurried,
+    scope: Scope = WHOLE_CLUSTER,
 ) -> Forecast:
-    """Changes nothing in `cluster`."""
+    """Changes nothing in `cluster`. The scenario may name only the workloads in `scope`."""
     scenario.check(has_manifest=manifest is not None)
 
     def surge_needed_from(surge: int) -> int | None:
         gc.collect()  # A simulation's parts refer to each other, so the last one is still in memory.
         simulation = Simulation(cluster.objects, policy, now, pace, cluster.kinds)
         simulation.settle("Placing the pods that fit already")
-        (changes := Changes(simulation, cluster)).make(scenario, manifest)
+        (changes := Changes(simulation, cluster)).make(scenario, manifest, scope)
         simulation.settle("Placing pods")
         return RollingUpgrade(simulation, changes, scenario.upgrade, surge).run_with_more_surge()
 
-    forecast = _forecast(cluster, policy, scenario, now, manifest, pace)
+    forecast = _forecast(cluster, policy, scenario, now, manifest, pace, scope)
     if (upgrade := forecast.upgrade) and upgrade.least_surge is not None:
         upgrade.least_surge = least_surge(upgrade, surge_needed_from)
     forecast.verdict = verdict(forecast, asks_only_room=manifest is None and scenario == Scenario(fit=scenario.fit))
@@ -48,7 +55,7 @@ def simulate(
 
 
 def _forecast(
-    cluster: Dump, policy: Policy, scenario: Scenario, now: float, manifest: Dump | None, pace: Pace
+    cluster: Dump, policy: Policy, scenario: Scenario, now: float, manifest: Dump | None, pace: Pace, scope: Scope
 ) -> Forecast:
     """All but the verdict and an upgrade's least surge, which is None here only if there is none to look for."""
     simulation = Simulation(cluster.objects, policy, now, pace, cluster.kinds)
@@ -60,7 +67,7 @@ def _forecast(
     tracker, changes = PodTracker(simulation), Changes(simulation, cluster)
     pending_before = Counter(map(_workload_or_pod, tracker.needing_nodes.values()))
 
-    changes.make(scenario, manifest)
+    changes.make(scenario, manifest, scope)
     simulation.settle("Placing pods")
     upgrade = RollingUpgrade(simulation, changes, scenario.upgrade, scenario.surge) if scenario.upgrade else None
     if upgrade:
@@ -92,7 +99,7 @@ def _forecast(
     counted: list[Pod] = []
     if scenario.fit:  # Last, since it fills the cluster.
         tracker.stop()
-        forecast.room, counted = count_room(simulation, scenario.fit, pace)
+        forecast.room, counted = count_room(simulation, scenario.fit, scope, pace)
     forecast.notes += policy.extenders_not_asked([*(tracked.pod for tracked, _ in nodes), *counted])
     forecast.incomplete = missing_kinds(simulation, changes, tracker, counted)
     forecast.adds = _troubles(forecast, more_pending=bool(Counter(map(_workload_or_pod, unplaced)) - pending_before))

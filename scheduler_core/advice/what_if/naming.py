@@ -1,5 +1,6 @@
 """Finds what a person has named, or says what they may have meant."""
 
+from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import HOSTNAME, ZONE, Node
 from scheduler_core.objects.pod import Pod
@@ -41,13 +42,14 @@ def select_nodes(world: World, selector: str) -> list[Node]:
     return sorted(selected, key=lambda node: node.name)
 
 
-def find_workload(kubernetes: Kubernetes, wanted: str, or_pod: bool = False) -> WorkloadRef:
-    """By [KIND/]NAMESPACE/NAME, or by less where that is enough."""
+def find_workload(kubernetes: Kubernetes, wanted: str, scope: Scope, or_pod: bool = False) -> WorkloadRef:
+    """By [KIND/]NAMESPACE/NAME, or by less where that is enough. Nothing outside `scope` is found or suggested."""
     refs = {WorkloadRef.of(one) for one in kubernetes.workloads() if has_template(one) and not one.controller}
     for pod in filter(is_active, kubernetes.world.all(Pod)):
         refs.update(filter(None, (workload_of(pod), kubernetes.controllers.top_owner_of(pod))))
         if or_pod and wanted.endswith(pod.name):
             refs.add(WorkloadRef.of(pod))
+    refs = {ref for ref in refs if scope.sees(ref.namespace)}
     matches = sorted(ref for ref in refs if wanted.lower() in _spellings(ref))
     if len(matches) > 1:
         raise BadInput(f"{wanted} could be {' or '.join('/'.join(ref) for ref in matches[:5])}. Say which.")

@@ -3,6 +3,7 @@
 from itertools import count
 
 from scheduler_core.advice.diagnosis.simulated import why_pending
+from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.advice.what_if.forecast import RoomForMore
 from scheduler_core.advice.what_if.naming import find_workload
 from scheduler_core.advice.what_if.scenario import MOST_COUNTED
@@ -18,12 +19,12 @@ from scheduler_core.simulation.simulation import Simulation
 from scheduler_core.simulation.templates import copy_of, sample_of
 
 
-def count_room(simulation: Simulation, wanted: str, pace: Pace) -> tuple[RoomForMore, list[Pod]]:
+def count_room(simulation: Simulation, wanted: str, scope: Scope, pace: Pace) -> tuple[RoomForMore, list[Pod]]:
     """Adds pods one at a time until admission or the scheduler refuses one. None of them may evict anyone.
 
     Also returns the first of them, if any was admitted.
     """
-    ref = find_workload(simulation, wanted, or_pod=True)
+    ref = find_workload(simulation, wanted, scope, or_pod=True)
     model = _model(simulation, ref)
     simulation.controllers.running = False  # They would delete the pods that they did not ask for.
     simulation.scheduler.pause(binding=False, preemption=True)

@@ -9,11 +9,11 @@ from kombu.exceptions import OperationalError
 from scheduler_core.models import Question
 from scheduler_core.worker.app import app
 
-LONG_KINDS = (Question.Kind.WHAT_IF, Question.Kind.PREVIEW)
+LONG_KINDS = (Question.Kind.WHAT_IF, Question.Kind.PREVIEW, Question.Kind.BACKLOG)
 # Of each long kind. Such a question holds a thread and a copy of the cluster, maybe for minutes.
 MOST_UNDER_WAY = 3
-# Enough for every long question that may be under way, the backlog, the capacity, and three short questions.
-TASK_THREADS = len(LONG_KINDS) * MOST_UNDER_WAY + 2 + 3
+# Enough for every long question that may be under way, the capacity, and three short questions.
+TASK_THREADS = len(LONG_KINDS) * MOST_UNDER_WAY + 1 + 3
 
 
 class TooManyQuestions(Exception):
@@ -26,7 +26,7 @@ def ask(
     *arguments: Any,
     unless_since: datetime,
     outdated_at: datetime | None = None,
-    **fields: str,
+    **fields: Any,
 ) -> Question:
     """However many pages ask at once, one task is sent. `arguments` travel with the task, and are not stored.
 

@@ -21,15 +21,18 @@ from scheduler_core.advice.diagnosis.workload_advice import advice_for
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.advice.preview import Preview, preview
 from scheduler_core.advice.replica import Replica
+from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.advice.what_if.forecast import Forecast
 from scheduler_core.advice.what_if.forecasting import simulate
 from scheduler_core.advice.what_if.scenario import Scenario
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump, parse_dump
+from scheduler_core.files.uids import make_uids_unique
 from scheduler_core.models import PolicyRevision, Question
 from scheduler_core.models.changes import announce_change
 from scheduler_core.models.text import text
 from scheduler_core.objects.events import latest_about
+from scheduler_core.objects.groups import Namespace
 from scheduler_core.policy.extenders import with_extenders, written_extenders
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.policy.pool import confined_to
@@ -144,11 +147,11 @@ def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str,
 
 
 @answers(Question.Kind.BACKLOG)
-def backlog(snapshot: live.Snapshot, throttle: CpuThrottle) -> BacklogAdvice:
+def backlog(snapshot: live.Snapshot, throttle: CpuThrottle, own: list[str] | None = None) -> BacklogAdvice:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
     with throttle:
         replica.follow(snapshot.objects, time.time(), throttle)
-        ranked = rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags())
+        ranked = rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags(), Scope.of(own))
     return BacklogAdvice(**msgspec.structs.asdict(ranked), safe_commands=True)
 
 
@@ -165,16 +168,34 @@ def capacity(snapshot: live.Snapshot, throttle: CpuThrottle) -> Capacity:
 
 @answers(Question.Kind.WHAT_IF)
 def what_if(
-    snapshot: live.Snapshot, throttle: CpuThrottle, scenario: dict[str, Any], manifest: str, namespace: str
+    snapshot: live.Snapshot,
+    throttle: CpuThrottle,
+    scenario: dict[str, Any],
+    manifest: str,
+    namespace: str,
+    own: list[str] | None = None,
 ) -> Forecast:
+    """`own` are the namespaces to which the asker is limited."""
+    scope, cluster = Scope.of(own), Dump(snapshot.objects, set(snapshot.listed))
     with throttle:
-        applied = parse_dump([(manifest.encode(), "The manifest")], snapshot.objects, namespace) if manifest else None
+        applied = _read_manifest(manifest, namespace, snapshot, scope) if manifest else None
         asked = msgspec.convert(scenario, Scenario)
-        forecast = simulate(
-            Dump(snapshot.objects, set(snapshot.listed)), snapshot.policy, asked, time.time(), applied, throttle
-        )
+        forecast = simulate(cluster, snapshot.policy, asked, time.time(), applied, throttle, scope)
     forecast.notes += applied.warnings if applied else []
     return forecast
+
+
+def _read_manifest(manifest: str, namespace: str, snapshot: live.Snapshot, scope: Scope) -> Dump:
+    """A limited asker gets the same error whatever another namespace holds, and whether or not it exists."""
+    seen = [obj for obj in snapshot.objects if scope.sees(obj.namespace)]
+    applied = parse_dump([(manifest.encode(), "The manifest")], seen, namespace)
+    named = {obj.name if isinstance(obj, Namespace) else obj.namespace for obj in applied.objects}
+    named.update(resource.metadata.namespace for resource in applied.custom_resources if resource.spec)
+    if others := sorted(name for name in named if not scope.sees(name)):
+        raise BadInput(f"The manifest has objects for the namespace {others[0]}, which is not one of yours.")
+    if len(seen) < len(snapshot.objects):
+        make_uids_unique(applied.objects, [], snapshot.objects)
+    return applied
 
 
 @answers(Question.Kind.PREVIEW)

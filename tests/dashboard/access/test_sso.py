@@ -3,11 +3,13 @@ import runpy
 import pytest
 from django.contrib.auth import get_user
 from django.contrib.auth.models import User
+from django.test import Client
 
 from dashboard.access.addresses import client_address
 from dashboard.access.roles import Role, role_of
 from dashboard.settings import access
 from scheduler_core.errors import BadInput
+from scheduler_core.models import ApiToken, GroupGrant
 from tests.accounts import PASSWORD, logged, make_user
 
 pytestmark = pytest.mark.django_db
@@ -23,8 +25,9 @@ def read_settings(monkeypatch, **environment):
 
 @pytest.fixture
 def sso(settings, monkeypatch):
-    read = read_settings(monkeypatch, BERTH_SSO_HEADER="X-Forwarded-User", BERTH_TRUSTED_PROXIES="10.0.0.0/24, fd00::1")
-    for name in ("BERTH_SSO_HEADER", "BERTH_TRUSTED_PROXIES", "AUTHENTICATION_BACKENDS"):
+    headers = {"BERTH_SSO_HEADER": "X-Forwarded-User", "BERTH_SSO_GROUPS_HEADER": "X-Forwarded-Groups"}
+    read = read_settings(monkeypatch, **headers, BERTH_TRUSTED_PROXIES="10.0.0.0/24, fd00::1")
+    for name in (*headers, "BERTH_TRUSTED_PROXIES", "AUTHENTICATION_BACKENDS"):
         setattr(settings, name, read[name])
 
 
@@ -44,6 +47,47 @@ def test_a_newcomer_from_the_proxy_is_an_operator_without_a_password(client, sso
     user = User.objects.get(username="oncall@example.com")
     assert (role_of(user), user.groups.count(), user.has_usable_password()) == (Role.OPERATOR, 1, False)
     assert logged("logged-in") == [("oncall@example.com", "logged-in", "")]
+
+
+def sees(client, groups, name="oncall", address=PROXY):
+    headers = {"X-Forwarded-User": name, "X-Forwarded-Groups": groups.encode().decode("latin-1")}
+    page = client.get("/pods/", headers=headers, REMOTE_ADDR=address)
+    return page.context["scope"].namespaces if page.status_code == 200 else page.status_code
+
+
+def test_a_newcomer_gets_what_the_groups_grant_at_each_request_and_otherwise_nothing(client, sso):
+    GroupGrant.objects.create(name="Verkäufer", namespaces=["shop"])
+    GroupGrant.objects.create(name="search team", namespaces=["search", "index"])
+    GroupGrant.objects.create(name="platform", whole_cluster=True)
+    asked = {"": 403, "admins,Platform": 403, "x, Verkäufer,search team": {"shop", "search", "index"}, "platform": None}
+    assert {groups: sees(client, groups) for groups in asked} == asked
+    assert sees(client, "") == 403
+    assert ("", "user-changed", "oncall: the sign-on proxy names the groups platform") in logged("user-changed")
+
+
+def test_a_token_follows_the_groups_that_were_named_last(client, sso):
+    grant = GroupGrant.objects.create(name="sellers", namespaces=["shop"])
+    sees(client, "sellers")
+    script = Client(headers={"Authorization": f"Bearer {ApiToken.issue(User.objects.get(), 'ci')}"})
+    assert script.get("/api/v1/pods/").status_code == 200
+    sees(client, "")
+    assert script.get("/api/v1/pods/").status_code == 403
+    sees(client, "sellers")
+    grant.delete()
+    assert script.get("/api/v1/pods/").status_code == 403
+
+
+def test_groups_are_believed_only_from_the_proxy_and_beside_a_name(client, sso):
+    GroupGrant.objects.create(name="platform", whole_cluster=True)
+    make_user("oncall", namespaces=["shop"])
+    client.post("/login/", {"username": "oncall", "password": PASSWORD})
+    assert [sees(client, "platform", address="10.0.1.7"), sees(client, "platform", name="")] == [{"shop"}] * 2
+
+
+def test_a_user_without_a_limit_keeps_the_whole_cluster_whatever_the_groups(client, sso):
+    make_user("oncall")
+    GroupGrant.objects.create(name="sellers", namespaces=["shop"])
+    assert sees(client, "sellers") is None
 
 
 async def test_the_header_is_checked_under_asgi_too(async_client, sso):
@@ -94,6 +138,7 @@ def test_passwords_still_work_beside_it(client, sso):
     [
         ({"BERTH_SSO_HEADER": "X-User"}, "needs BERTH_TRUSTED_PROXIES"),
         ({"BERTH_SSO_HEADER": "HTTP_X_USER", "BERTH_TRUSTED_PROXIES": PROXY}, "a header's name"),
+        ({"BERTH_SSO_GROUPS_HEADER": "X-Groups"}, "needs BERTH_SSO_HEADER"),
         ({"BERTH_TRUSTED_PROXIES": "proxy.internal"}, "'proxy.internal' is no address"),
     ],
 )

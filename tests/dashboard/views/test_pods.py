@@ -65,3 +65,21 @@ def test_a_bad_parameter_is_named_and_the_others_still_apply(shop, get):
     assert "“a=b=c” is not a selector" in text(page, "ignored-selector")
     assert set(page.context["ignored"]) == {"selector", "page", "cause"}
     assert 'value="a=b=c"' in page.content.decode()
+
+
+def test_part_of_a_deleted_pods_name_finds_it(get):
+    stage = Stage(node("a"), pod("report-x7k2"), pod("report-kept"), pod("other"))
+    stage.delete(pod("report-x7k2"), pod("other"))
+    for query in ("q=X7K", "q=port&state=all", "q=default/rep&state=all"):
+        assert 'href="/pods/default/report-x7k2/"' in (page := get(f"/pods/?{query}")).text
+        assert [one.name for one in page.context["deleted"]] == ["report-x7k2"]
+    assert not any(text(get(f"/pods/?{query}"), "deleted") for query in ("q=elsewhere/x7k", "q=x7k&selector=app"))
+    assert get("/api/v1/deleted-pods/?q=x7").json()["items"] == [{"namespace": "default", "name": "report-x7k2"}]
+
+
+def test_a_pod_that_lacks_two_resources_is_found_under_each(get):
+    both = pod("both", requests={"cpu": "9", "memory": "99Gi"})
+    Stage(node("a"), both, pod("cpu", requests={"cpu": "9"}), pod("gpu", requests={"example.com/gpu.shared": "1"}))
+    expected = {"cpu": ["both", "cpu"], "memory": ["both"], "example.com/gpu.shared": ["gpu"], "example.com/gpu": []}
+    assert {one: names(get(f"/pods/?state=all&cause=Insufficient {one}")) for one in expected} == expected
+    assert "Insufficient memory" in get("/pods/").context["causes"]

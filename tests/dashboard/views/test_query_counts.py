@@ -9,7 +9,7 @@ QUERIES = {
     "/": 13,
     "/workloads/": 10,
     "/workloads/default/replicaset/batch/": 12,  # With its fixes and its recheck.
-    "/pods/": 9,
+    "/pods/": 10,
     "/pods/default/huge/": 10,  # With its fixes and its recheck.
     "/pods/default/web-0/": 8,
     "/nodes/": 10,
