@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scheduler_core.advice.fixes.owners import Owner, template_of
 from scheduler_core.advice.fixes.patches import Json, SpecPatch, fields_of, spec_path, with_rules_as_submitted, within
-from scheduler_core.advice.fixes.script import Variable, json_word
+from scheduler_core.advice.fixes.script import Variable, compact_json, json_word
 from scheduler_core.advice.fixes.steps import LiveObject, Steps
 from scheduler_core.framework.fixes.edits import PodEdit
 from scheduler_core.objects.admission import ResourceQuota
@@ -124,7 +124,9 @@ class PodCommand:
             {".metadata.finalizers": "", ".status.completionTime": ""},
             f"{job} has been replaced or has finished, or it has a finalizer that could keep its name taken.",
         )
-        manifest = steps.save(job, generated, self._template_patch(job, old, owner.workload is not None))
+        # kube-scheduler takes five minutes to retry a pod that the anti-affinity of a deleted pod kept out.
+        held = {"suspend": True} if self.replicas_must_follow and uid_label else None
+        manifest = steps.save(job, generated, self._template_patch(job, old, owner.workload is not None, held))
         template = steps.dry_run_of_creation(manifest, job.name, output="jsonpath={.spec.template}")
         steps.try_a_pod(job.name, template, self.quotas if self.exists else [])
         gives_up = [f"A Job's template cannot change, so {job} is deleted and created again."]
@@ -136,10 +138,14 @@ class PodCommand:
             gives_up.append(f"Later Jobs of {parent} get the change too.")
         # Orphaning keeps what else the Job owns, such as a ConfigMap. Its pods are then found by their label.
         steps.replace(job, manifest, orphan=uid_label is not None)
-        if uid_label:
-            steps.script.changes.append(
-                steps.kubectl("delete", "pods", selector=f"{uid_label}={job.uid}", wait="false")
-            )
+        old_pods = f"{uid_label}={job.uid}"
+        if held:
+            delete = steps.kubectl("delete", "pods", selector=old_pods, timeout="2m")
+            resume = steps.kubectl("patch", *job.operands, patch=compact_json({"spec": {"suspend": False}}))
+            steps.script.changes.append(f"{{ {delete};\n  {resume}; }}")  # Also if an old pod is slow to end.
+            gives_up.append("The new Job is suspended until the old pods have ended, for at most two minutes.")
+        elif uid_label:
+            steps.script.changes.append(steps.kubectl("delete", "pods", selector=old_pods, wait="false"))
         return gives_up
 
     def _change_stateful_set(self, owner: Owner, target: LiveObject, old: PodSpec) -> list[str]:
