@@ -1,4 +1,4 @@
-"""The engine alone, with no API server or database: `uv run python -m benchmarks.engine [cycles|scale|idle]`.
+"""The engine alone, with no API server or database: `uv run python -m benchmarks.engine [cycles|scale|devices|idle]`.
 
 Times are CPU times, with the garbage collector set as in a worker.
 """
@@ -35,6 +35,9 @@ class Acceptor:
         self.open.append(done)
 
     def evict(self, victim, preemptor, done, wanted):
+        self.open.append(done)
+
+    def update(self, writes, done):
         self.open.append(done)
 
     def emit(self, event):
@@ -98,6 +101,21 @@ def scale():
             gc.collect()
 
 
+def devices():
+    """The first pod judges every device, and each later one only the node that the bind before it has changed."""
+    for nodes in (500, 5000, 50_000):
+        cluster, pods = WORKLOADS["devices"](nodes, 5000)
+        bench = Bench(cluster, "default")
+        before, start = psutil.Process().memory_info().rss, time.process_time()
+        bench.apply(pods[:1])
+        bench.drain()
+        first, grown = time.process_time() - start, (psutil.Process().memory_info().rss - before) / 2**20
+        later = bench.microseconds_a_cycle(pods[1:])
+        print(
+            f"{nodes // 5 * 8:6} devices: {first:5.2f} s and {grown:3.0f} MiB for the first pod, then {later:4.0f} µs a pod"
+        )
+
+
 def idle():
     """Ten minutes, in virtual time, of 10,000 refused pods and a status from each node every ten seconds."""
     nodes, seconds = fleet(5000), 600
@@ -111,7 +129,7 @@ def idle():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cycles, scale, idle)}
+    parts = {part.__name__: part for part in (cycles, scale, devices, idle)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -5,6 +5,7 @@ import random
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import ZONE
 from tests.builders import GPU, manifest, named, node, node_affinity, pod, pod_term, requirement, service, spread
+from tests.device_builders import DRIVER, amounts, claiming, device, device_class, resource_claim, resource_slice, wish
 from tests.gang_builders import gang, gpu_nodes
 
 SMALL = {"cpu": "100m", "memory": "256Mi"}
@@ -110,5 +111,20 @@ def guarded(nodes, pods):
     return [*cluster, budget], preemptors[: max(len(preemptors) // 5, 1)]
 
 
+def devices(nodes, pods):
+    """A fifth as many nodes, with eight GPUs each. Every pod has a claim of its own, for the larger of two kinds."""
+    machines, count = max(nodes // 5, 2), min(pods, nodes) * 2 // 5
+
+    def gpus(number):
+        memory = amounts(memory=("40Gi", "80Gi")[number % 2])
+        return [device(f"gpu-{index}", {"uuid": f"{number}-{index}"}, capacity=memory) for index in range(8)]
+
+    slices = [resource_slice(f"n{number}", gpus(number)) for number in range(machines)]
+    large = wish(f'device.capacity["{DRIVER}"].memory.isGreaterThan(quantity("64Gi"))')
+    claims = [resource_claim(f"c{index}", large) for index in range(count)]
+    claimants = [claiming(f"p{index}", f"c{index}", requests=SMALL) for index in range(count)]
+    return [device_class(), *fleet(machines), *slices, *claims], claimants
+
+
 WITH_ROOM = replicas, services, zones, solitary, agents, mixed, backlog
-WORKLOADS = {make.__name__: make for make in (*WITH_ROOM, gangs, preemption, guarded)}
+WORKLOADS = {make.__name__: make for make in (*WITH_ROOM, gangs, preemption, guarded, devices)}

@@ -106,6 +106,10 @@ class Pod(Object, dict=True):
 
     @property
     def device_claims(self) -> list[DeviceClaimUse]:
+        return self._device_claims if self.spec.resource_claims else []
+
+    @cached_property
+    def _device_claims(self) -> list[DeviceClaimUse]:
         made = {each.name: each.resource_claim_name for each in self.status.resource_claim_statuses}
         uses = []
         for each in self.spec.resource_claims:
