@@ -111,9 +111,7 @@ def devices():
         bench.drain()
         first, grown = time.process_time() - start, (psutil.Process().memory_info().rss - before) / 2**20
         later = bench.microseconds_a_cycle(pods[1:])
-        print(
-            f"{nodes // 5 * 8:6} devices: {first:5.2f} s and {grown:3.0f} MiB for the first pod, then {later:4.0f} µs a pod"
-        )
+        print(f"{nodes // 5 * 8:6} devices: first pod {first:5.2f} s and {grown:3.0f} MiB, then {later:4.0f} µs a pod")
 
 
 def idle():

@@ -1,8 +1,8 @@
 """A new node like an existing one."""
 
 import re
-from collections.abc import Container, Iterator
-from itertools import count
+from collections.abc import Container, Iterable, Iterator
+from itertools import count, product
 
 from msgspec.structs import replace
 
@@ -39,12 +39,12 @@ def _is_the_pools(taint: Taint) -> bool:
     return not is_managed_taint(taint) or is_role_label(taint.key) or taint.key == "CriticalAddonsOnly"
 
 
-def slice_for(model: ResourceSlice, node: str) -> ResourceSlice:
-    """The devices that a node's driver would publish for a new node like it, in a pool of their own."""
-    pool = replace(model.spec.pool, name=f"{node}/{model.spec.pool.name}")
-    return ResourceSlice(
-        metadata=Meta(name=f"{node}-{model.name}"), spec=replace(model.spec, node_name=node, pool=pool)
-    )
+def slices_for(nodes: Iterable[str], model: str, slices: Iterable[ResourceSlice]) -> Iterator[ResourceSlice]:
+    """The devices that drivers would publish for new nodes like the model, in pools of their own."""
+    own = [each for each in slices if each.spec.node_name == model]
+    for node, each in product(nodes, own):
+        spec = replace(each.spec, node_name=node, pool=replace(each.spec.pool, name=f"{node}/{each.spec.pool.name}"))
+        yield ResourceSlice(metadata=Meta(name=f"{node}-{each.name}"), spec=spec)
 
 
 def daemon_for(pod: Pod, node: str) -> Pod:

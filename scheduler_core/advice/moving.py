@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
@@ -17,6 +18,7 @@ from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.engine.scheduling.cycle import judge, run_filters
 from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.objects.admission import ResourceQuota
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import parse_amounts
@@ -173,14 +175,26 @@ class Mover:
         for name, shortage in shortages.items():
             gaps += shortage / waiting.requests.get(name, 1)
 
-        def share_held_by(pod: Pod) -> float:
-            return sum(pod.requests.get(name, 0) / waiting.requests.get(name, 1) for name in sorted(lacking))
+        worth_trying, lacks_devices = cluster.nodes.present, cluster.nodes.none()
+        for failure in verdict.failed:
+            worth_trying = worth_trying & ~failure.even_if_empty
+            if failure.rejection.held_by_pods is not None:
+                lacks_devices |= failure.nodes
+                gaps += failure.nodes * (failure.rejection.gap() if failure.rejection.gap else 0)
 
-        rows = (cluster.nodes.present & ~verdict.hopeless).nonzero()[0]
+        def devices_held_by(pod: Pod) -> int:
+            return sum(len(claim.results) for claim in cluster.claim_reservations.of(pod.uid))
+
+        def share_held_by(pod: Pod) -> float:
+            shares = (pod.requests.get(name, 0) / waiting.requests.get(name, 1) for name in sorted(lacking))
+            return sum(shares) + devices_held_by(pod)
+
+        rows = worth_trying.nonzero()[0]
         for row in rows[gaps[rows].argsort(kind="stable")].tolist():
             self._pace("Looking for pods to move", 0)
             pods = [pod for uid, pod in cluster.placed.by_row[row].items() if uid not in staying and self.may_move(pod)]
             enough = all(sum(pod.requests.get(name, 0) for pod in pods) >= shortages[name][row] for name in lacking)
+            enough = enough and (not lacks_devices[row] or any(map(devices_held_by, pods)))
             if pods and enough and not is_failing(cluster.nodes[row]):
                 # The first of these stay if they can, and keeping the small ones makes for few moves.
                 yield row, sorted(pods, key=lambda pod: (share_held_by(pod), -pod.priority, pod.key))
@@ -207,6 +221,7 @@ class Mover:
     def _in_the_way(self, row: int, movable: list[Pod], waiting: Pod) -> list[Pod]:
         """As in preemption: takes all the pods off, and puts back each beside which the waiting pod still fits."""
         cluster, name, leaving = self.cluster, self.cluster.nodes.names[row], []
+        claims = {pod.uid: cluster.claim_reservations.of(pod.uid) for pod in movable}
         with cluster.transaction():
             for pod in movable:
                 cluster.remove(pod)
@@ -214,6 +229,11 @@ class Mover:
                 return []
             for pod in movable:
                 cluster.reserve(pod, name)
+                for claim in claims[pod.uid]:  # It gets the same devices back, beside those who share them by now.
+                    now = cluster.store[ResourceClaim].get(claim.key)
+                    own = (each for each in claim.status.reserved_for if each.uid == pod.uid)
+                    consumers = (*(now.status.reserved_for if now else ()), *own)
+                    cluster.assume(pod, replace(claim, status=replace(claim.status, reserved_for=consumers)))
                 if not self.fits_on(waiting, row):
                     cluster.remove(pod)
                     leaving.append(pod)

@@ -45,6 +45,10 @@ class CelExpression(Value, frozen=True):
 class DeviceSelector(Value, frozen=True):
     cel: CelExpression | None = None
 
+    @property
+    def expression(self) -> str:
+        return self.cel.expression if self.cel else ""
+
 
 class Undecoded(Value, frozen=True):
     """Only its presence is decoded."""

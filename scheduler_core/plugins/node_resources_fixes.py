@@ -39,17 +39,17 @@ def resource_remedies(refusing: RefusingNode, resource: str) -> Choice:
     if choice or resource == PODS:
         return choice
     free = usage.free(resource).item(row)
-    if edit := _lower_request(refusing, resource, free):
+    if edit := lower_request(refusing, resource, free):
         choice.append((edit,))
     # Replicas on this node get the lower request too, so the pod can share their room equally.
     here = [pod for pod in refusing.replicas if pod.spec.node_name == refusing.node.name]
     share = (free + sum(pod.requests.get(resource, 0) for pod in here)) // (len(here) + 1)
-    if refusing.replicas_make_way and share > free and (edit := _lower_request(refusing, resource, share)):
+    if refusing.replicas_make_way and share > free and (edit := lower_request(refusing, resource, share)):
         choice.append((edit, *(also_in(pod, edit) for pod in here)))
     return choice
 
 
-def _lower_request(refusing: RefusingNode, resource: str, free: int) -> PodEdit | None:
+def lower_request(refusing: RefusingNode, resource: str, free: int) -> PodEdit | None:
     """Caps the largest containers at the highest level at which the pod needs no more than `free`."""
     pod, step, ratio = refusing.pod, _step(resource), _highest_ratio(refusing, resource)
 
@@ -95,7 +95,7 @@ def _lower_request(refusing: RefusingNode, resource: str, free: int) -> PodEdit 
         summary=f"lower the {resource} request from {old} to {new}",
         gives_up=" ".join(gives_up),
         apply=apply,
-        degrees=Degrees(partial(_levels_below, after, refusing, resource), partial(_lower_request, refusing, resource)),
+        degrees=Degrees(partial(_levels_below, after, refusing, resource), partial(lower_request, refusing, resource)),
     )
 
 

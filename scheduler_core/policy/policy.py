@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
+from scheduler_core.cluster.arrays import Column
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.framework.gangs import Gang
 from scheduler_core.framework.hooks import Plugin, QueueSort
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import QUOTA_SUFFIX, DeviceClass
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.plugins.devices.counts import ClassCounts
 from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.devices.inventory import is_backed_by_class
 from scheduler_core.plugins.gangs.plugin import GangScheduling
@@ -125,6 +128,11 @@ class Policy:
         cluster.states.is_ignored = lambda resource: self.ignores(resource) or is_backed_by_class(resource, cluster)
         for row in cluster.usage.overdrawn_rows():
             cluster.review_node(row)
+
+    def devices_by_class(self, cluster: Cluster) -> dict[str, tuple[Column, Column]]:
+        """By each DeviceClass's quota name: how many devices each node has, and how many of them are free."""
+        classes = sorted(cluster.store[DeviceClass])
+        return {name + QUOTA_SUFFIX: ClassCounts.of(name, cluster).columns() for name in classes}
 
     def filters(self, kind: type[T]) -> list[T]:
         """That plugin of each profile in which it filters."""

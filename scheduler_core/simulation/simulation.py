@@ -10,6 +10,7 @@ from scheduler_core.engine.queue.scheduling_queue import RETRY_REGARDLESS_SECOND
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolumeClaim
@@ -83,6 +84,14 @@ class Simulation(Kubernetes):
             self._serve(others)
         self.scheduler.lead_for(waiting)
 
+    def include(self, pod: Pod) -> None:
+        """For a part of a cluster: adds a pod of the cache to the world, with its device claims and their templates."""
+        store, uses = self.cluster.store, pod.device_claims
+        claims = (store[ResourceClaim].get(use.key) for use in uses)
+        templates = (store[ResourceClaimTemplate].get(use.template) for use in uses)
+        for obj in filter(None, (pod, *claims, *templates, *self.cluster.claim_reservations.of(pod.uid))):
+            self.world.include(obj)
+
     def settle(self, stage: str = "Placing pods", until: float = inf, done: float | None = None) -> None:
         """Runs until nothing can move any more, or until that virtual time. `done` is the progress of a longer task."""
         self._stage, self._done, self._moved_at = stage, done or 0.0, self.now
@@ -140,7 +149,9 @@ def simulate_part(
     try:
         with cluster.transaction():
             simulation = Simulation(objects, policy, now, pace, listed, cluster=cluster)
-            simulation.scheduler_api.before_eviction = simulation.world.include
+            simulation.scheduler_api.before_eviction = simulation.include
+            for pod in simulation.world.all(Pod) if cluster.store[DeviceClass] else ():
+                simulation.include(pod)
             yield simulation
     finally:
         cluster.now, cluster.states.is_ignored = now, is_ignored

@@ -1,11 +1,13 @@
 """Device claims against a real API server."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 
 from scheduler_core.engine.ports import Result, Write
 from scheduler_core.objects.devices import FINALIZER
-from tests.builders import decode, node
+from tests.builders import GPU, decode, node, pod
 from tests.device_builders import DRIVER, claiming, device_class, gpus, held, resource_claim, resource_slice, wish
 from tests.live.scenarios import lands
 from tests.live.source.harness import RunningSource
@@ -84,6 +86,29 @@ def test_a_leader_killed_between_allocation_and_bind_leaves_no_device_to_be_give
 
         control_plane.create_all([node("b"), resource_slice("b", gpus(1))])
         assert lands(control_plane, rival) == "b"
+
+
+class WithExtendedResources(ControlPlane):
+    def _start(self, role, name, flags):
+        gates = {"feature-gates": "DRAExtendedResource=true"} if role == "api-server" else {}
+        return super()._start(role, name, flags | gates)
+
+
+def test_an_extended_resource_gets_a_claim_that_the_pods_status_names(tmp_path, start_berth):
+    (folder := tmp_path / "plane").mkdir()
+    with WithExtendedResources(folder) as plane:
+        plane.create_all([device_class(extendedResourceName=GPU), node("a"), resource_slice("a", gpus(2))])
+        subject = plane.create(pod("p", requests={GPU: "2"}))
+        start_berth(f"--kubeconfig={plane.kubeconfig}")
+        assert lands(plane, subject) == "a"
+        status = plane.get(subject)["status"]["extendedResourceClaimStatus"]
+        claim = plane.get(resource_claim(status["resourceClaimName"]))
+        [mapping], [request] = status["requestMappings"], claim["spec"]["devices"]["requests"]
+        assert (mapping["resourceName"], mapping["requestName"]) == (GPU, request["name"])
+        assert (devices_of(plane, claim), claim["metadata"]["finalizers"]) == (["gpu-0", "gpu-1"], [FINALIZER])
+        assert "cannot allocate all claims" in str(
+            wait_for(partial(plane.refusal_of, plane.create(pod("q", requests={GPU: "1"}))))
+        )
 
 
 def test_claim_writes_outlast_lost_answers_and_other_writers(control_plane, proxy):

@@ -16,6 +16,7 @@ from scheduler_core.objects.node import ZONE
 from tests.advising import DEFAULT, taint
 from tests.builders import GPU, container, decode, manifest, node, pod, pod_term, spread
 from tests.commands import run_berth
+from tests.device_builders import DRIVER, OWN, claim_template, device_class, gpus, resource_claim, resource_slice, wish
 from tests.support.api_client import collection_of
 from tests.support.full_cluster import NEVER_READY
 from tests.support.processes import wait_for
@@ -23,6 +24,7 @@ from tests.support.processes import wait_for
 SECRET = [{"name": "TOKEN", "value": "it's $HOME `kept` %s \\n"}]
 TOO_BIG = [container({"cpu": "5"}, env=SECRET, command=["serve"])]
 SEEN = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob", "LimitRange", "ResourceQuota"]
+SEEN += ["DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate"]
 either_view = pytest.mark.parametrize("sees_all", [True, False], ids=["whole cluster", "pods only"])
 
 
@@ -431,3 +433,44 @@ def test_the_pages_name_the_cluster_too(operator, start_berth):
 
     for path in ("/pods/default/p/", "/what-if/"):
         wait_for(lambda path=path: command in berth.request(path, headers={"Cookie": cookie}).data.decode(), every=0.3)
+
+
+def claiming_spec(**use):
+    return {"containers": [container({"cpu": "100m"})], "resourceClaims": [{"name": "gpu", **use}]}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "Job", "Pod"])
+def test_a_corrected_copy_of_a_claim_or_template_keeps_the_drivers_configuration(operator, kind):
+    config = [{"opaque": {"driver": DRIVER, "parameters": {"token": "it's $HOME %s"}}}]
+    wishes = [wish("false"), wish(f'{OWN}.model == "H100"', count=3)]
+    operator.create(node("a"), device_class(), resource_slice("a", gpus(2, model="h100")))
+    if kind == "Pod":
+        operator.create(resource_claim("c", wishes, config=config), bare_pod(**claiming_spec(resourceClaimName="c")))
+    else:
+        stuck = workload(kind, claiming_spec(resourceClaimTemplateName="t"))
+        operator.create(claim_template("t", wishes, config=config), stuck)
+    wait_for(lambda: "cannot allocate" in str(operator.stuck_pod()["status"]))
+    fix = next(
+        fix for fix in operator.fixes() if "H100 to h100 and lower the count of devices from 3 to 2" in fix.summary
+    )
+    assert "$HOME" not in repr(fix)
+
+    operator.run(fix)
+    operator.wait_until_running(1)
+    claims = operator.cluster.request("GET", "/apis/resource.k8s.io/v1/resourceclaims")["items"]
+    [allocated] = [each["status"]["allocation"]["devices"] for each in claims if each["status"]]
+    assert (len(allocated["results"]), allocated["config"][0]["opaque"]) == (2, config[0]["opaque"])
+
+
+def test_a_move_frees_devices(operator):
+    operator.create(device_class(), claim_template("one"), resource_claim("two", wish(count=2)))
+    operator.create(*(each for name in "ab" for each in (node(name), resource_slice(name, gpus(2)))))
+    preference = {PREFERRED: [{"weight": 100, "podAffinityTerm": pod_term({"app": "web"})}]}
+    apart = claiming_spec(resourceClaimTemplateName="one") | {"affinity": {"podAntiAffinity": preference}}
+    operator.create(workload("Deployment", apart, replicas=2))
+    operator.wait_until_running(2)
+    operator.create(bare_pod(**claiming_spec(resourceClaimName="two")))
+    fix = operator.fix()
+    assert fix.summary.startswith("Move default/web-")
+    operator.run(fix)
+    operator.wait_until_running(3)

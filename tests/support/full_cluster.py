@@ -22,7 +22,7 @@ NEVER_READY = "berth.test/never-ready"  # A pod with this label runs, but fails 
 CONTROLLERS = [
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset", "job", "cronjob"),
     *("disruption", "resourcequota", "serviceaccount", "namespace", "garbage-collector", "pod-garbage-collector"),
-    *("taint-eviction", "persistentvolume-binder", "ephemeral-volume"),
+    *("taint-eviction", "persistentvolume-binder", "ephemeral-volume", "resourceclaim"),
     *("persistentvolumeclaim-protection", "persistentvolume-protection"),
 ]
 # Owners come before what they own, so that `reset` deletes nothing that a controller would make again.
@@ -32,6 +32,7 @@ NAMESPACED = [
     *(("/api/v1", plural) for plural in ("replicationcontrollers", "pods", "persistentvolumeclaims")),
     *(("/api/v1", plural) for plural in ("limitranges", "resourcequotas")),
     ("/apis/apps/v1", "controllerrevisions"),
+    *(("/apis/resource.k8s.io/v1", plural) for plural in ("resourceclaims", "resourceclaimtemplates")),
     ("/apis/policy/v1", "poddisruptionbudgets"),
 ]
 

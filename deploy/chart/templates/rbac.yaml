@@ -43,7 +43,7 @@ rules:
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
   - { apiGroups: [""], resources: [pods/status, persistentvolumeclaims, persistentvolumes], verbs: [patch] }
   - { apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get] }
-  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch] }
+  - { apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, patch, update] }
   - { apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch] }
   - { apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch] }
   - { apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch] }

@@ -12,6 +12,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from scheduler_core.objects.groups import PodDisruptionBudget
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
@@ -47,7 +48,8 @@ def assess_capacity(
     mover = Mover(cluster, policy, pace)
     with cluster.transaction():
         refused = mover.place_waiting()  # Those that fit are about to take their room.
-        pools = [summarise_pool(cluster, *pool, rows, schedulable) for pool, rows in rows_of.items()]
+        devices = policy.devices_by_class(cluster)
+        pools = [summarise_pool(cluster, *pool, rows, schedulable, devices) for pool, rows in rows_of.items()]
         scale_down = ScaleDown(mover, list(rows_of.values()), schedulable, pace, try_all)
         scale_down.search()
         going = set(scale_down.could_go)
@@ -88,3 +90,8 @@ def _needs(cluster: Cluster, moved: list[Pod]) -> Iterator[tuple[type[Object], s
     if any(pod.claims for pod, _ in cluster.placed.by_uid.values() if pod.spec.volumes):
         yield PersistentVolumeClaim, "so no pod that mounts a claim can move"
         yield PersistentVolume, "so no pod that mounts a claim can move"
+    uses = [use for pod, _ in cluster.placed.by_uid.values() for use in pod.spec.resource_claims]
+    for kind in (ResourceClaim, ResourceSlice, DeviceClass) if uses else ():
+        yield kind, "so the devices that pods claim cannot be counted"
+    if any(use.resource_claim_template_name for use in uses):
+        yield ResourceClaimTemplate, "so no pod that has a claim from a template can move"

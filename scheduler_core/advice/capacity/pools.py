@@ -1,7 +1,7 @@
 """Sorts nodes into pools, and adds up the resources of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_failing
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.node import Node
+from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, MEMORY, PODS, is_extended
-from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.workloads import is_daemon
 from scheduler_core.spelling import with_suggestion
 
@@ -55,18 +55,23 @@ def schedulable_nodes(cluster: Cluster) -> Mask:
     return cluster.nodes.at_rows(healthy) & ~cluster.nodes.cordoned
 
 
-def summarise_pool(cluster: Cluster, label: str, name: str, rows: Rows, schedulable: Mask) -> Pool:
+def summarise_pool(
+    cluster: Cluster, label: str, name: str, rows: Rows, schedulable: Mask, devices: Mapping[str, tuple[Column, Column]]
+) -> Pool:
+    """`devices` has, for each DeviceClass, how many devices each node has and how many of them are free."""
     usage, pods_by_row = cluster.usage, cluster.placed.by_row
     offered = {resource for row in rows.tolist() for resource in cluster.nodes[row].status.allocatable}
     others = sorted(each for each in offered - {CPU, MEMORY, PODS} if usage.allocatable(each)[rows].any())
-    free = {resource: np.maximum(usage.free(resource)[rows], 0) for resource in (CPU, MEMORY, PODS, *others)}
+    amounts = {each: (usage.allocatable(each), usage.free(each)) for each in (CPU, MEMORY, PODS, *others)}
+    amounts |= {each: columns for each, columns in devices.items() if columns[0][rows].any()}
+    free = {resource: np.maximum(left[rows], 0) for resource, (_, left) in amounts.items()}
     takes_pods = schedulable[rows] & (free[PODS] > 0)
-    shapes = Counter(pod.shape for row in rows.tolist() for pod in pods_by_row[row].values() if not is_daemon(pod))
-    requests = _requests_of(shapes, free)
+    pods = [pod for row in rows.tolist() for pod in pods_by_row[row].values() if not is_daemon(pod)]
+    requests = _requests_of(pods, cluster, free)
     resources = {
         resource: ResourceUse(
-            allocatable=_total(usage.allocatable(resource)[rows]),
-            requested=_total(usage.requested(resource)[rows]),
+            allocatable=_total(amounts[resource][0][rows]),
+            requested=_total(amounts[resource][0][rows] - amounts[resource][1][rows]),
             free=_total(left),
             stranded=_total(left[~(takes_pods & _typical_pod_fits(resource, requests, free))]),
             most_on_a_node=int(left[takes_pods].max(initial=0)),
@@ -87,11 +92,15 @@ def _total(amounts: Column) -> int:
     return sum(amounts.tolist())  # Some nodes declare "infinite" amounts, whose sum would overflow in NumPy.
 
 
-def _requests_of(shapes: Counter[Shape], resources: Iterable[str]) -> dict[str, Column]:
-    """For each resource, what each pod requests."""
-    counts = np.array(list(shapes.values()), np.int64)
+def _requests_of(pods: list[Pod], cluster: Cluster, resources: Iterable[str]) -> dict[str, Column]:
+    """For each resource, what each pod requests, or holds through its claims."""
+    claims = cluster.claim_reservations
+    shapes = Counter(pod.shape for pod in pods if pod.uid not in claims.by_pod)
+    claiming = [pod.requests | claims.devices_of(pod.uid) for pod in pods if pod.uid in claims.by_pod]
+    kinds = [*(shape.requests for shape in shapes), *claiming]
+    counts = np.array([*shapes.values(), *[1] * len(claiming)], np.int64)
     return {
-        resource: np.repeat(np.array([shape.requests.get(resource, 0) for shape in shapes], np.int64), counts)
+        resource: np.repeat(np.array([each.get(resource, 0) for each in kinds], np.int64), counts)
         for resource in resources
     }
 

@@ -14,6 +14,7 @@ from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.framework.fixes import node_edits
 from scheduler_core.framework.fixes.edits import (
     Choice,
+    ClaimEdit,
     Edit,
     Edits,
     NewNode,
@@ -131,9 +132,11 @@ class Candidates:
         return [choice for plugin in plugins for choice in list(plugin.remedies(refusing)) or [[]]]
 
     def _expand(self, node: str, plan: Edits, choices: list[Choice]) -> None:
-        plans = [plan]
+        plans, copied = [plan], {edit.alias for edit in edits_of(ClaimEdit, plan)}
         for choice in choices:
             allowed = (one for one in choice if not (self._nodes_only and edits_of(PodEdit, one)))
+            # No command can copy a claim that it has yet to create.
+            allowed = (one for one in allowed if copied.isdisjoint(edit.alias for edit in edits_of(ClaimEdit, one)))
             longer = (extended(start, more) for more in allowed for start in plans)
             plans = sorted(longer, key=cost_of)[:COMBINATIONS_PER_NODE]
         for each in filter(None, plans):

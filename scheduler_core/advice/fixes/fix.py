@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from scheduler_core.advice.fixes.claim_copies import write_copy
 from scheduler_core.advice.fixes.commands import NoCommand, PodCommand
 from scheduler_core.advice.fixes.moves import write_move
 from scheduler_core.advice.fixes.owners import Owners
@@ -21,7 +22,7 @@ from scheduler_core.advice.fixes.script import Script, json_word
 from scheduler_core.advice.fixes.steps import LiveObject, Steps
 from scheduler_core.advice.fixes.trial import TrialOutcome
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.framework.fixes.edits import Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
+from scheduler_core.framework.fixes.edits import ClaimEdit, Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
 from scheduler_core.objects.admission import ResourceQuota
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -75,6 +76,8 @@ class FixWriter:
                 script.change(*edit.kubectl)
             elif isinstance(edit, MoveEdit):
                 write_move(script, edit)
+            elif isinstance(edit, ClaimEdit):
+                write_copy(script, edit)
         if pod:
             try:
                 gives_up += self._write_for_workload(script, plan, pod, template)
@@ -140,9 +143,10 @@ class FixWriter:
             elif isinstance(edit, MoveEdit):
                 for moved, _, to_node in edit.moves:
                     yield ObjectPatch("Pod", moved.namespace, moved.name, {"spec": {"nodeName": to_node}})
-            elif isinstance(edit, ObjectEdit):
-                obj, kind = edit.edited, edit.edited.group_kind().kind
-                patch = edit.patch or {"apiVersion": obj.api_version, "kind": kind} | document(obj)
+            elif isinstance(edit, ObjectEdit | ClaimEdit):
+                obj, given = (edit.edited, edit.patch) if isinstance(edit, ObjectEdit) else (edit.copy, None)
+                kind = obj.group_kind().kind
+                patch = given or {"apiVersion": obj.api_version, "kind": kind} | document(obj)
                 yield ObjectPatch(kind, obj.namespace, obj.name, patch)
 
     def _daemons_that_stop(self, plan: Edits) -> Iterator[str]:

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 _CONTAINER_LISTS = ("containers", "initContainers")
 # Kubernetes merges these lists by one field, though two items may share it, as 53/TCP and 53/UDP do.
-_MERGE_KEYS = {"ports": "containerPort", "topologySpreadConstraints": "topologyKey"}
+_MERGE_KEYS = {"ports": "containerPort", "topologySpreadConstraints": "topologyKey", "resourceClaims": "name"}
 _REPLACE_THE_LIST = {"$patch": "replace"}
 
 

@@ -9,12 +9,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes.patches import Json
-from scheduler_core.advice.machines import PLAIN_WORKER, daemon_for, node_like, unused_names
+from scheduler_core.advice.machines import PLAIN_WORKER, daemon_for, node_like, slices_for, unused_names
 from scheduler_core.advice.moving import Move
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.framework.fixes.edits import Edit, Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
+from scheduler_core.framework.fixes.edits import ClaimEdit, Edit, Edits, NewNode, NodeEdit, PodEdit, ReplicaEdit
 from scheduler_core.objects.affinity import Affinity
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceSlice
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
@@ -64,7 +65,15 @@ def edited_spec(spec: PodSpec, plan: Edits) -> PodSpec:
 
 def edited_pod(pod: Pod, plan: Edits) -> Pod:
     spec = edited_spec(pod.spec, plan)
-    return pod if spec is pod.spec else Pod(metadata=pod.metadata, spec=spec, status=pod.status)
+    if spec is pod.spec:
+        return pod
+    # A pod that names another template is made anew, and so are its claims.
+    status = (
+        pod.status
+        if spec.resource_claims == pod.spec.resource_claims
+        else replace(pod.status, resource_claim_statuses=())
+    )
+    return Pod(metadata=pod.metadata, spec=spec, status=status)
 
 
 def edited_replicas(cluster: Cluster, plan: Edits) -> list[Pod]:
@@ -100,12 +109,25 @@ def new_daemons(cluster: Cluster, plan: Edits, nodes: list[Node]) -> list[Pod]:
     return daemons
 
 
+def new_device_objects(cluster: Cluster, plan: Edits, nodes: list[Node]) -> list[Object]:
+    """The plan's copies of claims and templates, and the slices that drivers publish for the new ones of `nodes`."""
+    objects: list[Object] = [edit.copy for edit in edits_of(ClaimEdit, plan)]
+    for model in filter(None, (edit.model for edit in edits_of(NewNode, plan))):
+        new = [node.name for node in nodes if not cluster.nodes.get(node.name)]
+        objects += slices_for(new, model, cluster.store[ResourceSlice].values())
+    return objects
+
+
 @contextmanager
 def cluster_changed(cluster: Cluster, plan: Edits) -> Iterator[None]:
     """The cluster with the plan's changes to nodes and running pods made at once, as no controller would."""
     nodes = edited_nodes(cluster, plan)
     moved = [move.pod.placed_on(move.to_node) for edit in edits_of(MoveEdit, plan) for move in edit.moves]
+    added = *new_daemons(cluster, plan, nodes), *new_device_objects(cluster, plan, nodes)
+    replicas = edited_replicas(cluster, plan)
     with cluster.transaction():
-        for obj in (*nodes, *new_daemons(cluster, plan, nodes), *edited_replicas(cluster, plan), *moved):
+        for pod in (*moved, *(replicas if edits_of(ClaimEdit, plan) else ())):
+            cluster.remove(cluster.pods[pod.uid])  # This frees its devices. Only a trial gives it others.
+        for obj in (*nodes, *added, *replicas, *moved):
             cluster.apply(obj)
         yield

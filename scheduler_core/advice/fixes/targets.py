@@ -72,7 +72,7 @@ class Targets:
         size = _tiebreak(self._cluster.usage.allocatable(CPU))
         distance, masks = self._label_distance(pod) + (-size if largest else size), []
         for failure in failed:
-            masks.append(failure.beyond_eviction)
+            masks.append(failure.even_if_empty)
             distance += masks[-1]
             if failure.plugin.spans_nodes:
                 masks.append(failure.nodes)

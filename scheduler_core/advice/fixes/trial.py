@@ -18,6 +18,7 @@ from scheduler_core.advice.fixes.plans import (
     edited_spec,
     edits_of,
     new_daemons,
+    new_device_objects,
 )
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.cycle import run_filters
@@ -25,6 +26,7 @@ from scheduler_core.errors import BadInput
 from scheduler_core.framework.fixes.edits import Edits, NewNode, NodeEdit, PodEdit
 from scheduler_core.objects.admission import LimitRange, ResourceQuota
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceClaim, ResourceClaimTemplate
 from scheduler_core.objects.groups import Namespace
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
@@ -183,6 +185,12 @@ class Trials:
             objects += cluster.all_of(kind)
         if self._pod.claims:
             objects += [*cluster.all_of(PersistentVolume), *self._owners.in_namespace(PersistentVolumeClaim, namespace)]
+        if self._pod.spec.resource_claims:  # An edit may name any of these in place of the pod's own.
+            claims = self._owners.in_namespace(ResourceClaim, namespace)
+            objects += [
+                *self._owners.in_namespace(ResourceClaimTemplate, namespace),
+                *(each for each in claims if not each.controller),
+            ]
         if owner and owner.workload and not isinstance(owner.workload, CronJob):
             objects.append(owner.workload)
         if owner and owner.ref.kind == "Deployment":
@@ -227,7 +235,8 @@ class Trials:
     def _change_cluster(self, simulation: Simulation, plan: Edits) -> None:
         nodes = edited_nodes(self._cluster, plan)
         daemons = new_daemons(self._cluster, plan, nodes)
-        for obj in (*nodes, *(edit.edited for edit in edits_of(ObjectEdit, plan))):
+        devices = new_device_objects(self._cluster, plan, nodes)
+        for obj in (*nodes, *devices, *(edit.edited for edit in edits_of(ObjectEdit, plan))):
             simulation.world.put(obj)
         for daemon in daemons:
             self._cluster.apply(daemon)
@@ -241,7 +250,7 @@ class Trials:
                 rivals += others
         rivals = sorted(rivals, key=lambda pod: (-pod.priority, pod.created))[:MOST_RIVALS]
         for pod in rivals:
-            simulation.world.include(pod)
+            simulation.include(pod)
         simulation.requeue()
         return {pod.uid for pod in rivals}
 

@@ -4,7 +4,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from scheduler_core.advice.machines import daemon_for, node_like, slice_for, unused_names
+from scheduler_core.advice.machines import daemon_for, node_like, slices_for, unused_names
 from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.advice.what_if.forecast import Problem
 from scheduler_core.advice.what_if.naming import find_node, find_place, find_workload
@@ -80,9 +80,9 @@ class Changes:
         copied = [pod for pod in daemons if not ((owner := controller_of(pod)) and self._world.workload(owner))]
         names = unused_names(f"{model.name}-new", self._simulation.cluster.nodes.row_of)
         nodes = [node_like(model, name) for name in islice(names, number)]
-        slices = [each for each in self._world.all(ResourceSlice) if each.spec.node_name == model.name]
+        slices = self._world.all(ResourceSlice)
         for node in nodes:
-            devices = (slice_for(each, node.name) for each in slices)
+            devices = slices_for([node.name], model.name, slices)
             for obj in (node, *devices, *(daemon_for(pod, node.name) for pod in copied)):
                 self._world.put(obj)
         return nodes

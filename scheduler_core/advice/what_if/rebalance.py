@@ -182,6 +182,8 @@ class MovePlanner:
     def _put_back_if_needless(self, move: Move) -> bool:
         """A move is needless if every spread is as good without it, and no other pod has taken its room."""
         cluster = self._cluster
+        if cluster.claim_reservations.of(move.pod.uid):  # Another pod may have been given the devices that it had.
+            return False
         excesses, origin = self._excesses_for(move.pod), cluster.nodes.named({move.from_node})
         with cluster.transaction() as transaction:
             cluster.remove(move.pod)

@@ -12,6 +12,7 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
+from scheduler_core.framework.codes import Code
 from scheduler_core.framework.results import Topic
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import is_extended
@@ -67,6 +68,11 @@ def _steps(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[N
         if short := [failure for failure in failed if failure.rejection.lacks == resource]:
             # A node that has lost its device plugin offers none, but the requests of its pods show that it had some.
             lacking = cluster.usage.allocatable(resource) + cluster.usage.requested(resource) == 0
+            lacking &= np.logical_or.reduce([each.nodes for each in short])  # A DeviceClass may back it elsewhere.
             yield NarrowingStep(Topic.EQUIPPED, short, lacking, resource)
+    if claiming := [failure for failure in failed if failure.rejection.code == Code.DEVICES and failure.rejection.gap]:
+        # Only a node that has none of the devices misses by the whole.
+        bare = [each.nodes & (each.rejection.gap() >= 1) for each in claiming if each.rejection.gap]
+        yield NarrowingStep(Topic.EQUIPPED, claiming, np.logical_or.reduce(bare), "the devices that it claims")
     yield from about(Topic.IN_REACH, by_plugin(Topic.IN_REACH))
     yield from about(Topic.ADMITTING, by_plugin(Topic.ADMITTING))

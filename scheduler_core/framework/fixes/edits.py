@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.objects.devices import ResourceClaim, ResourceClaimTemplate
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
@@ -60,6 +61,15 @@ class Edit:
 @dataclass(frozen=True, kw_only=True)
 class PodEdit(Edit):
     apply: Callable[[PodSpec], PodSpec] = field(compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClaimEdit(PodEdit):
+    """Has one of the pod's `resourceClaims` name a changed copy, since no claim's or template's spec can change."""
+
+    alias: str
+    source: ResourceClaim | ResourceClaimTemplate = field(compare=False)
+    copy: ResourceClaim | ResourceClaimTemplate = field(compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Reals
 from scheduler_core.cluster.cluster import Cluster
@@ -125,8 +126,8 @@ class Availability(NodeGroups):
         return int(self._results[_ANSWER][self._group_of_row[row]])
 
     def gaps(self) -> Reals:
-        """How badly each node misses, from 0 to 1."""
-        return self._by_row(_PERCENT_MISSING) / 100
+        """How badly each node misses, from 0 to 1. Only one that has no device of the claims' classes gets 1."""
+        return np.minimum(self._by_row(_PERCENT_MISSING), np.where(self.has_class, 90, 100)) / 100
 
     @property
     def preferences(self) -> Column:

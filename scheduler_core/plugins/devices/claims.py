@@ -11,6 +11,7 @@ from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import ObjectChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.store import NOT_SERVED
+from scheduler_core.objects.admission import ResourceQuota
 from scheduler_core.objects.base import Object, OwnerReference
 from scheduler_core.objects.choices import unknown_values
 from scheduler_core.objects.devices import (
@@ -30,6 +31,7 @@ from scheduler_core.plugins.devices.extended_resources import requests_for
 from scheduler_core.plugins.devices.inventory import is_backed_by_class
 
 MOST_CONSUMERS = 256  # Of one claim.
+_COUNT_OF_CLAIMS = "count/resourceclaims.resource.k8s.io"
 _EXTENDED = "extended-resources"
 
 
@@ -155,7 +157,9 @@ def unusable_claim(pod: Pod, use: DeviceClaimUse, cluster: Cluster) -> ClaimFaul
     if not use.key:
         template = ObjectChange(ResourceClaimTemplate, use.template)
         detail = f"the resource claim controller has yet to make claim {use.alias} from the template {use.template}"
-        if use.template not in cluster.store[ResourceClaimTemplate]:
+        if found := cluster.store[ResourceClaimTemplate].get(use.template):
+            detail += _quota_remark(found, cluster)
+        else:
             detail = f"there is no ResourceClaimTemplate {use.template}"
         return ClaimFault(f'pod "{pod.key}": ResourceClaim not created yet', detail, (template,))
     claim, name = cluster.store[ResourceClaim].get(use.key), use.key.partition("/")[2]
@@ -170,6 +174,15 @@ def unusable_claim(pod: Pod, use: DeviceClaimUse, cluster: Cluster) -> ClaimFaul
         reason = f"ResourceClaim {use.key} was not created for pod {pod.key} (pod is not owner)"
         return ClaimFault(reason, f"the ResourceClaim {use.key} belongs to another pod", retry_on)
     return None
+
+
+def _quota_remark(template: ResourceClaimTemplate, cluster: Cluster) -> str:
+    """A quota that refuses the claim leaves no trace but an event."""
+    for quota in cluster.store[ResourceQuota].values():
+        if quota.metadata.namespace == template.metadata.namespace:
+            for name in sorted(quota.spec.hard.keys() & {*template.spec.spec.most_by_class, _COUNT_OF_CLAIMS}):
+                return f", which the quota {quota.key} may refuse: it allows {quota.spec.hard[name]} of {name}"
+    return ""
 
 
 def faults(pod: Pod, cluster: Cluster) -> Iterator[ClaimFault]:

@@ -15,6 +15,7 @@ from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.hooks import Filter, Grouping, Plugin, PostFilter, PreBind, PreEnqueue, Reserve, Score
 from scheduler_core.framework.preemption import Handle, PostFilterResult
 from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, reject_pod, share_of_best
@@ -111,7 +112,11 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
         if pod.spec.resource_claims:
             unreadable = unreadable_kind(cluster)
             for reason, detail, retry_on in [unreadable] if unreadable else faults(pod, cluster):
-                yield reject_pod(cluster, reason, detail, retry_on, Code.DEVICE_CLAIM_UNUSABLE)
+                rejection = reject_pod(cluster, reason, detail, retry_on, Code.DEVICE_CLAIM_UNUSABLE)
+                # A fix is sought on the nearest node, which had better have devices.
+                yield rejection._replace(
+                    gap=lambda: np.where(cluster.index(DeviceInventory).nodes_with_slices(), 0.0, 1.0)
+                )
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         if not needs_devices(pod, cluster) or any(self.pre_filter(pod, cluster)):
@@ -152,7 +157,8 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
             # kube-scheduler gives the pod up, but evaluates selectors only on nodes that its other filters leave.
             tried = failing & wanted_by(cluster.nodes, pod) & ~tainted_against(cluster.nodes, pod.spec.tolerations)
             if np.count_nonzero(tried):
-                yield reject_pod(cluster, failure(int(tried.argmax())), "", retry_on, Code.DEVICE_SELECTOR_FAILS)
+                rejection = reject_pod(cluster, failure(int(tried.argmax())), "", retry_on, Code.DEVICE_SELECTOR_FAILS)
+                yield rejection._replace(gap=lambda: 1.0 - tried)
                 return
             yield Rejection(failing, "node(s) had a device on which a selector fails", failure, retry_on=retry_on)
         refused = group.nodes & (answers < NodeAnswer.FITS.value)
@@ -248,6 +254,11 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
         if cluster.now >= binding_deadline(claim, self.timeout):
             return f"{listed(awaited_conditions(claim))} did not come true in time"
         return binding_failure(claim)
+
+    def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
+        from scheduler_core.plugins.devices.fixes import device_remedies  # The scheduling loop never needs it.
+
+        yield device_remedies(refusing)
 
     def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
         """Deallocates a claim that no other pod uses, if it alone keeps the pod off some node."""

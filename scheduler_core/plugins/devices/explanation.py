@@ -64,8 +64,7 @@ def _ruled_out(ruled_out: RuledOut, count: int, availability: Availability, devi
     obstacle, subject = ruled_out
     match obstacle:
         case Obstacle.SELECTOR:
-            text = " ".join(subject.split())
-            return f"{count} ruled out by `{text if len(text) <= LONGEST_SELECTOR else text[:LONGEST_SELECTOR] + '…'}`"
+            return f"{count} ruled out by `{shortened(subject)}`"
         case Obstacle.FAILED_SELECTOR:
             return f"{count} on which a selector fails"
         case Obstacle.CAPACITY:
@@ -92,6 +91,11 @@ def _holders(availability: Availability, devices: Iterable[NodeDevice], prefix: 
     keys = dict.fromkeys(holder.claim for each in devices for holder in each.usage.holders.get(each.device.name, ()))
     names = list(dict.fromkeys(name for key in keys for name in consumers_of(claims[key]) or [f"the claim {key}"]))
     return prefix + listed(names) if names else ""
+
+
+def shortened(expression: str) -> str:
+    text = " ".join(expression.split())
+    return text if len(text) <= LONGEST_SELECTOR else f"{text[:LONGEST_SELECTOR]}…"
 
 
 def consumers_of(claim: ResourceClaim) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import Change, ChangeKind, ObjectChange
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.cluster.lru import LruCache
@@ -139,6 +140,9 @@ class DeviceInventory(ClusterIndex):
     @property
     def pool_count(self) -> int:
         return len(self._slices)
+
+    def nodes_with_slices(self) -> Mask:
+        return self.cluster.nodes.named(set(self._pools_by_node))
 
     def class_backing(self, resource: str) -> DeviceClass | None:
         """The class whose devices serve an extended resource, on nodes that have no device plugin for it."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, grown
+from scheduler_core.cluster.arrays import Column, Mask, grown
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.objects.devices import Device
 from scheduler_core.plugins.devices.allocator import Amount
@@ -48,6 +48,7 @@ class NodeGroups:
     def __init__(self, filters: Sequence[DeviceFilter], inventory: DeviceInventory, columns: int) -> None:
         self.inventory = inventory
         self.drivers: set[str] = set()  # Of the devices that any filter selects.
+        self.has_class: Mask = np.zeros(0, bool)  # By row, whether it reaches any device of a filter's class.
         self._filters = filters
         self._log: list[int | PoolId] | None = None
         self._read = 0
@@ -86,11 +87,11 @@ class NodeGroups:
             self._log, self._read = log, len(log)
             self._groups, self._group_numbers, self._groups_by_pool = [], {}, {}
             self._suitability = {}
-            self._group_of_row = np.zeros(0, np.int64)
+            self._group_of_row, self.has_class = np.zeros(0, np.int64), np.zeros(0, bool)
             self._stale_rows.clear()
             self._stale_groups.clear()
         if (known := len(self._group_of_row)) < size:
-            self._group_of_row = grown(self._group_of_row, size)
+            self._group_of_row, self.has_class = grown(self._group_of_row, size), grown(self.has_class, size)
             self._stale_rows.update(range(known, size))
         for change in log[self._read :]:
             if isinstance(change, int):
@@ -123,6 +124,7 @@ class NodeGroups:
                 self._groups_by_pool.setdefault(pool.id, []).append(number)
                 self.drivers.add(pool.id.driver)
         self._group_of_row[row] = number
+        self.has_class[row] = any(each.has_class for pool, _ in parts for each in self._suitability[pool])
         yield work + 5 + sum(len(part.positions) for part in reach) // 16
 
     def reach_of(self, row: int) -> Reach:

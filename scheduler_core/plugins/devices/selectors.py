@@ -149,8 +149,7 @@ class CelSelectors:
         self._compiled = LruCache(256)
 
     def __getitem__(self, selector: DeviceSelector) -> CelSelector:
-        expression = selector.cel.expression if selector.cel else ""
-        return self._compiled.get(expression, lambda: self._compile(expression))
+        return self._compiled.get(selector.expression, lambda: self._compile(selector.expression))
 
     def _compile(self, expression: str) -> CelSelector:
         from scheduler_core.plugins.devices.cel_library import CelRuntime

@@ -79,6 +79,7 @@ class Suitability(NamedTuple):
     shares: list[Amount]  # What the request would take of a device that can be shared.
     concerns_request: bool  # Whether any device is selected, or fails a selector.
     has_failures: bool
+    has_class: bool  # Whether any device is of the request's class.
 
 
 def judge_pool(wanted: DeviceFilter, pool: DevicePool, inventory: DeviceInventory) -> Sliced[Suitability]:
@@ -115,7 +116,8 @@ def judge_pool(wanted: DeviceFilter, pool: DevicePool, inventory: DeviceInventor
         shares.append(share)
     concerns = any(each is None or each.obstacle > Obstacle.SELECTOR for each in ruled_out)
     has_failures = any(each and each.obstacle is Obstacle.FAILED_SELECTOR for each in ruled_out)
-    pool.judged.put(wanted, known := Suitability(ruled_out, shares, concerns, has_failures))
+    has_class = any(each is None or each.obstacle is not Obstacle.CLASS for each in ruled_out)
+    pool.judged.put(wanted, known := Suitability(ruled_out, shares, concerns, has_failures, has_class))
     yield work + 20 + 3 * len(ruled_out)
     return known
 

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 
 from scheduler_core.objects.admission import ResourceQuota, ScopeRequirement
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
@@ -28,7 +29,13 @@ from scheduler_core.simulation.admission.limit_ranges import total_limits
 from scheduler_core.simulation.world import World
 
 GRACE_SECONDS = 30  # A pod that is still terminating after this, as on a dead node, no longer counts.
-_COUNTED_KINDS: tuple[type[Object], ...] = (Pod, PersistentVolumeClaim, Service, *WORKLOAD_KINDS.values())
+_COUNTED_KINDS: tuple[type[Object], ...] = (
+    Pod,
+    PersistentVolumeClaim,
+    ResourceClaim,
+    Service,
+    *WORKLOAD_KINDS.values(),
+)
 
 
 class Quotas:
@@ -73,6 +80,8 @@ class Quotas:
         if isinstance(obj, PersistentVolumeClaim):
             storage = {obj.plural: 1, "requests.storage": obj.size}
             use |= storage | {f"{obj.class_name}.storageclass.storage.k8s.io/{k}": v for k, v in storage.items()}
+        elif isinstance(obj, ResourceClaim):
+            use |= obj.spec.most_by_class
         return use
 
     def _quota_changed(self, old: ResourceQuota | None, quota: ResourceQuota | None) -> None:

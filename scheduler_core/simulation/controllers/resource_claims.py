@@ -1,10 +1,9 @@
 """The resource claim controller: it makes claims from templates, and frees the devices of pods that have ended."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
-from scheduler_core.objects.base import OwnerReference
+from scheduler_core.objects.admission import ResourceQuota
+from scheduler_core.objects.base import Object, OwnerReference
 from scheduler_core.objects.devices import ResourceClaim, ResourceClaimMeta, ResourceClaimTemplate
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodResourceClaimStatus
@@ -18,6 +17,9 @@ class ResourceClaimController:
     def __init__(self, server: ApiServer) -> None:
         self._server, self._world = server, server.world
         self._new_pods = WorkQueue(self._world, self._create_claims)
+        self._refused: dict[str, dict[str, None]] = {}  # By namespace, the keys of pods whose claims a quota refused.
+        self._world.watch(ResourceClaim, self._retry_refused)
+        self._world.watch(ResourceQuota, self._retry_refused)
         self._world.watch(Pod, self._pod_changed)
         self._world.watch(ResourceClaimTemplate, self._template_changed)
 
@@ -34,6 +36,11 @@ class ResourceClaimController:
         if new and old is None:
             self.look_at(self._world.in_namespace(new.namespace, Pod))
 
+    def _retry_refused(self, old: Object | None, new: Object | None) -> None:
+        if old and (new is None or isinstance(new, ResourceQuota)):
+            for key in self._refused.pop(old.namespace, ()):
+                self._new_pods.add(key)
+
     def look_at(self, pods: list[Pod]) -> None:
         for pod in pods:
             if pod.spec.resource_claims and pod.pending:
@@ -48,9 +55,11 @@ class ResourceClaimController:
                 name = self._server.generate_name(f"{pod.name}-{use.alias}", ResourceClaim, pod.namespace)
                 owner = OwnerReference("Pod", pod.name, "v1", pod.metadata.uid, controller=True)
                 meta = ResourceClaimMeta(name=name, namespace=pod.namespace, owner_references=(owner,))
-                with suppress(Forbidden):
+                try:
                     self._server.create(ResourceClaim(metadata=meta, spec=template.spec.spec))
                     made.append(PodResourceClaimStatus(use.alias, name))
+                except Forbidden:
+                    self._refused.setdefault(pod.namespace, {})[key] = None
         if made:
             statuses = (*pod.status.resource_claim_statuses, *made)
             self._world.put(replace(pod, status=replace(pod.status, resource_claim_statuses=statuses)))

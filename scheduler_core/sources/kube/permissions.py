@@ -48,6 +48,9 @@ def _for_devices(verb: str, resource: str, purpose: str) -> Permission:
 WRITES += [
     _for_devices("get", "resourceclaims", "to reserve a claim that pods share"),
     _for_devices("patch", "resourceclaims", "to keep a claim from being deleted while it is allocated"),
+    _for_devices(
+        "update", "resourceclaims", "to do the same for a claim whose opaque configuration a patch would alter"
+    ),
     _for_devices("patch", "resourceclaims/status", "to allocate devices"),
     _for_devices("patch", "resourceclaims/binding", "to allocate devices, from Kubernetes 1.36"),
     _for_devices("create", "resourceclaims", "to allocate devices for extended resources"),

@@ -17,7 +17,7 @@ _IMPATIENT_ARGS = {
     "NodeHealth": {"forgetAfterSec": 15, "outOfSyncGraceSec": 60},
     "StatusRateLimit": {"enable": True, "minPodNum": 50, "minIntervalSec": 25},
 }
-_MANIFESTS = ("platform.yaml", "running.yaml", "stuck.yaml", "training.yaml")
+_MANIFESTS = ("platform.yaml", "running.yaml", "stuck.yaml", "training.yaml", "devices.yaml")
 _QUEUES = [
     {"name": "research", "limit": {GPU: 16}},
     {"name": "vision", "parent": "research", "namespaces": ["vision"], "guarantee": {GPU: 8}, "limit": {GPU: 14}},

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.objects.base import Condition, Labels, Meta
+from scheduler_core.objects.devices import Device, DeviceAttribute, ResourcePool, ResourceSlice, ResourceSliceSpec
 from scheduler_core.objects.node import HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, ResourceList
 from scheduler_core.objects.taints import UNREACHABLE, Taint
@@ -12,6 +13,7 @@ from scheduler_core.simulation.api_server import ApiServer
 from scheduler_core.simulation.controllers.nodes import cordoned
 
 GPU = "nvidia.com/gpu"
+VIDEO_DRIVER = "video.example.com"
 POOL = "pool"
 _REGION = "eu-west-1"
 
@@ -23,6 +25,7 @@ class DemoPool(NamedTuple):
     labels: Labels = {}
     taints: tuple[Taint, ...] = ()
     gpus: int = 0
+    video_cards: tuple[str, ...] = ()  # Their models.
 
 
 POOLS = {
@@ -32,7 +35,14 @@ POOLS = {
     "highmem": DemoPool(6, 16, 128, {"disktype": "ssd"}),
     "batch": DemoPool(2, 16, 64, taints=(Taint("dedicated", "NoSchedule", "batch"),)),
     "gpu": DemoPool(2, 16, 128, taints=(Taint(GPU, "NoSchedule", "present"),), gpus=4),
-    "training": DemoPool(2, 32, 256, taints=(Taint("dedicated", "NoSchedule", "training"),), gpus=8),
+    "training": DemoPool(
+        2,
+        32,
+        256,
+        taints=(Taint("dedicated", "NoSchedule", "training"),),
+        gpus=8,
+        video_cards=("large", "large", "small"),
+    ),
 }
 
 
@@ -52,6 +62,8 @@ class Fleet:
         name = self._server.generate_name(f"{pool}-{zone[-2:]}", Node)
         labels = {HOSTNAME: name, REGION: _REGION, ZONE: zone, POOL: pool, "kubernetes.io/arch": "amd64"}
         meta = Meta(name=name, labels=labels | POOLS[pool].labels)
+        if models := POOLS[pool].video_cards:
+            self._server.create(_slice_of(name, models))
         return self._server.create(Node(metadata=meta, spec=NodeSpec(taints=POOLS[pool].taints)))
 
     def report_ready(self, node: Node) -> None:
@@ -72,6 +84,14 @@ class Fleet:
         now = self._world.now
         condition = Condition(type="Ready", status=ready, reason=reason, message=message, last_transition_time=now)
         self._world.put(replace(node, status=NodeStatus(allocatable=_allocatable(node), conditions=(condition,))))
+
+
+def _slice_of(node: str, models: tuple[str, ...]) -> ResourceSlice:
+    cards = (
+        Device(name=f"card-{n}", attributes={"model": DeviceAttribute(string=each)}) for n, each in enumerate(models)
+    )
+    spec = ResourceSliceSpec(driver=VIDEO_DRIVER, pool=ResourcePool(node), node_name=node, devices=tuple(cards))
+    return ResourceSlice(metadata=Meta(name=f"{node}-video"), spec=spec)
 
 
 def _allocatable(node: Node) -> ResourceList:

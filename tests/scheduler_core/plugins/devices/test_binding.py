@@ -168,3 +168,16 @@ def test_a_first_look_at_many_devices_lets_other_pods_pass():
     rig.put(claiming("slow", "c"), pod("quick"))
     assert rig.called("bind")[0][0] == "quick"
     assert rig.node_of("slow") == "n7"
+
+
+@pytest.mark.parametrize(
+    ("selector", "why"),
+    [
+        (f"{OWN}.missing == 1", "missing"),
+        ("lists.range(200).all(a, lists.range(200).all(b, a + b >= 0))", "too costly"),
+    ],
+)
+def test_a_selector_that_fails_or_is_too_costly_refuses_only_its_own_pod(selector, why):
+    rig = one_gpu(resource_claim("bad", wish(selector)), claiming("first", "bad"), claiming("second", "c"))
+    assert (rig.node_of("first"), rig.node_of("second")) == (None, "a")
+    assert why in rig.statuses("first")[0].message

@@ -5,6 +5,8 @@ from itertools import groupby
 
 import pytest
 
+from scheduler_core.advice.adviser import Adviser
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.engine.reporting.reports import Outcome
 from scheduler_core.objects.kinds import KINDS
@@ -83,6 +85,12 @@ def test_a_gang_takes_back_what_its_team_had_lent(demo):
     teams = Counter(pod.namespace for pod in demo.world.all(Pod) if pod.spec.node_name)
     assert (teams["vision"], teams["speech"]) == (8, 2)
     assert sum(report.victims_by_queue["vision"] for report in demo.reports) == 6
+
+
+def test_a_pod_waits_for_devices_that_a_move_would_free(demo):
+    cluster, policy = Cluster.of(demo.scheduler.snapshot()), demo.scheduler.policy
+    [waiting] = [pod for pod in cluster.pending_pods() if pod.namespace == "media"]
+    assert Adviser(cluster, policy).advise(waiting).fixes[0].summary.startswith("Move media/transcode-")
 
 
 def test_it_does_not_grow():
