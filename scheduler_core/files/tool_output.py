@@ -1,4 +1,7 @@
-"""Removes what kubectl and Helm print around the objects. Line breaks stay, so that errors name the right line."""
+"""Removes what kubectl, Helm, a terminal or a ticket puts around the objects.
+
+Line breaks stay, so that errors name the right line.
+"""
 
 import re
 
@@ -9,7 +12,15 @@ _NOTICE = (
     rb'|Release "[^"\n]*" (?:has been upgraded|does not exist)\..*'
     rb"|\w+\.go:\d+: .*\[debug\] .*"
 )
-_LEADING_NOTICES = re.compile(rb"(?:\s*+(?:%b))*+\s*+" % _NOTICE)
+_FENCE = rb"(?:```|~~~).*"  # Markdown's.
+# A shell's prompt, such as `$`, `me@host:~$` or `PS C:\>`. Unlike a line of JSON or YAML, it has no quote and no `: `.
+_PROMPT = r"""(?![\s{-])(?:(?!: )[^\n"']){0,200}?(?:[$%>#]|❯|➜.{0,80}?)""".encode()
+_COMMAND = rb"(?:sudo )?(?:kubectl|k|oc|helm|kustomize|cat) (?:.*\\\r?\n)*.*"
+_BETWEEN_OUTPUTS = rb"%b|(?:%b +)?%b|%b(?= *\r?$)" % (_FENCE, _PROMPT, _COMMAND, _PROMPT)
+_SEPARATOR_LINE = re.compile(rb"^(?!#)(?:%b)" % _BETWEEN_OUTPUTS, re.MULTILINE)
+_FENCE_LINE = re.compile(rb"^%b" % _FENCE, re.MULTILINE)
+_KIND = re.compile(rb'\bkind"?:')
+_LEADING_NOTICES = re.compile(rb"(?:\s*+(?:%b|%b))*+\s*+" % (_NOTICE, _BETWEEN_OUTPUTS), re.MULTILINE)
 _NOTICE_LINE = re.compile(rb"^(?:%b)" % _NOTICE, re.MULTILINE)
 _KUBECTL_ERROR = re.compile(rb"^(?:Error from server|error: |Error: |Unable to connect|The connection to).*", re.M)
 _TABLE_OR_DESCRIPTION = re.compile(rb"NAME(?:SPACE)? {2,}[A-Z]|Name: {2,}\S")
@@ -45,6 +56,7 @@ def without_pod_logs(data: bytes) -> bytes:
 
 def only_yaml(data: bytes) -> bytes:
     """Raises ValueError for output that holds no objects, or that reports a failure."""
+    data = _without_prose(data)
     start = skip_notices(data, 0)
     if _TABLE_OR_DESCRIPTION.match(data, start):
         raise ValueError("this is kubectl's output for people; run `kubectl get` with `-o json` or `-o yaml`")
@@ -53,7 +65,17 @@ def only_yaml(data: bytes) -> bytes:
     if failure := _KUBECTL_ERROR.search(data):
         said = failure[0].decode(errors="replace").strip()
         raise ValueError(f"line {line_at(data, failure.start())}: the command that wrote this failed: {said:.200}")
+    data = _SEPARATOR_LINE.sub(lambda line: b"---" + b"\n" * line[0].count(b"\n"), data)
     return _NOTICE_LINE.sub(b"", data)
+
+
+def _without_prose(data: bytes) -> bytes:
+    """Blanks the text around Markdown's code blocks, unless an object may be in that text."""
+    parts = _FENCE_LINE.split(data)
+    if len(parts) == 1 or any(_KIND.search(prose) for prose in parts[::2]):
+        return data
+    parts[::2] = (b"\n" * prose.count(b"\n") for prose in parts[::2])
+    return b"```".join(parts)
 
 
 def _helm_manifests(data: bytes) -> bytes:

@@ -55,7 +55,7 @@ DEEP_BY_ALIAS = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         ('{"a": NaN}', "line 1, column 7: not valid JSON: expected a number"),
         ('{"a": "\\ud800 alone"}', "not valid JSON: unexpected end of"),
         ("a:\n\tb: 1", "line 2: a tab indents"),
-        ("```yaml\na: 1\n```", "line 1, column 1: not valid YAML: nothing may start with '`'"),
+        ("`a: 1`", "line 1, column 1: not valid YAML: nothing may start with '`'"),
         ("é: ü\nb: @c", "line 2, column 4: not valid YAML: nothing may start with '@'"),
         ('// exported\n{\n"a": 1}', "line 1: JSON and YAML have no //"),
         ('{\n// why\n"a": 1, "b": "c"}', "line 2: JSON and YAML have no //"),

@@ -67,6 +67,40 @@ class TestOneFile:
     def test_other_wrappings(self, text):
         assert read(text) == EXPECTED
 
+    @pytest.mark.parametrize("encode", [as_json, as_yaml])
+    @pytest.mark.parametrize("newline", ["\n", "\r\n"])
+    @pytest.mark.parametrize(
+        "paste",
+        [
+            "$ kubectl get nodes -o json\n{}\n$ kubectl get pods \\\n  --all-namespaces\n{}\n$ ",
+            "me@host:~/x$ k get nodes\n{}\n[root@host ~]# cat pods\n{}\nme@host:~/x$",
+            "PS C:\\Users\\me> kubectl get nodes\n{}\n❯ oc get pods\n{}",
+            "kubectl get nodes\n{}\n➜  shop git:(main) kubectl get pods\n{}",
+            "```yaml\n{}\n```\n\n~~~\n{}\n~~~\n",
+            "Here's what I get: nothing.\n\n```console\n$ kubectl get all\n{}\n```\nAnd:\n```\n{}\n```\nThanks!",
+            "{}\n```\n{}\n",
+        ],
+    )
+    def test_a_paste_from_a_terminal_or_a_ticket(self, paste, newline, encode):
+        halves = (encode(LIST | {"items": items}) for items in (ITEMS[:2], ITEMS[2:]))
+        assert read(paste.format(*halves).replace("\n", newline)) == EXPECTED
+
+    def test_a_prompt_or_a_fence_in_a_value_is_kept(self):
+        labels = "    a: |-\n      $ kubectl get\n      ```\n    b: >-\n      x\n"
+        (found,) = read(f"kind: Node\nmetadata:\n  name: a\n  labels:\n{labels}").values()
+        assert found.labels == {"a": "$ kubectl get\n```", "b": "x"}
+
+    @pytest.mark.parametrize(
+        ("text", "error"),
+        [
+            ("$ kubectl get pods\nNAME   READY\nweb    0/1\n", "output for people"),
+            ("See:\n```\n$ kubectl get pods\nkind: Pod\n a: b\n```\n", "line 5"),
+        ],
+    )
+    def test_errors_in_a_paste(self, text, error):
+        with pytest.raises(BadInput, match=error):
+            read(text)
+
     def test_skips_other_kinds_and_other_groups(self):
         others = [
             {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": 1}, "items": 3},
