@@ -25,6 +25,7 @@ from scheduler_core.objects.requests import total_requests
 MEBIBYTE = 1 << 20
 MOST_LEVELS = 64  # Of ever lower requests. The search bisects them, and each step plays a whole rollout.
 MOST_PODS_ON_A_NODE = 110
+MOST_MILLICORES = 200_000  # From here on, a request that looks like a slip is no reason to buy so large a machine.
 
 
 def resource_remedies(refusing: RefusingNode, resource: str) -> Choice:
@@ -35,6 +36,8 @@ def resource_remedies(refusing: RefusingNode, resource: str) -> Choice:
     choice: Choice = [(edit,)] if edit else []
     if refusing.is_new:
         needed = usage.requested(resource).item(row) + refusing.pod.requests[resource]
+        if edit and resource == CPU and needed >= MOST_MILLICORES:
+            return choice
         return [*choice, (node_edits.enlarge(refusing.node.name, resource, needed),)]
     if choice or resource == PODS:
         return choice
@@ -91,7 +94,7 @@ def lower_request(refusing: RefusingNode, resource: str, free: int) -> PodEdit |
         gives_up.append("Its QoS class drops from Guaranteed to Burstable, so a node under pressure evicts it sooner.")
     return PodEdit(
         slot=("request", resource),
-        cost=(Cost.FEWER_DEVICES if is_extended(resource) else Cost.LOWER_REQUEST) + percent,
+        cost=(Cost.FEWER_DEVICES if is_extended(resource) else Cost.LOWER_REQUEST) + percent * (1 + (percent > 50)),
         summary=f"lower the {resource} request from {old} to {new}",
         gives_up=" ".join(gives_up),
         apply=apply,

@@ -40,7 +40,14 @@ class Found(NamedTuple):
     def cost(self) -> int:
         moves = edits_of(MoveEdit, self.plan)
         disturbed = len(self.outcome.restarted) + len(self.outcome.preempted) + sum(len(one.moves) for one in moves)
-        return (Cost.MOVE if moves else cost_of(self.plan)) + Cost.RESTART * min(disturbed, MOST_RESTARTS_COUNTED)
+        cost = (Cost.MOVE if moves else cost_of(self.plan)) + Cost.RESTART * min(disturbed, MOST_RESTARTS_COUNTED)
+        return cost + Cost.OUTAGE * self._starts_an_outage
+
+    @property
+    def _starts_an_outage(self) -> bool:
+        """Whether the fix starts a rollout that stops all running pods. Ending one that has begun is another matter."""
+        stops_all = any(edit.cost == Cost.DOWNTIME for edit in edits_of(StrategyEdit, self.plan))
+        return bool(stops_all and self.outcome.restarted and edits_of(PodEdit, self.plan))
 
 
 def with_rollout(trials: Trials, plan: Edits) -> Found | None:
@@ -48,7 +55,7 @@ def with_rollout(trials: Trials, plan: Edits) -> Found | None:
     outcome = trials.run(plan)
     if outcome.whole:
         return Found(plan, outcome)
-    longer = [(*plan, edit) for edit in strategies_for(outcome.stalled)] if outcome.stalled else []
+    longer = [(*plan, edit) for edit in strategies_for(outcome)]
     if not (longer and trials.run(longer[-1]).whole):
         return None
     return next(Found(each, trials.run(each)) for each in longer if trials.run(each).whole)
@@ -144,7 +151,7 @@ class FixSearch:
         """Also true of a level that goes too far, as below a LimitRange's minimum, so that milder ones are tried."""
         if plan is None or (outcome := self._trials.run(plan)).whole or (outcome.refusal and not outcome.stalled):
             return True
-        boldest = strategies_for(outcome.stalled)[-1:] if outcome.stalled else []
+        boldest = strategies_for(outcome)[-1:]
         return bool(boldest) and ((outcome := self._trials.run((*plan, *boldest))).whole or bool(outcome.refusal))
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from scheduler_core.advice.fixes.plans import StrategyEdit
+from scheduler_core.advice.fixes.trial import TrialOutcome
 from scheduler_core.framework.fixes.edits import Cost
 from scheduler_core.objects.workloads import DaemonSet, Deployment, RollingUpdate, Strategy, replicas_of
 from scheduler_core.simulation.controllers.deployments import rollout_bounds
@@ -10,8 +11,10 @@ from scheduler_core.simulation.controllers.deployments import rollout_bounds
 _DOWNTIME = "In this and later rollouts, every old pod stops before a new one is ready, so none serves meanwhile."
 
 
-def strategies_for(workload: Deployment | DaemonSet) -> list[StrategyEdit]:
-    """The gentlest first."""
+def strategies_for(outcome: TrialOutcome) -> list[StrategyEdit]:
+    """For the rollout that a trial has left stalled, if any. The gentlest edit is first."""
+    if (workload := outcome.stalled) is None:
+        return []
     if isinstance(workload, DaemonSet):
         strategy = workload.spec.update_strategy
         surges = strategy.type == "RollingUpdate" and strategy.rolling_update.max_surge not in (None, 0, "0%")
@@ -19,7 +22,8 @@ def strategies_for(workload: Deployment | DaemonSet) -> list[StrategyEdit]:
     if workload.spec.strategy.type == "Recreate":
         return []
     replicas = replicas_of(workload)
-    down = rollout_bounds(workload, replicas)[1] + 1
+    # Pods without a node count against maxUnavailable, so a value up to their number stops no old pod.
+    down = max(rollout_bounds(workload, replicas)[1], replicas - outcome.placed) + 1
     counts = [down, *(count for count in (2 * down, 4 * down) if count < replicas)] if down <= replicas else []
     return [*(_max_unavailable(workload, count) for count in counts), _recreate(workload)]
 

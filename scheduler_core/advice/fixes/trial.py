@@ -62,6 +62,7 @@ class TrialOutcome(NamedTuple):
     short: int  # How many pods are pending, missing, outdated or lost in the end.
     refusal: str = ""  # Why the API server refuses a pod or the workload.
     stalled: Deployment | DaemonSet | None = None  # The workload, if its rollout stops with old pods left.
+    placed: int = 0  # How many of the workload's pods have a node in the end, old ones included.
     nodes: tuple[str, ...] = ()  # Those that take its pods.
     restarted: tuple[str, ...] = ()  # The names of its running pods that are replaced.
     preempted: tuple[str, ...] = ()  # The keys of the pods that it evicts on the way.
@@ -172,6 +173,7 @@ class Trials:
         moved = {move.pod.uid for edit in edits_of(MoveEdit, plan) for move in edit.moves}
         return outcome._replace(
             short=outcome.short + refused,
+            placed=sum(not pod.pending for pod in pods),
             nodes=tuple(sorted({pod.spec.node_name for pod in pods if pod.uid not in before} - {""})),
             restarted=tuple(pod.name for pod in restarted if pod.uid not in moved),
             preempted=tuple(victim.key for victim in victims),

@@ -24,7 +24,7 @@ class Cost(IntEnum):
     UNCORDON = 12
     MOVE = 13
     DOWNTIME = 19  # A rollout that stops every old pod before a new one is ready.
-    LOWER_REQUEST = 20  # Plus the percentage that is cut.
+    LOWER_REQUEST = 20  # Plus the percentage that is cut, which counts twice if it is more than half.
     RAISE_REQUEST = 25
     RAISE_QUOTA = 30
     TOLERATE = 40
@@ -36,6 +36,7 @@ class Cost(IntEnum):
     DROP_SELECTOR = 80
     UNTAINT = 85
     ADD_NODE = 105
+    OUTAGE = 250  # A workload that serves now stops altogether, for the sake of the pods that it lacks.
     # These can stop a workload from doing its job, so they rank after any sum of the others.
     FEWER_DEVICES = 500
     OTHER_ARCHITECTURE = 1000

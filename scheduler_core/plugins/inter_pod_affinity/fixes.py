@@ -52,6 +52,6 @@ def _soften(field: Literal["pod_affinity", "pod_anti_affinity"], index: int, ter
         slot=(field, index),
         cost=Cost.SOFTEN,
         summary=f"make the {'anti-affinity' if anti else 'affinity'} to {others} over {key} a preference",
-        gives_up=f"The pod may run {'beside' if anti else 'away from'} pods of {others}.",
+        gives_up=f"The pod may run {'beside' if anti else 'apart from'} pods of {others}.",
         apply=apply,
     )

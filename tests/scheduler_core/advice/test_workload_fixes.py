@@ -53,13 +53,33 @@ def test_a_request_is_lowered_until_every_replica_fits():
 
     found = summaries(member("db", 0, "9", kind="StatefulSet"), stateful_set, *nodes)
 
-    assert found == ["Lower the cpu request from 9 to 3", "Add 3 nodes like b, with 9 cpu allocatable"]
+    assert found == ["Add 3 nodes like b, with 9 cpu allocatable", "Lower the cpu request from 9 to 3"]
 
 
-def test_running_replicas_share_their_room():
-    fix = advised(member("web", 1, "4"), member("web", 0, "4", on="a"), node("a")).fixes[0]
+def test_a_fix_that_stops_every_running_replica_comes_after_a_new_node():
+    assert summaries(member("web", 1, "4"), member("web", 0, "4", on="a"), node("a")) == [
+        "Add a node like a",
+        "Lower the cpu request from 4 to 2, and set maxUnavailable to 2 in the strategy of Deployment web",
+    ]
 
-    assert fix.summary == "Lower the cpu request from 4 to 2, and change the strategy of Deployment web to Recreate"
+
+def test_a_rollout_stops_no_more_running_replicas_than_it_must():
+    running = [member("web", index, "1500m", on=name) for index, name in enumerate("aabbcc")]
+    first, *waiting = (member("web", index, "1500m") for index in range(6, 9))
+
+    found = summaries(first, *waiting, *running, live(deployment("web", 9, "1500m")), *map(node, "abc"))
+
+    assert "from 1.5 to 1.333, and set maxUnavailable to 4 " in found[0]  # Three are down already.
+
+
+@pytest.mark.parametrize(("cpu", "first"), [("8", "Lower the cpu request"), ("9", "Add a node")])
+def test_a_cut_of_more_than_half_comes_after_a_new_node(cpu, first):
+    assert summaries(pod("p", requests={"cpu": cpu}), node("a"))[0].startswith(first)
+
+
+@pytest.mark.parametrize(("cpu", "machines"), [("64", ["Add a node like a, with 64 cpu allocatable"]), ("500", [])])
+def test_no_giant_machine_is_advised_for_a_missing_unit(cpu, machines):
+    assert summaries(pod("p", requests={"cpu": cpu}), node("a")) == [f"Correct cpu from {cpu} to {cpu}m", *machines]
 
 
 def test_as_many_nodes_are_uncordoned_as_the_workload_needs():
