@@ -27,6 +27,8 @@ def numbered_fixes(fixes: list[Fix], name: str, asked_for: bool) -> Iterator[str
         if fix in withheld:
             yield f"     Add --pod {name} to see its command."
         else:
+            if fix in scripts:
+                yield "     Paste this into a shell whole. It checks and does a dry run before it changes anything."
             yield from command_lines(fix.command, indent="     ")
 
 

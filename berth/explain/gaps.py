@@ -13,6 +13,7 @@ from scheduler_core.objects.storage import NO_PROVISIONER, CSIDriver, Persistent
 from scheduler_core.plugins.volumes.claims import claims_of, waits_for_consumer
 
 _ALL_KINDS = {kind.__name__: kind for kind in KINDS}
+MOST_UNJUDGED = 10
 COMPLETE_DUMP = "kubectl berth dump > cluster.json"
 
 
@@ -35,10 +36,16 @@ def describe_gaps(inquiry: Inquiry, stuck: Iterable[Pod] = ()) -> list[str]:
                 gaps.setdefault(kind, f"{lack} {_ALL_KINDS[kind].plural}, and {pod.key} {need}.")
     for kind, name in sorted(inquiry.manifests.unknown_classes):
         gaps.setdefault(kind, f"The input has no {kind} {name}, so pods that name it are judged without it.")
+    unjudged = [
+        f"{one.kind} {one.metadata.namespace}/{one.metadata.name} is a custom resource, so its pods are not judged."
+        + (" `berth simulate --apply` can place them." if one.spec else "")
+        for one in dump.custom_resources
+        if not (one.metadata.uid or inquiry.wanted)
+    ][:MOST_UNJUDGED]
     if not gaps:
-        return []
+        return unjudged
     remedy = [] if dump.forbidden else ["For a complete dump, run:", f"  {COMPLETE_DUMP}"]
-    return ["These verdicts may be incomplete:", *(f"  {gap}" for gap in gaps.values()), *remedy]
+    return [*unjudged, "These verdicts may be incomplete:", *(f"  {gap}" for gap in gaps.values()), *remedy]
 
 
 def _only_namespace(dump: Dump) -> str:

@@ -10,7 +10,7 @@ from berth.explain.inquiry import AlikePods, Inquiry
 from berth.explain.workloads import StuckPod, Survey
 from scheduler_core.advice.diagnosis.explanation import Explanation
 from scheduler_core.advice.diagnosis.refusal import Answer, count_causes, gang_answer, refusal_answer
-from scheduler_core.advice.diagnosis.remarks import remarks
+from scheduler_core.advice.diagnosis.remarks import remarks, room_for_replicas
 from scheduler_core.advice.diagnosis.titles import plain
 from scheduler_core.advice.diagnosis.workload_status import WorkloadStatus
 from scheduler_core.advice.diagnosis.workloads import main_cause, where_to_look, workload_answer
@@ -101,9 +101,10 @@ def _tally(inquiry: Inquiry, groups: list[AlikePods]) -> str:
         return f"No pod is pending, among {counted(len(inquiry.cluster.pods), 'pod')} and {nodes}."
     refused = sum(len(group.subjects) for group in groups if not group.fits)
     judged = sum(len(group.subjects) for group in groups)
-    return (
-        f"{counted(judged, 'pod')} judged against {nodes}: {refused:,} can go nowhere, {judged - refused:,} would fit."
-    )
+    gated = sum(len(one.subjects) for one in groups if one.fits and one.subjects[0].pod.spec.scheduling_gates)
+    tally = f"{refused:,} can go nowhere, {judged - refused - gated:,} would fit"
+    tally += f", {gated:,} held by scheduling gates" if gated else ""
+    return f"{counted(judged, 'pod')} judged against {nodes}: {tally}."
 
 
 def _overview(inquiry: Inquiry, groups: list[AlikePods]) -> Iterator[str]:
@@ -147,7 +148,7 @@ def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
         _nearest_misses(explanation, placed_on),
         (
             *_alike_pods(group),
-            *remarks(verdict, inquiry.policy, subject.template, len(group.subjects), placed=bool(placed_on)),
+            *remarks(verdict, inquiry.policy, subject.template, placed=bool(placed_on)),
         ),
         () if placed_on else fixes_in_text(inquiry, subject),
     ):
@@ -174,6 +175,7 @@ def _headline(group: AlikePods, verdict: Verdict, explanation: Explanation) -> I
         best = f", best on {verdict.chosen}"
     if verdict.fits:
         yield f"{opening} fits on {len(verdict.rows):,} of {counted(explanation.evidence.nodes, 'node')}{best}."
+        yield from (f"  {line}" for line in room_for_replicas(verdict, subject.template, len(group.subjects)))
     else:
         answer = refusal_answer(explanation, verdict.cause, opening)
         yield answer.summary
@@ -190,8 +192,10 @@ def _cause_table(explanation: Explanation) -> Iterator[str]:
     evidence = explanation.evidence
     if evidence.pod_at_fault or len(evidence.refusals) < (1 if evidence.feasible else 2):
         return  # The headline already names the only cause.
+    if all(refusal.count == evidence.nodes for refusal in evidence.refusals):
+        return  # It also names the causes that apply to every node.
     rows = [(f"{cause.nodes:,}", f"{cause.alone:,}", cause.text) for cause in count_causes(explanation)]
-    yield from table([("Nodes", "Only this", "Cause"), *rows], numbers=(0, 1))
+    yield from table([("Nodes", "With this alone", "Cause"), *rows], numbers=(0, 1))
 
 
 def _nearest_misses(explanation: Explanation, placed_on: str) -> Iterator[str]:

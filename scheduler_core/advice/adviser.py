@@ -5,7 +5,7 @@ from functools import cached_property
 
 import msgspec
 
-from scheduler_core.advice.diagnosis.notes import NO_FIX, Notes
+from scheduler_core.advice.diagnosis.notes import NO_FIX, Notes, notes_on_ignored_gang
 from scheduler_core.advice.fixes.candidates import Candidates
 from scheduler_core.advice.fixes.fix import Fix, FixWriter
 from scheduler_core.advice.fixes.moves import find_moves
@@ -77,7 +77,11 @@ class Adviser:
         fixes, notes = self._advice[key]
         return Advice(
             [self.writer.describe(fix.plan, on, pod, template, fix.outcome) for fix, on in fixes],
-            [*notes, *self._policy.extenders_not_asked([pod])],
+            [
+                *notes_on_ignored_gang(pod, self._cluster, self._policy),
+                *notes,
+                *self._policy.extenders_not_asked([pod]),
+            ],
         )
 
     def advise_workload(self, ref: WorkloadRef) -> list[Fix]:

@@ -70,7 +70,7 @@ def _fault(use: ClaimUse, pod: Pod, cluster: Cluster) -> str:
     if claim.spec.volume_name:
         return _fault_of_volume(claim, cluster)
     if not _waits_for_consumer(claim, cluster):
-        return _why_unbound(claim, cluster)
+        return _why_unbound(claim, cluster) + _if_from_template(claim, pod, cluster)
     if claim.selected_node and not cluster.nodes.get(claim.selected_node):
         return (
             f"The claim {claim.key} is marked for the node {claim.selected_node}, which is gone, so no other node or "
@@ -118,6 +118,18 @@ def _departed_nodes(volume: PersistentVolume, cluster: Cluster) -> list[str]:
         for value in one.values
         if not cluster.nodes.get(value)
     ]
+
+
+def _if_from_template(claim: PersistentVolumeClaim, pod: Pod, cluster: Cluster) -> str:
+    """Deleting a StatefulSet's claim only brings the same claim back."""
+    owner = pod.controller
+    is_generated = owner and owner.kind == "StatefulSet" and claim.name.endswith(f"-{pod.name}")
+    if not (owner and is_generated and claim.class_name) or claim.class_name in cluster.store[StorageClass]:
+        return ""
+    return (
+        f" StatefulSet {owner.name} would create the claim with the same class again, and its volumeClaimTemplates "
+        "cannot be edited: first delete the StatefulSet with --cascade=orphan, and apply it with the other class."
+    )
 
 
 def _why_unbound(claim: PersistentVolumeClaim, cluster: Cluster) -> str:

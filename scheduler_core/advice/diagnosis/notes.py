@@ -9,8 +9,9 @@ import numpy as np
 
 from scheduler_core.advice.diagnosis.blockers import Blockers
 from scheduler_core.advice.diagnosis.claims import notes_on_claims, notes_on_placed_claims
-from scheduler_core.advice.diagnosis.typos import other_names, typos_in
-from scheduler_core.advice.words import some
+from scheduler_core.advice.diagnosis.topology import notes_on_topology
+from scheduler_core.advice.diagnosis.typos import other_names, similar_label, typos_in
+from scheduler_core.advice.words import counted, some
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.health import NodeState
 from scheduler_core.cluster.managed import is_control_plane, is_managed_taint, is_role_label
@@ -19,14 +20,21 @@ from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.labels import requirements_of
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.quantity import is_extended
+from scheduler_core.objects.quantity import format_amount, is_extended
 from scheduler_core.objects.taints import CORDON
-from scheduler_core.policy.policy import Policy
+from scheduler_core.policy.policy import Policy, stock_profile
 
 NO_FIX = "Berth found no change to the pod or to a node that lets it fit. What the answer names has to change."
 MOST_NODES_NAMED = 3
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
+_TAINTS_EXPLAINED = {
+    "node.kubernetes.io/disk-pressure": "is short of disk space. Free some there, and the taint goes by itself",
+    "node.kubernetes.io/memory-pressure": "is short of memory. Free some there, and the taint goes by itself",
+    "node.kubernetes.io/pid-pressure": "is short of process IDs. End some processes, and the taint goes by itself",
+    "node.kubernetes.io/network-unavailable": "has no pod network. Look at the network plugin's pod there",
+    "CriticalAddonsOnly": "is kept for the cluster's own add-ons (CriticalAddonsOnly). Other pods need another pool",
+}
 _PASSING_STATES = (Code.NOT_READY, Code.OUT_OF_SYNC, Code.TAINT, Code.CORDON)
 
 
@@ -42,15 +50,19 @@ class Notes:
         if failed is None:
             return list(typos_in(pod, cluster, []))
         if not cluster.nodes.count:
-            return ["The cluster has no nodes. Wait for one to join."]
+            return ["Berth sees no nodes. If this is a dump, add them to it. Otherwise wait for a node to join."]
+        leaving = list(self._blockers.notes_on(pod, failed))
         notes = [
+            *leaving,
             *typos_in(pod, cluster, failed),
             *notes_on_claims(pod, cluster, failed),
             *_wrong_kind_of_nodes(pod, cluster, failed),
             *_unknown_to_nodes(pod, cluster, failed),
+            *_scattered_devices(pod, cluster, failed),
+            *(() if leaving else notes_on_topology(pod, cluster, failed)),
             *_recovering_nodes(pod, cluster, failed),
         ]
-        return list(dict.fromkeys([*self._blockers.notes_on(pod, failed), *notes]))
+        return list(dict.fromkeys(notes))
 
 
 def notes_on_placed(pod: Pod, cluster: Cluster) -> list[str]:
@@ -58,6 +70,17 @@ def notes_on_placed(pod: Pod, cluster: Cluster) -> list[str]:
     if pod.status.phase != "Pending" or pod.deleting:
         return []
     return [*notes_on_placed_claims(pod, cluster), *typos_in(pod, cluster, [])]
+
+
+def notes_on_ignored_gang(pod: Pod, cluster: Cluster, policy: Policy) -> Iterator[str]:
+    """For a pod that names a gang to a scheduler that will not heed it, as when its schedulerName was left out."""
+    grouping = stock_profile("one that heeds every gang").grouping
+    if grouping and not policy.gang_of(pod, cluster) and (gang := grouping.gang_of(pod, cluster)):
+        yield (
+            f"The pod is in the gang {gang.name}, which needs {counted(gang.minimum, 'pod')} at once. Its scheduler, "
+            f"{pod.spec.scheduler_name}, ignores that unless it has a plugin for such gangs, so it may start some "
+            "members and leave the others waiting. Set schedulerName to a scheduler that has gangs."
+        )
 
 
 def _wrong_kind_of_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
@@ -96,9 +119,22 @@ def _unknown_to_nodes(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) ->
         for wanted in requirements_of(pod):
             absent = wanted.operator in ("In", "Exists") and not (meeting(nodes, wanted) & nodes.present).any()
             if absent and not is_role_label(wanted.key):
+                meant = similar_label(wanted, nodes)
                 yield (
-                    f"No node has {wanted}. The label may belong to a pool that is scaled to zero, "
-                    "which an autoscaler would start."
+                    f"No node has {wanted}. {f'Was {meant} meant? If not, the' if meant else 'The'} label may belong "
+                    "to a pool that is scaled to zero, which an autoscaler would start."
+                )
+
+
+def _scattered_devices(pod: Pod, cluster: Cluster, failed: list[FailedFilter]) -> Iterator[str]:
+    for failure in failed:
+        resource = failure.rejection.lacks
+        if is_extended(resource) and np.count_nonzero(failure.nodes) == cluster.nodes.count:
+            free, needed = np.maximum(cluster.usage.free(resource)[cluster.nodes.present], 0), pod.requests[resource]
+            if free.max() < needed <= free.sum():
+                yield (
+                    f"The cluster has {format_amount(resource, int(free.sum()))} {resource} free, but spread over "
+                    f"{np.count_nonzero(free):,} nodes. A pod must get all of its {needed:,} from one node."
                 )
 
 
@@ -124,9 +160,14 @@ def _what_it_waits_for(pod: Pod, cluster: Cluster, row: int) -> str:
     if is_control_plane(node):
         return ""
     if health.state in (NodeState.NOT_READY, NodeState.UNINITIALIZED):
-        return f"{node.name} may take the pod once it is ready. {health.why}."
+        return f"{node.name} may take the pod once it is ready ({health.why}). Look at its kubelet."
     if health.state is NodeState.OUT_OF_SYNC and any(map(is_extended, cluster.states.shortages[row].resources)):
         return f"{node.name} may take the pod once its device plugin reports again. {health.why}."
     if taints := [one for one in untolerated(node.spec.taints, pod.spec.tolerations, hard=True) if one != CORDON]:
-        return f"{node.name} is held back by {taints[0].key}, which a controller manages. Leave that taint to it."
+        if explained := _TAINTS_EXPLAINED.get(taints[0].key):
+            return f"{node.name} {explained}."
+        return (
+            f"{node.name} has the taint {taints[0].key}, which a controller sets while a node starts or leaves. "
+            "Do not remove or tolerate it. If it stays, look at that controller."
+        )
     return ""

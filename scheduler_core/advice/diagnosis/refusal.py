@@ -51,7 +51,7 @@ def refusal_answer(explanation: Explanation, cause: str, subject: str = "It") ->
     evidence = explanation.evidence
     summary = f"{subject} fits on none of {counted(evidence.nodes, 'node')}."
     if not evidence.nodes:
-        return Answer(summary, obstacles=("There are no nodes.",))
+        return Answer(f"{subject} has nowhere to go:", obstacles=("There are no nodes.",))
     narrowed = evidence.narrowed or _unnarrowed(explanation, cause)
     blocking = [evidence.refusals[index] for index in narrowed.obstacles]
     everywhere = explanation.present
@@ -166,15 +166,15 @@ def _details(refusal: StoredRejection, explanation: Explanation, nodes: Mask, co
     details = Counter(detail for _, detail in sorted(found))
     # Where each detail names its own node or pod, a tally would only be a long list.
     if (len(found) < count and not explanation.evidence.pod_at_fault) or len(details) == len(found) > 2:
-        return f"{found[0][1]} (on {found[0][0]}, for one)"
+        return f"{found[0][1]} (on {found[0][0]}, for example)"
     return _tallied(details)
 
 
 def _tallied(details: Counter[str]) -> str:
-    """Gives the details' shared words once: `wants disk=ssd, node has hdd (3); no such label (2)`."""
+    """Gives the details' shared words once: `wants disk=ssd, node has hdd (3 nodes); nvme (2 nodes)`."""
     if len(details) == 1:
         return next(iter(details))
     columns = zip(*(text.split(" ")[:-1] for text in details), strict=False)
     shared = "".join(f"{words[0]} " for words in takewhile(lambda words: len(set(words)) == 1, columns))
-    endings = [f"{text.removeprefix(shared)} ({nodes:,})" for text, nodes in details.most_common()]
+    endings = [f"{text.removeprefix(shared)} ({counted(nodes, 'node')})" for text, nodes in details.most_common()]
     return shared + some(endings, 2, "; ")

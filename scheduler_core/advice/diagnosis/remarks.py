@@ -13,15 +13,12 @@ from scheduler_core.objects.workloads import CronJob, Job, Workload, size_of
 from scheduler_core.policy.policy import Policy
 
 
-def remarks(verdict: Verdict, policy: Policy, template: Workload | None, alike: int, placed: bool) -> Iterator[str]:
-    """For a pod that stands for `alike` pods, or for a `template`. A `placed` pod was judged as if it had no node."""
+def remarks(verdict: Verdict, policy: Policy, template: Workload | None, placed: bool) -> Iterator[str]:
+    """`template` is the workload that the pod stands for. A `placed` pod was judged as if it had no node."""
     pod = verdict.pod
-    replicas = size_of(template) if template else alike
-    if template and not replicas:
+    if template and not size_of(template):
         suspended = isinstance(template, Job | CronJob) and template.spec.suspend
         yield "It is suspended." if suspended else "It is scaled to 0."
-    if verdict.fits and replicas > 1 and (room := _replicas_with_room(verdict)) < replicas:
-        yield f"Each is judged alone. Together, their requests leave room for at most {room:,} of the {replicas:,}."
     if not (placed or pod.pending or template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
     if verdict.fits and (nominated := pod.status.nominated_node_name) not in ("", ANY_NODE):
@@ -29,6 +26,13 @@ def remarks(verdict: Verdict, policy: Policy, template: Workload | None, alike: 
     elif not (verdict.fits or placed):
         yield from _preemption(verdict, policy)
     yield from _scheduler(verdict, policy, waiting=bool(pod.pending and not (template or placed)))
+
+
+def room_for_replicas(verdict: Verdict, template: Workload | None, alike: int) -> Iterator[str]:
+    """For a pod that fits, and that stands for `alike` pods or for a `template`."""
+    replicas = size_of(template) if template else alike
+    if replicas > 1 and (room := _replicas_with_room(verdict)) < replicas:
+        yield f"That holds for one pod alone. The nodes have room for at most {room:,} of the {replicas:,} pods."
 
 
 def _replicas_with_room(verdict: Verdict) -> int:
@@ -47,21 +51,26 @@ def _preemption(verdict: Verdict, policy: Policy) -> Iterator[str]:
         broken = sorted({budget for victim in record.victims for budget in victim.broken_budgets})
         words = f"Preemption would make room on {record.node} by evicting {victims}"
         words += f", against the disruption budget {some(broken)}" if broken else ""
-        yield words + (", but its preemptionPolicy is Never." if verdict.pod.spec.preemption_policy == "Never" else ".")
+        if verdict.pod.spec.preemption_policy == "Never":
+            yield f"{words}, but its preemptionPolicy is Never."
+        else:
+            yield f"{words}. A scheduler does that by itself, so the pod needs a fix only if you want to prevent it."
 
 
 def _scheduler(verdict: Verdict, policy: Policy, waiting: bool) -> Iterator[str]:
     name, condition = verdict.pod.spec.scheduler_name, verdict.pod.scheduled_condition
     if name not in policy.profiles:
-        yield f"It {'waits' if waiting else 'is meant'} for {name}, so it is judged as stock kube-scheduler would."
+        yield f"Its scheduler is {name}. Berth has judged it by the rules of an unmodified kube-scheduler."
     if verdict.pod.spec.scheduling_gates:
         return
     if waiting and condition and condition.message:
         first, _, on_preemption = " ".join(condition.message.split()).partition(" preemption: ")
         yield f"Its scheduler last said: {clipped(first)}"
+        if verdict.fits:
+            yield "Either the cluster has changed since, or that scheduler has rules of its own: give them as --policy."
         if on_preemption and name in policy.profiles:  # Only the running Berth knows of a hold or a pause.
             yield f"Of preemption it said: {clipped(on_preemption)}"
-    elif waiting and verdict.pod.metadata.uid and name != DEFAULT_SCHEDULER:
+    elif waiting and verdict.pod.metadata.uid and (verdict.fits or name != DEFAULT_SCHEDULER):
         yield f"No scheduler has answered it yet. Is one named {name} running?"
     elif not verdict.fits:
         yield f"Its scheduler would say: {clipped(verdict.message)}"

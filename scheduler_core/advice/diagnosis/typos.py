@@ -7,10 +7,12 @@ from scheduler_core.advice.words import counted
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
-from scheduler_core.framework.fixes.labels import requirements_of
+from scheduler_core.framework.fixes.labels import TYPO_SIMILARITY, requirements_of
+from scheduler_core.framework.fixes.platforms import ARCH_LABELS
 from scheduler_core.framework.fixes.resources import meant_by_huge, meant_by_tiny
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import CPU, format_amount, is_extended
+from scheduler_core.objects.selectors import Requirement
 from scheduler_core.objects.taints import Taint
 from scheduler_core.spelling import NEARLY_EQUAL, closest
 
@@ -70,6 +72,17 @@ def _has_untolerated(key: str, pod: Pod, nodes: NodeTable) -> bool:
         return any(taint.key == key and not pod.tolerates(taint) for taint in taints)
 
     return bool(nodes.taints.where(has).any())
+
+
+def similar_label(wanted: Requirement, nodes: NodeTable) -> str:
+    """A label of some node that is spelt nearly like one that no node has, such as `pool=general`."""
+    if wanted.operator != "In" or not wanted.values or wanted.key in ARCH_LABELS:  # arm64 is no typo for amd64.
+        return ""
+    labels = [node.labels for node in filter(None, nodes.objects)]
+    if values := {own[wanted.key] for own in labels if wanted.key in own}:
+        return next((f"{wanted.key}={value}" for value in closest(wanted.values[0], values, TYPO_SIMILARITY)), "")
+    keys = {key: value for own in labels for key, value in own.items() if value in wanted.values}
+    return next((f"{key}={keys[key]}" for key in closest(wanted.key, keys, TYPO_SIMILARITY)), "")
 
 
 def other_names(resource: str, nodes: NodeTable) -> list[str]:

@@ -86,8 +86,8 @@ def test_it_leads_with_the_answer(text, spec, lead, obstacles):
 def test_it_groups_nodes_by_cause_and_lists_the_nearest_misses(text):
     causes, misses = text([*CLUSTER, pod("web", requests={"cpu": 2, "memory": "8Gi"})]).split("\n\n")[2:4]
     assert causes.splitlines()[:2] == [
-        "  Nodes  Only this  Cause",
-        "      2          2  Insufficient cpu: needs 2 cpu; the most free is 1.2, on a",
+        "  Nodes  With this alone  Cause",
+        "      2                2  Insufficient cpu: needs 2 cpu; the most free is 1.2, on a",
     ]
     assert misses.splitlines()[:2] == ["  Nearest misses", "    a    Insufficient cpu: needs 2, 1.2 of 4 free"]
 
@@ -111,10 +111,13 @@ SAID = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "0
 @pytest.mark.parametrize(
     ("spec", "remark"),
     [
-        ({"schedulerName": "default-scheduler"}, "It waits for default-scheduler, so it is judged as stock"),
+        ({"schedulerName": "default-scheduler"}, "Its scheduler is default-scheduler. Berth has judged it by"),
         ({"schedulerName": "volcano", "meta": {"uid": "1"}}, "Is one named volcano running?"),
         ({"schedulingGates": [{"name": "quota"}]}, "is held by its scheduling gates: quota. Otherwise it fits on 2"),
         ({"status": SAID}, "Its scheduler last said: 0/9 nodes.\n"),
+        ({"status": SAID}, "Either the cluster has changed since"),
+        ({"schedulerName": "default-scheduler", "meta": {"uid": "1"}}, "Is one named default-scheduler running?"),
+        ({"priority": 5, "requests": {"cpu": 3}, "nodeSelector": {"disk": "ssd"}}, "A scheduler does that by itself"),
         ({"status": {"nominatedNodeName": "a"}}, "It is nominated to a"),
         (
             {"priority": 5, "requests": {"cpu": 3}, "nodeSelector": {"disk": "ssd"}, "preemptionPolicy": "Never"},
@@ -130,7 +133,25 @@ def test_it_says_when_replicas_fit_alone_but_not_together(text):
     spec = {"replicas": 20, "template": pod("ignored", requests={"cpu": 1})}
     out = text([*CLUSTER, {"kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}])
     assert out.startswith("default/web (from the template of a Deployment) fits on 2")
-    assert "room for at most 9 of the 20." in out
+    assert "room for at most 9 of the 20 pods." in out.splitlines()[1]
+
+
+def test_a_gated_pod_is_not_counted_as_one_that_would_fit(text):
+    out = text([*CLUSTER, pod("p"), pod("q", schedulingGates=[{"name": "quota"}])])
+    assert out.startswith("2 pods judged against 5 nodes: 0 can go nowhere, 1 would fit, 1 held by scheduling gates.")
+
+
+def test_causes_that_apply_to_every_node_are_not_repeated_in_a_table(text):
+    assert "With this alone" not in text([node("a"), pod("p", requests={"cpu": 5, "memory": "20Gi"})])
+
+
+def test_a_dump_without_nodes_is_not_taken_for_a_cluster_without_them(text):
+    assert "If this is a dump, add them to it." in text([pod("p")])
+
+
+def test_a_custom_resource_is_not_passed_over_in_silence(text):
+    custom = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "r"}}
+    assert "RayCluster default/r is a custom resource, so its pods are not judged." in text([*CLUSTER, custom])
 
 
 def test_nothing_pending(text):

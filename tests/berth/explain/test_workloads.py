@@ -165,3 +165,13 @@ def test_members_that_fit_alone_wait_with_their_gang(text, as_json):
 def test_a_workload_that_a_quota_holds_back_gets_a_fix(text, as_json):
     manifests = [*NODES, *WEB, quota(pods="2"), stored("Deployment", "web", 3, status=FAILURE)]
     assert as_json(manifests)["workloads"][0]["fixes"][0]["summary"] in text(manifests)
+
+
+def test_a_replica_set_whose_deployment_was_deleted_still_has_its_pods(text):
+    assert text([*NODES, *WEB, stored("ReplicaSet", "web-v1", 2)]).startswith("No pod is pending")
+
+
+@pytest.mark.parametrize(("scheduler", "ignored"), [("default-scheduler", True), ("volcano", False), ("berth", False)])
+def test_a_gang_that_its_scheduler_ignores_is_named(text, scheduler, ignored):
+    out = text([*gpu_nodes(3), *gang("train", 4, schedulerName=scheduler)])
+    assert ("in the gang train, which needs 4 pods at once. Its scheduler" in out) == ignored

@@ -20,7 +20,7 @@ def test_explain_says_it_too(db):
     scheduler = Stage(node("a"), theirs("web"), pod("p", requests={"cpu": "3"}, priority=1000)).scheduler
     cluster, policy = scheduler.cluster, scheduler.policy
     waiting = next(one for one in cluster.pods.values() if one.name == "p")
-    assert SPARED in remarks(judge(waiting, policy.profile_for(waiting), cluster), policy, None, 1, placed=False)
+    assert SPARED in remarks(judge(waiting, policy.profile_for(waiting), cluster), policy, None, placed=False)
 
 
 def test_a_hold_is_told_with_its_end_and_the_pod_that_took_the_room():

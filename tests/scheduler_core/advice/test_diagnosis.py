@@ -13,17 +13,19 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.evidence import Evidence
 from scheduler_core.engine.reporting.reports import PodReport, PodState
 from scheduler_core.engine.scheduling.cycle import judge
+from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.quantity import format_amounts, parse_quantity
 from scheduler_core.objects.storage import SELECTED_NODE
 from scheduler_core.policy.loading import parse_policy
 from tests.advising import taint, workload
-from tests.builders import GPU, decode, node, owned_by, pod, policy, requirement
+from tests.builders import GPU, decode, node, owned_by, pod, pod_term, policy, requirement
 from tests.storage_builders import claim, late_class, mounts, volume
 
 POLICY = parse_policy(policy())
 MASTER, CONTROL_PLANE = (f"node-role.kubernetes.io/{role}" for role in ("master", "control-plane"))
 HEAD = node("head", {CONTROL_PLANE: ""}, taints=[taint(CONTROL_PLANE)])
+ARCH = "kubernetes.io/arch"
 FARGATE = "eks.amazonaws.com/compute-type"
 DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 ALL, DATA = {"cpu": "4"}, {"volumes": mounts("data")}
@@ -163,6 +165,72 @@ def test_an_ordinary_refusal_gets_no_note(spec, others):
 def test_clusters_without_an_ordinary_worker():
     assert "has no worker node" in notes(pod("p"), HEAD)
     assert "Fargate profile" in notes(pod("p"), node("f", {FARGATE: "fargate"}, taints=[taint(FARGATE, "fargate")]))
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ("node.kubernetes.io/disk-pressure", "a is short of disk space."),
+        ("CriticalAddonsOnly", "Other pods need another pool."),
+        ("karpenter.sh/disrupted", "which a controller sets while a node starts or leaves."),
+    ],
+)
+def test_a_taint_that_no_fix_may_touch_is_explained(key, words):
+    assert words in notes(pod("p"), node("a", taints=[taint(key)]))
+
+
+@pytest.mark.parametrize(
+    ("selector", "meant"),
+    [({"pool": "genral"}, True), ({"pol": "general"}, True), ({"pool": "gpu"}, False), ({ARCH: "arm64"}, False)],
+)
+def test_a_misspelt_label_is_named(selector, meant):
+    said = notes(pod("p", nodeSelector=selector), node("a", {"pool": "general", ARCH: "amd64"}))
+    assert ("Was pool=general meant?" in said, "meant?" in said) == (meant, meant)
+
+
+@pytest.mark.parametrize(("needed", "scattered"), [(4, True), (7, False)])
+def test_devices_that_are_free_on_several_nodes(needed, scattered):
+    cluster = [node(name, allocatable={GPU: 8}) for name in "ab"]
+    cluster += [pod(name, on=name, requests={GPU: 5}) for name in "ab"]
+    said = notes(pod("p", requests={GPU: needed}), *cluster)
+    assert (f"has 6 {GPU} free, but spread over 2 nodes" in said) == scattered
+
+
+def test_a_stateful_set_would_make_the_same_claim_again():
+    member = pod("db-0", volumes=mounts("data-db-0"), meta=owned_by("StatefulSet", "db"))
+    assert "--cascade=orphan" in notes(member, node("a"), claim("data-db-0", storage_class="gone"))
+    assert "--cascade" not in notes(pod("p", **DATA), node("a"), claim("data", storage_class="gone"))
+
+
+def test_an_affinity_whose_pods_are_elsewhere_or_nowhere():
+    near = pod("p", affinity={"podAffinity": {REQUIRED: [pod_term({"app": "redis"})]}})
+    elsewhere = pod("redis", {"app": "redis"}, on="a", meta={"namespace": "cache"})
+
+    assert "If the pod cache/redis is meant" in notes(near, node("a"), elsewhere)
+    assert "Start that pod first" in notes(near, node("a"))
+    assert notes(near, node("a"), node("b"), pod("redis", {"app": "redis"}, on="a", requests=ALL)) == ""
+
+
+def test_more_replicas_than_an_anti_affinity_has_nodes_for():
+    def web(name, **spec):
+        return pod(name, {"app": "web"}, affinity={"podAntiAffinity": {REQUIRED: [pod_term({"app": "web"})]}}, **spec)
+
+    cluster = node("a"), node("b"), web("x", on="a")
+
+    assert "The pod can use 2 nodes, and each has such a pod" in notes(web("p"), *cluster, web("y", on="b"))
+    assert notes(web("p"), *cluster, pod("y", on="b", requests=ALL)) == ""
+
+
+def test_a_spread_that_points_at_a_node_that_takes_no_pod():
+    rule = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule"}
+    spread = pod("p", {"app": "web"}, topologySpreadConstraints=[rule | pod_term({"app": "web"})])
+    cluster = node("a"), pod("x", {"app": "web"}, on="a")
+
+    tainted = notes(spread, *cluster, node("b", taints=[taint("other")]))
+    full = notes(spread, *cluster, node("b"), pod("y", on="b", requests=ALL))
+
+    assert "only on b, where something else stops it: Taint not tolerated. With nodeTaintsPolicy: Honor" in tainted
+    assert full.endswith("only on b, where something else stops it: Insufficient cpu.")
 
 
 def replica(name, revision, **spec):

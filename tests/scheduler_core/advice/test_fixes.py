@@ -34,7 +34,7 @@ def test_a_pod_that_fits_needs_no_advice():
 def test_a_request_is_lowered_to_the_most_that_is_free():
     neighbours = pod("x", requests={"cpu": "2800m"}, on="a"), pod("y", requests={"cpu": "3"}, on="b")
 
-    lower, add = advised(pod("p", requests={"cpu": "6"}), node("a"), node("b"), *neighbours).fixes
+    add, lower = advised(pod("p", requests={"cpu": "6"}), node("a"), node("b"), *neighbours).fixes
 
     assert (lower.summary, lower.nodes) == ("Lower the cpu request from 6 to 1.2", ["a"])
     assert "80% less cpu" in lower.gives_up
@@ -237,7 +237,9 @@ def test_a_device_plugin_that_has_stopped_reporting_is_named():
 
 
 def test_a_node_that_is_not_ready_is_worth_waiting_for():
-    assert advised(pod("p"), node("a", ready="False")).notes == ["a may take the pod once it is ready. Ready is False."]
+    (note,) = advised(pod("p"), node("a", ready="False")).notes
+
+    assert note == "a may take the pod once it is ready (Ready is False). Look at its kubelet."
 
 
 def test_no_port_is_changed_on_the_hosts_network():
