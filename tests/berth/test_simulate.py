@@ -84,9 +84,9 @@ def test_bad_input_is_named(berth, flags, words):
 @pytest.mark.parametrize(
     ("subject", "kinds"),
     [
-        (pod("big", requests={"cpu": "6"}), ["Node", "Pod", "Node"]),
-        (deployment("big", 1, "6"), ["Node", "Deployment", "Node"]),
-        (deployment("big", 2, "6"), ["Deployment", "Node"]),  # The cordoned node would take only one of the two.
+        (pod("big", requests={"cpu": "6"}), ["Node", "Node", "Pod"]),
+        (deployment("big", 1, "6"), ["Node", "Node", "Deployment"]),
+        (deployment("big", 2, "6"), ["Node", "Deployment"]),  # The cordoned node would take only one of the two.
     ],
     ids=["pod", "template", "two replicas"],
 )

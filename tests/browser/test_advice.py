@@ -41,7 +41,8 @@ def test_from_a_pending_pod_to_its_fix(berth, page):
 
     expect(page.locator("#autoscaler")).to_contain_text("max node group size reached")
     # The cordoned node would take only two of the three replicas, so uncordoning it is no fix by itself.
-    expect(page.locator("#fixes summary").first).to_contain_text("Lower the cpu request from 3 to 1")
+    expect(page.locator("#fixes summary").first).to_contain_text("Add ")
+    page.get_by_text("Lower the cpu request from 3 to 1").click()
     expect(page.locator("#fixes .command").first).to_contain_text("kubectl patch deployment report")
     expect(page.locator("#fixes .command").first).to_be_visible()
     assert_accessible(page)

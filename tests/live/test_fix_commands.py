@@ -210,7 +210,7 @@ def test_a_stateful_sets_pod_stays_if_it_would_not_be_remade(operator):
 
     operator.is_stopped(operator.fix(sees_all=False), "would not remake a pod")
 
-    lower = operator.fixes()[0]
+    lower = next(fix for fix in operator.fixes() if fix.summary.startswith("Lower"))
     assert (lower.command, "before web-0 is ready" in lower.gives_up) == ("", True)
 
 

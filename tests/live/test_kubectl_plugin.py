@@ -119,7 +119,7 @@ def test_the_files_of_kubeconfig_are_merged_as_kubectl_merges_them(cluster, kube
     assert cluster.sh("kubectl get pod huge", folder=tmp_path, env=env).returncode == 0
     in_shop = explained(kubectl("explain -ojson", **env))
     assert list(in_shop) == ["huge"]
-    assert " --context=shop" in in_shop["huge"]["fixes"][0]["command"]
+    assert " --context=shop" in in_shop["huge"]["fixes"][-1]["command"]
     assert list(explained(kubectl("-n default explain -ojson", **env))) == ["big"]
     assert list(explained(kubectl("explain -A -ojson", **env))) == ["big", "huge"]
     assert list(explained(kubectl("--context test explain -ojson", **env))) == ["big", "huge"]
