@@ -7,6 +7,8 @@ The cache keys pods, claims and nodes by UID, so it would take them all for one.
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.node import Node
@@ -30,8 +32,10 @@ def make_uids_unique(objects: Sequence[Object], events: Sequence[AutoscalerEvent
     if not new_uids:
         return
     for obj in objects:
-        for owner in obj.metadata.owner_references:
-            owner.uid = new_uids.get((owner.kind, f"{obj.namespace}/{owner.name}"), owner.uid)
+        obj.metadata.owner_references = tuple(
+            replace(owner, uid=new_uids.get((owner.kind, f"{obj.namespace}/{owner.name}"), owner.uid))
+            for owner in obj.metadata.owner_references
+        )
         if type(obj) is PersistentVolume and (claim := obj.spec.claim_ref):
             claim.uid = new_uids.get(("PersistentVolumeClaim", f"{claim.namespace}/{claim.name}"), claim.uid)
     for event in events:

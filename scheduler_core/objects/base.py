@@ -6,6 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
+from scheduler_core.objects.sharing import shared, shared_labels
+
 Labels = dict[str, str]
 
 
@@ -17,7 +19,7 @@ class Value(msgspec.Struct, rename="camel", omit_defaults=True, repr_omit_defaul
     """A part that is hashable, so that results can be cached by it."""
 
 
-class OwnerReference(Model, gc=False):
+class OwnerReference(Value, frozen=True, cache_hash=True):
     kind: str
     name: str
     api_version: str = ""
@@ -73,6 +75,11 @@ class Meta(Model, gc=False):
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
 
+    def __post_init__(self) -> None:
+        self.namespace, self.labels = shared(self.namespace), shared_labels(self.labels)
+        if self.owner_references:
+            self.owner_references = shared(self.owner_references)
+
 
 class Condition(Model, gc=False):
     """Without its heartbeat time, so that a heartbeat decodes to an equal object."""
@@ -82,6 +89,9 @@ class Condition(Model, gc=False):
     reason: str = ""
     message: str = ""
     last_transition_time: datetime | None = None
+
+    def __post_init__(self) -> None:
+        self.type, self.status = shared(self.type), shared(self.status)
 
 
 def find_condition(conditions: tuple[Condition, ...], kind: str) -> Condition | None:
@@ -103,7 +113,13 @@ class GroupKind(NamedTuple):
         return f"{self.kind}.{self.group}" if self.group else self.kind
 
 
-class Object(Model):
+class _Derived:
+    """Room for what a pod works out from its fields. A struct can declare no slot itself, and a `__dict__` is large."""
+
+    __slots__ = ("_claims", "_device_claims", "shape")
+
+
+class Object(Model, _Derived):
     """A subclass decodes one kind, and is named after it unless it sets `kind_name`."""
 
     api_version: ClassVar[str] = "v1"  # The newest version that the class decodes.

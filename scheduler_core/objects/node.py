@@ -4,8 +4,9 @@ from typing import Annotated
 
 import msgspec
 
-from scheduler_core.objects.base import Condition, Model, Object, find_condition
+from scheduler_core.objects.base import Condition, Model, Object, Value, find_condition
 from scheduler_core.objects.quantity import LARGEST, Amounts, ResourceList, parse_amounts
+from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.taints import Taint
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -20,7 +21,7 @@ class NodeSpec(Model, gc=False):
     taints: tuple[Taint, ...] = ()
 
 
-class Image(Model, gc=False):
+class Image(Value, frozen=True):
     names: tuple[str, ...] | None = None
     size_bytes: Annotated[int, msgspec.Meta(le=LARGEST)] = 0
 
@@ -38,6 +39,7 @@ class NodeStatus(Model, gc=False):
 
     def __post_init__(self) -> None:
         parse_amounts(self.allocatable)  # A bad quantity fails here, where the decoder can say whose it is.
+        self.images = tuple(map(shared, self.images))
 
 
 class Node(Object):

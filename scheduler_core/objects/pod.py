@@ -1,6 +1,6 @@
 """The Pod."""
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -10,9 +10,11 @@ from scheduler_core.objects.base import NO_ANNOTATIONS, Condition, Object, find_
 from scheduler_core.objects.pod_parts import PodSpec, PodStatus
 from scheduler_core.objects.quantity import Amounts
 from scheduler_core.objects.shape import Shape, shape_of
+from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.taints import Taint
 
 SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
+FINAL_PHASES = ("Succeeded", "Failed")
 
 
 class ClaimUse(NamedTuple):
@@ -27,7 +29,7 @@ class DeviceClaimUse(NamedTuple):
     template: str  # The key of its ResourceClaimTemplate, if it has one.
 
 
-class Pod(Object, dict=True):
+class Pod(Object, gc=False):
     plural = "pods"
 
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
@@ -35,14 +37,14 @@ class Pod(Object, dict=True):
 
     def __post_init__(self) -> None:
         # Replicas share the parts of one spec, which is what lets 150,000 pods fit in memory.
-        shared, node_name = self.shape.spec, self.spec.node_name
-        self.spec = replace(shared, node_name=node_name) if node_name else shared
+        shape = shape_of(self.spec, self.status)
+        self.shape: Shape = shape
+        self.spec = replace(shape.spec, node_name=shared(self.spec.node_name)) if self.spec.node_name else shape.spec
+        shape.share_container_statuses(self.status)
+        self._claims: list[ClaimUse] | None = None
+        self._device_claims: list[DeviceClaimUse] | None = None
         if self.metadata.annotations is not NO_ANNOTATIONS:
             self.metadata.annotations = shared_annotations(self.metadata.annotations)
-
-    @cached_property
-    def shape(self) -> Shape:
-        return shape_of(self.spec, self.status)
 
     @property
     def requests(self) -> Amounts:
@@ -55,17 +57,19 @@ class Pod(Object, dict=True):
 
     @property
     def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
+        return self.status.phase in FINAL_PHASES
 
     @property
     def pending(self) -> bool:
         """Whether it waits for a scheduler."""
-        return not (self.spec.node_name or self.finished or self.deleting)
+        return not (self.spec.node_name or self.status.phase in FINAL_PHASES or self.metadata.deletion_timestamp)
 
     @property
     def ready(self) -> bool:
-        condition = find_condition(self.status.conditions, "Ready")
-        return condition is not None and condition.status == "True"
+        for condition in self.status.conditions:
+            if condition.type == "Ready":
+                return condition.status == "True"
+        return False
 
     @property
     def scheduled_condition(self) -> Condition | None:
@@ -93,23 +97,27 @@ class Pod(Object, dict=True):
 
     @property
     def claims(self) -> list[ClaimUse]:
-        return self._claims if self.spec.volumes else []
+        if not self.spec.volumes:
+            return []
+        if self._claims is None:
+            self._claims = list(self._find_claims())
+        return self._claims
 
-    @cached_property
-    def _claims(self) -> list[ClaimUse]:
-        uses = []
+    def _find_claims(self) -> Iterator[ClaimUse]:
         for volume in self.spec.volumes:
             if (source := volume.persistent_volume_claim) or volume.ephemeral is not None:
                 name = source.claim_name if source else f"{self.name}-{volume.name}"
-                uses.append(ClaimUse(name, f"{self.namespace}/{name}", ephemeral=source is None))
-        return uses
+                yield ClaimUse(name, f"{self.namespace}/{name}", ephemeral=source is None)
 
     @property
     def device_claims(self) -> list[DeviceClaimUse]:
-        return self._device_claims if self.spec.resource_claims else []
+        if not self.spec.resource_claims:
+            return []
+        if self._device_claims is None:
+            self._device_claims = self._find_device_claims()
+        return self._device_claims
 
-    @cached_property
-    def _device_claims(self) -> list[DeviceClaimUse]:
+    def _find_device_claims(self) -> list[DeviceClaimUse]:
         made = {each.name: each.resource_claim_name for each in self.status.resource_claim_statuses}
         uses = []
         for each in self.spec.resource_claims:

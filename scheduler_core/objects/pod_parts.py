@@ -14,6 +14,8 @@ from scheduler_core.objects.storage import ClaimTemplate, Requests
 from scheduler_core.objects.taints import Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
+# Every running pod has these conditions beside PodScheduled and Ready, and Berth reads none of them.
+_STEPS_TO_READY = frozenset({"PodReadyToStartContainers", "Initialized", "ContainersReady"})
 
 Int32 = Annotated[int, msgspec.Meta(ge=-(1 << 31), lt=1 << 31)]
 PreemptionPolicy = Annotated[str, one_of("PreemptLowerPriority", "Never")]
@@ -172,3 +174,7 @@ class PodStatus(Model, gc=False):
     resources: Resources | None = None
     allocated_resources: ResourceList | None = None
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.conditions) > 2:
+            self.conditions = tuple([each for each in self.conditions if each.type not in _STEPS_TO_READY])

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.objects.choices import unknown_values
-from scheduler_core.objects.pod_parts import PodSpec, PodStatus
+from scheduler_core.objects.pod_parts import ContainerStatus, PodSpec, PodStatus
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.objects.requests import ASSUMED, Granted, pod_level_requests, total_requests
 
@@ -31,6 +31,7 @@ class HostPort(NamedTuple):
 class Shape:
     __slots__ = (
         "__weakref__",
+        "_statuses",
         "_unsupported",
         "host_ports",
         "requests",
@@ -42,6 +43,7 @@ class Shape:
     def __init__(self, spec: PodSpec, granted: Granted | None) -> None:
         self.spec = spec
         self._unsupported: dict[str, str] | None = None
+        self._statuses: tuple[tuple[ContainerStatus, ...], tuple[ContainerStatus, ...]] = (), ()
         requests = total_requests(spec, granted, {})
         self.requests = {PODS: 1} | {name: amount for name, amount in requests.items() if amount and name != PODS}
         self.scored_when_new = self.scored_when_placed = total_requests(spec, granted, ASSUMED)
@@ -58,6 +60,14 @@ class Shape:
             for port in container.ports
             if port.host_port > 0
         )
+
+    def share_container_statuses(self, status: PodStatus) -> None:
+        """Running replicas report the same, so each takes the copy of the one before."""
+        known = self._statuses  # Read once, since other threads make pods too.
+        if (own := (status.init_container_statuses, status.container_statuses)) == known:
+            status.init_container_statuses, status.container_statuses = known
+        else:
+            self._statuses = own
 
     @property
     def unsupported(self) -> dict[str, str]:

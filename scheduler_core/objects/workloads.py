@@ -6,7 +6,16 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from scheduler_core.objects.base import NO_ANNOTATIONS, Annotations, Condition, Labels, Model, Object, find_condition
+from scheduler_core.objects.base import (
+    NO_ANNOTATIONS,
+    Annotations,
+    Condition,
+    Labels,
+    Model,
+    Object,
+    OwnerReference,
+    find_condition,
+)
 from scheduler_core.objects.choices import one_of
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
@@ -294,14 +303,18 @@ def pod_revision(pod: Pod) -> str:
 
 def controller_of(obj: Object) -> WorkloadRef | None:
     """The object's direct owner, which for a Deployment's pod is a ReplicaSet."""
-    owner = obj.controller
-    return WorkloadRef(owner.kind, obj.metadata.namespace, owner.name) if owner else None
+    return _controller_among(obj.metadata.owner_references, obj.metadata.namespace)
+
+
+@lru_cache(maxsize=8192)
+def _controller_among(owners: tuple[OwnerReference, ...], namespace: str) -> WorkloadRef | None:
+    return next((WorkloadRef(owner.kind, namespace, owner.name) for owner in owners if owner.controller), None)
 
 
 def is_daemon(pod: Pod) -> bool:
     """Whether the pod belongs to its node: a DaemonSet's pod, or a static one."""
     owner = pod.controller
-    return pod.is_static or (owner is not None and owner.kind == "DaemonSet")
+    return (owner is not None and owner.kind in ("DaemonSet", "Node")) or pod.metadata.annotations.mirror is not None
 
 
 def has_template(workload: Workload) -> bool:

@@ -18,6 +18,7 @@ from scheduler_core.worker.records.tables import DECISIONS
 from scheduler_core.worker.records.writer import store
 
 BUFFER_BYTES = 128 << 20
+MOST_WAITING_ROWS = 10_000
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,12 @@ class Recorder:
     @property
     def buffered_decisions(self) -> int:
         return len(self._waiting.decisions) + len(self._storing.decisions)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether more rows of the mirror would only wait in memory."""
+        with self._lock:
+            return sum(map(len, self._waiting.mirror.values())) >= MOST_WAITING_ROWS
 
     @property
     def lag(self) -> float:

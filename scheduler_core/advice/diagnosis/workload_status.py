@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler_core.engine.reporting.reports import PodReport, PodState
 from scheduler_core.objects.base import find_condition
+from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.workloads import (
     CronJob,
     DaemonSet,
@@ -107,7 +108,7 @@ class WorkloadTracker:
 
     def __init__(self) -> None:
         self._parts: defaultdict[WorkloadRef, _Parts] = defaultdict(_Parts)
-        self._pods: dict[str, tuple[list[WorkloadRef], _GroupKey]] = {}
+        self._pods: dict[str, tuple[tuple[WorkloadRef, ...], _GroupKey]] = {}
         self._deployment_of: dict[WorkloadRef, WorkloadRef] = {}  # By ReplicaSet.
         self._changed: set[WorkloadRef] = set()
 
@@ -137,7 +138,7 @@ class WorkloadTracker:
             return
         cause = pod.status.phase if state is PodState.FINISHED else report.cause
         key = _GroupKey(state, cause, ready and state not in ENDED, pod_revision(pod))
-        self._pods[uid] = refs, key
+        self._pods[uid] = shared((tuple(refs), key))
         for ref in refs:
             parts = self._change(ref)
             parts.groups.setdefault(key, {})[uid] = pod.metadata.name
@@ -152,9 +153,9 @@ class WorkloadTracker:
                 if not groups[key]:
                     del groups[key]
 
-    def workloads_of(self, uid: str) -> list[WorkloadRef]:
+    def workloads_of(self, uid: str) -> tuple[WorkloadRef, ...]:
         """The pod's workload and its gang, where it has them."""
-        return self._pods[uid][0] if uid in self._pods else []
+        return self._pods[uid][0] if uid in self._pods else ()
 
     def changes(self) -> Iterator[tuple[WorkloadRef, WorkloadStatus | None]]:
         """The workloads that have changed since the last call. One that is gone has None."""

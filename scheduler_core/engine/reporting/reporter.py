@@ -16,6 +16,7 @@ from scheduler_core.engine.scheduling.gangs.guard import gang_or_none
 from scheduler_core.engine.status.limiter import limiter_state
 from scheduler_core.objects.groups import Service
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.workloads import WORKLOAD_KINDS, Workload, WorkloadRef
 
 T = TypeVar("T")
@@ -103,7 +104,7 @@ class Reporter:
 
     def _pod(self, pod: Pod) -> PodReport:
         cluster = self._context.cluster
-        services = tuple(service.name for service in cluster.groups.services_of(pod))
+        services = shared(tuple(service.name for service in cluster.groups.services_of(pod)))
         node = pod.spec.node_name or cluster.reserved.get(pod.uid, "")
         if entry := self._context.queue.waiting.get(pod.uid):
             state, cause, message = entry.state, entry.cause, entry.message
