@@ -59,6 +59,9 @@ class CategoricalColumn(Generic[T]):
 
     def sum_by_value(self, counts: Column) -> Column:
         """Indexed by code."""
+        rows = (counts != 0).nonzero()[0]
+        if len(rows) < len(counts) // 4:  # As for the replicas of most workloads.
+            return np.bincount(self.codes[rows], counts[rows], len(self.values)).astype(np.int64)
         return np.bincount(self.codes, counts, len(self.values)).astype(np.int64)
 
     def domain_sums(self, counts: Column) -> Column:

@@ -1,7 +1,7 @@
 """The cluster as the scheduler knows it: what the source has told, plus its own reservations and nominations."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import zip_longest
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from scheduler_core.cluster.groups import Groups, can_matter
 from scheduler_core.cluster.measures import Measure
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.nominator import Nominator
+from scheduler_core.cluster.pod_counts import Placement
 from scheduler_core.cluster.pods_on_nodes import PodsOnNodes, counts_alike
 from scheduler_core.cluster.states import NodeStates
 from scheduler_core.cluster.store import EditedObject, Store, Write, is_older
@@ -83,6 +84,7 @@ class Cluster:
         self._edited: dict[ObjectChange, EditedObject] = {}
         self._ahead_of_watch: dict[ObjectChange, Object] = {}  # Berth's own writes, which the watch has yet to bring.
         self._indexes: dict[type[ClusterIndex], Any] = {}
+        self._indexes_of_placed_pods: list[ClusterIndex] = []  # Those that implement `pod_changed`.
         self._indexes_of_all_pods: list[ClusterIndex] = []  # Those that implement `pod_set`.
         self._unreviewed: set[int] | None = None  # Rows, while the cluster is loading.
         self._undo = UndoLog(self.changes)
@@ -92,21 +94,29 @@ class Cluster:
         cluster = cls()
         cluster.now = now
         # Nodes go first, so that rows follow their order and none is taken for Gone.
-        with cluster.loading():
-            for obj in sorted(objects, key=lambda obj: not isinstance(obj, Node)):
-                cluster.apply(obj)
+        cluster.load(sorted(objects, key=lambda obj: not isinstance(obj, Node)))
         return cluster
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
-        """For applying many objects at once: each node's state is judged at the end, and not after each of its pods."""
+    def load(self, objects: Iterable[Object]) -> None:
+        """Fills a new cluster. No index or queue listens yet, so its running pods are counted together at the end."""
+        assert not (self.pods or self._indexes)
         self._unreviewed = rows = set[int]()
-        try:
-            yield
-        finally:
-            self._unreviewed = None
-            for row in sorted(rows):
-                self.review_node(row)
+        running: dict[str, Placement] = {}
+        for obj in objects:
+            if not isinstance(obj, Pod):
+                self.apply(obj)
+            elif obj.spec.node_name and not obj.finished:
+                if (uid := obj.uid) in self.pods:
+                    self._set_pod(uid, None)
+                self.pods[uid] = obj
+                running[uid] = Placement(obj, self._row(obj.spec.node_name))
+            else:
+                running.pop(obj.uid, None)
+                self._apply_pod(obj)
+        self.placed.add_all(running)
+        self._unreviewed = None
+        for row in sorted(rows.union(row for _, row in running.values())):
+            self.review_node(row)
 
     def snapshot(self) -> list[Object]:
         """Enough to build a copy, nodes first. Reservations, nominations and assumed edits show as if written."""
@@ -134,8 +144,10 @@ class Cluster:
                     index.node_changed(row, None, node)
             for obj in self.store.objects():
                 index.object_changed(None, obj)
-            for pod, row in self.placed.by_uid.values():
-                index.pod_changed(pod, row, 1)
+            if kind.pod_changed is not ClusterIndex.pod_changed:
+                self._indexes_of_placed_pods.append(index)
+                for pod, row in self.placed.by_uid.values():
+                    index.pod_changed(pod, row, 1)
             if kind.pod_set is not ClusterIndex.pod_set:
                 self._indexes_of_all_pods.append(index)
                 for uid, pod in self.pods.items():
@@ -322,7 +334,7 @@ class Cluster:
     def _note_placement(self, pod: Pod, row: int, sign: int) -> None:
         if self.claim_reservations.by_pod and pod.uid in self.claim_reservations.by_pod:
             self.claim_reservations.pod_changed(pod.uid, row, sign)
-        for index in self._indexes.values():
+        for index in self._indexes_of_placed_pods:
             index.pod_changed(pod, row, sign)
         self.changes.append(Change(ChangeKind.POD_ADDED if sign > 0 else ChangeKind.POD_REMOVED, row, pod))
 

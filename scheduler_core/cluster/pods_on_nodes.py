@@ -8,6 +8,7 @@ from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.cluster.pod_counts import Placement, PodCounts
 from scheduler_core.cluster.usage import Usage
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 
 T = TypeVar("T", bound=PodIndex[Any])
 
@@ -35,6 +36,18 @@ class PodsOnNodes:
     def add(self, pod: Pod, row: int) -> None:
         self.swap(pod, row)
         self._count(pod, row, 1)
+
+    def add_all(self, placements: dict[str, Placement]) -> None:
+        """As `add` for each, by UID, and quicker. There must be no index yet."""
+        assert not self._indexes
+        self.by_uid |= placements
+        rows_by_shape: dict[Shape, list[int]] = defaultdict(list)
+        for uid, (pod, row) in placements.items():
+            self.by_row[row][uid] = pod
+            rows_by_shape[pod.shape].append(row)
+            self.pod_counts.add(pod, row, 1)
+        for shape, rows in rows_by_shape.items():
+            self.usage.add_replicas(rows, shape)
 
     def remove(self, uid: str) -> Placement:
         placement = self.by_uid.pop(uid)

@@ -14,6 +14,7 @@ from scheduler_core.objects.shape import Shape
 Selection = int | Rows | slice
 
 LONGEST_LOG = 8192
+FEW_REPLICAS = 6  # For fewer, NumPy is quicker one row at a time.
 
 
 @dataclass(slots=True)
@@ -110,6 +111,20 @@ class Usage:
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
         self._log(row)
+
+    def add_replicas(self, rows: list[int], shape: Shape) -> None:
+        """One pod in each of `rows`, which may repeat."""
+        if len(rows) < FEW_REPLICAS:
+            for row in rows:
+                self.add(row, shape, 1)
+            return
+        at = np.array(rows)
+        for resource, amount in shape.requests.items():
+            np.add.at(self._requested[resource], at, amount)
+            np.subtract.at(self._free[resource], at, amount)
+        for resource in (CPU, MEMORY):
+            np.add.at(self._scored[resource], at, shape.scored_when_placed.get(resource, 0))
+        self._forget_derived()
 
     def _log(self, row: int) -> None:
         self._changed_rows.append(row)

@@ -134,4 +134,4 @@ class ApiServer:
         before = find_condition(status.conditions, kind)
         since = before.last_transition_time if before and before.status == value else self.world.now
         condition = Condition(type=kind, status=value, reason=reason, message=message, last_transition_time=since)
-        return replace(status, conditions=(*(other for other in status.conditions if other is not before), condition))
+        return replace(status, conditions=(*[other for other in status.conditions if other is not before], condition))

@@ -80,7 +80,7 @@ class EvictionApi:
     def _budgets_of(self, pod: Pod | None) -> list[str]:
         if not (pod and self._selectors):
             return []
-        labels = pod.namespace, *pod.labels.items()
+        labels = pod.metadata.namespace, *pod.metadata.labels.items()
         return self._by_labels.get(labels, lambda: self._selectors.matching(selector_labels(pod)))
 
     def _budget_changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
@@ -99,8 +99,10 @@ class EvictionApi:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         before = self._budgets_of(old)
-        after = before if old and new and old.labels == new.labels else self._budgets_of(new)
-        if old:
+        after = before if old and new and old.metadata.labels == new.metadata.labels else self._budgets_of(new)
+        if not (before or after):
+            return
+        if old and after is not before:
             for key in before:
                 self._members[key].pop(old.key, None)
         if new:
@@ -108,7 +110,7 @@ class EvictionApi:
                 self._members[key][new.key] = new
         # The status that the input gave stands until one of the budget's pods comes up or goes down.
         was_up, is_up = bool(old and is_available(old)), bool(new and is_available(new))
-        for key in before + after:
+        for key in after if after is before else before + after:
             if was_up != is_up or (key in self._counted and (key in before) != (key in after)):
                 self._queue.add(key)
 

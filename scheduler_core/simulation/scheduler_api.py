@@ -35,9 +35,8 @@ class SchedulerApi:
             current = self._world.current(pod)
             if not (current and current.pending):
                 return Reply(Result.OBSOLETE)
-            status = self._server.with_condition(
-                replace(current.status, nominated_node_name=""), "PodScheduled", "True"
-            )
+            status = self._server.with_condition(current.status, "PodScheduled", "True")
+            status.nominated_node_name = ""
             self._world.put(replace(current, spec=replace(current.spec, node_name=node), status=status))
             return Reply(Result.DONE)
 

@@ -20,6 +20,7 @@ from scheduler_core.simulation.kubernetes import Kubernetes
 from scheduler_core.simulation.pace import Pace, unhurried
 
 CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the answers in.
+COPIED_AT_ONCE = 100
 MOST_OBJECTS = 250_000
 
 
@@ -60,21 +61,32 @@ class Simulation(Kubernetes):
         for kind in (Pod, Node, PersistentVolumeClaim):
             self.world.watch(kind, self._note_change)
         self.kubelets.catch_up()
-        self.scheduler = Scheduler(policy, self.scheduler_api, self.world.clock, cluster=cluster)
-        self.scheduler.keep_no_evidence()
-        self.cluster = self.scheduler.cluster
         if not scheduler_only:
-            specs = [*(pod.spec for pod in self.world.all(Pod)), *(one.spec.template.spec for one in self.workloads())]
-            self._serve({spec.scheduler_name for spec in specs})
-            self.world.watch(Pod, self._serve_new_pod)
             self.start_controllers()
+            specs = [*(pod.spec for pod in self.world.all(Pod)), *(one.spec.template.spec for one in self.workloads())]
+            policy = serving(policy, sorted({spec.scheduler_name for spec in specs}))
+            self.world.watch(Pod, self._serve_new_pod)
+        self.cluster = cluster or self._copy_of_world()
+        self.scheduler = Scheduler(policy, self.scheduler_api, self.world.clock, cluster=self.cluster)
+        self.scheduler.keep_no_evidence()
         if cluster is None:
-            with self.cluster.loading():
-                self.world.connect(self.scheduler, pace)
+            self.world.connect(self.scheduler, unknown=())
             self.scheduler.lead()
         else:
-            self.world.connect(self.scheduler, pace, known=objects)
+            held = set(map(id, objects))
+            self.world.connect(self.scheduler, (obj for obj in self.world.in_order_of_arrival() if id(obj) not in held))
             self.requeue()
+
+    def _copy_of_world(self) -> Cluster:
+        def paced(objects: list[Object]) -> Iterator[Object]:
+            for start in range(0, len(objects), COPIED_AT_ONCE):
+                self.pace(self._stage, start / len(objects))
+                yield from objects[start : start + COPIED_AT_ONCE]
+
+        cluster = Cluster()
+        cluster.now = self.now
+        cluster.load(paced(self.world.in_order_of_arrival()))
+        return cluster
 
     def requeue(self) -> None:
         """For a part of a cluster: has the scheduler take up the world's pending pods, in order of arrival."""
@@ -125,11 +137,11 @@ class Simulation(Kubernetes):
     def _note_change(self, old: Object | None, new: Object | None) -> None:
         self.pace(self._stage, self._done)
         # The scheduler's message on a pod that still waits wakes nobody.
-        if not (isinstance(old, Pod) and isinstance(new, Pod) and old.pending and new.pending):
+        if not (isinstance(new, Pod) and new.pending and isinstance(old, Pod) and old.pending):
             self._moved_at = self.now
 
     def _serve_new_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.spec.scheduler_name not in self.scheduler.policy.profiles:
+        if new and not old and new.spec.scheduler_name not in self.scheduler.policy.profiles:
             self._serve({new.spec.scheduler_name})
 
     def _serve(self, scheduler_names: set[str]) -> None:

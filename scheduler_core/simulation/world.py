@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import count
 from math import inf
 from typing import Any, Generic, TypeVar, cast
@@ -13,7 +14,6 @@ from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.workloads import WORKLOAD_KINDS, Workload, WorkloadRef, controller_of
-from scheduler_core.simulation.pace import Pace, unhurried
 
 T = TypeVar("T", bound=Object)
 K = TypeVar("K", bound=Hashable)
@@ -29,6 +29,11 @@ def _namespace_of(obj: Object) -> str:
 
 def _node_of(pod: Pod) -> str:
     return pod.spec.node_name
+
+
+@lru_cache(maxsize=1)
+def _as_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 class World:
@@ -48,12 +53,16 @@ class World:
 
     @property
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self.clock(), UTC)
+        return _as_datetime(self.clock())
 
     def objects(self) -> list[Object]:
         """Nodes come first and pods last, which is the order in which a scheduler's cache takes them best."""
         kinds = sorted(self._objects, key=lambda kind: (kind is not Node, kind is Pod))
         return [obj for kind in kinds for obj in self._objects[kind].values()]
+
+    def in_order_of_arrival(self) -> list[Object]:
+        """As `objects`, with the oldest pod first, which is how pods join a scheduler's queue."""
+        return sorted(self.objects(), key=lambda obj: obj.created if type(obj) is Pod else -1)
 
     def all(self, kind: type[T]) -> list[T]:
         return list(self._objects[kind].values())
@@ -63,8 +72,8 @@ class World:
 
     def current(self, obj: T) -> T | None:
         """The newest version of an object, unless it is gone or another has taken its name."""
-        found = self.get(type(obj), obj.key)
-        return found if found and found.uid == obj.uid else None
+        found: T | None = self._objects[type(obj)].get(obj.key)
+        return found if found is obj or (found and found.metadata.uid == obj.metadata.uid) else None
 
     def workload(self, ref: WorkloadRef) -> Workload | None:
         kind = WORKLOAD_KINDS.get(ref.kind)
@@ -80,11 +89,12 @@ class World:
         return self.find(Pod, _node_of, node_name)
 
     def find(self, kind: type[T], key_of: Callable[[T], Hashable], key: Hashable) -> list[T]:
-        """The objects for which `key_of` gives `key`. The first call builds an index, which is then kept current."""
+        """The objects for which `key_of` gives `key`, which is not None. The first call builds an index."""
         if (index := self._indexes[kind].get(key_of)) is None:
             index = self._indexes[kind][key_of] = defaultdict(dict)
             for name, obj in self._objects[kind].items():
-                index[key_of(obj)][name] = obj
+                if (own := key_of(obj)) is not None:
+                    index[own][name] = obj
         return list(index[key].values()) if key in index else []
 
     def watch(self, kind: type[T], watcher: WatchCallback[T]) -> None:
@@ -94,13 +104,9 @@ class World:
     def unwatch(self, kind: type[T], watcher: WatchCallback[T]) -> None:
         self._watchers[kind].remove(watcher)
 
-    def connect(self, cache: Cache, pace: Pace = unhurried, known: Iterable[Object] = ()) -> None:
-        """Gives a scheduler every object that is not `known` to it, and from then on every change."""
-        held = set(map(id, known))
-        objects = [obj for obj in self.objects() if id(obj) not in held]
-        objects.sort(key=lambda obj: obj.created if type(obj) is Pod else -1)  # Pods queue in order of arrival.
-        for number, obj in enumerate(objects):
-            pace("Copying the cluster", number / len(objects))
+    def connect(self, cache: Cache, unknown: Iterable[Object]) -> None:
+        """Gives a scheduler the objects that are `unknown` to it, and from then on every change."""
+        for obj in unknown:
             cache.apply(obj)
         self._cache = cache
 
@@ -109,11 +115,12 @@ class World:
         if self.get(type(obj), obj.key) is None:
             self._objects[type(obj)][obj.key] = obj
             for key_of, index in self._indexes[type(obj)].items():
-                index[key_of(obj)][obj.key] = obj
+                if (key := key_of(obj)) is not None:
+                    index[key][obj.key] = obj
 
     def put(self, obj: Object) -> None:
         stored, key = self._objects[type(obj)], obj.key
-        if (old := stored.get(key)) and old.uid != obj.uid:
+        if (old := stored.get(key)) and old.metadata.uid != obj.metadata.uid:
             self.delete(old)
             old = None
         stored[key] = obj
@@ -131,11 +138,11 @@ class World:
     def _announce(self, kind: type[Object], name: str, old: Object | None, new: Object | None) -> None:
         for key_of, index in self._indexes[kind].items():
             key = key_of(new) if new else None
-            if old and ((old_key := key_of(old)) != key or not new):
+            if old and (old_key := key_of(old)) != key and old_key is not None:
                 del index[old_key][name]
                 if not index[old_key]:
                     del index[old_key]
-            if new:
+            if key is not None:
                 index[key][name] = new
         for watcher in self._watchers[kind]:
             watcher(old, new)
@@ -152,7 +159,7 @@ class World:
     def advance(self) -> bool:
         """Does what is due, and says whether anything was."""
         acted = False
-        while self.next_due <= self.clock():
+        while self._timers and self._timers[0][0] <= self.clock():
             heapq.heappop(self._timers)[2]()
             acted = True
         return acted

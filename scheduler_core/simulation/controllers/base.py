@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.pod import FINAL_PHASES, Pod
 from scheduler_core.objects.pod_parts import Container
 from scheduler_core.objects.workloads import (
     REVISION_HASH,
@@ -25,7 +25,8 @@ W = TypeVar("W", bound=Workload)
 
 def is_active(pod: Pod) -> bool:
     """Whether its controller counts it. One that a kubelet rejected stands for the endless retries to come."""
-    return not pod.deleting and (not pod.finished or pod.status.reason == REJECTED)
+    status = pod.status  # Asked of every pod at each sync, so it reads the fields themselves.
+    return pod.metadata.deletion_timestamp is None and (status.phase not in FINAL_PHASES or status.reason == REJECTED)
 
 
 def is_available(pod: Pod) -> bool:

@@ -206,7 +206,7 @@ class ControllerManager:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         stopped = old and old.deleting and new is None
-        if old and new and (is_active(old), old.ready) == (is_active(new), new.ready):
+        if old and new and is_active(old) == is_active(new) and old.ready == new.ready:
             return  # As for a bind, or the scheduler's message.
         if (pod := new or old) and (owner := controller_of(pod)):
             if self._simulated(owner):

@@ -47,7 +47,7 @@ class SandboxSource:
 
     def start(self, cache: Cache) -> None:
         """With this and `world.advance`, a caller can run the sandbox on a clock of its own."""
-        self.world.connect(cache)
+        self.world.connect(cache, self.world.in_order_of_arrival())
         self._synced = True
         cache.lead()
 

@@ -156,3 +156,16 @@ def test_a_transaction_that_raises_is_undone_even_if_it_was_kept():
         fail()
     assert (cluster.pods, cluster.in_transaction) == ({}, False)
     assert [change.kind for change in cluster.changes.since(0)] == [ChangeKind.NODE_ADDED]
+
+
+def test_loading_a_cluster_comes_to_the_same_as_applying_each_object():
+    manifests = [node("a"), node("b"), pod("waiting"), pod("orphan", on="gone")]
+    manifests += [pod(f"web-{number}", {"app": "web"}, on="ab"[number % 3 == 0]) for number in range(20)]
+    manifests += [pod("ended", on="a"), pod("ended", on="a", status={"phase": "Succeeded"})]
+    manifests += [pod("bound", status={"nominatedNodeName": "b"}), pod("bound", on="a", requests={"cpu": "9"})]
+    objects, applied = [decode(each) for each in manifests], Cluster()
+    for obj in objects:
+        applied.apply(obj)
+
+    no_news = {"news": None}  # Loading logs no change for a running pod.
+    assert state_of(Cluster.of(objects)) | no_news == state_of(applied) | no_news
