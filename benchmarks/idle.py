@@ -1,7 +1,8 @@
 """What refused pods and heartbeats cost the whole of `berth up`: `uv run python -m benchmarks.idle`.
 
-No two of the refused pods are alike. Five minutes hold one routine retry of each, and one status from each node, which
-is how often a kubelet with nothing new to say writes one. Its ten-second heartbeat is a Lease, which Berth ignores.
+No two of the refused pods are alike. In five minutes each comes due for a routine retry, and each node sends one
+status, which is how often a kubelet with nothing new to say writes one. Its ten-second heartbeat is a Lease, which
+Berth ignores. The run is too short to hold the retry that each pod gets every 25 minutes in any case.
 """
 
 import statistics

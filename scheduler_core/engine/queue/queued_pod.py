@@ -4,9 +4,11 @@ import heapq
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
+from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.framework.hooks import LineOrder, QueueSort
 from scheduler_core.objects.pod import Pod
@@ -22,6 +24,12 @@ class Place(StrEnum):
     PARKED = "unschedulable"
     GATED = "gated"
     TAKEN = "taken"  # By an attempt or a bind.
+
+
+class Parked(NamedTuple):
+    until: WakeCondition
+    at: float
+    version: int  # Of the cluster.
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +48,7 @@ class QueuedPod:
     in_attempt: bool = False  # Of a taken pod: whether it is still being judged, and not yet being bound.
     line: Hashable = None
     triggers: frozenset[Trigger] = frozenset()
+    parked: Parked | None = None
     ticket: int = -1  # Each move gives a new one. An item in a heap is void unless it holds the current ticket.
 
     @property

@@ -13,12 +13,14 @@ from scheduler_core.cluster.slices import SLICE
 from scheduler_core.engine.queue.freed_room import FreedRoom
 from scheduler_core.engine.queue.freed_use import FreedUse
 from scheduler_core.engine.queue.guarded_sort import GuardedSort
-from scheduler_core.engine.queue.queued_pod import ActivePods, Place, QueuedPod
+from scheduler_core.engine.queue.queued_pod import ActivePods, Parked, Place, QueuedPod
 from scheduler_core.engine.queue.wake_condition import Listeners, WakeCondition
 from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.objects.pod import Pod
 
 RETRY_REGARDLESS_SECONDS = 300
+# Routine retries are left out while they are sure to fail, but not for so long that the pod's event would expire.
+LONGEST_PARKED_SECONDS = 1500
 MOVE_WORK = 6  # To move one pod from place to place.
 CHANGES_AT_ONCE = 64
 
@@ -40,6 +42,7 @@ class SchedulingQueue:
         self._freed_room = FreedRoom(cluster)
         self._freed_use = FreedUse(cluster)
         self._seen_version = cluster.changes.version
+        self._latest_version_of = dict.fromkeys(ChangeKind, 0)  # Of the changes that a parked pod could have seen.
         self._unheard: deque[range] = deque()  # Versions of the cluster whose changes are to wake no pod.
         self._to_wake: deque[Iterator[tuple[QueuedPod, int]]] = deque()  # With the ticket at which each was woken.
 
@@ -89,8 +92,8 @@ class SchedulingQueue:
     def park(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.PARKED)
         self._listen(entry, until)
-        regardless = self._cluster.now + self.retry_regardless_after
-        heapq.heappush(self._timers, (min(until.at, regardless), entry.ticket, until.at > regardless, entry))
+        entry.parked = Parked(until, self._cluster.now, self._seen_version)
+        self._set_timer(entry, until.at)
 
     def keep_room_against_later_pods(self, uids: Container[str], since: float) -> None:
         """The nominations of these pods hide no freed room from a pod of their priority that is older than this."""
@@ -183,11 +186,13 @@ class SchedulingQueue:
             if changes is None or not (self._listeners or self._freed_room.has_waiters):
                 self._seen_version = log.version
                 self._unheard.clear()
+                self._latest_version_of = dict.fromkeys(ChangeKind, log.version)
                 if changes is None:
                     self.wake_all()
                 break
             for change in changes:
                 self._seen_version += 1
+                self._latest_version_of[change.kind] = self._seen_version
                 while self._unheard and self._unheard[0].stop <= self._seen_version:
                     self._unheard.popleft()
                 if self._unheard and self._seen_version in self._unheard[0]:
@@ -207,9 +212,26 @@ class SchedulingQueue:
         ticket = next(self._tickets)
         self._to_wake.append((entry, ticket) for entry in entries)
 
+    def _set_timer(self, entry: QueuedPod, at: float) -> None:
+        regardless = self._cluster.now + self.retry_regardless_after
+        heapq.heappush(self._timers, (min(at, regardless), entry.ticket, at > regardless, entry))
+
+    def _would_fail_again(self, parked: Parked) -> bool:
+        """It goes by every change, and not by the pod's triggers, since a routine retry is there in case they fail."""
+        futile = parked.until.futile_changes
+        return (
+            futile is not None
+            and self._cluster.now < parked.at + LONGEST_PARKED_SECONDS
+            and self._seen_version == self._cluster.changes.version
+            and all(version <= parked.version or kind in futile for kind, version in self._latest_version_of.items())
+        )
+
     def _end_timer(self) -> None:
         _, ticket, routine, entry = heapq.heappop(self._timers)
         if ticket != entry.ticket:
+            return
+        if routine and entry.parked and self._would_fail_again(entry.parked):
+            self._set_timer(entry, entry.parked.until.at)
             return
         self._round = self._round or next(self._tickets)
         if routine:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
-from scheduler_core.cluster.changes import Change, PodChange, Trigger, UseFell
+from scheduler_core.cluster.changes import Change, ChangeKind, PodChange, Trigger, UseFell
 from scheduler_core.cluster.measures import Matching
 from scheduler_core.cluster.selector_index import SelectorIndex, selector_labels
 from scheduler_core.framework.preemption import VictimRule
@@ -26,6 +26,8 @@ class WakeCondition(NamedTuple):
     triggers: frozenset[Trigger] = frozenset()
     room: RoomNeed | None = None
     at: float = inf
+    # The kinds of change that cannot let the pod in. None if it may fit one day though nothing in the cluster changes.
+    futile_changes: frozenset[ChangeKind] | None = None
 
     @property
     def is_held_by_a_limit(self) -> bool:

@@ -13,6 +13,7 @@ from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import VictimRule
+from scheduler_core.policy.profile import is_stock
 
 POD_CHANGES = (ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
 
@@ -49,16 +50,21 @@ def wake_condition(verdict: Verdict, rule: VictimRule | None = None) -> WakeCond
         else:
             otherwise |= failure.nodes
     triggers = triggers_of(failed)
+    # kube-scheduler's rules read nothing but the cluster. Another plugin may depend on more than it has said.
+    stock = [failure for failure in failed if is_stock(failure.plugin)]
+    is_certain = len(stock) == len(failed)
     if np.count_nonzero(barred_nodes(failed, verdict.cluster)) == nodes.count:
         # Pods come and go all day, and none of them can matter to this one.
-        return WakeCondition(frozenset(trigger for trigger in triggers if not _is_about_pods(trigger)), at=until)
+        is_certain = is_certain or np.count_nonzero(barred_nodes(stock, verdict.cluster)) == nodes.count
+        others = frozenset(trigger for trigger in triggers if not _is_about_pods(trigger))
+        return WakeCondition(others, None, until, frozenset(POD_CHANGES) if is_certain else None)
     room = None
     if np.count_nonzero(lacking):
         checked = (measure.resource for measure in verdict.infos.measures if isinstance(measure, Requested))
         requests = {resource: verdict.pod.requests.get(resource, 0) for resource in checked}
         preemptible = np.packbits(lacking & ~verdict.hopeless).tobytes() if rule else b""
         room = RoomNeed(requests, np.packbits(lacking & ~otherwise).tobytes(), preemptible, rule)
-    return WakeCondition(frozenset(triggers), room, until)
+    return WakeCondition(frozenset(triggers), room, until, frozenset() if is_certain else None)
 
 
 def _is_about_pods(trigger: Trigger) -> bool:

@@ -151,12 +151,48 @@ def test_a_bind_cut_off_by_losing_the_lease_is_no_error_and_is_tried_by_the_next
 
 def test_a_routine_retry_goes_last_unless_something_changes_while_it_waits():
     rig = Rig(pod("old", requests=WHOLE, priority=9))
+    rig.put(service("unrelated", {"app": "other"}))
     rig.now += 301
     rig.apply(pod("first", requests=WHOLE), pod("second", requests=WHOLE))
     rig.scheduler.step()
     rig.put(node("a"))
     assert [decision.pod.name for decision in rig.decisions[1:2]] == ["first"]
     assert rig.node_of("old") == "a"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "change", "tries"),
+    [
+        ("3", None, 1),
+        ("3", pod("small", on="a", requests={"cpu": "1m"}), 2),
+        ("99", pod("small", on="a", requests={"cpu": "1m"}), 1),
+        ("99", service("unrelated", {"app": "other"}), 2),
+    ],
+)
+def test_a_routine_retry_is_left_out_only_if_no_change_can_have_helped(cpu, change, tries):
+    rig = Rig(node("a"), pod("resident", on="a", requests={"cpu": "3"}), pod("p", requests={"cpu": cpu}))
+    rig.wait(400)
+    if change:
+        rig.put(change)
+    rig.wait(600)
+    assert len(rig.tries("p")) == tries
+
+
+def test_a_routine_retry_places_a_pod_whose_wake_up_was_lost():
+    rig = Rig(node("a"), pod("resident", on="a", requests=WHOLE), pod("p", requests=WHOLE))
+    rig.wait(400)
+    with rig.scheduler._context.queue.waking_no_one():
+        rig.scheduler.remove(decode(rig.manifests["Pod", "resident"]))
+    rig.wait(150)
+    assert not rig.node_of("p")
+    rig.wait(100)
+    assert rig.node_of("p") == "a"
+
+
+def test_a_pod_that_another_rule_than_kube_schedulers_refuses_has_every_routine_retry():
+    rig = Rig(node("a"), pod("p"), policy=policy(enabling(NodeLabel={"presentLabels": ["approved"]})))
+    rig.wait(1000)
+    assert len(rig.tries("p")) == 4
 
 
 def test_a_pod_whose_profile_is_removed_during_its_bind_is_not_written_to_again():

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler_core.engine.ports import Result
-from tests.builders import enabling, node, pod, policy
+from tests.builders import enabling, node, pod, policy, service
 from tests.rig import Rig
 
 HUGE = {"cpu": "99"}
@@ -46,7 +46,7 @@ def test_otherwise_every_change_is_written(args):
 
 def test_an_unchanged_status_is_never_written_not_even_after_a_restart():
     rig = limited(pod("p", requests=HUGE), enable=False)
-    rig.wait(301)
+    rig.wait(1510)
     assert (len(written(rig)), rig.ledger["p"].unchanged) == (1, 1)
     said = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": rig.pods["p"].message}
     assert written(limited(pod("p", requests=HUGE, status={"conditions": [said]}))) == []
@@ -55,17 +55,26 @@ def test_an_unchanged_status_is_never_written_not_even_after_a_restart():
 @pytest.mark.parametrize(("args", "rounds"), [({"enable": False}, 6), ({}, 6), ({"minIntervalSec": 3600}, 12)])
 def test_routine_retries_that_find_nothing_new_repeat_the_event_each_half_hour_at_most(args, rounds):
     rig = limited(pod("p", requests=HUGE), **args)
-    rig.wait(300 * rounds - 10)
-    assert (len(rig.tries("p")), len(rig.api.events)) == (rounds, 1)
-    rig.wait(20)
+    for number in range(rounds):
+        assert len(rig.api.events) == 1
+        rig.put(service(f"unrelated-{number}", {"app": "other"}))
+        rig.wait(302)
     assert (len(rig.tries("p")), len(rig.api.events)) == (rounds + 1, 2)
+
+
+def test_where_nothing_changes_the_event_is_still_repeated_within_each_hour():
+    rig = limited(pod("p", requests=HUGE))
+    for hour in range(1, 4):
+        rig.wait(3590)
+        assert len(rig.api.events) > hour
+    assert len(rig.tries("p")) == 8
 
 
 def test_a_retry_that_a_change_brought_on_repeats_the_event_at_once():
     rig = limited(pod("p", requests=HUGE), enable=False)
     rig.wait(320)
     rig.put(node("n0", allocatable={"cpu": "50"}))
-    assert (len(rig.tries("p")), len(written(rig)), len(rig.api.events)) == (3, 1, 2)
+    assert (len(rig.tries("p")), len(written(rig)), len(rig.api.events)) == (2, 1, 2)
 
 
 def test_a_routine_retry_that_finds_something_new_says_so_at_once():
