@@ -33,6 +33,7 @@ INTERRUPTED = 130
 def main(argv: list[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Berth does no linear algebra, and idle threads spin at first.
     try:
         return _run(name, arguments)
     except KeyboardInterrupt:

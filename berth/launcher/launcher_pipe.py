@@ -2,12 +2,12 @@
 
 import json
 import os
-import queue
 import signal
 import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from berth.launcher.supervisor import TERMINAL
@@ -21,7 +21,6 @@ class LauncherPipe:
     def __init__(self, descriptor: str) -> None:
         self.listener = socket.socket(fileno=int(descriptor)) if int(descriptor) >= 0 else None
         self._launcher = os.getppid()
-        self._heard: queue.SimpleQueue[Any] = queue.SimpleQueue()
         # The pipes move aside, so that a credential plugin talks to the user's terminal and not to the launcher.
         self._incoming, self._outgoing = os.dup(0), os.dup(1)
         os.dup2(int(os.environ.pop(TERMINAL, 0)) or os.open(os.devnull, os.O_RDONLY), 0)
@@ -32,14 +31,11 @@ class LauncherPipe:
         threading.Thread(target=self._listen, name="launcher_pipe", daemon=True).start()
 
     def tell(self, message: Any) -> None:
-        os.write(self._outgoing, json.dumps(message).encode() + b"\n")
-
-    def hear(self) -> Any:
-        return self._heard.get()
+        with suppress(BrokenPipeError):  # The launcher has ended, and so this process is about to stop.
+            os.write(self._outgoing, json.dumps(message).encode() + b"\n")
 
     def _listen(self) -> None:
-        for line in os.fdopen(self._incoming, "rb", buffering=0):
-            self._heard.put(json.loads(line))
+        os.read(self._incoming, 1)  # The launcher never writes, so this returns when the pipe closes.
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
         while os.getppid() == self._launcher:  # While the launcher lives, it decides how long a stop may take.
             time.sleep(0.5)

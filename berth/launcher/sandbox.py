@@ -7,6 +7,7 @@ from scheduler_core.files.dump import Dump
 from scheduler_core.sources.sandbox.demo import demo_policy, demo_source
 from scheduler_core.sources.sandbox.source import SandboxSource
 from scheduler_core.worker.controls_poller import checked_policy
+from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
 
@@ -20,4 +21,4 @@ def sandbox_runtime(dump: Dump | None, given_policy: str | None, options: Option
         options = replace(options, observe=True)
     events, refusals = (dump.autoscaler_events, dump.failed_creates) if dump else ([], {})
     options = replace(options, autoscaler_events=lambda pod: events, failed_create=lambda ref: refusals.get(ref, ""))
-    return Runtime("sandbox", source, policy, revision.pk, options, file)
+    return Runtime("sandbox", LoopThread(source, policy, revision.pk, options.observe), options, file)

@@ -38,11 +38,6 @@ class Child:
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=self._descriptors, bufsize=0
         )
 
-    def tell(self, message: Any) -> None:
-        assert self.process.stdin
-        with suppress(BrokenPipeError):  # It has died, which the supervisor will see.
-            self.process.stdin.write(json.dumps(message).encode() + b"\n")
-
     def hear(self) -> Any:
         """None if it ended without a word."""
         assert self.process.stdout
@@ -70,13 +65,14 @@ class Supervisor:
         if os.isatty(0):
             os.environ[TERMINAL] = str(os.dup(0))
         self._worker = Child("_worker", arguments, metrics)
-        self._web = Child("_web", [], pages)
+        self._children, self._pages = [self._worker], pages
 
     def run(self, address: str) -> int:
         try:
             if (ready := self._worker.hear()) is None:
                 return _status_of(self._worker)
-            self._web.tell(ready["folder"])
+            os.environ["BERTH_DATA_DIR"] = ready["folder"]
+            self._children.append(Child("_web", [], self._pages))
             print(f"Berth is at {address}", *ready["notes"], "Ctrl-C stops it.", sep="\n", flush=True)
             while True:
                 child = self._wait_for_exit()
@@ -84,7 +80,6 @@ class Supervisor:
                     return _status_of(child)
                 _say(f"The {child.name} process ended with status {child.process.returncode}, and is started again.")
                 child.start()
-                child.tell(ready["folder"])
         except KeyboardInterrupt:
             return 0
         finally:
@@ -92,7 +87,7 @@ class Supervisor:
 
     def _wait_for_exit(self) -> Child:
         while True:
-            for child in (self._worker, self._web):
+            for child in self._children:
                 if child.process.poll() is not None:
                     return child
             time.sleep(POLL_SECONDS)
@@ -101,19 +96,20 @@ class Supervisor:
         """The worker gets as long as it needs: each step of its stop gives up on a server that does not answer."""
         on_second_signal(self._kill)
         web_deadline = time.monotonic() + WEB_STOP_SECONDS
-        for child in (self._worker, self._web):
+        for child in self._children:
             child.dismiss()
         if not self._worker.ends_within(QUIET_STOP_SECONDS):
             _say("Waiting for the worker to store its decisions and send its events. Another Ctrl-C stops it at once.")
             self._worker.process.wait()
-        if not self._web.ends_within(web_deadline - time.monotonic()):
-            _say("The web process did not stop in time, and is killed.")
-            self._web.process.kill()
-            self._web.process.wait()
+        for child in self._children:
+            if not child.ends_within(web_deadline - time.monotonic()):
+                _say(f"The {child.name} process did not stop in time, and is killed.")
+                child.process.kill()
+                child.process.wait()
 
     def _kill(self) -> None:
         _say("Stopping at once. Decisions that are not stored and events that are not sent are lost.")
-        for child in (self._worker, self._web):
+        for child in self._children:
             child.process.kill()
 
 

@@ -1,11 +1,14 @@
 """The launcher's worker, which also prepares the data folder."""
 
 import argparse
+import gc
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import django
+from django.conf import settings
 
 from berth.arguments import target_of
 from berth.commands.up import PIPED_DUMP, parse
@@ -15,11 +18,14 @@ from dashboard.data_folder import DataFolder
 from dashboard.owner import DEMO, DataOwner
 
 if TYPE_CHECKING:
+    from berth.launcher.head_start import HeadStart
     from scheduler_core.files.dump import Dump
+    from scheduler_core.worker.options import Options
     from scheduler_core.worker.runtime import Runtime
 
 
 def main(argv: list[str]) -> NoReturn:
+    gc.disable()  # Until the loop starts. Imports make many objects, and little garbage.
     launcher_pipe = LauncherPipe(argv[0])
     arguments = parse(argv[1:])
     owner, dump = _look_at_cluster(arguments)
@@ -29,18 +35,20 @@ def main(argv: list[str]) -> NoReturn:
     folder.create()
     with folder.lock():
         folder.claim(owner)
-        django.setup()
-        migrate()
+        options = _options(arguments, owner)
+        with _head_start(arguments, options, folder) as head_start:
+            if head_start:
+                head_start.wait()
+            _prepare_database()
+            runtime = head_start.runtime() if head_start else _runtime(arguments, options, dump)
+            if not (head_start and head_start.stopping):  # No one would be shown the password.
+                how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
+                notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
+                launcher_pipe.tell({"folder": str(folder.path), "notes": [note for note in notes if note]})
 
-        from berth.processes.worker import run_to_the_end
-        from scheduler_core.models import Worker
+            from berth.processes.worker import run_to_the_end
 
-        Worker.objects.all().delete()  # Earlier workers of this folder have ended, or the lock would be theirs.
-        runtime = _runtime(arguments, owner, dump)
-        how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
-        notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
-        launcher_pipe.tell({"folder": str(folder.path), "notes": [note for note in notes if note]})
-        run_to_the_end(runtime, launcher_pipe.listener, supervised=True)
+            run_to_the_end(runtime, launcher_pipe.listener, supervised=True)
 
 
 def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[DataOwner, Dump | None]":
@@ -60,18 +68,41 @@ def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[DataOwner, Dump | 
     return DEMO, None
 
 
-def _runtime(arguments: argparse.Namespace, owner: DataOwner, dump: "Dump | None") -> "Runtime":
-    from berth.launcher.sandbox import sandbox_runtime
-    from berth.processes.worker import cluster_runtime
-    from scheduler_core.models import Worker
+def _options(arguments: argparse.Namespace, owner: DataOwner) -> "Options":
     from scheduler_core.worker.options import Options
 
-    options = Options(
-        source=Worker.Source(owner.source),
+    return Options(
+        source=owner.source,
         cluster=owner.address,
         observe=arguments.observe,
         replace_default_scheduler=arguments.replace_default_scheduler,
     )
+
+
+def _head_start(
+    arguments: argparse.Namespace, options: "Options", folder: DataFolder
+) -> "AbstractContextManager[HeadStart | None]":
+    target = target_of(arguments)
+    if not target or options.observe or settings.BERTH_POLICY_FILE or folder.database.stat().st_size:
+        return nullcontext()
+    from berth.launcher.head_start import HeadStart
+
+    return HeadStart(target, arguments.policy, options)
+
+
+def _prepare_database() -> None:
+    django.setup()
+    migrate()
+
+    from scheduler_core.models import Worker
+
+    Worker.objects.all().delete()  # Earlier workers of this folder have ended, or the lock would be theirs.
+
+
+def _runtime(arguments: argparse.Namespace, options: "Options", dump: "Dump | None") -> "Runtime":
+    from berth.launcher.sandbox import sandbox_runtime
+    from berth.processes.worker import cluster_runtime
+
     if target := target_of(arguments):
         return cluster_runtime(target, arguments.policy, options)
     return sandbox_runtime(dump, arguments.policy, options)

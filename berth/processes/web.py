@@ -1,5 +1,6 @@
 """The web process."""
 
+import asyncio
 import gc
 import socket
 import warnings
@@ -7,6 +8,14 @@ import warnings
 import uvicorn
 
 GRACE_SECONDS = 2
+TICK_SECONDS = 0.5
+
+
+class _Server(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """A tick renews the Date header and looks for a signal. uvicorn's ten a second are most of an idle server."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(TICK_SECONDS)
 
 
 def serve(listener: socket.socket) -> None:
@@ -25,4 +34,4 @@ def serve(listener: socket.socket) -> None:
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     gc.freeze()
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])

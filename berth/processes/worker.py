@@ -19,6 +19,7 @@ from scheduler_core.policy.extenders import Written, written_extenders
 from scheduler_core.policy.loading import load_policy
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.worker.controls_poller import checked_policy
+from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.metrics_server import serve_metrics
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.process import run_worker
@@ -41,20 +42,26 @@ def settle_policy(
 
 
 def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
-    from scheduler_core.sources.kube.object_events import read_autoscaler_events, read_failed_create
-    from scheduler_core.sources.kube.source import KubeSource  # The demo starts a second sooner without it.
+    from scheduler_core.sources.kube.source import KubeSource  # The demo starts sooner without it.
 
     revision, extenders, file = settle_policy(given_policy, options)
     revision = wait_for_conflicting_workers(revision, options.observe)
     policy = checked_policy(revision, options, extenders)
-    options = replace(
+    source = KubeSource(target, policy.client, policy.election, options.observe)
+    loop = LoopThread(source, policy, revision.pk, options.observe)
+    return Runtime(source.identity, loop, with_target(options, target), file)
+
+
+def with_target(options: Options, target: Target) -> Options:
+    """Adds what lets tasks ask this cluster for events, and name it in commands."""
+    from scheduler_core.sources.kube.object_events import read_autoscaler_events, read_failed_create
+
+    return replace(
         options,
         autoscaler_events=partial(read_autoscaler_events, target),
         failed_create=partial(read_failed_create, target),
         kubectl_flags=target.kubectl_flags,
     )
-    source = KubeSource(target, policy.client, policy.election, options.observe)
-    return Runtime(source.identity, source, policy, revision.pk, options, file)
 
 
 def run_to_the_end(runtime: Runtime, metrics_listener: socket.socket | None, supervised: bool = False) -> NoReturn:

@@ -76,6 +76,10 @@ class Scheduler:
     def revision(self) -> int | None:
         return self._context.revision
 
+    @property
+    def unreported_decisions(self) -> int:
+        return len(self._context.journal.decisions)
+
     def apply(self, obj: Object) -> None:
         self._context.tick()
         version = self.cluster.changes.version

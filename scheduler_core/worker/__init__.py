@@ -1,1 +1,1 @@
-"""The Celery worker: its app, the bootstep that holds the loop, the recorder and the tasks."""
+"""The Celery worker: its app, the loop's thread, the recorder and the tasks."""

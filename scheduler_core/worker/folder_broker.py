@@ -5,8 +5,10 @@ implements the hooks that kombu's virtual channel leaves to every transport. The
 pins kombu's minor release.
 """
 
+import os
 import time
 import uuid
+from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -18,7 +20,7 @@ LONGEST_WAIT_SECONDS = 0.4
 
 
 class Channel(virtual.Channel):  # type: ignore[misc]
-    @property
+    @cached_property
     def folder(self) -> Path:
         return Path(self.connection.client.transport_options["folder"])
 
@@ -49,7 +51,11 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         return len(messages)
 
     def _messages(self, queue: str) -> list[Path]:
-        return sorted(self.folder.glob(f"*.{queue}.msg"))
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208 (a glob is slow, and this runs five times a second)
+        except FileNotFoundError:
+            return []
+        return [self.folder / name for name in sorted(names) if name.endswith(f".{queue}.msg")]
 
 
 class Transport(virtual.Transport):  # type: ignore[misc]

@@ -10,6 +10,7 @@ SWEEP_SECONDS = 120
 
 
 def tune_garbage_collector() -> None:
-    gc.collect()
+    """What exists by now is mostly modules, which later collections need not walk."""
     gc.freeze()
     gc.set_threshold(*THRESHOLDS)
+    gc.enable()

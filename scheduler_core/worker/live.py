@@ -14,7 +14,7 @@ from scheduler_core.sources.sandbox.source import SandboxSource
 if TYPE_CHECKING:
     from scheduler_core.worker.runtime import Runtime
 
-runtime: "Runtime | None" = None  # Set by the bootstep, for as long as it runs.
+runtime: "Runtime | None" = None  # Set for as long as the scheduler runs.
 
 
 class NotWarm(Exception):

@@ -13,6 +13,7 @@ import uvloop
 from scheduler_core.engine.loop import run
 from scheduler_core.engine.ports import Source
 from scheduler_core.engine.scheduler import Scheduler
+from scheduler_core.policy.policy import Policy
 
 T = TypeVar("T")
 
@@ -22,14 +23,18 @@ class LoopEnded(Exception):
 
 
 class LoopThread:
-    def __init__(self, scheduler: Scheduler, source: Source) -> None:
-        self.scheduler, self.source = scheduler, source
+    def __init__(self, source: Source, policy: Policy, revision: int, observe: bool = False) -> None:
+        self.source = source
+        self.scheduler = Scheduler(policy, source.api, time.time, revision, observe, extender_api=source.extender_api)
         self.ended: Future[None] = Future()  # With the exception, if that is what ended it.
         self._loop = uvloop.new_event_loop()
         self._stopping = asyncio.Event()
+        self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="loop", daemon=True).start()
+        """Does nothing if the loop has had a head start."""
+        if self._thread.ident is None:
+            self._thread.start()
 
     def stop(self) -> None:
         """Tells the source to finish its binds, give up the Lease and send its events."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
-from scheduler_core.models import Worker
 from scheduler_core.objects.base import Labels
 from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.pod import Pod
@@ -16,7 +15,7 @@ from scheduler_core.policy.pool import check_keeps_filter
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    source: Worker.Source
+    source: str  # A Worker.Source. The models cannot be imported before Django is set up.
     cluster: str = ""
     observe: bool = False
     replace_default_scheduler: bool = False
@@ -28,11 +27,11 @@ class Options:
 
     def check(self, policy: Policy) -> None:
         """Refuses a valid policy that would set this worker against another scheduler, or that it cannot run."""
-        if self.observe or self.source == Worker.Source.DUMP:
+        if self.observe or self.source == "dump":
             return
         policy.check_safe_to_bind(self.replace_default_scheduler)
         check_keeps_filter(self.pool, policy)
-        if policy.extenders and self.source == Worker.Source.CLUSTER:
+        if policy.extenders and self.source == "cluster":
             from scheduler_core.sources.kube.extenders.transport import tls_of
 
             for extender in policy.extenders:

@@ -1,5 +1,10 @@
-"""The life of a worker process."""
+"""The life of a worker process.
 
+The scheduler runs beside Celery, and so whether the broker is up or not. It is no task, since a broker redelivers a
+task that never ends, and a shutdown waits for it.
+"""
+
+import gc
 import logging
 import os
 import signal
@@ -7,11 +12,12 @@ import threading
 
 from scheduler_core.errors import BadInput
 from scheduler_core.signals import on_second_signal
+from scheduler_core.worker import live
 from scheduler_core.worker.app import TASK_QUEUE, app
-from scheduler_core.worker.bootsteps import SchedulerStep, TaskGate
 from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.questions.asking import TASK_THREADS
 from scheduler_core.worker.runtime import Runtime
+from scheduler_core.worker.task_gate import TaskGate
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +29,8 @@ def _exit_at_once() -> None:
 
 def run_worker(runtime: Runtime, supervised: bool) -> int:
     """Returns the exit status, once a signal has come or a thread has died. The caller must then end the process."""
-    app.steps["worker"].add(SchedulerStep)
     app.steps["consumer"].add(TaskGate)
     worker = app.WorkController(
-        runtime=runtime,
         pool="threads",
         concurrency=TASK_THREADS,
         exclude_queues=[TASK_QUEUE],
@@ -34,7 +38,10 @@ def run_worker(runtime: Runtime, supervised: bool) -> int:
         without_mingle=True,
         without_gossip=True,
     )
+    gc.collect()
     tune_garbage_collector()
+    runtime.start()
+    live.runtime = runtime
 
     def run_celery() -> None:
         try:
@@ -51,7 +58,8 @@ def run_worker(runtime: Runtime, supervised: bool) -> int:
         runtime.finish()
     # A launcher sends a signal of its own beside the user's, and takes the user's second one itself.
     on_second_signal(lambda: None if supervised else _exit_at_once())
-    worker.scheduler_step.stop(worker)
+    live.runtime = None
+    runtime.stop()
 
     error = runtime.finished.result()
     if isinstance(error, BadInput):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from django.db import connection
 from django.utils import timezone
 
 from scheduler_core.engine.reporting.recheck import Recheck
@@ -29,7 +30,7 @@ class Rechecker:
 
     def step(self) -> bool:
         """Returns whether a recheck has changed."""
-        if time.monotonic() < self._rests_until:
+        if time.monotonic() < self._rests_until or not _is_any_watched():
             return False
         self._worked = 0.0
         changed = self.recheck_all()
@@ -56,3 +57,11 @@ class Rechecker:
             return None
         finally:
             self._worked += time.thread_time() - began
+
+
+def _is_any_watched() -> bool:
+    """Raw SQL, because the leader asks twice a second and the ORM takes longer to build the query than to run it."""
+    now = connection.ops.adapt_datetimefield_value(timezone.now())
+    with connection.cursor() as cursor:
+        cursor.execute(f'SELECT 1 FROM {WatchedPod._meta.db_table} WHERE "until" > %s LIMIT 1', [now])
+        return cursor.fetchone() is not None

@@ -9,14 +9,11 @@ from contextlib import suppress
 import django.db
 from django.conf import settings
 
-from scheduler_core.engine.ports import Source
 from scheduler_core.engine.reporting.reports import Report
-from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.errors import first_line
 from scheduler_core.full_disk import full_disk_behind
 from scheduler_core.models import Worker
 from scheduler_core.models.policy_files import PolicyFile
-from scheduler_core.policy.loading import Policy
 from scheduler_core.worker.controls_poller import ControlsPoller
 from scheduler_core.worker.garbage import SWEEP_SECONDS
 from scheduler_core.worker.heartbeat import Heartbeat, LoopState
@@ -42,14 +39,9 @@ logger = logging.getLogger(__name__)
 
 
 class Runtime:
-    def __init__(
-        self, name: str, source: Source, policy: Policy, revision: int, options: Options, file: PolicyFile | None = None
-    ) -> None:
-        self.name, self.options = name, options
-        scheduler = Scheduler(
-            policy, source.api, time.time, revision, options.observe, extender_api=source.extender_api
-        )
-        self.loop = LoopThread(scheduler, source)
+    def __init__(self, name: str, loop: LoopThread, options: Options, file: PolicyFile | None = None) -> None:
+        self.name, self.loop, self.options = name, loop, options
+        policy, revision = loop.scheduler.policy, loop.scheduler.revision or 0
         self.controls = ControlsPoller(self.loop, options, policy, revision, file)
         self.recorder = Recorder()
         self.metrics: Metrics | None = None
@@ -144,7 +136,7 @@ class Runtime:
         if leading != self.loop_state.leading:
             logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
         self.loop_state = LoopState(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
-        return self._take(report, self.loop_state)
+        return self._take(report, self.loop_state) and not self.recorder.is_behind
 
     def _take(self, report: Report, loop_state: LoopState) -> bool:
         """Returns whether the scheduler has more to report."""

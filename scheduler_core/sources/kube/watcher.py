@@ -14,6 +14,7 @@ from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
+from scheduler_core.objects.node import Node
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
 from scheduler_core.sources.kube.discovery import why_unavailable
@@ -148,7 +149,7 @@ class Watcher:
             try:
                 if not self.version:
                     listed, self._listed = self._listed, None
-                    await self._adopt(listed or await self.reader.list())
+                    await self._adopt(listed or await self._list())
                 await self._watch()
             except ApiError as error:
                 denials = denials + 1 if error.denied else 0
@@ -158,6 +159,18 @@ class Watcher:
                 failures = denials = 0
                 if time.monotonic() - started < 1:  # A server that ends every watch at once is not hammered.
                     await back_off(0)
+
+    async def _list(self) -> Listed:
+        """The first list of nodes is applied page by page, while the API server is still busy with other lists."""
+        if self.synced or self._kind is not Node:
+            return await self.reader.list()
+        applied = 0
+        async for listed in self.reader.list_by_page():
+            async for nodes in in_slices(listed.objects[applied:]):
+                for node in nodes:
+                    self._offer(self._cache.apply, node)
+            applied = len(listed.objects)
+        return listed
 
     async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
         optional = self._kind.optional

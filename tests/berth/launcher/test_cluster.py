@@ -1,5 +1,7 @@
-from tests.builders import node, pod
-from tests.commands import query
+import json
+
+from tests.builders import node, pod, policy
+from tests.commands import complaint, query, run_berth
 
 
 def test_after_a_burst_every_bound_pod_has_its_decision_and_no_credential_is_kept(start_berth, control_plane):
@@ -31,3 +33,40 @@ def test_an_api_server_that_is_down_at_the_start_is_waited_for(start_berth, cont
 
     control_plane.start_api_server()
     berth.wait_until_ready()
+
+
+def test_a_first_start_that_is_stopped_before_it_has_a_database_still_stores_every_bind(start_berth, control_plane):
+    control_plane.create_all([node("a"), *(pod(f"pod-{number}") for number in range(100))])
+    slow = policy(clientConnection={"qps": 20, "burst": 1})
+    berth = start_berth(f"--kubeconfig={control_plane.kubeconfig}", policy=slow, wait=False)
+    berth.wait_until(lambda: control_plane.calls("create", "pods/binding"))
+
+    assert berth.stop() == 0
+
+    bound = [(each["metadata"]["name"], 1) for each in control_plane.pods() if each["spec"].get("nodeName")]
+    decisions = query(berth, "SELECT name, revision FROM scheduler_core_decisionrecord WHERE outcome = 'bound'")
+    assert sorted(decisions) == sorted(bound)
+    ((number, document),) = query(berth, "SELECT id, document_json FROM scheduler_core_policyrevision")
+    assert (number, json.loads(document)) == (1, slow)
+    assert "Traceback" not in berth.output
+
+
+def test_a_second_start_obeys_the_stored_pause_before_it_binds(start_berth, control_plane, tmp_path):
+    first = start_berth(f"--kubeconfig={control_plane.kubeconfig}", folder=tmp_path)
+    first.stop()
+    query(first, "UPDATE scheduler_core_controls SET pause = 'binding'")
+    control_plane.create_all([node("a"), pod("web")])
+
+    second = start_berth(f"--kubeconfig={control_plane.kubeconfig}", folder=tmp_path)
+
+    assert second.wait_until(lambda: query(second, "SELECT state FROM scheduler_core_podrecord")) == [("queued",)]
+    assert not control_plane.calls("create", "pods/binding")
+
+
+def test_a_first_start_refuses_a_policy_that_would_fight_before_it_writes(control_plane, tmp_path):
+    control_plane.create_all([node("a"), pod("web", schedulerName="default-scheduler")])
+    (file := tmp_path / "policy.json").write_text(json.dumps(policy({"schedulerName": "default-scheduler"})))
+    flags = f"--kubeconfig={control_plane.kubeconfig}", f"--data-dir={tmp_path / 'data'}", f"--policy={file}"
+
+    assert "--replace-default-scheduler" in complaint(run_berth("up", "--port=0", *flags))
+    assert not control_plane.calls("create")

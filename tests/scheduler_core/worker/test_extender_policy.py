@@ -12,6 +12,7 @@ from scheduler_core.models import AuditEntry, Controls, PolicyRevision, Worker
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
 from scheduler_core.worker.controls_poller import checked_policy
+from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
 from tests.accounts import client_of
@@ -39,7 +40,8 @@ def file_with(tmp_path):
 @contextlib.contextmanager
 def worker(given):
     revision, extenders, file = settle_policy(given, DEMO)
-    runtime = Runtime("only", SandboxSource(), checked_policy(revision, DEMO, extenders), revision.pk, DEMO, file)
+    loop = LoopThread(SandboxSource(), checked_policy(revision, DEMO, extenders), revision.pk)
+    runtime = Runtime("only", loop, DEMO, file)
     runtime.start()
     try:
         yield runtime.controls

@@ -14,6 +14,7 @@ from scheduler_core.models.policy_files import import_policy
 from scheduler_core.sources.sandbox.source import SandboxSource
 from scheduler_core.worker import live, recorder
 from scheduler_core.worker.controls_poller import checked_policy
+from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.options import Options
 from scheduler_core.worker.runtime import Runtime
 from tests.builders import decode, enabling, node, pod, policy
@@ -29,7 +30,7 @@ def start():
         def start(*manifests):
             options, revision = Options(source=Worker.Source.DEMO), import_policy(None)
             source = SandboxSource([decode(each) for each in manifests])
-            runtime = Runtime("only", source, checked_policy(revision, options), revision.pk, options)
+            runtime = Runtime("only", LoopThread(source, checked_policy(revision, options), revision.pk), options)
             runtime.start()
             cleanup.callback(runtime.stop)
             wait_for(Worker.objects.warm().exists)

@@ -1,42 +1,13 @@
-"""The scheduler as a part of a Celery worker.
+"""Decides when a Celery worker takes tasks."""
 
-It is no task, since a broker redelivers a task that never ends, and a shutdown waits for it.
-"""
-
-import threading
 from typing import Any
 
 from celery import bootsteps
 
 from scheduler_core.worker import live
 from scheduler_core.worker.app import TASK_QUEUE
-from scheduler_core.worker.runtime import Runtime
 
 GATE_SECONDS = 0.5
-
-
-class SchedulerStep(bootsteps.StartStopStep):  # type: ignore[misc]
-    """It starts before the worker connects to its broker, and so schedules whether that is up or not."""
-
-    def __init__(self, worker: Any, runtime: Runtime, **options: Any) -> None:
-        super().__init__(worker, **options)
-        worker.scheduler_step = self
-        self._runtime = runtime
-        self._lock = threading.Lock()
-
-    def start(self, worker: Any) -> None:
-        with self._lock:
-            if not self._runtime.finished.done():
-                self._runtime.start()
-                live.runtime = self._runtime
-
-    def stop(self, worker: Any) -> None:
-        with self._lock:
-            if live.runtime:
-                live.runtime = None
-                self._runtime.stop()
-
-    terminate = stop
 
 
 class TaskGate(bootsteps.StartStopStep):  # type: ignore[misc]
