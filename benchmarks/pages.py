@@ -31,11 +31,12 @@ from django.utils import timezone  # noqa: E402
 from scheduler_core.models import Bucket, DecisionRecord, PodRecord, Question, QueueBucket, WorkloadRecord  # noqa: E402
 from scheduler_core.models.buckets import BUCKET_SECONDS  # noqa: E402
 from scheduler_core.objects.node import HOSTNAME, ZONE  # noqa: E402
+from scheduler_core.policy.loading import read_policy  # noqa: E402
 from scheduler_core.worker import live  # noqa: E402
 from scheduler_core.worker.app import app  # noqa: E402
 from tests.accounts import client_of  # noqa: E402
 from tests.browser.site import Site  # noqa: E402
-from tests.builders import enabling, node, owned_by, pod, policy, service  # noqa: E402
+from tests.builders import node, owned_by, pod, service  # noqa: E402
 from tests.dashboard.access.test_routes import routes  # noqa: E402
 from tests.dashboard.advice.conftest import Broker  # noqa: E402
 from tests.gang_builders import gang  # noqa: E402
@@ -66,8 +67,15 @@ def a_pod(prefix, index, workloads, **spec):
 
 def a_policy():
     teams = [f"team-{team}" for team in range(TEAMS)]
-    queues = [{"name": team, "parent": "all", "namespaces": [team], "guarantee": {"cpu": "1000"}} for team in teams]
-    return policy(enabling(Queues={"queues": [{"name": "all"}, *queues]}))
+    queues = [{"name": "all"}] + [
+        {"name": team, "parent": "all", "namespaces": [team], "guarantee": {"cpu": 400 + 200 * index}}
+        for index, team in enumerate(teams)
+    ]
+    document = read_policy("default")
+    for profile in document["profiles"]:
+        profile["plugins"]["multiPoint"]["enabled"].append({"name": "Queues"})
+        profile.setdefault("pluginConfig", []).append({"name": "Queues", "args": {"queues": queues}})
+    return document
 
 
 def populate(nodes, pending, workloads, decisions):

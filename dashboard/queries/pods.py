@@ -152,8 +152,9 @@ def deleted_pods(asked: PodFilter | NameFilter) -> list[PodName]:
     if not part:
         return []
     existing = PodRecord.objects.filter(namespace=OuterRef("namespace"), name=OuterRef("name"))
-    decided = DecisionRecord.objects.filter(equal(namespace=namespace), equal(namespace=asked.namespace))
-    # In this order the index decision_by_pod has all that is needed, and no decision's row is read.
+    # The index decision_by_pod alone has all that is needed, in this order, so no decision's row is read.
+    decided = DecisionRecord.objects.by_another_index().alias(within=Cast("namespace", TextField()))
+    decided = decided.filter(equal(within=namespace), equal(within=asked.namespace))
     names = decided.filter(~Exists(existing), name__contains=part.lower()).order_by("name", "namespace")
     return [PodName(*row) for row in names.values_list("namespace", "name").distinct()[:MOST_DELETED]]
 

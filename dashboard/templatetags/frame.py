@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.text import capfirst
 
 from dashboard.queries.situation import Situation
+from scheduler_core.advice.words import some
 from scheduler_core.models.scoping import current_scope
 
 register = template.Library()
@@ -29,6 +30,7 @@ def banners(context: TemplateContext) -> TemplateContext:
         "controls": situation.controls,
         "full_disk": situation.full_disk,
         "scope": current_scope(),
+        "namespaces": some(sorted(current_scope().namespaces or ())),
         "ignored": context.get("ignored"),
     }
 

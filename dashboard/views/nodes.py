@@ -18,6 +18,10 @@ from dashboard.queries.pods import list_pods
 from dashboard.queries.situation import Situation
 from dashboard.views.parameters import read_filter, unknown
 from scheduler_core.cluster.health import NodeState
+from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.models import PodRecord
+from scheduler_core.models.scoping import current_scope
+from scheduler_core.objects.quantity import PODS
 
 DENSE_ABOVE = 600
 
@@ -48,6 +52,9 @@ def node(request: HttpRequest, name: str) -> HttpResponse:
         "history": transitions,
         "page": list_pods(PodFilter(state="all", node=name, page=asked.page, limit=asked.limit)),
     }
+    if record and current_scope().limited:
+        own = PodRecord.objects.filter(node=name).exclude(state=PodState.FINISHED).count()
+        context["others"] = max(record.requested.get(PODS, 0) - own, 0)
     if record and record.state == NodeState.OUT_OF_SYNC:
         situation = Situation.read()
         end = end_of_grace(record, situation.worker.revision) if situation.worker else None

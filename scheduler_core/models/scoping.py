@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.db import models
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Cast
 
 from scheduler_core.advice.scope.scope import WHOLE_CLUSTER, Scope
 
@@ -40,8 +42,15 @@ class ByNamespace(models.Manager[T]):
     """For a model with the column `namespace`. The rows of other namespaces do not exist for the reader."""
 
     def get_queryset(self) -> models.QuerySet[T]:
+        return self._in_scope(models.F("namespace"))
+
+    def by_another_index(self) -> Any:
+        """The same rows, for a query that an index on `namespace` would slow down. SQLite would take it regardless."""
+        return self._in_scope(Cast("namespace", models.TextField()))
+
+    def _in_scope(self, namespace: Combinable) -> models.QuerySet[T]:
         rows, namespaces = super().get_queryset(), current_scope().namespaces
-        return rows if namespaces is None else rows.filter(namespace__in=sorted(namespaces))
+        return rows if namespaces is None else rows.alias(scoped=namespace).filter(scoped__in=sorted(namespaces))
 
 
 class WholeClusterOnly(models.Manager[T]):

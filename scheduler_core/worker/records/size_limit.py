@@ -15,12 +15,12 @@ from scheduler_core.models.decisions import moment_of
 ROWS_A_STEP = 5000
 GROUPS = 256  # Decisions are summed, and later deleted, in groups that each take this share of the limit.
 
-# Beside text and evidence: the header and the columns of fixed width, and the like in the five indexes.
-ROW_BYTES, INDEX_BYTES = 100, 200
+# Beside text and evidence: the header and the columns of fixed width, and the like in the six indexes.
+ROW_BYTES, INDEX_BYTES = 100, 240
 SQLITE_PAGE_BYTES = 4096
 POSTGRESQL_CHUNK_BYTES = 2000
 
-_INDEXED = Length("namespace") + Length("name") + Length("node") + Length("outcome")
+_INDEXED = Length("namespace") * 2 + Length("name") + Length("node") + Length("outcome")
 _OTHER = Length("pod_uid") + Length("profile") + Length("cause") + Length("message") + Length("packed_evidence")
 
 

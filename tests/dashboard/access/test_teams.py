@@ -195,6 +195,21 @@ def test_a_cause_is_found_by_what_is_shown_and_not_by_the_hidden_name(team):
     assert names(team.get("/pods/", {"state": "all", "cause": stored})) == []
 
 
+def test_a_nodes_page_counts_the_other_teams_pods(team):
+    page = team.get("/nodes/move/")
+    assert (names(page), text(page, "limited")) == (["web-0"], "Pods, workloads and counts are those of shop.")
+    assert text(page, "pods").startswith("Pods 1, and 1 of other teams")
+
+
+@pytest.mark.parametrize(
+    "query", ["", "node=hunted", "outcome=preempting", "outcome=unschedulable&revision=1", "pod=hunter", "pod=shop/"]
+)
+def test_each_filter_of_decisions_gives_the_teams_own(team, query):
+    ours, everything = (one.get(f"/api/v1/decisions/?{query}").json()["items"] for one in (team, client_of("olive")))
+    assert [one["id"] for one in ours] == [one["id"] for one in everything if one["namespace"] == OURS]
+    assert ours or query == "node=hunted"
+
+
 def test_a_victim_learns_that_another_team_evicted_it(team):
     assert text(team.get(f"/pods/{OURS}/evicted-0/"), "evicted").endswith("on hunted for another team's pod.")
 
