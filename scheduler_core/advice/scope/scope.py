@@ -69,6 +69,8 @@ class Scope:
             return {name: each if name in _VERBATIM else self._limit(each) for name, each in fields.items()}
         kept = {name: self._limit(each) if name in _KEPT else _emptied(each) for name, each in fields.items()}
         stand_ins = {"name": "of another team" if "kind" in fields else "another team's pod", "workload": "Other teams"}
+        if budgets := fields.get("broken_budgets"):  # An empty list would say that none is broken.
+            kept["broken_budgets"] = ["another team's budget"] * len(budgets)
         return kept | {name: text for name, text in stand_ins.items() if name in fields}
 
 

@@ -67,5 +67,7 @@ def test_any_valid_name_is_hidden_wherever_a_sentence_puts_it():
 def test_another_teams_object_keeps_only_its_numbers():
     ours, theirs = Victim("shop", "a", "uid-a", 1, ["shop/b"]), Victim("bank", "c", "uid-c", 2, ["bank/d"])
     stored = Preemption("n1", [ours, theirs], 3, "why")
-    assert SHOP.limit(stored) == Preemption("n1", [ours, Victim("", "another team's pod", "", 2, [])], 3, "why")
+    assert SHOP.limit(stored) == Preemption(
+        "n1", [ours, Victim("", "another team's pod", "", 2, ["another team's budget"])], 3, "why"
+    )
     assert stored.victims[1].name == "c"
