@@ -86,7 +86,8 @@ class Attempts:
 
     def _run(self, attempt: _Attempt, budget: int) -> bool:
         """Returns whether the attempt has ended, or was set aside."""
-        end = attempt.work + budget
+        end, cluster = attempt.work + budget, self._context.cluster
+        in_a_trial = cluster.in_transaction  # A fix is tried by a whole scheduler, inside the adviser's transaction.
         try:
             for work in attempt.steps:
                 if isinstance(work, Wait):
@@ -94,7 +95,7 @@ class Attempts:
                     return True
                 attempt.work += work
                 if attempt.work >= end:
-                    assert not self._context.cluster.in_transaction, "a transaction is open across a yield"
+                    assert in_a_trial or not cluster.in_transaction, "a transaction is open across a yield"
                     return False
         except Exception as error:
             attempt.steps.close()

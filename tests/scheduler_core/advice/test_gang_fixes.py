@@ -25,3 +25,10 @@ def test_a_fix_that_places_less_than_the_minimum_is_not_offered(owner, free):
     found = summaries(first, *cordoned(gpu_nodes(1)), *gpu_nodes(free, first=1), *others)
     assert not any(summary.lower().rstrip(".") == "uncordon node-0" for summary in found)
     assert any("add 3 nodes" in summary.lower() for summary in found)
+
+
+def test_a_gang_that_takes_several_slices_to_place_gets_its_fix(caplog):
+    """A fix is tried in a transaction, which stays open while the trial's scheduler yields."""
+    first, *others = gang("train", 64)
+    found = summaries(first, *gpu_nodes(63), *cordoned(gpu_nodes(1, first=63)), *others)
+    assert "uncordon node-63" in found[0].lower() and not caplog.records
