@@ -1,4 +1,4 @@
-"""Checks the database, the broker, the policy, the cluster and each permission, and says how to mend what is wrong."""
+"""Checks the database, the broker, the policy, plugins, the cluster and each permission, and says what to mend."""
 
 import argparse
 import os
@@ -16,6 +16,8 @@ from dashboard.owner import DEMO, DataOwner, WrongOwner
 from scheduler_core.errors import BadInput, first_line
 from scheduler_core.full_disk import full_disk_at
 from scheduler_core.objects.releases import nearest_release, unknown_release_warning
+from scheduler_core.plugins.installed import discovery
+from scheduler_core.plugins.registry import installed_names
 from scheduler_core.policy.loading import Policy, load_policy
 from scheduler_core.sources.kube.checks import identify, missing_permissions
 from scheduler_core.sources.kube.target import Target
@@ -53,6 +55,7 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     if settings.DATABASE_URL and not os.environ.get("BERTH_SECRET_KEY"):
         yield Finding("secret key", "Not set.", "Set BERTH_SECRET_KEY to the output of `openssl rand -hex 32`.")
     policy = yield from _policy(arguments, has_tables)
+    yield from _installed_plugins(policy)
     if target and cluster:
         yield cluster
         if not cluster.remedy:
@@ -83,6 +86,21 @@ def _release(version: str) -> Finding:
         remedy = "Use a Berth that knows this release, or first compare the two schedulers with --observe."
         return Finding("release", warning, remedy, fatal=False)
     return Finding("release", f"Berth decides as kube-scheduler {nearest_release(version)} does")
+
+
+def _installed_plugins(policy: Policy) -> Iterator[Finding]:
+    in_use = {name for profile in policy.profiles.values() for name in profile.plugins}
+    for name in discovery.listed():
+        subject = f"{name}, of {discovery.package_of(name)}"
+        if name not in installed_names():
+            yield Finding(
+                "plugin", f"{subject}, is ignored: the name is taken.", "Rename its entry point.", fatal=False
+            )
+        elif fault := discovery.load(name).load_fault:
+            text = f"{subject}, could not be loaded: {fault}."
+            yield Finding("plugin", text, "Mend or remove the package.", fatal=name in in_use)
+        else:
+            yield Finding("plugin", subject)
 
 
 def _ownership(owner: DataOwner) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ class Code(StrEnum):
     """Decisions store these values, so none may change. A plugin may also give a string of its own, or no code."""
 
     UNSUPPORTED = auto()  # The pod has a field that Berth cannot judge.
+    PLUGIN_FAULT = auto()  # Another package's plugin failed, was too slow, or could not be loaded.
     RESOURCE = auto()  # `Rejection.lacks` names which.
     HOST_PORT = auto()
     QUEUE_LIMIT = auto()

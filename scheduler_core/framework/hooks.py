@@ -33,6 +33,8 @@ class Plugin:
     reads: ClassVar[tuple[type[Object], ...]] = ()  # Berth watches these kinds, and their changes wake its pods.
     indexes: ClassVar[tuple[Index, ...]] = ()  # Built with the policy, so that no cycle has to.
     is_shared: ClassVar[bool] = False  # Once one profile enables it, all run it, with the same arguments.
+    package: ClassVar[str] = ""  # With its version, for a plugin that is not Berth's.
+    load_fault: ClassVar[str] = ""  # Why such a plugin could not be loaded.
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__name__

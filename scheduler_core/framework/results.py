@@ -67,6 +67,7 @@ class Scores(NamedTuple):
 
     raw: Column | int
     normalised: Column | int
+    remark: str = ""  # It follows the plugin's name wherever the scores are shown.
 
 
 def share_of_best(raw: Column) -> Column | int:

@@ -78,3 +78,23 @@ WITHOUT_EFFECT = {
 STOCK: dict[str, int] = {plugin.name: weight for plugin, weight in _STOCK.items()}
 ON_BY_DEFAULT: dict[str, int] = STOCK | {GangScheduling.name: 0}
 PLUGINS: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (*_STOCK, *_OWN)}
+
+
+def installed_names() -> list[str]:
+    """Those that other packages list. Looking for them takes time, so ask only about a name that is not in PLUGINS."""
+    from scheduler_core.plugins.installed import discovery
+
+    return [name for name in discovery.listed() if name not in PLUGINS and name not in WITHOUT_EFFECT]
+
+
+def is_known(name: str) -> bool:
+    return name in PLUGINS or name in installed_names()
+
+
+def plugin_named(name: str) -> type[Plugin]:
+    """For a name that `is_known`."""
+    if name in PLUGINS:
+        return PLUGINS[name]
+    from scheduler_core.plugins.installed import discovery
+
+    return discovery.load(name)

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.plugins.registry import ON_BY_DEFAULT, PLUGINS, WITHOUT_EFFECT
+from scheduler_core.plugins.registry import (
+    ON_BY_DEFAULT,
+    PLUGINS,
+    WITHOUT_EFFECT,
+    installed_names,
+    is_known,
+    plugin_named,
+)
 from scheduler_core.policy.errors import PolicyError
 from scheduler_core.policy.schema import Plugins, PluginSet
 from scheduler_core.spelling import with_suggestion
@@ -22,7 +29,7 @@ def enabled_by_point(plugins: Plugins, path: str, shared: Iterable[str] = ()) ->
     everywhere |= {name: 1 for name in shared if name not in everywhere}
     enabled = {}
     for point, plugin_set in sets.items():
-        able = {name: weight or 1 for name, weight in everywhere.items() if point in PLUGINS[name].points}
+        able = {name: weight or 1 for name, weight in everywhere.items() if point in plugin_named(name).points}
         inherited, named = _without_disabled(able, plugin_set), _weights(plugin_set)
         # First come plugins enabled both here and in multiPoint, then the rest of multiPoint, then those only here.
         order = [*(name for name in named if name in inherited), *inherited, *named]
@@ -34,14 +41,14 @@ def enabled_by_point(plugins: Plugins, path: str, shared: Iterable[str] = ()) ->
 
 
 def check_known(name: str, path: str) -> None:
-    if name not in PLUGINS:
-        raise PolicyError(path, with_suggestion(f"unknown plugin {name!r}", name, PLUGINS))
+    if not is_known(name):
+        raise PolicyError(path, with_suggestion(f"unknown plugin {name!r}", name, [*PLUGINS, *installed_names()]))
 
 
 def unknown_disabled(plugins: Plugins) -> list[str]:
     """kube-scheduler ignores these names, so files go on disabling plugins that were removed long ago."""
     names = (entry.name for plugin_set in plugins.by_point().values() for entry in plugin_set.disabled)
-    return [name for name in dict.fromkeys(names) if name not in (ALL, *PLUGINS, *WITHOUT_EFFECT)]
+    return [name for name in dict.fromkeys(names) if name not in (ALL, *WITHOUT_EFFECT) and not is_known(name)]
 
 
 def enabled_without_effect(plugins: Plugins) -> list[str]:
@@ -64,7 +71,7 @@ def _check(plugin_set: PluginSet, point: str, path: str) -> None:
             continue
         where = f"{path}.enabled[{index}].name"
         check_known(entry.name, where)
-        if point not in (MULTI_POINT, *PLUGINS[entry.name].points):
+        if point not in (MULTI_POINT, *plugin_named(entry.name).points):
             raise PolicyError(where, f"{entry.name} is not a {point} plugin")
         if any(earlier.name == entry.name for earlier in plugin_set.enabled[:index]):
             raise PolicyError(where, f"{entry.name} is enabled twice")

@@ -65,16 +65,29 @@ def parse_policy(document: dict[str, Any]) -> Policy:
     extenders = build_extenders(config.extenders)
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise PolicyError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
+    profiles = _profiles(config.profiles or (ProfileConfig(),), ignored_resources(config.extenders))
+    warnings = chain(_load_faults(profiles), _warnings(config), extender_warnings(extenders))
     return Policy(
         document=document,
-        profiles=_profiles(config.profiles or (ProfileConfig(),), ignored_resources(config.extenders)),
+        profiles=profiles,
         client=config.client_connection,
         election=config.leader_election,
         initial_backoff=config.pod_initial_backoff_seconds,
         max_backoff=config.pod_max_backoff_seconds,
-        warnings=tuple(islice(chain(_warnings(config), extender_warnings(extenders)), MOST_WARNINGS)),
+        warnings=tuple(islice(warnings, MOST_WARNINGS)),
         extenders=extenders,
     )
+
+
+def _load_faults(profiles: dict[str, Profile]) -> Iterator[str]:
+    for profile in profiles.values():
+        for plugin in profile.plugins.values():
+            if plugin.load_fault:
+                effect = "refuses every pod" if plugin.name in profile.enabled["filter"] else "lacks its score"
+                yield (
+                    f"The plugin {plugin.name} of {plugin.package} could not be loaded, so the profile {profile.name} "
+                    f"{effect}: {plugin.load_fault}."
+                )
 
 
 def _warnings(config: Configuration) -> Iterator[str]:

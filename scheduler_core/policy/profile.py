@@ -23,7 +23,7 @@ from scheduler_core.framework.preemption import CandidateReview
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
 from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
-from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.plugins.registry import PLUGINS, STOCK, plugin_named
 from scheduler_core.plugins.stages import StatusRateLimit
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.policy.enablement import Weights, check_known, enabled_by_point, unknown_disabled
@@ -77,7 +77,7 @@ def shared_arguments(configs: Sequence[ProfileConfig]) -> dict[str, Any]:
                     raise PolicyError(
                         path, f"all profiles share {entry.name}; give its arguments once, or the same in each"
                     )
-    shared = (name for name in sorted(enabled) if PLUGINS[name].is_shared)
+    shared = (name for name in sorted(enabled) if plugin_named(name).is_shared)
     return {name: given.get(name) or _default_arguments(name, "profiles") for name in shared}
 
 
@@ -95,7 +95,8 @@ def build_profile(
         args[NodeResourcesFit.name] = replace(fit, ignored_resources=left_to_extenders)
     plugins = {}
     for name in dict.fromkeys(name for names in enabled.values() for name in names):
-        plugins[name] = PLUGINS[name](args[name] if name in args else _default_arguments(name, f"{path}.pluginConfig"))
+        given = args[name] if name in args else _default_arguments(name, f"{path}.pluginConfig")
+        plugins[name] = plugin_named(name)(given)
 
     def at(point: str, hook: type[T]) -> list[T]:
         return [plugin for name in enabled[point] if isinstance(plugin := plugins[name], hook)]
@@ -140,16 +141,22 @@ def _arguments(config: ProfileConfig, path: str) -> dict[str, Any]:
 def _converted(name: str, written: dict[str, Any], path: str) -> Any:
     # kube-scheduler's --write-config-to gives each plugin's arguments a kind of their own.
     fields = {key: value for key, value in written.items() if key not in ("apiVersion", "kind")}
-    args = convert(fields, PLUGINS[name].Args, path)
+    plugin = plugin_named(name)
     try:
+        args = convert({} if plugin.load_fault else fields, plugin.Args, path)
         args.check()
     except ArgumentError as error:
         raise PolicyError(f"{path}.{error.path}", error.problem) from None
+    except Exception as error:
+        if isinstance(error, PolicyError) or not plugin.package:
+            raise
+        raise PolicyError(path, f"{name} failed to read its arguments: {error!r}") from None
     return args
 
 
 def _default_arguments(name: str, path: str) -> Any:
     try:
-        return convert({}, PLUGINS[name].Args, "")
+        return _converted(name, {}, "")
     except PolicyError as error:
-        raise PolicyError(path, f"{name} is enabled, and needs the argument {error.path}") from None
+        lacking = f"the argument {error.path}" if error.path else f"arguments: {error.problem}"
+        raise PolicyError(path, f"{name} is enabled, and needs {lacking}") from None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from scheduler_core.models.policy import Document
-from scheduler_core.plugins.registry import PLUGINS
+from scheduler_core.plugins.registry import plugin_named
 from scheduler_core.policy.enablement import MULTI_POINT, Weights, enabled_by_point
 from scheduler_core.policy.schema import Plugins
 from scheduler_core.policy.strict import convert
@@ -54,7 +54,7 @@ def switch(profile: Document, plugin: str, on: set[str], off: set[str]) -> None:
         if (bool(running()) if point == MULTI_POINT else point in running()) != wanted:
             _set_entry(profile, ["plugins", point, fitting], plugin, {})
 
-    points, before = PLUGINS[plugin].points, running()
+    points, before = plugin_named(plugin).points, running()
     after = (before - off) | on
     if not after:
         for point in points:

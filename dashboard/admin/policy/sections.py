@@ -14,7 +14,7 @@ from dashboard.admin.policy.fields import edited
 from scheduler_core.framework.hooks import Filter, Plugin, Score
 from scheduler_core.models.policy import Document
 from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
-from scheduler_core.plugins.registry import PLUGINS, STOCK
+from scheduler_core.plugins.registry import PLUGINS, STOCK, installed_names, plugin_named
 from scheduler_core.plugins.stages import DefaultBinder, PrioritySort
 from scheduler_core.plugins.unsupported_fields import UnsupportedFields
 from scheduler_core.policy.enablement import Weights
@@ -130,16 +130,17 @@ class ProfileSection:
         box = forms.BooleanField(label="Remove this profile", required=False)
         self.remove = add_field(form, f"{prefix}-remove", box, False)
         enabled = edits.enabled(profile)
-        self.plugins = [
-            PluginRow(form, prefix, plugin, profile, enabled) for plugin in PLUGINS.values() if plugin not in ALWAYS_ON
-        ]
+        plugins = (*PLUGINS.values(), *map(plugin_named, installed_names()))
+        self.plugins = [PluginRow(form, prefix, each, profile, enabled) for each in plugins if each not in ALWAYS_ON]
 
     @property
     def groups(self) -> dict[str, list[PluginRow]]:
-        return {
-            "Berth's plugins": [row for row in self.plugins if row.name not in STOCK],
-            "kube-scheduler's plugins": [row for row in self.plugins if row.name in STOCK],
-        }
+        own, stock = "Berth's plugins", "kube-scheduler's plugins"
+        groups: dict[str, list[PluginRow]] = {own: [], stock: []}
+        for row in self.plugins:
+            heading = f"From {row.plugin.package}" if row.plugin.package else stock if row.name in STOCK else own
+            groups.setdefault(heading, []).append(row)
+        return groups
 
     def plugin_fields(self) -> Iterator[forms.BoundField]:
         for row in self.plugins:

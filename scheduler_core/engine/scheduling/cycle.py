@@ -31,7 +31,7 @@ def judge(pod: Pod, profile: Profile, cluster: Cluster, among: Mask | None = Non
     if len(rows):
         for plugin, weight in profile.scorers:
             if (scores := plugin.score(pod, cluster, rows)) is not None:
-                scored.append(Scored(plugin.name, weight, *scores))
+                scored.append(Scored(plugin.name + scores.remark, weight, scores.raw, scores.normalised))
     return Verdict(pod, cluster, infos, failed, feasible, rows, scored)
 
 
