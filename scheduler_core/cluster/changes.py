@@ -1,6 +1,6 @@
 """What has changed in a cluster, and the triggers by which a refused pod names the changes that could help it."""
 
-from collections.abc import Container, Hashable
+from collections.abc import Callable, Container, Hashable
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -58,8 +58,15 @@ class UseFell(NamedTuple):
     size: Hashable  # Equal for units that need it to fall equally far.
 
 
+class InTurn(NamedTuple):
+    """A trigger: this change has freed something, which like pods are offered one at a time while enough is left."""
+
+    change: ObjectChange
+    is_enough: Callable[[], bool]  # Equal for pods that need the same.
+
+
 # A ChangeKind stands for every change of that kind, and a class of objects for every change to such an object.
-Trigger = ChangeKind | type[Object] | PodChange | ObjectChange | ChangeOnNode | UseFell
+Trigger = ChangeKind | type[Object] | PodChange | ObjectChange | ChangeOnNode | UseFell | InTurn
 
 
 class Change(NamedTuple):
@@ -75,7 +82,7 @@ class Change(NamedTuple):
     def sets_off(self, trigger: Trigger) -> bool:
         if isinstance(trigger, PodChange):
             return trigger.kind is self.kind and self.pod is not None and trigger.measure.of(self.pod) != 0
-        return trigger in self.topics()
+        return (trigger.change if isinstance(trigger, InTurn) else trigger) in self.topics()
 
 
 def node_changes(old: Node | None, new: Node | None) -> list[ChangeKind]:

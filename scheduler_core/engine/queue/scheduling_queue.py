@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 from math import inf
 
-from scheduler_core.cluster.changes import ChangeKind, UseFell
+from scheduler_core.cluster.changes import ChangeKind, InTurn, UseFell
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import SLICE
 from scheduler_core.engine.queue.freed_room import FreedRoom
@@ -77,7 +77,8 @@ class SchedulingQueue:
     def attempt_ended(self, entry: QueuedPod) -> None:
         entry.in_attempt = False
         self._freed_room.attempt_ended(entry)
-        self._freed_use.attempt_ended(entry)
+        if behind := self._freed_use.attempt_ended(entry):
+            self._wake(behind)
 
     def gate(self, entry: QueuedPod, until: WakeCondition) -> None:
         self._move(entry, Place.GATED)
@@ -204,6 +205,8 @@ class SchedulingQueue:
                     self._offer(change.row, change.pod)
                 elif change.kind is ChangeKind.LIMIT_RELEASED and change.pod:
                     self._offer_use(change.pod)
+                elif change.of and self._freed_use.size:
+                    self._freed_use.offer(change.of, next(self._tickets))
                 if work >= SLICE:
                     break
         return work
@@ -256,7 +259,7 @@ class SchedulingQueue:
         entry.ticket, entry.triggers = next(self._tickets), until.triggers
         self._listeners.add(entry, until.triggers)
         for trigger in until.triggers:
-            if isinstance(trigger, UseFell):
+            if isinstance(trigger, UseFell | InTurn):
                 self._freed_use.add(entry, trigger)
         if until.room:
             self._freed_room.add(entry, until.room)

@@ -281,6 +281,21 @@ class Availability(NodeGroups):
         return None
 
 
+class FitsByNow(NamedTuple):
+    """Whether any of the nodes whose devices were in use can allocate the claims now."""
+
+    availability: Availability
+    nodes: bytes  # A bit for each row, as `np.packbits` lays them out.
+
+    def __call__(self) -> bool:
+        availability = self.availability
+        if not availability.is_nearly_fresh:  # The pod's own attempt will catch up, in slices.
+            return True
+        finish(availability.refresh())
+        fits = np.packbits(availability.answers == NodeAnswer.FITS.value)[: len(self.nodes)]
+        return bool(np.count_nonzero(fits & np.frombuffer(self.nodes, np.uint8)))
+
+
 def preference_of(position: int) -> int:
     """What a request adds to a node's score, by the position in `firstAvailable` of the entry that the node meets."""
     return MOST_ALTERNATIVES - position

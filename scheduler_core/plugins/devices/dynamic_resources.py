@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.cluster.arrays import Mask, Rows
-from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, ObjectChange, Trigger
+from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, InTurn, ObjectChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import matching_any_term, tainted_against, wanted_by
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -34,7 +34,7 @@ from scheduler_core.plugins.devices.allocations import (
     binding_deadline,
     binding_failure,
 )
-from scheduler_core.plugins.devices.availability import Availability, NodeAnswer, preference_of
+from scheduler_core.plugins.devices.availability import Availability, FitsByNow, NodeAnswer, preference_of
 from scheduler_core.plugins.devices.claims import (
     ClaimsOnNodes,
     PodClaim,
@@ -140,13 +140,9 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
         availability = self._availability(group, cluster)
         finish(availability.refresh())
         answers, labels = availability.answers, [each.label for each in group.unallocated]
-        retry_on: tuple[Trigger, ...] = (
-            ResourceSlice,
-            DeviceClass,
-            DeviceTaintRule,
-            *map(devices_freed, availability.drivers),
-            *(ObjectChange(ResourceClaim, each.claim.key) for each in group.unallocated),
-        )
+        own_claims = (ObjectChange(ResourceClaim, each.claim.key) for each in group.unallocated)
+        edits: tuple[Trigger, ...] = (ResourceSlice, DeviceClass, DeviceTaintRule, *own_claims)
+        retry_on = (*edits, *map(devices_freed, availability.drivers))
 
         def failure(row: int) -> str:
             alternative, problem = availability.failure_at(row)
@@ -166,7 +162,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
             yield from self._kept(pod, group, availability, infos, retry_on)
         if np.count_nonzero(refused):
             in_use = refused & (answers == NodeAnswer.IN_USE.value)
-            may_evict = bool(np.count_nonzero(in_use)) and self._may_evict(pod, cluster)
+            may_evict = self._may_evict(pod, cluster)
             if may_evict:
                 refused[fitting_after_evictions(in_use, group, availability, infos, self._keeper(pod, cluster))] = False
             yield Rejection(
@@ -175,7 +171,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
                 lambda row: why_not_allocated(availability, labels, row),
                 eviction_helps=(lambda: in_use) if may_evict else False,
                 gap=availability.gaps,
-                retry_on=retry_on,
+                retry_on=retry_on if may_evict else (*edits, *self._turns(pod, in_use, availability)),
                 code=Code.DEVICES,
                 held_by_pods=in_use,
             )
@@ -185,6 +181,13 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
             lambda row: f"{' and '.join(labels)}: there are too many combinations of devices to try",
             retry_on=retry_on,
         )
+
+    def _turns(self, pod: Pod, in_use: Mask, availability: Availability) -> Iterator[Trigger]:
+        """Freed devices wake one pod at a time, and only while a node that the pod is meant for has enough."""
+        cluster = availability.inventory.cluster
+        meant_for = wanted_by(cluster.nodes, pod) & ~tainted_against(cluster.nodes, pod.spec.tolerations)
+        is_enough = FitsByNow(availability, np.packbits(in_use & meant_for).tobytes())
+        yield from (InTurn(devices_freed(driver), is_enough) for driver in availability.drivers)
 
     def _kept(
         self,

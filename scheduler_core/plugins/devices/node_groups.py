@@ -25,6 +25,8 @@ from scheduler_core.plugins.devices.suitability import (
     judge_pool,
 )
 
+FEW_CHANGES = 128
+
 Reach = tuple[PoolPart, ...]  # The devices that a node reaches, of the pools that concern the filters.
 
 
@@ -67,6 +69,12 @@ class NodeGroups:
 
     def _by_row(self, column: int) -> Column:
         return self._results[column][self._group_of_row]
+
+    @property
+    def is_nearly_fresh(self) -> bool:
+        """Whether `refresh` has little to do."""
+        stale = len(self._stale_rows) + len(self._stale_groups) + len(self.inventory.log) - self._read
+        return self._log is self.inventory.log and stale <= FEW_CHANGES
 
     def refresh(self) -> Sliced[None]:
         """It does not yield for as little work as a bind leaves, so that such an attempt ends in its first slice."""

@@ -181,3 +181,37 @@ def test_a_selector_that_fails_or_is_too_costly_refuses_only_its_own_pod(selecto
     rig = one_gpu(resource_claim("bad", wish(selector)), claiming("first", "bad"), claiming("second", "c"))
     assert (rig.node_of("first"), rig.node_of("second")) == (None, "a")
     assert why in rig.statuses("first")[0].message
+
+
+def waiting_in_line(count, **first):
+    """Two GPUs are held, and `count` pods wait for one each. The last has the highest priority."""
+    objects = [
+        device_class(),
+        node("a"),
+        resource_slice("a", gpus(2)),
+        held("x", "a", "gpu-0"),
+        held("y", "a", "gpu-1"),
+    ]
+    for number in range(count):
+        own = first if number == count - 1 else {}
+        objects += [resource_claim(f"c{number}"), claiming(f"p{number}", f"c{number}", priority=number, **own)]
+    rig = Rig(*objects)
+    rig.decisions.clear()
+    return rig
+
+
+def test_a_freed_device_costs_one_attempt_of_the_first_pod_in_line():
+    rig = waiting_in_line(30)
+    rig.delete("x", "ResourceClaim")
+    assert rig.node_of("p29") == "a"
+    rig.delete("y", "ResourceClaim")
+    rig.wait(30)
+    assert [decision.pod.name for decision in rig.decisions] == ["p29", "p28"]
+
+
+@pytest.mark.parametrize("unfit", [{"requests": {"cpu": "64"}}, {"nodeSelector": {"no": "such"}}])
+def test_a_pod_that_cannot_use_the_freed_device_keeps_it_from_no_other(unfit):
+    rig = waiting_in_line(5, **unfit)
+    rig.delete("x", "ResourceClaim")
+    rig.wait(2)
+    assert [name for name, _ in rig.called("bind")] == ["p3"]
