@@ -7,7 +7,7 @@ Whatever it must remember of the cluster belongs in an index, which the cluster 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from scheduler_core.cluster.arrays import Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows
 from scheduler_core.cluster.changes import ChangeKind, UseFell
 from scheduler_core.cluster.cluster import Cluster, Index
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -132,6 +132,13 @@ class Filter(Plugin):
         They may do more than is needed, since the search tries each and drops the parts that the pod fits without.
         """
         return ()
+
+    def slots(self, pod: Pod, cluster: Cluster, emptied: Mask | None) -> Column | None:
+        """At most how many replicas each node has room for under this rule, if the nodes of `emptied` had no pods.
+
+        A gang's topology domains are ranked by this and by requests. None sets no bound.
+        """
+        return None
 
     def spread_of(self, pod: Pod, cluster: Cluster) -> Sequence[CompiledConstraint]:
         """The constraints by which this plugin spreads the pod, strictest first. Rebalancing restores them."""

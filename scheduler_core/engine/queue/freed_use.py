@@ -57,10 +57,13 @@ class FreedUse:
         """Takes one offer that is due, and returns the pod to wake for it, if it is enough for any."""
         ticket = self._due.pop(queue := next(iter(self._due)))
         able: dict[QueuedPod, list[Turn]] = {}
-        for (_, trigger), turns in self._waiting.get(queue, {}).items():
+        groups = self._waiting.get(queue, {})
+        for (line, trigger), turns in list(groups.items()):
             while turns and is_void(turns[0]):
                 heapq.heappop(turns)
                 self.size -= 1
+            if not turns:
+                del groups[line, trigger]
             if not (turns and turns[0][3] < ticket):
                 continue
             if isinstance(trigger, InTurn):

@@ -1,13 +1,14 @@
 """Which nodes can allocate a set of claims. Pods whose claims have equal specs share one Availability."""
 
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Reals
+from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.slices import Sliced, finish
@@ -42,8 +43,9 @@ from scheduler_core.plugins.devices.upstream_faults import UpstreamFaults, as_ku
 MOST_STEPS = 100_000  # Of the search on one node.
 # Once the search has run out of steps on this many nodes, it gets only a few steps on each of the others.
 MOST_LONG_SEARCHES, FEW_STEPS = 3, 1000
+UNBOUNDED = 1 << 20
 MOST_ALTERNATIVES = 8  # The API's limit for `firstAvailable`, from which kube-scheduler's score counts down.
-_ANSWER, _PERCENT_MISSING, _PREFERENCE = range(3)  # The results that each group of nodes has.
+_ANSWER, _PERCENT_MISSING, _PREFERENCE, _SLOTS, _SLOTS_IF_EMPTY = range(5)  # The results that each group of nodes has.
 
 
 class NodeAnswer(IntEnum):
@@ -68,7 +70,7 @@ class Availability(NodeGroups):
         self.named: list[NamedRequest] = []
         self.constraints: list[DeviceConstraint] = []
         self.requirements = self._number(specs)
-        super().__init__([self._filter(number, inventory) for number in range(len(self.named))], inventory, columns=3)
+        super().__init__([self._filter(number, inventory) for number in range(len(self.named))], inventory, columns=5)
         self.blames = LruCache(64)  # For `explanation.py`.
         self._solutions = LruCache(512)
         self._wants_all = any(each.spec.allocation_mode == ALL for each in self.named)
@@ -134,6 +136,11 @@ class Availability(NodeGroups):
         """For each node that fits, the sum of `preference_of` over the requests that have `firstAvailable`."""
         return self._by_row(_PREFERENCE)
 
+    def slots(self, emptied: Mask | None) -> Column:
+        """At most how many times each node could allocate the claims, if no claim held devices on `emptied`."""
+        slots = self._by_row(_SLOTS)
+        return slots if emptied is None else np.where(emptied, self._by_row(_SLOTS_IF_EMPTY), slots)
+
     def picked_at(self, row: int) -> list[tuple[int, NodeDevice]]:
         """The allocation on a node that fits: each device, after the alternative that takes it."""
         return self._picked[int(self._group_of_row[row])]
@@ -180,9 +187,24 @@ class Availability(NodeGroups):
             candidates = self._candidates(devices)
             self._picked[number] = [(alternative, candidates[device]) for alternative, device in solution]
             preference = sum(map(self._preference, {alternative for alternative, _ in solution}))
-        for column, value in zip(self._results, (answer, missing, preference), strict=True):
+        results = answer, missing, preference, *self._slots(devices)
+        for column, value in zip(self._results, results, strict=True):
             column[number] = value
         yield work
+
+    def _slots(self, devices: list[NodeDevice]) -> tuple[int, int]:
+        """Now, and if no claim held any device. Each request is counted as if it had the devices to itself."""
+        now = if_empty = UNBOUNDED
+        is_shared = any(each.device.allow_multiple_allocations for each in devices)
+        for alternatives in () if is_shared else self.requirements.requests:
+            own_now = own_if_empty = 0
+            for number in alternatives:
+                verdicts, spec = [each.ruled_out[number] for each in devices], self.named[number].spec
+                free, count = verdicts.count(None), max(spec.count, 1) if spec.allocation_mode != ALL else 1
+                own_now += UNBOUNDED if spec.admin_access else free // count
+                own_if_empty += UNBOUNDED if spec.admin_access else (free + sum(map(is_held, verdicts))) // count
+            now, if_empty = min(now, own_now), min(if_empty, own_if_empty)
+        return now, if_empty
 
     def _preference(self, alternative: int) -> int:
         if "/" not in self.named[alternative].name:
@@ -281,7 +303,8 @@ class Availability(NodeGroups):
         return None
 
 
-class FitsByNow(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class FitsByNow:
     """Whether any of the nodes whose devices were in use can allocate the claims now."""
 
     availability: Availability

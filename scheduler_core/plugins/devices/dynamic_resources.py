@@ -6,10 +6,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler_core.cluster.arrays import Mask, Rows
-from scheduler_core.cluster.changes import ChangeKind, ChangeOnNode, InTurn, ObjectChange, Trigger
+from scheduler_core.cluster.arrays import Column, Mask, Rows
+from scheduler_core.cluster.changes import ChangeKind, ObjectChange
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.matching import matching_any_term, tainted_against, wanted_by
+from scheduler_core.cluster.matching import matching_any_term
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.cluster.store import Write
@@ -27,14 +27,14 @@ from scheduler_core.objects.devices import (
     ResourceClaimTemplate,
     ResourceSlice,
 )
-from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
+from scheduler_core.objects.pod import Pod
 from scheduler_core.plugins.devices.allocations import (
     allocations_on,
     awaited_conditions,
     binding_deadline,
     binding_failure,
 )
-from scheduler_core.plugins.devices.availability import Availability, FitsByNow, NodeAnswer, preference_of
+from scheduler_core.plugins.devices.availability import UNBOUNDED, Availability, NodeAnswer, preference_of
 from scheduler_core.plugins.devices.claims import (
     ClaimsOnNodes,
     PodClaim,
@@ -47,15 +47,14 @@ from scheduler_core.plugins.devices.claims import (
     unreadable_kind,
     unusable_claim,
 )
-from scheduler_core.plugins.devices.evictions import fitting_after_evictions, kept_for_nominees
-from scheduler_core.plugins.devices.explanation import consumers_of, listed, why_not_allocated
-from scheduler_core.plugins.devices.inventory import DeviceInventory, devices_freed
+from scheduler_core.plugins.devices.evictions import EvictionRights
+from scheduler_core.plugins.devices.explanation import consumers_of, listed
+from scheduler_core.plugins.devices.inventory import DeviceInventory
+from scheduler_core.plugins.devices.rejections import rejections_for
 from scheduler_core.plugins.devices.upstream_faults import UpstreamFaults
 from scheduler_core.plugins.node_affinity import describe_mismatch
 
-CANNOT_ALLOCATE = "cannot allocate all claims"
 NOT_AVAILABLE = "resourceclaim not available on the node"
-TOO_COSTLY = "timed out trying to allocate devices"
 
 
 class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
@@ -128,111 +127,13 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
                 yield Rejection(group.nodes, fault.reason, lambda row: "", retry_on=fault.retry_on)
                 continue
             if group.unallocated:
-                yield from self._unallocated(pod, group, cluster, infos)
+                yield from rejections_for(pod, group, self._availability(group, cluster), infos, self._rights(cluster))
             for each in group.claims:
                 if each.claim.status.allocation and (rejection := self._unavailable(each, cluster)):
                     yield rejection._replace(nodes=rejection.nodes & group.nodes)
         if extended_claim_of(pod, cluster):
             detail = "an earlier attempt made a claim for its extended resources, which the node's device plugin serves"
             yield Rejection(~covered, NOT_AVAILABLE, lambda row: detail, retry_on=(DeviceClass,))
-
-    def _unallocated(self, pod: Pod, group: ClaimsOnNodes, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        availability = self._availability(group, cluster)
-        finish(availability.refresh())
-        answers, labels = availability.answers, [each.label for each in group.unallocated]
-        own_claims = (ObjectChange(ResourceClaim, each.claim.key) for each in group.unallocated)
-        edits: tuple[Trigger, ...] = (ResourceSlice, DeviceClass, DeviceTaintRule, *own_claims)
-        retry_on = (*edits, *map(devices_freed, availability.drivers))
-
-        def failure(row: int) -> str:
-            alternative, problem = availability.failure_at(row)
-            label = labels[availability.requirements.alternatives[alternative].claim]
-            return f"{label}, request {availability.named[alternative].name}: {problem}"
-
-        if np.count_nonzero(failing := group.nodes & (answers == NodeAnswer.SELECTOR_FAILS.value)):
-            # kube-scheduler gives the pod up, but evaluates selectors only on nodes that its other filters leave.
-            tried = failing & wanted_by(cluster.nodes, pod) & ~tainted_against(cluster.nodes, pod.spec.tolerations)
-            if np.count_nonzero(tried):
-                rejection = reject_pod(cluster, failure(int(tried.argmax())), "", retry_on, Code.DEVICE_SELECTOR_FAILS)
-                yield rejection._replace(gap=lambda: 1.0 - tried)
-                return
-            yield Rejection(failing, "node(s) had a device on which a selector fails", failure, retry_on=retry_on)
-        refused = group.nodes & (answers < NodeAnswer.FITS.value)
-        if cluster.nominator.by_uid:
-            yield from self._kept(pod, group, availability, infos, retry_on)
-        if np.count_nonzero(refused):
-            in_use = refused & (answers == NodeAnswer.IN_USE.value)
-            may_evict = self._may_evict(pod, cluster)
-            if may_evict:
-                refused[fitting_after_evictions(in_use, group, availability, infos, self._keeper(pod, cluster))] = False
-            yield Rejection(
-                refused,
-                CANNOT_ALLOCATE,
-                lambda row: why_not_allocated(availability, labels, row),
-                eviction_helps=(lambda: in_use) if may_evict else False,
-                gap=availability.gaps,
-                retry_on=retry_on if may_evict else (*edits, *self._turns(pod, in_use, availability)),
-                code=Code.DEVICES,
-                held_by_pods=in_use,
-            )
-        yield Rejection(
-            group.nodes & (answers == NodeAnswer.TOO_COSTLY.value),
-            TOO_COSTLY,
-            lambda row: f"{' and '.join(labels)}: there are too many combinations of devices to try",
-            retry_on=retry_on,
-        )
-
-    def _turns(self, pod: Pod, in_use: Mask, availability: Availability) -> Iterator[Trigger]:
-        """Freed devices wake one pod at a time, and only while a node that the pod is meant for has enough."""
-        cluster = availability.inventory.cluster
-        meant_for = wanted_by(cluster.nodes, pod) & ~tainted_against(cluster.nodes, pod.spec.tolerations)
-        is_enough = FitsByNow(availability, np.packbits(in_use & meant_for).tobytes())
-        yield from (InTurn(devices_freed(driver), is_enough) for driver in availability.drivers)
-
-    def _kept(
-        self,
-        pod: Pod,
-        group: ClaimsOnNodes,
-        availability: Availability,
-        infos: NodeInfos,
-        retry_on: tuple[Trigger, ...],
-    ) -> Iterator[Rejection]:
-        """The nodes whose free devices are kept for nominated pods."""
-        cluster = availability.inventory.cluster
-        fitting = group.nodes & (availability.answers == NodeAnswer.FITS.value)
-        if kept := kept_for_nominees(fitting, group, availability, infos, self._keeper(pod, cluster)):
-            nodes = cluster.nodes.at_rows(list(kept))
-            yield Rejection(
-                nodes,
-                CANNOT_ALLOCATE,
-                lambda row: f"its free devices are kept for {listed([nominee.key for nominee in kept[row]])}",
-                eviction_helps=self._may_evict(pod, cluster),
-                retry_on=(*retry_on, *map(ChangeOnNode, kept)),
-                code=Code.DEVICES,
-                held_by_pods=nodes,
-            )
-
-    def _may_evict(self, pod: Pod, cluster: Cluster) -> bool:
-        """No kube-scheduler preempts for devices, so only what Berth adds does: gangs, and a queue's guarantee."""
-        if self.args.copy_kube_scheduler_faults:
-            return False
-        return bool(self._grouping and self._grouping.gang_of(pod, cluster)) or self._is_owed(pod, cluster)
-
-    def _is_owed(self, pod: Pod, cluster: Cluster) -> bool:
-        return self.is_owed_devices is not None and self.is_owed_devices(pod, cluster)
-
-    def _keeper(self, pod: Pod, cluster: Cluster) -> Callable[[Pod], bool]:
-        """Tells whether a nominated pod keeps its devices against this pod. A guarantee outranks any priority."""
-
-        def keeps(nominee: Pod) -> bool:
-            if nominee.uid == pod.uid or not needs_devices(nominee, cluster):
-                return False
-            if nominee.priority >= pod.priority:
-                return self._may_evict(nominee, cluster)
-            is_exempt = pod.priority >= SYSTEM_CRITICAL_PRIORITY or self._is_owed(pod, cluster)
-            return not is_exempt and self._is_owed(nominee, cluster)
-
-        return keeps
 
     def _unavailable(self, allocated: PodClaim, cluster: Cluster) -> Rejection | None:
         """The nodes on which a claim that is allocated already cannot be used."""
@@ -257,6 +158,17 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
         if cluster.now >= binding_deadline(claim, self.timeout):
             return f"{listed(awaited_conditions(claim))} did not come true in time"
         return binding_failure(claim)
+
+    def slots(self, pod: Pod, cluster: Cluster, emptied: Mask | None) -> Column | None:
+        """Replicas share a claim that they name, so only pods without one have a bound."""
+        if not needs_devices(pod, cluster) or not all(use.template for use in pod.device_claims):
+            return None
+        slots = np.full(len(cluster.nodes), UNBOUNDED, np.int64)
+        for group in () if any(self.pre_filter(pod, cluster)) else claims_by_nodes(pod, cluster):
+            if group.unallocated:
+                finish((availability := self._availability(group, cluster)).refresh())
+                slots = np.where(group.nodes, availability.slots(emptied), slots)
+        return slots
 
     def remedies(self, refusing: RefusingNode) -> Iterator[Choice]:
         from scheduler_core.plugins.devices.fixes import device_remedies  # The scheduling loop never needs it.
@@ -343,6 +255,11 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
                 return PreBindStatus(error=f"claim {claim.name}: {problem}")
             awaited += awaited_conditions(claim)
         return PreBindStatus(waiting_for=listed(awaited))
+
+    def _rights(self, cluster: Cluster) -> EvictionRights:
+        if self.args.copy_kube_scheduler_faults:
+            return EvictionRights(cluster)
+        return EvictionRights(cluster, self._grouping, self.is_owed_devices)
 
     def _availability(self, group: ClaimsOnNodes, cluster: Cluster) -> Availability:
         faults = UpstreamFaults.of(cluster.release) if self.args.copy_kube_scheduler_faults else UpstreamFaults()

@@ -4,14 +4,39 @@ These differ from node to node, so each such node is judged by itself.
 """
 
 from collections.abc import Callable, Set
+from typing import NamedTuple
 
 from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
-from scheduler_core.objects.pod import Pod
+from scheduler_core.framework.hooks import Grouping
+from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.plugins.devices.availability import Availability
-from scheduler_core.plugins.devices.claims import ClaimsOnNodes, claims_on
+from scheduler_core.plugins.devices.claims import ClaimsOnNodes, claims_on, needs_devices
 
 Keeper = Callable[[Pod], bool]  # Whether a nominated pod keeps its devices against the pod that is being judged.
+
+
+class EvictionRights(NamedTuple):
+    """No kube-scheduler preempts for devices, so only what Berth adds does: gangs, and a queue's guarantee."""
+
+    cluster: Cluster
+    grouping: Grouping | None = None
+    is_owed_devices: Callable[[Pod, Cluster], bool] | None = None
+
+    def may_evict(self, pod: Pod) -> bool:
+        return bool(self.grouping and self.grouping.gang_of(pod, self.cluster)) or self._is_owed(pod)
+
+    def keeps_devices(self, nominee: Pod, against: Pod) -> bool:
+        """A guarantee outranks any priority but that of system-critical pods."""
+        if nominee.uid == against.uid or not needs_devices(nominee, self.cluster):
+            return False
+        if nominee.priority >= against.priority:
+            return self.may_evict(nominee)
+        return against.priority < SYSTEM_CRITICAL_PRIORITY and self._is_owed(nominee) and not self._is_owed(against)
+
+    def _is_owed(self, pod: Pod) -> bool:
+        return self.is_owed_devices is not None and self.is_owed_devices(pod, self.cluster)
 
 
 def fitting_after_evictions(

@@ -49,6 +49,9 @@ class LikeMembers:
             if emptied is not None:
                 room = np.where(emptied, cluster.usage.allocatable(resource), room)
             slots = np.minimum(slots, np.maximum(room, 0) // amount)
+        for plugin in self.profile.filters:
+            if (most := plugin.slots(self.pods[0], cluster, emptied)) is not None:
+                slots = np.minimum(slots, most)
         return slots
 
 

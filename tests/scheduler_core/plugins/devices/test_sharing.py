@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from scheduler_core.objects.devices import QUOTA_SUFFIX, ResourceClaim
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.loading import parse_policy
@@ -177,3 +179,20 @@ def test_a_gang_that_does_not_fit_gives_back_the_devices_that_an_earlier_leader_
     )
     rig = Rig(*objects, claiming("p", "c", labels=labels), claiming("q", "d", labels=labels))
     assert [(write.after.name, write.after.status.allocation) for write in rig.api.writes] == [("c", None)]
+
+
+@pytest.mark.parametrize("how", ["required", "preferred"])
+def test_a_gang_takes_the_rack_whose_devices_fit_it_most_tightly(how):
+    racks = {f"r{number:02}": 1 for number in range(10)} | {"roomy": 8, "tight": 2}
+    objects = [device_class(), claim_template("t")]
+    for rack, count in racks.items():
+        size = {"cpu": "4" if count == 1 else "16" if rack == "roomy" else "64"}
+        for name in (f"{rack}-a", f"{rack}-b"):
+            objects += [node(name, {"rack": rack}, allocatable=size), resource_slice(name, gpus(count))]
+    labels = {f"{GANG}/name": "g", f"{GANG}/min-available": "4"}
+    meta = {"annotations": {f"kueue.x-k8s.io/podset-{how}-topology": "rack"}}
+    uses = [{"name": "gpu", "resourceClaimTemplateName": "t"}]
+    objects += [pod(f"p{n}", labels, requests={"cpu": "1"}, meta=meta, resourceClaims=uses) for n in range(4)]
+    simulation = Simulation(list(map(decode, objects)), parse_policy(policy({})), NOW)
+    simulation.settle()
+    assert {each.spec.node_name for each in simulation.world.all(Pod)} == {"tight-a", "tight-b"}
