@@ -2,10 +2,13 @@
 
 import json
 
+import urllib3
+
 from scheduler_core.objects.node import ZONE
-from tests.builders import node, service
+from tests.builders import container, manifest, node, pod, service
 from tests.shop import replica
 from tests.support.processes import PATIENCE
+from tests.two_teams import SECRET, THEIRS, within
 
 
 def test_the_pages_work_on_postgresql(deployment, control_plane):
@@ -40,3 +43,35 @@ def test_the_pages_work_on_postgresql(deployment, control_plane):
         assert words in web.page(path, cookie), path
     with web.websocket(cookie) as socket:
         assert socket.recv(PATIENCE) == "changed"
+
+
+def test_a_sign_on_group_limits_pages_exports_and_advice(deployment, control_plane):
+    port = [container(ports=[{"containerPort": 80, "hostPort": 80}])]
+    theirs = within(THEIRS, pod(SECRET, containers=port))
+    control_plane.create_all([node("a"), manifest("Namespace", THEIRS), *theirs])
+    sign_on = {
+        "BERTH_SSO_HEADER": "X-User",
+        "BERTH_SSO_GROUPS_HEADER": "X-Groups",
+        "BERTH_TRUSTED_PROXIES": "127.0.0.1",
+    }
+    web, worker = deployment.web(**sign_on), deployment.worker()
+    worker.wait_until(lambda: control_plane.node_of(theirs[0]))
+    control_plane.create(pod("ours", containers=port))
+    web.wait_until(lambda: web.status("/readyz") == 200)
+    grant = """(name, whole_cluster, namespaces) VALUES ('sellers', false, '["default"]') RETURNING id"""
+    deployment.query(f"INSERT INTO scheduler_core_groupgrant {grant}")
+
+    def get(path, groups="sellers"):
+        return urllib3.request("GET", web.url + path, headers={"X-User": "tess", "X-Groups": groups}, timeout=PATIENCE)
+
+    worker.wait_until(lambda: b"is taken by another team's pod" in get("/api/v1/pods/default/ours/").data)
+    worker.wait_until(lambda: get("/api/v1/backlog/").json()["refused"] == 1)
+    for path in (
+        "/decisions/?format=csv",
+        "/decisions/?outcome=unschedulable&revision=1",
+        "/decisions/?pod=default/ours",
+        "/pods/?state=all&q=o",
+        "/pods/?cause=node(s)+didn't+have+free+ports+for+the+requested+pod+ports",
+    ):
+        assert (b"ours" in (page := get(path).data), SECRET.encode() in page) == (True, False), path
+    assert get("/pods/", groups="others").status == 403
