@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 
 
 class GangKey(NamedTuple):
@@ -28,6 +29,8 @@ class Members:
     """A gang's pods by UID. The cluster keeps this current, so do not modify it."""
 
     waiting: dict[str, Pod] = field(default_factory=dict)  # Without those that have scheduling gates.
+    waiting_by_shape: dict[Shape, dict[str, Pod]] = field(default_factory=dict)
+    nominated_by_shape: dict[Shape, dict[str, Pod]] = field(default_factory=dict)  # They wait too.
     placed: dict[str, Pod] = field(default_factory=dict)  # Bound or reserved, and not being deleted.
     succeeded: dict[str, Pod] = field(default_factory=dict)
     placed_by_role: Counter[str] = field(default_factory=Counter)

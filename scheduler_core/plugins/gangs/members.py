@@ -36,6 +36,9 @@ class GangMembers(ClusterIndex):
                 self._placed_by_topology.setdefault((key, label), {})[uid] = pod
         elif pod.pending and not pod.spec.scheduling_gates:
             members.waiting[uid] = pod
+            members.waiting_by_shape.setdefault(pod.shape, {})[uid] = pod
+            if uid in self.cluster.nominated:
+                members.nominated_by_shape.setdefault(pod.shape, {})[uid] = pod
         elif pod.status.phase == "Succeeded" and (owner := pod.controller):
             members.succeeded[uid] = pod
             members.succeeded_by_owner.setdefault(owner.uid, Counter())[role_of(pod)] += 1
@@ -45,8 +48,11 @@ class GangMembers(ClusterIndex):
 
     def _remove(self, uid: str, key: GangKey) -> None:
         members = self.by_gang[key]
-        members.waiting.pop(uid, None)
-        if pod := members.placed.pop(uid, None):
+        if pod := members.waiting.pop(uid, None):
+            for by_shape in (members.waiting_by_shape, members.nominated_by_shape):
+                if (alike := by_shape.get(pod.shape)) and alike.pop(uid, None) and not alike:
+                    del by_shape[pod.shape]
+        elif pod := members.placed.pop(uid, None):
             members.placed_by_role[role_of(pod)] -= 1
             if label := pod.metadata.annotations.required_topology:
                 del self._placed_by_topology[key, label][uid]

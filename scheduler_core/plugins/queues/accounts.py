@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import Enum, auto
 
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
-from scheduler_core.cluster.lru import LruCache
+from scheduler_core.framework.results import QueueStanding
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.devices import QUOTA_SUFFIX, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.objects.node import Node
@@ -17,6 +17,7 @@ from scheduler_core.plugins.devices.counts import devices_wanted, total_of_class
 from scheduler_core.plugins.queues.tree import Queue, QueueTree
 
 LONGEST_LOG = 4096
+MOST_NAMESPACES_REMEMBERED = 65_536
 
 Sums = defaultdict[str, int]
 _Turn = tuple[int, float, str]
@@ -36,14 +37,16 @@ class Account:
         "_turns",
         "children",
         "deleting",
-        "has_limit",
+        "limits",
         "name",
+        "names",
         "nominated",
         "own_use",
         "parent",
         "path",
         "placed",
         "queue",
+        "standing",
         "use",
         "waiting",
     )
@@ -51,7 +54,11 @@ class Account:
     def __init__(self, queue: Queue, parent: "Account | None") -> None:
         self.queue, self.name, self.parent = queue, queue.name, parent
         self.path: tuple[Account, ...] = (self, *(parent.path if parent else ()))  # Up to the top level.
-        self.has_limit: bool = any(each.queue.limit for each in self.path)
+        self.names: tuple[str, ...] = tuple(each.name for each in self.path)
+        self.limits: list[tuple[Account, str, int]] = [
+            (each, *limit) for each in self.path for limit in each.queue.limit
+        ]
+        self.standing: QueueStanding | None = None  # As last reported, until the account changes.
         self.children: list[Account] = []
         self.use: Sums = defaultdict(int)
         self.own_use = self.use  # Without the queues below it.
@@ -83,12 +90,15 @@ class Account:
             del pods[pod.uid]
         if is_placed:
             for account in self.path:
-                add(account.use, amounts, sign)
+                use, account.standing = account.use, None
+                for resource, amount in amounts.items():
+                    use[resource] += sign * amount
                 if state is _State.DELETING:
                     add(account.deleting, amounts, sign)
             if self.children:
                 add(self.own_use, amounts, sign)
             return
+        self.standing = None
         if state is _State.NOMINATED:
             for account in self.path:
                 add(account.nominated, amounts, sign)
@@ -121,9 +131,12 @@ class Accounts(ClusterIndex):
         self.nominees: dict[tuple[Account, int], Counter[str]] = {}
         # The queues whose use has changed, in order. A new list means that any share may have changed.
         self.log: list[Account] = []
+        self._classes = cluster.store[DeviceClass]
         self._tree: QueueTree | None = None
         self._counted: dict[str, tuple[Pod, Account, _State, Amounts]] = {}
-        self._by_namespace = LruCache(65_536)
+        self._by_namespace: dict[str, Account] = {}  # Where no podSelector has a say.
+        self._by_selector: dict[str, list[tuple[Selector, Account]]] = {}  # For the other namespaces.
+        self._shares_as_of: list[Account] | None = None  # The log under which the standings were made.
 
     def under(self, tree: QueueTree) -> "Accounts":
         if tree is not self._tree:
@@ -135,11 +148,9 @@ class Accounts(ClusterIndex):
 
     def of(self, pod: Pod) -> Account:
         namespace = pod.metadata.namespace
-        matching = self._by_namespace.values.get(namespace) or self._by_namespace.get(
-            namespace, lambda: self._matching(namespace)
-        )
-        if len(matching) == 1:
-            return matching[0][1]
+        if account := self._by_namespace.get(namespace):
+            return account
+        matching = self._by_selector.get(namespace) or self._matching(namespace)
         return next(account for selector, account in matching if selector.matches(pod.labels))
 
     def amounts_of(self, pod: Pod) -> Amounts:
@@ -149,7 +160,7 @@ class Accounts(ClusterIndex):
             reservations = cluster.claim_reservations
             devices = reservations.devices_of(pod.uid) if reservations.by_pod else {}
         else:
-            devices = devices_wanted((pod,), cluster)
+            devices = devices_wanted((pod,), cluster) if self._classes else {}
         return pod.requests | devices if devices else pod.requests
 
     def requests_of(self, waiting: Collection[Pod]) -> Amounts:
@@ -166,6 +177,20 @@ class Accounts(ClusterIndex):
             if (offered := total[resource] or self._devices_offered(resource)) and amount > share * offered:
                 share = amount / offered
         return share
+
+    def standings(self) -> list[QueueStanding]:
+        if self._shares_as_of is not self.log:
+            self._shares_as_of = self.log
+            return list(map(self._new_standing, self.by_name.values()))
+        return [account.standing or self._new_standing(account) for account in self.by_name.values()]
+
+    def _new_standing(self, account: Account) -> QueueStanding:
+        queue, use = account.queue, {resource: amount for resource, amount in account.use.items() if amount}
+        bounds = dict(queue.guarantee), dict(queue.limit)
+        account.standing = QueueStanding(
+            queue.name, queue.parent, queue.weight, *bounds, use, self.share(use), len(account.waiting)
+        )
+        return account.standing
 
     def pod_set(self, uid: str, pod: Pod | None) -> None:
         if self._tree is None:
@@ -234,11 +259,18 @@ class Accounts(ClusterIndex):
 
     def _matching(self, namespace: str) -> list[tuple[Selector, Account]]:
         assert self._tree is not None
-        return [(queue.selector, self.by_name[queue.name]) for queue in self._tree.matching(namespace)]
+        if len(self._by_namespace) + len(self._by_selector) >= MOST_NAMESPACES_REMEMBERED:
+            self._by_namespace, self._by_selector = {}, {}
+        matching = [(queue.selector, self.by_name[queue.name]) for queue in self._tree.matching(namespace)]
+        if len(matching) == 1:
+            self._by_namespace[namespace] = matching[0][1]
+        else:
+            self._by_selector[namespace] = matching
+        return matching
 
     def _count_all(self, tree: QueueTree) -> None:
         self.by_name, self.nominees, self.log, self._counted = {}, {}, [], {}
-        self._by_namespace.clear()
+        self._by_namespace, self._by_selector = {}, {}
         for queue in tree.parents_first:
             self.by_name[queue.name] = Account(queue, self.by_name.get(queue.parent))
         for uid, pod in self.cluster.pods.items():

@@ -8,7 +8,6 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from itertools import count
-from typing import NamedTuple
 
 from scheduler_core.framework.hooks import LineOrder
 from scheduler_core.objects.pod import Pod
@@ -18,38 +17,38 @@ from scheduler_core.plugins.queues.rights import QueueRequest
 CRITICAL = ""  # The line of system-critical pods. Every other line has its queue's name.
 
 
-class _Bid(NamedTuple):
-    """A queue's claim to the next turn, for the unit that it would send. The lowest wins."""
-
-    is_beyond_guarantee: bool
-    share: float
-    negated_priority: int
-    created: float
-    number: int
-    bidder: Hashable  # A child's Account, or the name of the parent itself for its own pods.
-    line: str
-    request: QueueRequest
+# A queue's claim to the next turn, for the unit that it would send. The lowest wins. Its items are: whether the unit is
+# beyond every guarantee, the share, the negated priority, the creation time, a serial number, the bidder, the unit and
+# its line. The bidder is a child's Account, or the parent's name for its own pods. A NamedTuple is too slow to make.
+_Bid = tuple[bool, float, int, float, int, Hashable, QueueRequest, str]
 
 
 class _Level:
+    __slots__ = ("_current", "_heap")
+
     def __init__(self) -> None:
         self._heap: list[_Bid] = []
         self._current: dict[Hashable, _Bid] = {}
 
-    def set(self, bidder: Hashable, bid: _Bid | None) -> None:
+    def set(self, bidder: Hashable, bid: _Bid | None) -> _Bid | None:
+        """Returns the best bid of the level."""
+        heap, current = self._heap, self._current
         if bid is None:
-            self._current.pop(bidder, None)
-            return
-        self._current[bidder] = bid
-        heapq.heappush(self._heap, bid)
-        if len(self._heap) > 2 * len(self._current) + 8:
-            self._heap = sorted(self._current.values())
-
-    def best(self) -> _Bid | None:
-        heap = self._heap
-        while heap and self._current.get(heap[0].bidder) is not heap[0]:
+            current.pop(bidder, None)
+        else:
+            current[bidder] = bid
+            if heap and heap[0][5] is bidder:  # As after each turn.
+                heapq.heapreplace(heap, bid)
+            elif len(heap) < 2 * len(current) + 8:
+                heapq.heappush(heap, bid)
+            else:
+                heap[:] = sorted(current.values())
+        while heap and current.get(heap[0][5]) is not heap[0]:
             heapq.heappop(heap)
         return heap[0] if heap else None
+
+    def best(self) -> _Bid | None:
+        return self._heap[0] if self._heap else None
 
 
 class FairOrder(LineOrder):
@@ -82,26 +81,21 @@ class FairOrder(LineOrder):
                 self._bid_anew(accounts.by_name[line], accounts)
         self._changed.clear()
         best = self._levels[None].best()
-        return best.line if best else super().next_line()  # The lines that are left are those of an earlier policy.
+        # Without a bid, the lines that are left are those of an earlier policy.
+        return best[7] if best else super().next_line()
 
     def _bid_anew(self, account: Account, accounts: Accounts) -> None:
-        line, head = account.name, self.heads.get(account.name)
-        request, is_beyond = self._request_of(head) if head else None, True
+        bid: _Bid | None = None
+        if head := self.heads.get(account.name):
+            request = self._request_of(head)
+            bid = True, 0.0, -head.spec.priority, head.created, next(self._numbers), account.name, request, account.name
+        if account.children:  # A parent's own pods compete with its children as one more child.
+            bid = self._levels[account].set(account.name, bid and (True, accounts.share(account.own_use), *bid[2:]))
         for each in account.path:
-            if each.children:
-                level = self._levels[each]
-                if each is account:  # A parent's own pods compete with its children as one more child.
-                    share = accounts.share(each.own_use)
-                    level.set(line, self._bid(True, share, line, line, request) if request else None)
-                request = None
-                if best := level.best():
-                    is_beyond, line, request = best.is_beyond_guarantee, best.line, best.request
-            bid = None
-            if request:
-                is_beyond = is_beyond and not request.is_guaranteed_by(each)
-                bid = self._bid(is_beyond, accounts.share(each.use) / each.queue.weight, each, line, request)
-            self._levels[each.parent].set(each, bid)
-
-    def _bid(self, is_beyond: bool, share: float, bidder: Hashable, line: str, request: QueueRequest) -> _Bid:
-        pod = request.pod
-        return _Bid(is_beyond, share, -pod.spec.priority, pod.created, next(self._numbers), bidder, line, request)
+            if bid:
+                is_beyond, _, negated_priority, created, _, _, request, line = bid
+                if is_beyond and each.queue.guarantee:
+                    is_beyond = not request.is_guaranteed_by(each)
+                share = accounts.share(each.use) / each.queue.weight
+                bid = is_beyond, share, negated_priority, created, next(self._numbers), each, request, line
+            bid = self._levels[each.parent].set(each, bid)

@@ -79,8 +79,8 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
     def new_order(self, cluster: Cluster) -> LineOrder:
         return FairOrder(partial(self._accounts, cluster), lambda pod: self._request(pod, cluster))
 
-    def queues_of(self, pod: Pod, cluster: Cluster) -> list[str]:
-        return [account.name for account in self._accounts(cluster).of(pod).path]
+    def queues_of(self, pod: Pod, cluster: Cluster) -> tuple[str, ...]:
+        return self._accounts(cluster).of(pod).names
 
     def has_fallen_enough(self, trigger: UseFell, pod: Pod, cluster: Cluster) -> bool:
         request = self._request(pod, cluster)
@@ -95,23 +95,10 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         return [] if is_critical(pod) else _lacks(self._request(pod, cluster))
 
     def standings(self, cluster: Cluster) -> list[QueueStanding]:
-        accounts = self._accounts(cluster)
-        return [
-            QueueStanding(
-                name=name,
-                parent=account.queue.parent,
-                weight=account.queue.weight,
-                guarantee=dict(account.queue.guarantee),
-                limit=dict(account.queue.limit),
-                use={resource: amount for resource, amount in account.use.items() if amount},
-                share=accounts.share(account.use),
-                waiting=len(account.waiting),
-            )
-            for name, account in accounts.by_name.items()
-        ]
+        return self._accounts(cluster).standings()
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        if is_critical(pod) or not self._accounts(cluster).of(pod).has_limit:
+        if is_critical(pod) or not self._accounts(cluster).of(pod).limits:
             return
         request = self._request(pod, cluster)
         if excesses := list(request.excesses()):

@@ -39,8 +39,12 @@ class QueueRequest:
             self.amounts = accounts.requests_of(members) or _least_needed(pod, gang, accounts)
         self._own_nominated: Mapping[str, int] = {}  # Part of `amounts`, so it must not count twice.
         if accounts.nominees:
-            pods, nominated = gang.members.waiting if gang else (pod.uid,), accounts.cluster.nominated
-            self._own_nominated = accounts.requests_of([accounts.cluster.pods[uid] for uid in pods if uid in nominated])
+            if gang:
+                self._own_nominated = sums = defaultdict(int)
+                for pods in gang.members.nominated_by_shape.values():
+                    add(sums, accounts.amounts_of(_any_of(pods)), len(pods))
+            elif pod.uid in accounts.cluster.nominated:
+                self._own_nominated = self.amounts
 
     def is_guaranteed_by(self, account: Account) -> bool:
         """Whether that queue is below its guarantee for this unit."""
@@ -59,12 +63,11 @@ class QueueRequest:
         return next(filter(self.is_guaranteed_by, self.account.path), None)
 
     def excesses(self) -> Iterator[Excess]:
-        for account in self.account.path:
-            for resource, limit in account.queue.limit:
-                if needed := self.amounts.get(resource, 0):
-                    taken = account.use[resource] + self._kept_for_others(account, resource)
-                    if taken + needed > limit:
-                        yield Excess(account, resource, limit, taken, needed)
+        for account, resource, limit in self.account.limits:
+            if needed := self.amounts.get(resource, 0):
+                taken = account.use[resource] + self._kept_for_others(account, resource)
+                if taken + needed > limit:
+                    yield Excess(account, resource, limit, taken, needed)
 
     def _kept_for_others(self, account: Account, resource: str) -> int:
         """Pods were evicted for a nominated pod, so its part of a limit is kept as its room on the node is."""
@@ -78,10 +81,15 @@ class QueueRequest:
         return max(kept - self._own_nominated.get(resource, 0), 0)
 
 
+def _any_of(pods: dict[str, Pod]) -> Pod:
+    """The last, since members leave from the front, and a dict is slow to skip what was deleted."""
+    return next(reversed(pods.values()))
+
+
 def _least_needed(pod: Pod, gang: Gang, accounts: Accounts) -> Amounts:
     """The least that any choice of members for the minimum requests, and no less than this member does."""
-    shapes = Counter(member.shape for member in gang.members.waiting.values())
-    samples = list({member.shape: member for member in gang.members.waiting.values()}.values())
+    shapes = Counter({shape: len(pods) for shape, pods in gang.members.waiting_by_shape.items()})
+    samples = list(map(_any_of, gang.members.waiting_by_shape.values()))
     # Members may share a claim that they name, so such claims count once, and only if every member is needed.
     needed = dict(accounts.requests_of(samples if gang.missing >= shapes.total() else [pod]))
     own = {each.shape: each.requests | devices_wanted([each], accounts.cluster, named=False) for each in samples}
