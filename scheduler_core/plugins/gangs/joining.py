@@ -24,6 +24,7 @@ MINIMUM_LABEL_BY_NAME_LABEL = {
     for domain in ("sigs.k8s.io", "x-k8s.io")
 }
 MOST_DIGITS = 9
+_NAME_LABELS = frozenset((POD_GROUP_LABEL, *MINIMUM_LABEL_BY_NAME_LABEL))
 
 
 class GangSpec(NamedTuple):
@@ -44,6 +45,8 @@ def gang_key(pod: Pod) -> GangKey | None:
     meta = pod.metadata
     if (group := pod.spec.scheduling_group) is not None:
         return GangKey(meta.namespace, group.pod_group_name, NATIVE)
+    if not meta.annotations.group_name and _NAME_LABELS.isdisjoint(meta.labels):
+        return None
     if name := meta.labels.get(POD_GROUP_LABEL):
         return GangKey(meta.namespace, name, COSCHEDULING)
     if name := meta.annotations.group_name:

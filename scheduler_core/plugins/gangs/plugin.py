@@ -48,6 +48,8 @@ class GangScheduling(Grouping, VictimReview):
         return key if key and (key.api == NATIVE or not self.args.native_only) else None
 
     def gang_of(self, pod: Pod, cluster: Cluster) -> Gang | None:
+        if joining.gang_key(pod) is None:  # As for most pods, which are asked about several times each.
+            return None
         key, spec = self._spec_of(pod, cluster)
         if key is None or not isinstance(spec, GangSpec) or not spec.minimum:
             return None

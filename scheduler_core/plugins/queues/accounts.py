@@ -132,16 +132,16 @@ class Accounts(ClusterIndex):
         # The queues whose use has changed, in order. A new list means that any share may have changed.
         self.log: list[Account] = []
         self._classes = cluster.store[DeviceClass]
-        self._tree: QueueTree | None = None
+        self.tree: QueueTree | None = None
         self._counted: dict[str, tuple[Pod, Account, _State, Amounts]] = {}
         self._by_namespace: dict[str, Account] = {}  # Where no podSelector has a say.
         self._by_selector: dict[str, list[tuple[Selector, Account]]] = {}  # For the other namespaces.
         self._shares_as_of: list[Account] | None = None  # The log under which the standings were made.
 
     def under(self, tree: QueueTree) -> "Accounts":
-        if tree is not self._tree:
-            is_same = self._tree and list(self._tree.queues.values()) == list(tree.queues.values())
-            self._tree = tree
+        if tree is not self.tree:
+            is_same = self.tree and list(self.tree.queues.values()) == list(tree.queues.values())
+            self.tree = tree
             if not is_same:
                 self._count_all(tree)
         return self
@@ -193,7 +193,7 @@ class Accounts(ClusterIndex):
         return account.standing
 
     def pod_set(self, uid: str, pod: Pod | None) -> None:
-        if self._tree is None:
+        if self.tree is None:
             return
         old, state = self._counted.pop(uid, None), pod and self._state_of(uid, pod)
         stays_placed = old and state is old[2] is _State.PLACED
@@ -224,7 +224,7 @@ class Accounts(ClusterIndex):
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old or new, ResourceSlice | DeviceClass):
             self._total_devices, self.log = {}, []
-        if self._tree is None:
+        if self.tree is None:
             return
         payers = [each.status.reserved_for[:1] for each in (old, new) if isinstance(each, ResourceClaim)]
         for uid in {consumer.uid: None for first in payers for consumer in first}:
@@ -258,10 +258,10 @@ class Accounts(ClusterIndex):
                 self.nominees[key] = left
 
     def _matching(self, namespace: str) -> list[tuple[Selector, Account]]:
-        assert self._tree is not None
+        assert self.tree is not None
         if len(self._by_namespace) + len(self._by_selector) >= MOST_NAMESPACES_REMEMBERED:
             self._by_namespace, self._by_selector = {}, {}
-        matching = [(queue.selector, self.by_name[queue.name]) for queue in self._tree.matching(namespace)]
+        matching = [(queue.selector, self.by_name[queue.name]) for queue in self.tree.matching(namespace)]
         if len(matching) == 1:
             self._by_namespace[namespace] = matching[0][1]
         else:

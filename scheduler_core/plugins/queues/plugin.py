@@ -98,9 +98,10 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         return self._accounts(cluster).standings()
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
-        if is_critical(pod) or not self._accounts(cluster).of(pod).limits:
+        accounts = self._accounts(cluster)
+        if not accounts.of(pod).limits or is_critical(pod):
             return
-        request = self._request(pod, cluster)
+        request = QueueRequest(pod, self._grouping.gang_of(pod, cluster) if self._grouping else None, accounts)
         if excesses := list(request.excesses()):
             describe = partial(self._describe, excesses[0], request)
             yield Rejection(
@@ -191,7 +192,8 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         return any(name.endswith(QUOTA_SUFFIX) and request.amounts.get(name) for name, _ in guarantee)
 
     def _accounts(self, cluster: Cluster) -> Accounts:
-        return cluster.index(Accounts).under(self.args.tree)
+        accounts, tree = cluster.index(Accounts), self.args.tree
+        return accounts if accounts.tree is tree else accounts.under(tree)
 
     def _request(self, pod: Pod, cluster: Cluster) -> QueueRequest:
         return QueueRequest(

@@ -65,7 +65,9 @@ class QueueRequest:
     def excesses(self) -> Iterator[Excess]:
         for account, resource, limit in self.account.limits:
             if needed := self.amounts.get(resource, 0):
-                taken = account.use[resource] + self._kept_for_others(account, resource)
+                taken = account.use[resource]
+                if self.accounts.nominees:
+                    taken += self._kept_for_others(account, resource)
                 if taken + needed > limit:
                     yield Excess(account, resource, limit, taken, needed)
 
