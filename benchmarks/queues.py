@@ -22,6 +22,7 @@ from benchmarks.workloads import fleet
 from scheduler_core.policy.loading import parse_policy, read_policy
 from scheduler_core.worker.garbage import tune_garbage_collector
 from tests.builders import decode, manifest, pod
+from tests.gang_builders import default_policy_with
 from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
 
@@ -36,11 +37,7 @@ def with_queues():
         | {"weight": 1 + n % 3, "guarantee": {"cpu": "1"}}
         for n in range(TEAMS)
     ]
-    document = read_policy("default")
-    [profile] = document["profiles"]
-    profile["plugins"]["multiPoint"]["enabled"].append({"name": "Queues"})
-    profile["pluginConfig"].append({"name": "Queues", "args": {"queues": departments + teams}})
-    return document
+    return default_policy_with(departments + teams)
 
 
 def teams_pods(prefix, count):

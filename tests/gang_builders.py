@@ -1,5 +1,6 @@
-"""Gangs and their PodGroups, as manifests."""
+"""Gangs, their PodGroups and queues, as manifests."""
 
+from scheduler_core.policy.loading import read_policy
 from tests.builders import GPU, manifest, node, pod
 
 RACK = "example.com/rack"
@@ -44,3 +45,11 @@ def coscheduling_group(name, minimum):
 
 def volcano_group(name, minimum, **spec):
     return manifest("VolcanoPodGroup", name, spec={"minMember": minimum} | spec)
+
+
+def default_policy_with(queues):
+    document = read_policy("default")
+    [profile] = document["profiles"]
+    profile["plugins"]["multiPoint"]["enabled"].append({"name": "Queues"})
+    profile["pluginConfig"].append({"name": "Queues", "args": {"queues": queues}})
+    return document

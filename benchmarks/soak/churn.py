@@ -1,4 +1,4 @@
-"""Pods, gangs and nodes that come and go in a nearly full cluster, and the rules that must hold meanwhile."""
+"""Pods, gangs and nodes that come and go in a nearly full cluster with queues, and the rules that must hold meanwhile."""
 
 import contextlib
 import itertools
@@ -23,6 +23,18 @@ GANG_SIZE = 4
 HALF_BOUND_SECONDS = 120  # Longer than any fault, and the recovery from it.
 LONER = {"app": "loner"}  # At most one on a node.
 APART = {"podAntiAffinity": {REQUIRED: [{"labelSelector": {"matchLabels": LONER}, "topologyKey": HOSTNAME}]}}
+STEADY, STEADY_PODS = {"app": "steady"}, 8  # Never more pods than their queue is guaranteed, so none may be evicted.
+MOST_GANGS = 6
+QUEUES = [
+    {
+        "name": "gangs",
+        "podSelector": {"matchExpressions": [{"key": NAME, "operator": "Exists"}]},
+        "guarantee": {"pods": str(4 * GANG_SIZE)},
+        "limit": {"pods": str(MOST_GANGS * GANG_SIZE)},
+    },
+    {"name": "steady", "podSelector": {"matchLabels": STEADY}, "guarantee": {"pods": str(STEADY_PODS)}},
+    {"name": "default", "weight": 4},
+]
 
 
 def node_of(pod):
@@ -31,6 +43,11 @@ def node_of(pod):
 
 def gang_of(pod):
     return pod["metadata"].get("labels", {}).get(NAME)
+
+
+def is_victim(pod):
+    """No kubelet runs, so an evicted pod stays until the churn ends it."""
+    return "deletionTimestamp" in pod["metadata"]
 
 
 def with_their_gangs(ending, pods):
@@ -51,13 +68,17 @@ def violations(pods):
     yield from (f"{name} breaks an anti-affinity" for name, count in loners.items() if count > 1)
     if counts["tainted"]:
         yield "a taint was ignored"
+    if sum(bool(gang_of(pod) and node_of(pod)) for pod in pods) > MOST_GANGS * GANG_SIZE:
+        yield "a queue passed its limit"
+    if any(is_victim(pod) and pod["metadata"]["labels"] == STEADY for pod in pods):
+        yield "a queue was taken below its guarantee"
 
 
 class Churn:
     def __init__(self, plane, seed):
         self.broken = set()
         self.ended = 0
-        self.gangs_placed = set()
+        self.gangs_placed, self.victims, self.held_by_the_limit = set(), set(), set()
         self._plane, self._random = plane, random.Random(seed)
         self._numbers = itertools.count()
         self._half_bound_since = {}
@@ -75,10 +96,13 @@ class Churn:
     def check_that_nothing_is_stuck(self):
         """A leaked reservation leaves a node short of full, and a forgotten pod stays pending though there is room."""
         plane = self._plane
-        for pod in remains_of_gangs(plane.pods()):
+        pods = plane.pods()
+        gangs = list(dict.fromkeys(filter(None, map(gang_of, pods))))
+        past_the_limit = [pod for pod in pods if gang_of(pod) in gangs[MOST_GANGS:]]
+        for pod in with_their_gangs([*remains_of_gangs(pods), *past_the_limit, *filter(is_victim, pods)], pods):
             plane.delete(job(pod["metadata"]["name"]))
         names = {each["metadata"]["name"] for each in plane.nodes()} - {"tainted"}
-        plane.create_all(self._new_pod(loner=False) for _ in range(len(names) * PODS_PER_NODE - POPULATION + 50))
+        plane.create_all(self._new_pod(loner=False) for _ in range(len(names) * PODS_PER_NODE - len(plane.pods()) + 50))
         wait_for(lambda: pods_by_node(plane) >= Counter(dict.fromkeys(names, PODS_PER_NODE)), every=1)
         plane.create_all(self._new_node() for pod in plane.pods() if not node_of(pod))
         wait_for(lambda: all(map(node_of, plane.pods())), every=1)
@@ -92,7 +116,11 @@ class Churn:
         orphans = [pod for pod in pods if node_of(pod) and node_of(pod) not in present]
         # Only placed pods end, so one that Berth forgets is still there to be found.
         placed = [pod for pod in pods if node_of(pod) in present and gang_of(pod) not in self._half_bound_since]
-        orphans += remains_of_gangs(pods)
+        orphans += [*remains_of_gangs(pods), *filter(is_victim, pods)]
+        self.victims.update(pod["metadata"]["name"] for pod in pods if is_victim(pod))
+        for pod in pods:
+            if any(condition.get("reason") == "QueueAtLimit" for condition in pod["status"].get("conditions", ())):
+                self.held_by_the_limit.add(gang_of(pod))
         ending = with_their_gangs(orphans + self._random.sample(placed, min(len(placed), ENDING_EACH_SECOND)), pods)
         for pod in ending:
             plane.delete(job(pod["metadata"]["name"]))
@@ -101,6 +129,10 @@ class Churn:
         if wanted >= GANG_SIZE:
             wanted -= GANG_SIZE
             plane.create_all(self._new_gang())
+        steady = sum(pod["metadata"]["labels"] == STEADY for pod in pods if pod not in ending)
+        for _ in range(STEADY_PODS - steady):
+            wanted -= 1
+            plane.create(job(f"steady-{next(self._numbers)}", labels=STEADY))
         for _ in range(wanted):
             plane.create(self._new_pod(loner=self._random.random() < 0.05))
         if self._random.random() < 0.1:

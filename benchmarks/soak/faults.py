@@ -1,9 +1,12 @@
 """Some of the faults of docs/reliability.md. Each lasts at least as long as its `with` block."""
 
 import contextlib
+import json
 import signal
 import time
 
+from benchmarks.soak.churn import QUEUES
+from tests.gang_builders import default_policy_with
 from tests.live.roles import EVERYTHING, token_allowed_to
 from tests.support.processes import wait_for
 from tests.support.proxy import BIND, POD_WATCH
@@ -24,7 +27,9 @@ class Faults:
         self._token.write_text(plane.token)
         user = {"tokenFile": str(self._token)}
         deployment.kubeconfig = plane.write_kubeconfig(deployment.folder / "kubeconfig", proxy.server, user)
-        self.veteran, self.mortal = deployment.worker(), deployment.worker()
+        self._policy = deployment.folder / "queues.json"
+        self._policy.write_text(json.dumps(default_policy_with(QUEUES)))
+        self.veteran, self.mortal = self._new_worker(), self._new_worker()
         self.all = {
             "leader killed": lambda: self._leader_ended(signal.SIGKILL),
             "leader stopped": lambda: self._leader_ended(signal.SIGTERM),
@@ -41,6 +46,9 @@ class Faults:
             "broker down": lambda: _down(deployment.valkey.stop, deployment.valkey.start),
         }
 
+    def _new_worker(self):
+        return self._deployment.worker(f"--policy={self._policy}")
+
     def wait_for_recovery(self):
         for worker in (self.veteran, self.mortal):
             worker.wait_until(lambda worker=worker: worker.status("/readyz") == 200)
@@ -54,7 +62,7 @@ class Faults:
         self.mortal.signal_all(number)
         self.mortal.popen.wait()
         yield
-        self.mortal = self._deployment.worker()
+        self.mortal = self._new_worker()
 
     @contextlib.contextmanager
     def _paused(self, worker):

@@ -1,5 +1,7 @@
 """Gangs under the real Job controller, and each PodGroup API against a schema of its own."""
 
+import pytest
+
 from scheduler_core.engine.ports import Result, Write
 from scheduler_core.plugins.gangs.pod_groups import PodGroup
 from scheduler_core.plugins.gangs.status import with_condition
@@ -9,6 +11,7 @@ from scheduler_core.sources.kube.object_writes import ObjectWriter
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.sources.kube.write_queue import RateLimitedClient
 from tests.builders import GPU, container, manifest, policy
+from tests.commands import query, run_berth
 from tests.gang_builders import (
     MINIMUM,
     NAME,
@@ -20,6 +23,7 @@ from tests.gang_builders import (
     native_group,
     volcano_group,
 )
+from tests.live.roles import READ, kubeconfig_allowed_to, reading
 from tests.support.api_client import collection_of
 from tests.support.processes import wait_for
 
@@ -44,6 +48,11 @@ def install(plane, group, version, spec, status, subresource):
         }
     )
     wait_for(lambda: f"{group}/{version}" in str(plane.request("GET", "/apis")))
+
+
+def install_volcano(plane):
+    spec = record(minMember=INTEGER, minTaskMember={"type": "object", "additionalProperties": INTEGER}, queue=TEXT)
+    install(plane, "scheduling.volcano.sh", "v1beta1", spec, record(phase=TEXT, running=INTEGER), subresource=False)
 
 
 def placed(plane):
@@ -108,8 +117,7 @@ def test_a_coscheduling_pod_group_is_read_and_left_alone(control_plane, start_be
 
 def test_a_volcano_pod_group_is_enqueued_and_its_roles_count(control_plane, start_berth):
     plane = control_plane
-    spec = record(minMember=INTEGER, minTaskMember={"type": "object", "additionalProperties": INTEGER}, queue=TEXT)
-    install(plane, "scheduling.volcano.sh", "v1beta1", spec, record(phase=TEXT, running=INTEGER), subresource=False)
+    install_volcano(plane)
     plane.create_all(gpu_nodes(2))
     start_berth(f"--kubeconfig={plane.kubeconfig}", policy=policy({"schedulerName": "volcano"}))
 
@@ -128,15 +136,51 @@ def test_a_volcano_pod_group_is_enqueued_and_its_roles_count(control_plane, star
     wait_for(lambda: placed(plane) == {"master-0", "worker-0"})
 
 
-def test_a_native_pod_group_is_written_in_the_version_that_is_served(control_plane, monkeypatch):
+def test_volcanos_gang_is_explained_with_read_only_access(control_plane, start_berth):
+    plane = control_plane
+    install_volcano(plane)
+    members = (gpu_pod(f"job-{i}", annotations={VOLCANO_GROUP: "job"}, schedulerName="volcano") for i in range(3))
+    plane.create_all([*gpu_nodes(2), volcano_group("job", 3), *members])
+    kubeconfig = f"--kubeconfig={kubeconfig_allowed_to(plane, 'reader', reading('*'))}"
+    reason = "2 of 3 members fit"
+    assert reason in run_berth("explain", kubeconfig).stdout
+
+    berth = start_berth("--observe", kubeconfig)
+    sql = f"SELECT DISTINCT name FROM scheduler_core_decisionrecord WHERE message LIKE '%gang job: {reason}.%'"
+    wait_for(lambda: len(query(berth, sql)) == 3)
+    assert {call.verb for call in plane.calls() if call.resource in ("pods", "pods/status", "podgroups")} <= set(READ)
+
+
+def test_kubernetes_unmarks_a_victim_whose_delete_was_never_sent(full_cluster):
+    """As when a worker dies between the two writes of an eviction. Berth relies on this, as kube-scheduler does."""
+    plane = full_cluster
+    plane.create_all(gpu_nodes(1))
+    victim = plane.create(gpu_pod("victim", on="node-0"))
+    wait_for(lambda: plane.get(victim)["status"]["phase"] == "Running")
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    plane.patch(victim, {"status": {"conditions": [mark | {"lastTransitionTime": "2020-01-01T00:00:00Z"}]}}, "status")
+    unmarked = {"type": "DisruptionTarget", "status": "False"}.items()
+    wait_for(lambda: any(unmarked <= each.items() for each in plane.get(victim)["status"]["conditions"]))
+
+
+@pytest.mark.parametrize(
+    ("version", "schema", "whole", "condition"),
+    [
+        ("v1alpha2", TEXT, "PodGroup", "PodGroupScheduled"),
+        ("v1beta1", record(single=record(), all=record()), {"all": {}}, "PodGroupInitiallyScheduled"),
+    ],
+)
+def test_a_native_pod_group_is_written_in_the_version_that_is_served(
+    control_plane, monkeypatch, version, schema, whole, condition
+):
     """Kubernetes 1.34 lacks the API and drops `schedulingGroup`, so a CRD of another group takes the write."""
-    monkeypatch.setattr(PodGroup, "api_version", "scheduling.example.com/v1beta1")
+    monkeypatch.setattr(PodGroup, "api_version", f"{version}.example.com/v1beta1")
     plane = control_plane
     fields = dict.fromkeys(("type", "status", "reason", "message", "lastTransitionTime"), TEXT)
     conditions = {"type": "array", "items": record(fields, observedGeneration=INTEGER, **fields)}
-    spec = record(schedulingPolicy=record(gang=record(["minCount"], minCount=INTEGER)), disruptionMode=TEXT)
-    install(plane, "scheduling.example.com", "v1alpha2", spec, record(conditions=conditions), subresource=True)
-    group = native_group("job", 2, disruptionMode="PodGroup") | {"apiVersion": "scheduling.example.com/v1alpha2"}
+    spec = record(schedulingPolicy=record(gang=record(["minCount"], minCount=INTEGER)), disruptionMode=schema)
+    install(plane, f"{version}.example.com", version, spec, record(conditions=conditions), subresource=True)
+    group = native_group("job", 2, disruptionMode=whole) | {"apiVersion": f"{version}.example.com/{version}"}
     plane.create(group)
     other = dict.fromkeys(fields, "Other") | {"message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
     plane.patch(group, {"status": {"conditions": [other := other | {"observedGeneration": 1}]}}, "status")
@@ -148,4 +192,4 @@ def test_a_native_pod_group_is_written_in_the_version_that_is_served(control_pla
 
     assert ask_once(Target(plane.kubeconfig), write, silence_timeout=30).result is Result.DONE
     kept, written = plane.get(group)["status"]["conditions"]
-    assert (kept, written["type"], written["status"]) == (other, "PodGroupScheduled", "True")
+    assert (kept, written["type"], written["status"]) == (other, condition, "True")

@@ -62,6 +62,15 @@ class Table:
             sql = self._insert_sql(columns, _placeholders(len(columns)), len(chunk))
             _execute(sql, tuple(chain.from_iterable(chunk)))
 
+    def add(self, rows: Sequence[RowValues], unique: int) -> None:
+        """As `append`, but a row whose first `unique` columns are stored already is added to the stored one."""
+        columns = self._columns[1:]
+        sums = ", ".join(f"{name} = {self._name}.{name} + excluded.{name}" for name in columns[unique:])
+        for chunk in _chunks(rows):
+            sql = self._insert_sql(columns, _placeholders(len(columns)), len(chunk))
+            sql += f" ON CONFLICT ({', '.join(columns[:unique])}) DO UPDATE SET {sums}"
+            _execute(sql, tuple(chain.from_iterable(chunk)))
+
     def delete(self, keys: Sequence[Any]) -> None:
         for chunk in _chunks(keys):
             _execute(f"DELETE FROM {self._name} WHERE {self._key} IN {_placeholders(len(chunk))}", chunk)

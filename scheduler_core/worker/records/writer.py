@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F
 
 from scheduler_core.cluster.health import Health, NodeState
-from scheduler_core.models import Bucket, NodeRecord, QueueBucket
+from scheduler_core.models import Bucket, NodeRecord
 from scheduler_core.models.text import text
 from scheduler_core.worker.records.batch import Batch, Loss, Transition
 from scheduler_core.worker.records.refusals import caused_by_a_value, write_all_but_refused
@@ -26,7 +26,7 @@ from scheduler_core.worker.records.tables import (
     RowValues,
     Table,
 )
-from scheduler_core.worker.records.values import as_datetime, moment
+from scheduler_core.worker.records.values import as_datetime, moment, recurring_moment
 
 NAMES_A_QUERY = 500
 
@@ -119,14 +119,14 @@ def _transition_rows(node: str, before: Health | None, transitions: list[Transit
 
 def _add_to_buckets(buckets: Sequence[tuple[int, Counter[str]]]) -> None:
     for seconds, counts in buckets:
-        _add_counts(Bucket.objects.all(), counts, start=as_datetime(seconds))
+        rows, start = Bucket.objects.all(), as_datetime(seconds)
+        if not rows.filter(start=start).update(**{name: F(name) + count for name, count in counts.items()}):
+            rows.create(start=start, **counts)
 
 
 def _add_to_queue_buckets(buckets: Sequence[tuple[tuple[int, str], Counter[str]]]) -> None:
-    for (seconds, queue), counts in buckets:
-        _add_counts(QueueBucket.objects.all(), counts, start=as_datetime(seconds), queue=queue)
-
-
-def _add_counts(rows: QuerySet[Any], counts: Counter[str], **key: object) -> None:
-    if not rows.filter(**key).update(**{name: F(name) + count for name, count in counts.items()}):
-        rows.create(**key, **counts)
+    rows = [
+        (queue, recurring_moment(start), counts["bound"], counts["waited_seconds"], counts["victims"])
+        for (start, queue), counts in buckets
+    ]
+    QUEUE_BUCKETS.add(rows, unique=2)

@@ -7,7 +7,7 @@ from django.db import OperationalError, connection
 from django.db.models import Sum
 
 from scheduler_core.engine.reporting.reports import Totals
-from scheduler_core.models import Bucket, DecisionRecord, PodRecord
+from scheduler_core.models import Bucket, DecisionRecord, PodRecord, QueueBucket
 from scheduler_core.worker.recorder import Recorder
 from tests.scheduler_core.worker.reports import decision, placed, report, waiting
 
@@ -121,6 +121,7 @@ def test_victims_of_a_queue_add_up_over_reports():
     for victims in (2, 3):
         by_queue = Counter(vision=victims)
         recorder.collect(report(totals=Totals(victims=victims), victims_by_queue=by_queue), leading=True)
+        assert recorder.flush()
 
-    assert recorder.flush()
+    assert list(QueueBucket.objects.values_list("queue", "victims", "bound")) == [("vision", 5, 0)]
     assert (total("victims"), recorder.unstorable_records) == (5, 0)
