@@ -106,9 +106,7 @@ def main():
     problems = sorted(churn.broken) + ([] if churn.ended else ["no pod was placed"])
     print(f"{len(churn.gangs_placed):,} gangs were placed whole.")
     problems += [] if churn.gangs_placed else ["no gang was placed"]
-    print(
-        f"{len(churn.held_by_the_limit):,} waited at their queue's limit, and {len(churn.victims):,} pods were reclaimed."
-    )
+    print(f"{len(churn.held_by_the_limit):,} waited at a limit, and {len(churn.victims):,} pods were evicted.")
     problems += [] if churn.victims else ["no lent room was taken back"]
     for figure, values in series.items():
         quarter = max(len(values) // 4, 1)

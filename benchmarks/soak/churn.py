@@ -1,4 +1,4 @@
-"""Pods, gangs and nodes that come and go in a nearly full cluster with queues, and the rules that must hold meanwhile."""
+"""Pods, gangs and nodes that come and go in a nearly full cluster with queues, and the rules that must hold."""
 
 import contextlib
 import itertools

@@ -1,6 +1,11 @@
 """Gangs under the real Job controller, and each PodGroup API against a schema of its own."""
 
+import re
+from collections import Counter
+from pathlib import Path
+
 import pytest
+import yaml
 
 from scheduler_core.engine.ports import Result, Write
 from scheduler_core.plugins.gangs.pod_groups import PodGroup
@@ -39,6 +44,8 @@ def install(plane, group, version, spec, status, subresource):
     served["schema"] = {"openAPIV3Schema": record(spec=spec, status=status)}
     approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
     names = {"kind": "PodGroup", "plural": "podgroups"}
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    wait_for(lambda: f"podgroups.{group}" not in str(plane.request("GET", definitions)))  # An earlier test's.
     plane.create(
         {
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -97,6 +104,34 @@ def test_indexed_jobs_run_whole_and_in_turn(full_cluster, start_berth):
     (replacement,) = wait_for(lambda: running("first"))
     plane.end_pod(replacement)
     wait_for(lambda: plane.get(first)["status"].get("succeeded") == 3)
+
+
+def test_the_docs_lead_from_nothing_to_two_queues_and_a_gang(full_cluster, start_berth, tmp_path):
+    plane, page = full_cluster, (Path(__file__).parents[2] / "docs/batch.md").read_text()
+    queues, train, *_ = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))
+    plane.create_all([*gpu_nodes(8), *(manifest("Namespace", team) for team in ("vision", "speech"))])
+    start_berth(f"--kubeconfig={plane.kubeconfig}", policy=queues)
+
+    def running():
+        return Counter(each["metadata"]["namespace"] for each in plane.pods() if each["status"]["phase"] == "Running")
+
+    def submit(team, name):
+        renamed = yaml.safe_load(yaml.safe_dump(train).replace("name: train", f"name: {name}"))
+        plane.create(renamed | {"metadata": {"name": name, "namespace": team}})
+
+    submit("speech", "first")
+    submit("speech", "second")
+    wait_for(lambda: running() == {"speech": 8})
+    submit("vision", "train")
+    wait_for(lambda: running() == {"speech": 4, "vision": 4})
+    notes = wait_for(lambda: [event["note"] for event in plane.events("Preempted")])
+    assert "since queue vision is guaranteed 32 GPUs, uses 0, and takes back lent room" in notes[0]
+    wait_for(lambda: "research is at its limit, 64 of 64 GPUs, and the gang needs 32" in str(plane.pods()))
+    (file := tmp_path / "queues.yaml").write_text(yaml.safe_dump(queues))
+    assert (
+        "research is at its limit"
+        in run_berth("explain", f"--kubeconfig={plane.kubeconfig}", f"--policy={file}").stdout
+    )
 
 
 def test_a_coscheduling_pod_group_is_read_and_left_alone(control_plane, start_berth):
