@@ -186,7 +186,7 @@ class Placer:
     def run_timers(self) -> None:
         self._limiter.release_due()
         self._binder.run_timers()
-        self._gang_binds.send()
+        self._gang_binds.run_timers()
         self._groups.run_timers()
         if self._extenders:
             self._extenders.run_timers()

@@ -11,6 +11,7 @@ from scheduler_core.engine.scheduling.gangs.wording import broken_remark
 from scheduler_core.engine.scheduling.plan import Assignment
 
 BINDS_IN_A_STEP = 100
+OTHERS_TURN_SECONDS = 0.1
 
 
 class GangBinds:
@@ -23,16 +24,25 @@ class GangBinds:
     ) -> None:
         self._context, self._api, self._bind, self._fail = context, api, bind, fail
         self._unsent: dict[str, deque[Assignment]] = {}  # By namespace. All are reserved.
+        self._others_turn_at = 0.0
 
     def add(self, assignments: list[Assignment]) -> None:
         self._unsent.setdefault(assignments[0].entry.pod.namespace, deque()).extend(assignments)
-        self.send()
+        self._send()
 
     @property
     def can_send(self) -> bool:
         return bool(self._unsent) and self._api.can_bind and any(map(self._api.can_bind_in, self._unsent))
 
-    def send(self) -> None:
+    def run_timers(self) -> None:
+        """No pod is tried while all binds are in use, so a large gang leaves a free one to the queue now and then."""
+        now = self._context.cluster.now
+        if self.can_send and now >= self._others_turn_at and self._context.queue.has_ready_pods:
+            self._others_turn_at = now + OTHERS_TURN_SECONDS
+        else:
+            self._send()
+
+    def _send(self) -> None:
         for _ in range(BINDS_IN_A_STEP):
             if not self.can_send:
                 return

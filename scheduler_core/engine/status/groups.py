@@ -38,7 +38,7 @@ class GroupWriter:
 
     def report(self, key: GangKey, profile: Profile, why_waiting: str) -> None:
         """The status rate limit spaces the reasons for a wait. That the gang is placed is written at once."""
-        if profile.grouping:
+        if profile.grouping and self._context.keeps_evidence:  # Nobody reads a simulation's PodGroups.
             cluster = self._context.cluster
             limit = limiter_state(profile, cluster)
             edit: GroupEdit = partial(

@@ -40,7 +40,8 @@ class QueueRequest:
         self._own_nominated: Mapping[str, int] = {}  # Part of `amounts`, so it must not count twice.
         if accounts.nominees:
             if gang:
-                self._own_nominated = sums = defaultdict(int)
+                sums: Sums = defaultdict(int)
+                self._own_nominated = sums
                 for pods in gang.members.nominated_by_shape.values():
                     add(sums, accounts.amounts_of(_any_of(pods)), len(pods))
             elif pod.uid in accounts.cluster.nominated:

@@ -200,6 +200,19 @@ def test_a_gang_larger_than_the_binds_in_flight_keeps_its_room_until_all_are_sen
     assert bound(rig) == {"job": 40}
 
 
+def test_a_new_pod_is_tried_while_a_large_gangs_binds_trickle_out(monkeypatch):
+    rig = Rig(*gpu_nodes(41), slow=["bind"])
+    has_a_free_bind = property(lambda api: sum(call.verb == "bind" for call in api.open) < 2)
+    monkeypatch.setattr(type(rig.api), "can_bind", has_a_free_bind)
+    rig.put(*gang("job", 40))
+    rig.put(gpu_pod("single-0"))
+    for _ in range(4):
+        rig.wait(0.2)
+        rig.answer("bind")
+        rig.run()
+    assert bound(rig) == {"job": 3, "single": 1}
+
+
 def test_the_gang_goes_on_waiting_when_its_first_member_is_deleted():
     rig = Rig(*gpu_nodes(2), gpu_pod("other-0", on="node-0"), *gang("job", 3, minimum=2))
     rig.delete("job-0")
