@@ -119,8 +119,9 @@ def where_to_look(status: WorkloadStatus) -> Iterator[str]:
     if status.refusal:
         yield _remedy_for_refusal(status)
     elif status.not_created and status.kind != GANG and not status.in_order:
-        describe = f"kubectl describe {status.kind.lower()} {status.name} -n {status.namespace}"
-        yield f"If the missing pods do not appear, `{describe}` shows what their controller says."
+        # A Deployment's ReplicaSet has the event, so `kubectl describe deployment` would not show it.
+        events = f"kubectl get events --field-selector reason=FailedCreate -n {status.namespace}"
+        yield f"If the missing pods do not appear, `{events}` shows what their controller says."
     for group in status.groups:
         if status.short and not group.ready and group.state == PodState.RUNNING:
             describe = f"kubectl describe pod {group.examples[0]} -n {status.namespace}"

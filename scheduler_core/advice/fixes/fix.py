@@ -121,7 +121,8 @@ class FixWriter:
     def _disturbed(self, pod: Pod, outcome: TrialOutcome) -> Iterator[str]:
         if (owner := self._owners.of(pod)) and outcome.restarted:
             workload, names = f"{owner.ref.kind} {owner.ref.name}", ", ".join(outcome.restarted)
-            yield f"These running pods of {workload} restart, perhaps on other nodes: {names}."
+            where = "" if owner.ref.kind == "DaemonSet" else ", perhaps on other nodes"
+            yield f"These running pods of {workload} restart{where}: {names}."
         if outcome.preempted:
             yield f"These pods of lower priority are preempted on the way: {', '.join(outcome.preempted)}."
 

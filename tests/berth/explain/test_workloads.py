@@ -6,7 +6,7 @@ import pytest
 
 from scheduler_core.objects.affinity import REQUIRED
 from tests.advising import quota, taint, workload
-from tests.builders import manifest, node, owned_by, pod, pod_term
+from tests.builders import manifest, named, node, node_affinity, owned_by, pod, pod_term
 from tests.gang_builders import gang, gpu_nodes
 from tests.storage_builders import claim, late_class, mounts
 
@@ -175,3 +175,17 @@ def test_a_replica_set_whose_deployment_was_deleted_still_has_its_pods(text):
 def test_a_gang_that_its_scheduler_ignores_is_named(text, scheduler, ignored):
     out = text([*gpu_nodes(3), *gang("train", 4, schedulerName=scheduler)])
     assert ("in the gang train, which needs 4 pods at once. Its scheduler" in out) == ignored
+
+
+def test_missing_pods_point_to_the_events_of_whatever_creates_them(text):
+    out = text([*NODES, *WEB, stored("Deployment", "web", 3)])
+    assert "`kubectl get events --field-selector reason=FailedCreate -n default`" in out
+
+
+def test_a_daemon_sets_pods_are_not_said_to_change_nodes(text):
+    def agent(name, on=None):
+        return member(f"agent-{name}", on, "DaemonSet", "agent", affinity=node_affinity(named(name)))
+
+    busy = pod("busy", on="a", requests={"cpu": "3200m"})
+    out = text([*NODES, busy, agent("a"), agent("b", "b"), stored("DaemonSet", "agent")])
+    assert "These running pods of DaemonSet agent restart: agent-b." in out
