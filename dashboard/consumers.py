@@ -51,12 +51,13 @@ class PageConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         self._changed.set()
 
     async def _notify_then_close(self) -> None:
-        try:
-            await self._notify_while_allowed()
-        except django.db.Error:
-            await self.close()  # The login cannot be checked just now. The page says so, and tries again.
-        else:
-            await self.close(LOGGED_OUT)
+        with suppress(OSError):  # The browser has left, and the server has yet to say so.
+            try:
+                await self._notify_while_allowed()
+            except django.db.Error:
+                await self.close()  # The login cannot be checked just now. The page says so, and tries again.
+            else:
+                await self.close(LOGGED_OUT)
 
     async def _notify_while_allowed(self) -> None:
         # The first message is sent at once, so that a page that reconnects catches up with what it missed.

@@ -1,12 +1,13 @@
 """Nodes: their states, their load, and the map."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.core.paginator import Page
-from django.db.models import Count, Expression, FloatField, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models import Count, Expression, FloatField, OuterRef, QuerySet, Subquery, Sum, TextField, Value
 from django.db.models.functions import Cast, Coalesce, NullIf
 
 from dashboard.queries.filters import MapFilter, NodeFilter
@@ -88,6 +89,14 @@ def count_nodes(asked: NodeFilter | None = None) -> NodeCounts:
         counts[state] += nodes
         dormant += nodes * is_dormant
     return NodeCounts({state: counts[state] for state in NodeState if state in counts}, dormant)
+
+
+def total_allocatable(resources: Collection[str]) -> dict[str, int]:
+    sums = {
+        f"sum_{index}": Sum(Cast(LabelValue(name, "allocatable"), FloatField())) for index, name in enumerate(resources)
+    }
+    totals = NodeRecord.objects.aggregate(**sums) if sums else {}
+    return {name: int(total or 0) for name, total in zip(resources, totals.values(), strict=True)}
 
 
 def list_nodes(asked: NodeFilter) -> Page[NodeRecord]:

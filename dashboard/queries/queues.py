@@ -12,6 +12,7 @@ from django.db.models import Case, Count, F, Max, Min, TextField, Value, When
 
 from dashboard.queries.filters import Paged
 from dashboard.queries.listing import page_of
+from dashboard.queries.nodes import total_allocatable
 from scheduler_core.advice.diagnosis.refusal import Answer
 from scheduler_core.advice.words import counted, some
 from scheduler_core.models import PodRecord, QueueRecord
@@ -54,15 +55,13 @@ class Loan(NamedTuple):
     resource: str
     borrowers: list[LoanParty]  # With what each uses beyond its guarantee.
     lenders: list[LoanParty]  # With what each leaves idle of its guarantee.
-
-    @property
-    def amount(self) -> int:
-        """The most that the lenders could take back."""
-        return min(sum(party.amount for party in side) for side in (self.borrowers, self.lenders))
+    amount: int  # The most that the lenders could take back.
 
     @property
     def sentence(self) -> str:
-        borrowers, lenders = (some([one.queue or ANOTHER_QUEUE for one in side]) for side in self[1:])
+        borrowers, lenders = (
+            some([one.queue or ANOTHER_QUEUE for one in side]) for side in (self.borrowers, self.lenders)
+        )
         verb = "borrows" if len(self.borrowers) == 1 else "borrow"
         amount = f"{format_amount(self.resource, self.amount)} {unit_of(self.resource)}"
         return f"{borrowers} {verb} {amount.replace('GPUs', 'GPU') if self.amount == 1 else amount} from {lenders}."
@@ -123,9 +122,9 @@ class QueueOverview:
         for queue in in_order:
             for child in queue.children:
                 child.level = queue.level + 1
-        families = (top, *(queue.children for queue in in_order if queue.children))
         sees = current_scope().sees_queue
-        loans = [loan for siblings in families for loan in _loans(siblings)]
+        loans = list(_loans(top, total_allocatable({resource for queue in top for resource in queue.guaranteed})))
+        loans += [loan for queue in in_order for loan in _loans(queue.children, queue.guaranteed)]
         return cls(
             {queue.name: queue for queue in in_order if sees(queue.name)},
             [loan for loan in loans if any(party.queue for party in (*loan.borrowers, *loan.lenders))],
@@ -177,13 +176,21 @@ def _pods_wait(pods: int) -> str:
     return f"{counted(pods, 'pod')} {'waits' if pods == 1 else 'wait'}"
 
 
-def _loans(siblings: list[QueueInTree]) -> Iterator[Loan]:
+def _loans(siblings: list[QueueInTree], shared: dict[str, int]) -> Iterator[Loan]:
+    """`shared` is what their parent is guaranteed, or at the top what the cluster has."""
     for resource in sorted({resource for queue in siblings for resource in queue.guaranteed}):
-        beyond = {one.name: one.record.use.get(resource, 0) - one.guaranteed.get(resource, 0) for one in siblings}
+        guaranteed = {queue.name: queue.guaranteed.get(resource, 0) for queue in siblings}
+        beyond = {queue.name: queue.record.use.get(resource, 0) - guaranteed[queue.name] for queue in siblings}
+        # Queues without a guarantee first use the room that is guaranteed to none.
+        unpromised = max(shared.get(resource, 0) - sum(guaranteed.values()), 0)
+        without_guarantee = sum(amount for name, amount in beyond.items() if not guaranteed[name])
+        if without_guarantee <= unpromised:
+            beyond, unpromised = {name: amount for name, amount in beyond.items() if guaranteed[name]}, 0
         borrowers = _parties((name, amount) for name, amount in beyond.items() if amount > 0)
         lenders = _parties((name, -amount) for name, amount in beyond.items() if amount < 0)
         if borrowers and lenders:
-            yield Loan(resource, borrowers, lenders)
+            borrowed, idle = (sum(party.amount for party in side) for side in (borrowers, lenders))
+            yield Loan(resource, borrowers, lenders, min(borrowed - unpromised, idle))
 
 
 def _parties(amounts: Iterable[tuple[str, int]]) -> list[LoanParty]:

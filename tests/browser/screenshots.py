@@ -22,6 +22,13 @@ def shoot(page, address, name, height, ready, scheme="light"):
     page.screenshot(path=IMAGES / f"{name}.png")
 
 
+def shoot_admin(page, address, name, height):
+    page.emulate_media(color_scheme="light")
+    page.set_viewport_size({"width": 1280, "height": height})
+    assert page.goto(address).ok
+    page.screenshot(path=IMAGES / f"{name}.png")
+
+
 def page_of_pod(page, url, query):
     pod = page.request.get(f"{url}/api/v1/pods/?sort=age&{query}").json()["items"][0]
     return f"{url}/pods/{pod['namespace']}/{pod['name']}/"
@@ -37,8 +44,10 @@ def main():
             shoot(page, f"{url}/nodes/", "nodes", 820, "OutOfSync")
             shoot(page, f"{url}/", "overview", 1390, "OutOfSync")
             shoot(page, f"{url}/queues/", "queues", 1120, "vision borrows")
-            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1200, "fits on")
+            shoot(page, page_of_pod(page, url, "q=backfill"), "pod", 1340, "fits on")
             shoot(page, page_of_pod(page, url, "q=storefront&state=running"), "scores", 760, "Chosen", "dark")
+            shoot_admin(page, f"{url}/admin/", "admin", 800)
+            shoot_admin(page, f"{url}/admin/scheduler_core/policyrevision/add/", "admin-form", 1000)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,19 @@ import json
 import urllib3
 
 from scheduler_core.objects.node import ZONE
-from tests.builders import container, manifest, node, pod, service
+from tests.builders import container, enabling, manifest, node, pod, service
 from tests.shop import replica
 from tests.support.processes import PATIENCE
 from tests.two_teams import SECRET, THEIRS, within
+
+IDLE = {"name": "idle", "namespaces": ["idle"], "guarantee": {"cpu": "4"}}
 
 
 def test_the_pages_work_on_postgresql(deployment, control_plane):
     stuck = [replica("batch", index, {"1": "true"}, requests={"cpu": "9"}) for index in range(3)]
     control_plane.create_all([node("a", {ZONE: "east"}), service("web", {"app": "web"}), replica("web", 0), *stuck])
-    web, worker = deployment.web(), deployment.worker()
+    policy = deployment.policy_file(profiles=[{"schedulerName": "berth"} | enabling(Queues={"queues": [IDLE]})])
+    web, worker = deployment.web(), deployment.worker(f"--policy={policy}")
     web.wait_until(lambda: web.status("/readyz") == 200)
     cookie = web.log_in()
 
@@ -28,6 +31,9 @@ def test_the_pages_work_on_postgresql(deployment, control_plane):
         "/": "3 pods cannot be placed",
         "/?period=week": "Placed: 1",
         "/workloads/default/replicaset/batch/": "Timeline",
+        "/queues/": "3 pods wait in 1 of 2 queues",
+        "/queues/idle/": "default borrows 100m cpu from idle",
+        "/queues/default/": "batch-2",
         "/pods/": "batch-2",
         "/pods/?state=all&sort=-age": "web-0",
         "/pods/default/batch-0/": "Insufficient cpu",
@@ -41,6 +47,7 @@ def test_the_pages_work_on_postgresql(deployment, control_plane):
     }
     for path, words in expected.items():
         assert words in web.page(path, cookie), path
+    worker.wait_until(lambda: "numbers are current" in web.page("/pods/default/batch-0/", cookie))
     with web.websocket(cookie) as socket:
         assert socket.recv(PATIENCE) == "changed"
 

@@ -44,6 +44,13 @@ def test_a_borrower_is_named_with_its_lender_at_each_level(stage, get):
     )
 
 
+def test_room_that_is_guaranteed_to_none_is_not_borrowed(stage, get):
+    stage.put(*gpu_nodes(1, gpus=2, first=3), gpu_pod("stray", 2))
+    assert "default" not in text(get("/queues/"), "loans")
+    stage.put(gpu_pod("another", 3))
+    assert "default borrows 3 GPUs from research." in text(get("/queues/"), "loans")
+
+
 def test_the_line_has_each_unit_once_by_priority_and_then_age(stage, get):
     stage.wait(2)
     stage.put(*gang("late", 3, **VISION), gpu_pod("urgent", 1, priority=5, **VISION))

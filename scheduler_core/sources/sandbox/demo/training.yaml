@@ -1,16 +1,14 @@
 # Team vision borrows the idle GPUs of team speech, until its limit holds the last two pods.
-apiVersion: batch/v1
-kind: Job
+apiVersion: apps/v1
+kind: Deployment  # A Job would wait for minutes before it replaced so many evicted pods.
 metadata: {namespace: vision, name: sweep}
 spec:
-  parallelism: 16
-  podFailurePolicy:
-    rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
+  replicas: 16
+  selector: {matchLabels: {app: sweep}}
   template:
     metadata: {labels: {app: sweep}}
     spec:
       schedulerName: berth
-      restartPolicy: Never
       nodeSelector: {pool: training}
       tolerations: [{key: dedicated, value: training}]
       containers:
