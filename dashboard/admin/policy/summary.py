@@ -51,4 +51,6 @@ def _rows(profile: Profile) -> list[tuple[str, list[str]]]:
 def _text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
+    if isinstance(value, dict):  # Such as a queue, whose other settings are in the form.
+        return str(value.get("name") or " ".join(f"{key}={_text(each)}" for key, each in value.items()))
     return str(value).lower() if isinstance(value, bool) else str(value)
