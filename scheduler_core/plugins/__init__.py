@@ -1,1 +1,1 @@
-"""The rules, one to a file and named as in kube-scheduler. Python loops over rules, and NumPy over nodes."""
+"""The rules, one to a file and named as in kube-scheduler. Each judges all nodes at once, with NumPy."""

@@ -54,7 +54,7 @@ class DefaultPreemption(PostFilter):
         return PostFilterResult(f"preemption: {search.why} {withheld}".rstrip(), search, rule, withheld=withheld)
 
     def schedulers_to_evict(self, handle: Handle) -> frozenset[str] | None:
-        """Whose pods may be victims. None for any scheduler's."""
+        """The schedulers whose pods may be victims, or None for all schedulers."""
         own_pods_only = handle.shares_cluster if self.args.own_pods_only is None else self.args.own_pods_only
         return handle.own_schedulers if own_pods_only else None
 

@@ -28,7 +28,7 @@ class Images(ClusterIndex):
                 self._sizes.pop(name, None)
 
     def size(self, name: str) -> int:
-        """Nodes can disagree. kube-scheduler believes the first that it lists, which is the first by name."""
+        """Nodes can report different sizes for one image. kube-scheduler takes that of the first node by name."""
         if name not in self._sizes:
             nodes = self.cluster.nodes
             self._sizes[name] = _sizes(nodes[min(self.holders.by_row(name), key=nodes.names.__getitem__)])[name]
@@ -36,7 +36,7 @@ class Images(ClusterIndex):
 
 
 class ImageLocality(Score):
-    """Prefers nodes that already hold the pod's images. A rare image counts for less, lest pods pile up beside it."""
+    """Prefers nodes that already hold the pod's images. An image that few nodes hold counts for less."""
 
     indexes = (Images,)
 

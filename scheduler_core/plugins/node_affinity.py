@@ -116,7 +116,7 @@ class NodeAffinity(Filter, Score):
 def _read_labels(keys: list[str], terms: int, cluster: Cluster) -> Sliced[None]:
     yield from cluster.nodes.prepare_labels(keys)
     if terms > SLICE // COLUMN_WORK:
-        yield SLICE  # The cycle will need a step of its own.
+        yield SLICE  # So that the pod's long cycle starts in a new step of the loop.
 
 
 def _named_nodes(required: NodeSelector | None) -> set[str] | None:

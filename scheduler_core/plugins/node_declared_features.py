@@ -35,7 +35,7 @@ class NodeDeclaredFeatures(Filter):
 
 
 def _needed_features(spec: PodSpec, release: Release) -> dict[str, str]:
-    """Each with the part of the pod that needs it."""
+    """The features that a node must declare, each with the part of the pod that needs it."""
     needed = {}
     for container in spec.init_containers + spec.containers:
         for rule in container.restart_policy_rules:

@@ -18,7 +18,7 @@ class NodeHealth(Filter):
     """Keeps pods off nodes that are not ready, even before their taint arrives, and off nodes that are out of sync."""
 
     retry_on = (ChangeKind.NODE_HEALTH,)
-    is_root_cause = True  # A node that is down is tainted for being down.
+    is_root_cause = True  # The taints of a node that is down are only a result of that.
     topic = Topic.ADMITTING
 
     class Args(Settings):
@@ -42,7 +42,7 @@ class NodeHealth(Filter):
 
         if states.shortages:
             barred, until = nodes.none(), inf
-            # A node's own agents are let in at once: one of them may be the device plugin that repairs it.
+            # DaemonSet and system-critical pods need not wait: one may be the device plugin that repairs the node.
             grace = 0 if pod.is_node_agent else self.args.out_of_sync_grace_sec
             for row, shortage in states.shortages.items():
                 needs_it = not pod.requests.keys().isdisjoint(shortage.resources)

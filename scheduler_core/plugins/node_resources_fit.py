@@ -168,7 +168,7 @@ def _lack(short: Mask, resource: str, amount: int, allocatable: Column, free: Co
     )
 
 
-@lru_cache(maxsize=64)  # A pod's nearest misses are mostly like nodes.
+@lru_cache(maxsize=64)  # A pod's nearest misses mostly have the same amounts.
 def _shortfall(resource: str, needed: int, free: int, allocatable: int) -> str:
     needs, left, whole = format_amounts(resource, needed, free, allocatable)
     return f"needs {needs}, {left} of {whole} free"

@@ -23,9 +23,9 @@ from scheduler_core.objects.quantity import (
 from scheduler_core.objects.requests import total_requests
 
 MEBIBYTE = 1 << 20
-MOST_LEVELS = 64  # Of ever lower requests. The search bisects them, and each step plays a whole rollout.
+MOST_LEVELS = 64  # How many lower requests the search bisects. Each step plays a whole rollout.
 MOST_PODS_ON_A_NODE = 110
-MOST_MILLICORES = 200_000  # From here on, a request that looks like a slip is no reason to buy so large a machine.
+MOST_MILLICORES = 200_000  # No new node this large is advised for a request that may lack its unit.
 
 
 def resource_remedies(refusing: RefusingNode, resource: str) -> Choice:

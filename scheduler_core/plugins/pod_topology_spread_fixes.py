@@ -29,7 +29,7 @@ def soften_spread(rule: SpreadConstraint) -> PodEdit:
 
 
 def _with_constraint(spec: PodSpec, old: SpreadConstraint, **changes: object) -> PodSpec:
-    """A spec has one constraint at most for each key and strictness. If the changed one would be a second, it goes."""
+    """Drops the changed constraint if another has its topologyKey and whenUnsatisfiable, which the API forbids."""
 
     def identity(rule: SpreadConstraint) -> tuple[str, str]:
         return rule.topology_key, rule.when_unsatisfiable

@@ -81,7 +81,7 @@ PLUGINS: dict[str, type[Plugin]] = {plugin.name: plugin for plugin in (*_STOCK, 
 
 
 def installed_names() -> list[str]:
-    """Those that other packages list. Looking for them takes time, so ask only about a name that is not in PLUGINS."""
+    """The plugins that other packages list. The search takes time, so look in PLUGINS first."""
     from scheduler_core.plugins.installed import discovery
 
     return [name for name in discovery.listed() if name not in PLUGINS and name not in WITHOUT_EFFECT]

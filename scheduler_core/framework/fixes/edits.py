@@ -11,7 +11,7 @@ from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 
-FULL_WEIGHT = 100  # Of the preference that a rule is softened to.
+FULL_WEIGHT = 100  # The weight of the preference that takes a required rule's place.
 
 
 class Cost(IntEnum):

@@ -36,7 +36,7 @@ NO_COMPANY = "node(s) didn't match pod affinity rules"
 
 
 class InterPodAffinity(Filter, Score):
-    """Keeps a pod near to, or away from, the pods that it names and the pods that name it."""
+    """Keeps a pod near to, or away from, other pods, by its own affinity terms and by theirs."""
 
     retry_on = (ChangeKind.NODE_REMOVED, ChangeKind.NODE_LABELS, ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
     spans_nodes = True
@@ -141,7 +141,7 @@ def _without_company(pod: Pod, groups: list[TermGroup], cluster: Cluster, infos:
     measure = groups[0].measure
     company = infos.count(measure)
     topologies = [cluster.nodes.label(group.topology_key) for group in groups]
-    # Someone must go first in a group whose members all want to be together.
+    # The first of several pods that require each other has no such pod to join yet, so it may go anywhere.
     is_first = _none_anywhere(company, [topology.given for topology in topologies]) if measure.of(pod) else False
     for (key, _, _, described, _), topology in zip(groups, topologies, strict=True):
 
@@ -155,7 +155,7 @@ def _without_company(pod: Pod, groups: list[TermGroup], cluster: Cluster, infos:
 
 
 def _none_anywhere(company: NodeCount, labelled: list[Mask]) -> Mask | bool:
-    """Whether no node with one of the labels holds a matching pod, as seen from each node."""
+    """For each node: whether no matching pod runs on any node that has one of the topology keys."""
     counted = np.logical_or.reduce(labelled)
     total = int(company.placed.sum(where=counted))
     return total == 0 if company.change is None else total + company.change * counted == 0

@@ -23,7 +23,7 @@ from scheduler_core.objects.selectors import EVERYTHING, Selector, compile_selec
 from scheduler_core.objects.shape import Shape
 
 FEW_TERMS = 8  # More than this are counted together, so that a cycle does not grow with them.
-TERM_WORK = 20  # To compile one.
+TERM_WORK = 20  # The work of compiling one term, in the units of a slice.
 
 
 class TermKind(StrEnum):

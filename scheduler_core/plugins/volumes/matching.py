@@ -89,9 +89,9 @@ def find_supplies(claims: list[PersistentVolumeClaim], cluster: Cluster) -> list
 
 
 def _rows_in_reach(cluster: Cluster, volume: PersistentVolume) -> Rows:
-    """Local volumes come by the thousand, and each reaches one node."""
+    """Cached as rows and not as masks, since a cluster can have thousands of local volumes with one node each."""
     known: dict[NodeSelector | None, Rows] = cluster.nodes.memo("rows in reach", dict)
-    if volume.spec.csi is None and volume.spec.in_tree_attachment:  # Its reach depends on more than nodes.
+    if volume.spec.csi is None and volume.spec.in_tree_attachment:  # Its nodes depend on CSINodes too.
         return reachable_from(cluster, volume).nonzero()[0]
     if (rows := known.get(volume.required_nodes)) is None:
         rows = known[volume.required_nodes] = reachable_from(cluster, volume).nonzero()[0]

@@ -62,7 +62,7 @@ class NodeVolumeLimits(Filter):
             attachments.installed.column(driver) == 0,
             f"{driver} CSI driver is not installed on the node",
             lambda row: f"its CSINode does not list {driver}, whose CSIDriver has preventPodSchedulingIfMissing",
-            eviction_helps=True,  # None does, but kube-scheduler tries, and its message says what it found.
+            eviction_helps=True,  # As in kube-scheduler, whose message then says that no victim helps.
             retry_on=self.reads,
             code=Code.DRIVER_MISSING,
         )

@@ -13,7 +13,7 @@ from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeCla
 from scheduler_core.plugins.volumes.claims import claims_of
 from scheduler_core.plugins.volumes.topology import zones_in_label
 
-# A volume with an old label is content with a node that has only the new one.
+# A volume's deprecated zone or region label also matches the node label that replaced it.
 SUCCESSORS = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
