@@ -1,11 +1,12 @@
 """What queues promise, over random arrivals, ends, crashes and changes of policy."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
 from scheduler_core.policy.loading import parse_policy
+from tests.gang_builders import NAME
 from tests.rig import Rig
 from tests.scheduler_core.engine.test_queues import GPU, gang, gpus, jobs, nodes, tree
 
@@ -35,11 +36,17 @@ class Run:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.queues, self.made, self.leaving, self.preemptors = random_queues(self.rng), 0, {}, set()
-        self.evictions = 0
+        self.evictions, self.reserve_after = 0, (300, 3)[seed % 2]
         self.start(nodes(4))
 
+    def policy(self):
+        document = tree(**self.queues)
+        reserving = {"name": "GangScheduling", "args": {"reserveAfterSec": self.reserve_after}}
+        document["profiles"][0]["pluginConfig"].append(reserving)
+        return document
+
     def start(self, manifests):
-        self.rig = rig = Rig(policy=tree(**self.queues))
+        self.rig = rig = Rig(policy=self.policy())
         bind, evict = rig.api.bind, rig.api.evict
         rig.api.bind = lambda pod, *rest: (self.check_bind(pod), bind(pod, *rest))
         rig.api.evict = lambda victim, by, *rest: (self.check_eviction(victim, by), evict(victim, by, *rest))
@@ -103,7 +110,7 @@ class Run:
                 self.start(list(rig.manifests.values()))
             case "policy":
                 self.queues = random_queues(rng)
-                rig.scheduler.set_policy(parse_policy(tree(**self.queues)), 2)
+                rig.scheduler.set_policy(parse_policy(self.policy()), 2)
                 rig.run()
         self.rig.wait(rng.choice((0, 2)))
 
@@ -125,6 +132,11 @@ def test_limits_and_guarantees_hold_and_evictions_end(seed):
     run.settle()
     assert not run.faults
     assert not [decision.message for decision in run.rig.decisions if decision.outcome == "error"]
+    gangs = defaultdict(set)
+    for name, each in run.pods().items():
+        if labels := each["metadata"]["labels"]:
+            gangs[labels[NAME]].add(bool(run.rig.node_of(name)))
+    assert all(len(states) == 1 for states in gangs.values()), "a gang is partly bound"
     reported = Counter({queue.name: queue.use.get(GPU, 0) for queue in run.rig.report.queues})
     assert reported == Counter({queue: run.use(queue) for queue in HOLDS})
 
