@@ -62,7 +62,7 @@ def test_the_doctor_lists_it(installed, tmp_path):
     assert "ok   plugin       PodsPerApp, of berth-pods-per-app 1.0.0" in done.stdout
 
 
-def test_it_schedules_and_shows_in_the_admin_and_its_fix_works(installed, control_plane, start_berth):
+def test_it_schedules_and_shows_in_the_admin_and_its_fix_works(installed, control_plane, start_berth, tmp_path):
     control_plane.create(node("node-1"))
     cluster = f"--kubeconfig={control_plane.kubeconfig}"
     running = start_berth(cluster, policy=yaml.safe_load(POLICY.read_text()), env=installed)
@@ -77,7 +77,8 @@ def test_it_schedules_and_shows_in_the_admin_and_its_fix_works(installed, contro
 
     done = run_berth("explain", cluster, f"--policy={POLICY}", "--output=json", env=installed)
     command = json.loads(done.stdout)["pods"][0]["fixes"][0]["command"]
-    subprocess.run(["/bin/sh", "-c", command], env={"PATH": str(program("kubectl").parent)}, check=True)
+    shell = {"PATH": str(program("kubectl").parent), "HOME": str(tmp_path)}
+    subprocess.run(["/bin/sh", "-c", command], env=shell, check=True)
     assert lands(control_plane, second) == "node-1"
 
 
