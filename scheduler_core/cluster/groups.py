@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from scheduler_core.cluster.lru import LruCache
 from scheduler_core.cluster.selector_index import NOT_TERMINATING, SelectorIndex, in_namespaces, selector_labels
 from scheduler_core.cluster.store import Store
 from scheduler_core.objects.base import Labels, Object
@@ -40,8 +41,11 @@ class Groups:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._service_keys: SelectorIndex[str] = SelectorIndex()
+        self._default_selectors = LruCache(1024)
 
     def update(self, old: Object | None, new: Object | None) -> None:
+        if isinstance(old or new, Service | PodOwner) and can_matter(old, new):
+            self._default_selectors.clear()
         if isinstance(old, Service):
             self._service_keys.discard(old.key)
         if isinstance(new, Service) and new.spec.selector:
@@ -61,6 +65,11 @@ class Groups:
 
     def default_selector(self, pod: Pod) -> Selector:
         """The pods that default topology constraints spread this one from: those of its Services and controller."""
+        meta = pod.metadata
+        key = meta.namespace, meta.owner_references, *meta.labels.items()
+        return self._default_selectors.get(key, lambda: self._default_selector(pod))
+
+    def _default_selector(self, pod: Pod) -> Selector:
         selector, owner = self.service_selector(pod), pod.controller
         if owner is None or (kind := _CONTROLLERS.get((owner.api_version, owner.kind))) is None:
             return selector

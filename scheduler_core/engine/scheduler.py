@@ -83,10 +83,11 @@ class Scheduler:
     def apply(self, obj: Object) -> None:
         self._context.tick()
         version = self.cluster.changes.version
-        if isinstance(obj, Service):
-            self._reporter.note_service(obj.key, obj)
-        elif isinstance(obj, Workload):
-            self._reporter.note_workload(obj)
+        if not isinstance(obj, Pod):  # Most are, and each test that fails is slow for a struct.
+            if isinstance(obj, Service):
+                self._reporter.note_service(obj.key, obj)
+            elif isinstance(obj, Workload):
+                self._reporter.note_workload(obj)
         try:
             self._mode.notice(obj)
         except Exception:  # It runs plugins, and the cache must take the object whatever they do.

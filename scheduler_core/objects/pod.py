@@ -1,12 +1,13 @@
 """The Pod."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.objects.base import NO_ANNOTATIONS, Condition, Object, find_condition, shared_annotations
+from scheduler_core.objects.base import NO_ANNOTATIONS, Condition, Meta, Object, find_condition, shared_annotations
 from scheduler_core.objects.pod_parts import PodSpec, PodStatus
 from scheduler_core.objects.quantity import Amounts
 from scheduler_core.objects.shape import Shape, shape_of
@@ -131,4 +132,13 @@ class Pod(Object, gc=False):
         return taint.tolerated_by(self.spec.tolerations)
 
     def placed_on(self, node_name: str) -> "Pod":
-        return Pod(metadata=self.metadata, spec=replace(self.spec, node_name=node_name), status=self.status)
+        pod = self.with_status(self.status)
+        pod.spec = replace(self.spec, node_name=node_name)
+        return pod
+
+    def with_status(self, status: PodStatus, metadata: Meta | None = None) -> "Pod":
+        """Quicker than `replace`, for a pod that keeps its name, and whose containers and resources are as before."""
+        pod = copy(self)
+        pod.status, pod.metadata = status, metadata or self.metadata
+        pod.shape, pod._claims, pod._device_claims = self.shape, self._claims, None
+        return pod

@@ -126,7 +126,7 @@ class ApiServer:
             if disruption:
                 status = self.with_condition(status, "DisruptionTarget", "True", reason=disruption)
             meta = replace(current.metadata, deletion_timestamp=self.world.now)
-            self.world.put(replace(current, metadata=meta, status=status))
+            self.world.put(current.with_status(status, meta))
 
     def with_condition(
         self, status: PodStatus, kind: str, value: str, reason: str = "", message: str = ""

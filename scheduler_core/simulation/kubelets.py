@@ -98,7 +98,7 @@ class Kubelets:
         if current is None or current.deleting or current.finished or self._is_cut_off(current):
             return
         status = replace(current.status, phase="Running", start_time=current.status.start_time or self._world.now)
-        self._world.put(replace(current, status=self._server.with_condition(status, "Ready", "True")))
+        self._world.put(current.with_status(self._server.with_condition(status, "Ready", "True")))
         if (seconds := self.run_seconds(current)) is not None:
             self._world.later(seconds, partial(self.finish, pod))
 

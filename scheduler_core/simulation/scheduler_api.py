@@ -37,7 +37,7 @@ class SchedulerApi:
                 return Reply(Result.OBSOLETE)
             status = self._server.with_condition(current.status, "PodScheduled", "True")
             status.nominated_node_name = ""
-            self._world.put(replace(current, spec=replace(current.spec, node_name=node), status=status))
+            self._world.put(current.placed_on(node).with_status(status))
             return Reply(Result.DONE)
 
         self._open_binds += 1

@@ -1,11 +1,10 @@
 """The objects of a simulated cluster, their watchers, and timers."""
 
 import heapq
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import count
 from math import inf
 from typing import Any, Generic, TypeVar, cast
 
@@ -31,6 +30,11 @@ def _node_of(pod: Pod) -> str:
     return pod.spec.node_name
 
 
+def _same_labels_and_owners(one: Object, other: Object) -> bool:
+    this, that = one.metadata, other.metadata
+    return this.labels is that.labels and this.owner_references is that.owner_references
+
+
 @lru_cache(maxsize=1)
 def _as_datetime(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
@@ -43,11 +47,11 @@ class World:
         self.clock = clock
         self.on_timer_added: Callable[[], None] = lambda: None
         self._objects: dict[type[Object], dict[str, Any]] = defaultdict(dict)
-        self._indexes: dict[type[Object], dict[IndexKey, dict[Hashable, dict[str, Any]]]] = defaultdict(dict)
+        self._indexes: dict[type[Object], dict[IndexKey, dict[Hashable, dict[str, None]]]] = defaultdict(dict)
         self._watchers: dict[type[Object], list[WatchCallback[Any]]] = defaultdict(list)
         self._cache: Cache | None = None
-        self._timers: list[tuple[float, int, Callable[[], object]]] = []
-        self._timer_numbers = count()
+        self._due_times: list[float] = []  # A heap. Thousands of actions share one time.
+        self._actions: dict[float, deque[Callable[[], object]]] = {}
         for obj in objects:
             self._objects[type(obj)][obj.key] = obj
 
@@ -89,13 +93,16 @@ class World:
         return self.find(Pod, _node_of, node_name)
 
     def find(self, kind: type[T], key_of: Callable[[T], Hashable], key: Hashable) -> list[T]:
-        """The objects for which `key_of` gives `key`, which is not None. The first call builds an index."""
+        """The objects for which `key_of` gives `key`, which is not None. The first call builds an index.
+
+        Of a pod, `key_of` may read only the namespace, the labels, the owners and the spec.
+        """
         if (index := self._indexes[kind].get(key_of)) is None:
             index = self._indexes[kind][key_of] = defaultdict(dict)
             for name, obj in self._objects[kind].items():
                 if (own := key_of(obj)) is not None:
-                    index[own][name] = obj
-        return list(index[key].values()) if key in index else []
+                    index[own][name] = None
+        return list(map(self._objects[kind].__getitem__, index.get(key, ())))
 
     def watch(self, kind: type[T], watcher: WatchCallback[T]) -> None:
         """A watcher runs inside the write, so it only takes note, and leaves its own writes to `later`."""
@@ -116,7 +123,7 @@ class World:
             self._objects[type(obj)][obj.key] = obj
             for key_of, index in self._indexes[type(obj)].items():
                 if (key := key_of(obj)) is not None:
-                    index[key][obj.key] = obj
+                    index[key][obj.key] = None
 
     def put(self, obj: Object) -> None:
         stored, key = self._objects[type(obj)], obj.key
@@ -126,16 +133,19 @@ class World:
         stored[key] = obj
         if self._cache is not None:
             self._cache.apply(obj)
-        self._announce(type(obj), key, old, obj)
+        if not (type(obj) is Pod and old and old.spec is obj.spec and _same_labels_and_owners(old, obj)):
+            self._file(type(obj), key, old, obj)
+        self._announce(type(obj), old, obj)
 
     def delete(self, obj: Object) -> None:
         if old := self.current(obj):
             del self._objects[type(obj)][obj.key]
             if self._cache is not None:
                 self._cache.remove(old)
-            self._announce(type(obj), obj.key, old, None)
+            self._file(type(obj), obj.key, old, None)
+            self._announce(type(obj), old, None)
 
-    def _announce(self, kind: type[Object], name: str, old: Object | None, new: Object | None) -> None:
+    def _file(self, kind: type[Object], name: str, old: Object | None, new: Object | None) -> None:
         for key_of, index in self._indexes[kind].items():
             key = key_of(new) if new else None
             if old and (old_key := key_of(old)) != key and old_key is not None:
@@ -143,24 +153,32 @@ class World:
                 if not index[old_key]:
                     del index[old_key]
             if key is not None:
-                index[key][name] = new
+                index[key][name] = None
+
+    def _announce(self, kind: type[Object], old: Object | None, new: Object | None) -> None:
         for watcher in self._watchers[kind]:
             watcher(old, new)
 
     def later(self, seconds: float, action: Callable[[], object]) -> None:
         """Actions that are due at the same time run in the order in which they were added."""
-        heapq.heappush(self._timers, (self.clock() + seconds, next(self._timer_numbers), action))
+        if (due := self.clock() + seconds) not in self._actions:
+            self._actions[due] = deque()
+            heapq.heappush(self._due_times, due)
+        self._actions[due].append(action)
         self.on_timer_added()
 
     @property
     def next_due(self) -> float:
-        return self._timers[0][0] if self._timers else inf
+        return self._due_times[0] if self._due_times else inf
 
     def advance(self) -> bool:
         """Does what is due, and says whether anything was."""
         acted = False
-        while self._timers and self._timers[0][0] <= self.clock():
-            heapq.heappop(self._timers)[2]()
+        while self._due_times and (due := self._due_times[0]) <= self.clock():
+            action = self._actions[due].popleft()
+            if not self._actions[due]:
+                del self._actions[heapq.heappop(self._due_times)]
+            action()
             acted = True
         return acted
 

@@ -61,7 +61,8 @@ class Admission:
     def with_defaults(self, obj: T) -> T:
         """Only fills in, and refuses nothing."""
         if isinstance(obj, Pod):
-            return replace(obj, spec=replace(self._spec_of(obj)[0], node_name=obj.spec.node_name))
+            spec = self._spec_of(obj)[0]
+            return obj if spec == obj.spec else replace(obj, spec=replace(spec, node_name=obj.spec.node_name))
         if isinstance(obj, PersistentVolumeClaim) and obj.spec.storage_class_name is None and not obj.class_name:
             classes = [one for one in self._world.all(StorageClass) if one.is_default]
             if newest := min(classes, key=lambda one: (-one.created, one.name), default=None):

@@ -30,7 +30,7 @@ def is_active(pod: Pod) -> bool:
 
 
 def is_available(pod: Pod) -> bool:
-    return pod.ready and is_active(pod)
+    return is_active(pod) and pod.ready
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,12 @@ def infer_replica_sets(world: World, deployment: Deployment) -> None:
     """Gives a Deployment a ReplicaSet for each template hash among its pods, unless the input has that one."""
     by_name: dict[str, list[Pod]] = defaultdict(list)
     for pod in filter(is_active, world.find(Pod, workload_of, WorkloadRef.of(deployment))):
-        if pod.controller and pod.controller.kind == "ReplicaSet":
-            by_name[pod.controller.name].append(pod)
+        if (owner := pod.controller) and owner.kind == "ReplicaSet":
+            by_name[owner.name].append(pod)
     # Where the pods' ages do not tell, a rollout's newest pods are those that still wait.
-    names = sorted(by_name, key=lambda name: max((pod.created, pod.pending) for pod in by_name[name]))
+    names = list(by_name)
+    if len(names) > 1:
+        names.sort(key=lambda name: max((pod.created, pod.pending) for pod in by_name[name]))
     for number, name in enumerate(names, 1):
         pods, given = by_name[name], world.get(ReplicaSet, f"{deployment.namespace}/{name}")
         if given and (has_template(given) or given.spec.replicas == 0):

@@ -205,7 +205,7 @@ class ControllerManager:
             self._queue.add(WorkloadRef.of(obj))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        stopped = old and old.deleting and new is None
+        stopped = new is None and old and old.deleting
         if old and new and is_active(old) == is_active(new) and old.ready == new.ready:
             return  # As for a bind, or the scheduler's message.
         if (pod := new or old) and (owner := controller_of(pod)):

@@ -1,13 +1,13 @@
 """What follows when a node falls silent, is tainted or is deleted."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
 from scheduler_core.objects.base import Condition
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint
+from scheduler_core.objects.taints import CORDON, UNREACHABLE, Taint, Toleration
 from scheduler_core.simulation.api_server import NODE_GONE, TAINTED, ApiServer
 
 COLLECT_SECONDS = 4.0  # How long pods outlive their Node.
@@ -24,10 +24,15 @@ def _with_taints(node: Node, *taints: Taint) -> tuple[Taint, ...]:
 
 def seconds_tolerated(pod: Pod, node: Node) -> int | None:
     """How long the pod may stay under the node's NoExecute taints. None is for ever."""
+    return _seconds_tolerated(pod.spec.tolerations, node.spec.taints)
+
+
+@lru_cache(maxsize=256)
+def _seconds_tolerated(tolerations: tuple[Toleration, ...], taints: tuple[Taint, ...]) -> int | None:
     limits = []
-    for taint in node.spec.taints:
+    for taint in taints:
         if taint.effect == "NoExecute":
-            toleration = next((one for one in pod.spec.tolerations if taint.tolerated_by((one,))), None)
+            toleration = next((one for one in tolerations if taint.tolerated_by((one,))), None)
             limits.append(toleration.toleration_seconds if toleration else 0)
     return min((max(limit, 0) for limit in limits if limit is not None), default=None)
 
@@ -49,7 +54,7 @@ class NodeController:
         self._world.put(replace(node, spec=spec, status=replace(node.status, conditions=(silent,))))
         for pod in self._world.pods_on(node.name):
             if pod.ready:
-                self._world.put(replace(pod, status=self._server.with_condition(pod.status, "Ready", "False")))
+                self._world.put(pod.with_status(self._server.with_condition(pod.status, "Ready", "False")))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old is None:
