@@ -164,17 +164,23 @@ def _details(refusal: StoredRejection, explanation: Explanation, nodes: Mask, co
     if not found:
         return ""
     details = Counter(detail for _, detail in sorted(found))
+    example = f"{found[0][1]} (on {found[0][0]}, for example)"
     # Where each detail names its own node or pod, a tally would only be a long list.
     if (len(found) < count and not explanation.evidence.pod_at_fault) or len(details) == len(found) > 2:
-        return f"{found[0][1]} (on {found[0][0]}, for example)"
-    return _tallied(details)
+        return example
+    return _tallied(details) or example
 
 
 def _tallied(details: Counter[str]) -> str:
-    """Gives the details' shared words once: `wants disk=ssd, node has hdd (3 nodes); nvme (2 nodes)`."""
+    """Gives the details' shared words once: `wants disk=ssd, node has hdd (3 nodes); nvme (2 nodes)`.
+
+    Empty if the details begin to differ inside brackets, since their endings cannot be read alone.
+    """
     if len(details) == 1:
         return next(iter(details))
     columns = zip(*(text.split(" ")[:-1] for text in details), strict=False)
     shared = "".join(f"{words[0]} " for words in takewhile(lambda words: len(set(words)) == 1, columns))
+    if shared.count("(") > shared.count(")"):
+        return ""
     endings = [f"{text.removeprefix(shared)} ({counted(nodes, 'node')})" for text, nodes in details.most_common()]
     return shared + some(endings, 2, "; ")

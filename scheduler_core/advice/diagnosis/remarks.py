@@ -19,6 +19,8 @@ def remarks(verdict: Verdict, policy: Policy, template: Workload | None, placed:
     if template and not size_of(template):
         suspended = isinstance(template, Job | CronJob) and template.spec.suspend
         yield "It is suspended." if suspended else "It is scaled to 0."
+    if template and verdict.fits and (gang := policy.gang_of(pod, verdict.cluster)):
+        yield f"Its pods form the gang {gang.name}. To see whether the whole gang starts, run berth simulate --apply."
     if not (placed or pod.pending or template):
         yield f"It waits for no scheduler: it {'is being deleted' if pod.deleting else 'has finished'}."
     if verdict.fits and (nominated := pod.status.nominated_node_name) not in ("", ANY_NODE):

@@ -18,6 +18,7 @@ _TITLES: dict[str, str] = {
     Code.VOLUME_OUT_OF_REACH: "Volume out of reach",
     Code.VOLUME_ZONE: "Volume in another zone",
     Code.NO_VOLUME: "No volume to bind",
+    Code.DEVICES: "Claimed devices not available",
 }
 
 # A pod's `cause`, and evidence that version 0.1 stored, have kube-scheduler's fixed wording and no code.
@@ -38,6 +39,7 @@ _CODES = {
     "node(s) didn't match PersistentVolume's node affinity": Code.VOLUME_OUT_OF_REACH,
     "node(s) had no available volume zone": Code.VOLUME_ZONE,
     "node(s) didn't find available persistent volumes to bind": Code.NO_VOLUME,
+    "cannot allocate all claims": Code.DEVICES,
 }
 
 

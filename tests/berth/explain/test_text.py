@@ -3,6 +3,7 @@ import pytest
 from berth.explain.gaps import COMPLETE_DUMP
 from scheduler_core.objects.affinity import REQUIRED
 from tests.builders import GPU, manifest, named, node, node_affinity, owned_by, pod
+from tests.device_builders import claiming, device_class, gpus, held, resource_claim, resource_slice, wish
 
 TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
 CLUSTER = [
@@ -221,3 +222,26 @@ def test_only_the_first_script_is_shown_unless_the_pod_is_named(text):
 
     assert (overview.count("stop() {"), overview.count("Add --pod default/p to see its command.")) == (1, 1)
     assert named_pod.count("stop() {") == 2
+
+
+def test_devices_with_different_holders_are_described_on_one_node(text):
+    objects = [device_class(), resource_claim("c", wish(count=2)), claiming("p", "c")]
+    for name in "ab":
+        objects += [node(name), resource_slice(name, gpus(2)), held(f"on-{name}", name, "gpu-0", by=f"holder-{name}")]
+
+    assert text(objects).splitlines()[1] == (
+        "  Claimed devices not available: claim c: request r0 needs 2 of class gpu, 1 of 2 free "
+        "(1 held by default/holder-a) (on a, for example)"
+    )
+
+
+def test_a_template_that_fits_says_that_its_gang_was_not_judged(text):
+    labels = {"pod-group.scheduling.sigs.k8s.io/name": "train", "pod-group.scheduling.sigs.k8s.io/min-available": "4"}
+
+    def job(labels):
+        spec = {"schedulerName": "berth", "containers": [{"name": "main", "image": "train"}]}
+        template = {"metadata": {"labels": labels}, "spec": spec}
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": {"template": template}}
+
+    assert "Its pods form the gang train." in text([node("a"), job(labels)])
+    assert "gang" not in text([node("a"), job({})])
