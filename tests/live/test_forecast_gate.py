@@ -9,7 +9,7 @@ from tests.support.berth import BERTH
 from tests.support.processes import wait_for
 from tests.support.programs import program
 
-DOCS = Path(__file__).parents[2] / "docs/advice.md"
+DOCS = Path(__file__).parents[2] / "docs/forecasts.md"
 CHART = {
     "Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
     "templates/web.yaml": """
