@@ -23,7 +23,8 @@ def strategies_for(outcome: TrialOutcome) -> list[StrategyEdit]:
         return []
     replicas = replicas_of(workload)
     # Pods without a node count against maxUnavailable, so a value up to their number stops no old pod.
-    down = max(rollout_bounds(workload, replicas)[1], replicas - outcome.placed) + 1
+    # Where that leaves none running, Recreate is surer: no new pod is refused while an old one is still there.
+    down = max(rollout_bounds(workload, replicas)[1] + 1, min(replicas - outcome.placed + 1, replicas - 1))
     counts = [down, *(count for count in (2 * down, 4 * down) if count < replicas)] if down <= replicas else []
     return [*(_max_unavailable(workload, count) for count in counts), _recreate(workload)]
 

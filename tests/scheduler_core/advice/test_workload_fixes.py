@@ -59,7 +59,7 @@ def test_a_request_is_lowered_until_every_replica_fits():
 def test_a_fix_that_stops_every_running_replica_comes_after_a_new_node():
     assert summaries(member("web", 1, "4"), member("web", 0, "4", on="a"), node("a")) == [
         "Add a node like a",
-        "Lower the cpu request from 4 to 2, and set maxUnavailable to 2 in the strategy of Deployment web",
+        "Lower the cpu request from 4 to 2, and change the strategy of Deployment web to Recreate",
     ]
 
 
