@@ -36,6 +36,12 @@ class Nominator:
 
         return self._sets.get(lowest, collect)
 
+    def rows_below(self, priority: int) -> set[int]:
+        """The rows of the nodes to which a pod of lower priority is nominated."""
+        if not self._priorities or self._priorities[0] >= priority:
+            return set()
+        return {row for pod, row in self.by_uid.values() if pod.priority < priority}
+
     def add(self, pod: Pod, row: int) -> None:
         self.by_uid[pod.uid] = Placement(pod, row)
         self.by_row[row][pod.uid] = pod

@@ -353,3 +353,14 @@ class TestAGangThatWaitsLong:
         assert (running(rig), evicted(rig)) == ({"a": 1, "b": 1}, [])
         rig.delete("a-0")
         assert running(rig) == {"b": 1}
+
+
+def test_a_preemptor_evicts_nobody_for_a_nominee_that_an_earlier_search_saw():
+    nominee = jobs("a", 1, 2, schedulerName="other", status={"nominatedNodeName": "n0"})
+    on_n1 = *jobs("b", 1, 3, start=10, on="n1"), *jobs("b", 1, 5, start=11, on="n1", priority=99)
+    rig = Rig(*nodes(2), *jobs("b", 6, on="n0"), *on_n1, *nominee, policy=tree(a={"guarantee": gpus(2)}, b={}))
+    rig.put(*jobs("b", 1, 3, start=20, priority=10))
+    assert evicted(rig) == ["b-10"]
+    rig.delete("a-0")
+    rig.put(*jobs("b", 1, 3, start=21, priority=10))
+    assert len(evicted(rig)) == 2

@@ -66,6 +66,8 @@ class SharedDryRuns:
     def run(self, dry_run: DryRun, rows: list[int]) -> Sliced[DryRunResult]:
         among = np.array(rows)
         futile, only_room = self._futile[among], self._only_room_matters[among]
+        if with_lower_nominees := self._rows_with_lower_nominees():
+            only_room &= ~np.isin(among, list(with_lower_nominees))
         self.skipped += among[futile].tolist()
         found, unknown = [], {}
         for row, now in self._circumstances(among[only_room & ~futile].tolist()):
@@ -81,8 +83,9 @@ class SharedDryRuns:
             return DryRunResult(found, [])
         candidates, failed = yield from dry_run.run(to_try)
         by_row = {candidate.row: candidate for candidate in candidates}
+        unfit_to_share = dry_run.refused_by_other_rules | self._rows_with_lower_nominees()
         for row, now in self._circumstances(list(unknown)):  # The dry run came in slices, and a node may have changed.
-            if now == unknown[row] and row not in dry_run.refused_by_other_rules:
+            if now == unknown[row] and row not in unfit_to_share:
                 self._known[row] = now, by_row.get(row)
         return DryRunResult(found + candidates, failed)
 
@@ -95,6 +98,10 @@ class SharedDryRuns:
             pods, known = tuple(self._cluster.placed.by_row[row].values()), self._known.get(row)
             budgets = known[0][1] if known and known[0][0] == pods else self._budgets.keys_of(pods)
             yield row, (pods, budgets, allowances(budgets), free)
+
+    def _rows_with_lower_nominees(self) -> set[int]:
+        """A node's free room does not count these nominated pods, and a plugin may keep room for them all the same."""
+        return self._cluster.nominator.rows_below(self._pod.priority)
 
     def _hold_no_pod_counted_by(self, measures: list[Measure]) -> Mask:
         nodes = self._cluster.nodes.present.copy()
