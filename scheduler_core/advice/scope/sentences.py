@@ -12,7 +12,8 @@ from collections.abc import Callable
 _NOT_OBJECTS = r"""
     \d+/\d+\ nodes | \d+/(?:TCP|UDP|SCTP) | node\ affinity/selector | and/or\ | (?:apps|batch|policy)/v\d\w*(?![-\w])
   | (?:taint\ \{?|label\ |tolerates?\ |Insufficient\ |request\ |image\ ")[\w./-]+
-  | should\ schedule\ on:.*
+  | [Ee]xtender\ [\w.:\[\]-]+/[\w./-]* | extenders\ [^ ]+,\ .*?\ were\ not\ asked  # Named by their URLs.
+  | should\ schedule\ on:.*  # Karpenter's event.
 """
 _OBJECT = r"""
     (?P<article>\b(?:[Tt]he|[Aa])\ )?

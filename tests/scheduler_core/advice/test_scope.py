@@ -14,6 +14,7 @@ SHOP = Scope(frozenset({"shop"}), frozenset({"sellers"}))
     [
         ("port 80/TCP is taken by bank/api-0", "port 80/TCP is taken by another team's pod"),
         ("taken by shop-2/api.v1.", "taken by another team's pod."),
+        ("the extender a:80/v1 says that bank/b has it", "the extender a:80/v1 says that another team's pod has it"),
         ("taken by 7/8", "taken by another team's pod"),
         ("Wait for bank/a, bank/b, shop/c and 2 more", "Wait for 2 pods of other teams, shop/c and 2 more"),
         ("The budget bank/db allows no eviction: it needs 2", "Another team's budget allows no eviction: it needs 2"),
@@ -44,6 +45,9 @@ def test_a_message_loses_other_teams_names(stored, shown):
         "1 node(s) had untolerated taint {team/gpu: true}, 1 Insufficient acme/fpga.",
         "wants node/type=gpu, sku/size in (l), and has the taint berth/kept-for=pod-1:NoSchedule",
         'Back-off pulling image "library/nginx": docker.io/library/nginx:1 not found',
+        "Extender gpushare:32766/scheduler",
+        "The extender licences/v1 reported an error: none is left",
+        "The extenders a:80/filter, b/v1 were not asked for this answer",
         "Pod should schedule on: nodeclaim/default-abc",
         "the claim shop/data of ReplicaSet/web needs apps/v1",
     ],
