@@ -1,9 +1,10 @@
 """The mode of a scheduler that binds: it makes each unit's plan, and carries the plan out."""
 
+from contextlib import closing
 from math import inf
 from typing import TYPE_CHECKING
 
-from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.slices import Sliced, Wait
 from scheduler_core.engine.binding.binder import Binder
 from scheduler_core.engine.binding.evictor import Evictor
 from scheduler_core.engine.binding.gang_binds import GangBinds
@@ -70,8 +71,17 @@ class Placer:
             scopes = [] if fits_anyway else context.gangs.keepers_behind(unit, context.policy)
         if not scopes:
             return (yield from self._attempt(unit))
-        with context.gangs.lending_kept_room(unit, scopes):
-            yield from self._attempt(unit)
+        with closing(self._attempt(unit)) as attempt:
+            while True:
+                with context.gangs.lending_kept_room(unit, scopes):
+                    for work in attempt:
+                        if isinstance(work, Wait):
+                            break
+                        yield work
+                    else:
+                        return
+                yield work  # Other pods are placed until the answer comes, so the gangs have their room back meanwhile.
+                scopes = context.gangs.keepers_behind(unit, context.policy)
 
     def _attempt(self, unit: Unit) -> Sliced[None]:
         if self._history.evicted and self._is_losing_members(unit):

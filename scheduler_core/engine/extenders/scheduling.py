@@ -14,7 +14,7 @@ from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.slices import Sliced, Wait
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.extenders.answers import Answers, ExtenderPlugin, ExtenderVeto, PolicyWithAnswers
-from scheduler_core.engine.extenders.turns import Turn, Turns
+from scheduler_core.engine.extenders.turns import ExtenderTurn, Turns
 from scheduler_core.engine.ports import Answered, ExtenderApi, ExtenderError, ExtenderVerdict, Victims
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.scheduling.cycle import prepare, run_filters
@@ -64,13 +64,15 @@ class ExtenderScheduling:
         turn = turns.request(unit.members[0])
         try:
             yield from turn.granted.until_over()
-            return (yield from _Attempt(unit, turn, self._context, self._api, self._history).run())
+            return (yield from _ExtenderAttempt(unit, turn, self._context, self._api, self._history).run())
         finally:
             turns.end(turn)
 
 
-class _Attempt:
-    def __init__(self, unit: Unit, turn: Turn, context: Context, api: ExtenderApi, history: EvictionHistory) -> None:
+class _ExtenderAttempt:
+    def __init__(
+        self, unit: Unit, turn: ExtenderTurn, context: Context, api: ExtenderApi, history: EvictionHistory
+    ) -> None:
         self._unit, self._turn, self._context, self._api, self._history = unit, turn, context, api, history
         self._cluster, self._policy = context.cluster, context.policy
         self._pods = [entry.pod for entry in unit.members]
@@ -238,10 +240,10 @@ class _Attempt:
     # The wait after a refusal.
 
     def _has_missed_a_change(self, version: int) -> bool:
-        """A change during a call wakes no member, since none was parked then."""
-        changes, own = self._cluster.changes.since(version), {pod.uid for pod in self._pods}
+        """A change during a call wakes no member, since none was parked then. Extenders know only of bound pods."""
+        changes = self._cluster.changes.since(version)
         return changes is None or any(
-            each.kind in ExtenderPlugin.retry_on and not (each.pod and each.pod.uid in own) for each in changes
+            each.kind in ExtenderPlugin.retry_on and not (each.pod and each.pod.pending) for each in changes
         )
 
     def _limit_wait(self, plan: Plan, at_once: bool) -> None:

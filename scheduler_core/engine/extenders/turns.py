@@ -19,7 +19,7 @@ MOST_AT_ONCE = 64
 
 
 @dataclass(eq=False, slots=True)
-class Turn:
+class ExtenderTurn:
     entry: QueuedPod
     granted: Wait = field(default_factory=Wait)
     called_at: float = 0.0  # When it was granted, or began its latest call.
@@ -32,8 +32,8 @@ class Turns:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._numbers = count()
-        self._lines: dict[Hashable, list[tuple[int, int, Turn]]] = {}
-        self.taken: set[Turn] = set()
+        self._lines: dict[Hashable, list[tuple[int, int, ExtenderTurn]]] = {}
+        self.taken: set[ExtenderTurn] = set()
 
     @property
     def next_due(self) -> float:
@@ -41,13 +41,13 @@ class Turns:
             return inf
         return max((turn.called_at for turn in self.taken), default=-inf) + OVERTAKE_SECONDS
 
-    def request(self, entry: QueuedPod) -> Turn:
-        turn = Turn(entry)
+    def request(self, entry: QueuedPod) -> ExtenderTurn:
+        turn = ExtenderTurn(entry)
         heapq.heappush(self._lines.setdefault(entry.line, []), (-entry.pod.priority, next(self._numbers), turn))
         self.grant()
         return turn
 
-    def end(self, turn: Turn) -> None:
+    def end(self, turn: ExtenderTurn) -> None:
         turn.ended = True
         self.taken.discard(turn)
 

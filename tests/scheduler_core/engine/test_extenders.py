@@ -236,6 +236,29 @@ def test_a_gang_reaches_its_minimum_without_a_member_that_is_refused():
     assert dict(rig.called("bind")).keys() == {"train-1", "train-2"}
 
 
+@pytest.mark.parametrize("is_refused_first", [False, True])
+def test_a_gangs_kept_room_goes_only_to_the_older_pod_that_awaits_an_extender(is_refused_first):
+    licence, patient = "example.com/licence", enabling(GangScheduling={"reserveAfterSec": 30})
+    small = (gpu_pod(f"small-{i}", on=f"node-{i}") for i in range(2))
+    older = pod("older", requests={GPU: "8", licence: "1"})
+    managed = [{"name": licence, "ignoredByScheduler": True}]
+    rig = Extended(*gpu_nodes(2), *small, older, profile=patient, managedResources=managed)
+    rig.wait(5)
+    rig.put(*gang("large", 2))
+    rig.wait(40)
+    rig.delete("small-0")
+    assert rig.asked == ["older"]
+    rig.put(gpu_pod("later"))
+    if is_refused_first:
+        rig.reply(refused=["node-0"])
+        rig.wait(29)
+        assert not rig.questions
+        rig.wait(2)
+        rig.put(gpu_pod("latest"))
+    rig.reply()
+    assert rig.called("bind") == [("older", "node-0")]
+
+
 def test_a_half_bound_gang_whose_extender_hangs_holds_up_others_only_for_a_moment():
     members = member("train", 0, 2, on="node-0"), member("train", 1, 2)
     rig = Extended(*gpu_nodes(2), *members, pod("plain"), managedResources=[{"name": GPU}])
