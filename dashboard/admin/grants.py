@@ -16,7 +16,7 @@ from scheduler_core.spelling import NAMESPACE_NAME
 MOST_NAMESPACES = 500
 
 
-class Reach(models.TextChoices):
+class Access(models.TextChoices):
     CLUSTER = "cluster", "The whole cluster"
     NAMESPACES = "namespaces", "Only these namespaces"
 
@@ -39,18 +39,18 @@ def names_in(text: str) -> list[str]:
     return sorted(set(text.replace(",", " ").split()))
 
 
-class ReachForm(forms.Form):
-    sees = forms.ChoiceField(choices=Reach, required=False)
+class AccessForm(forms.Form):
+    sees = forms.ChoiceField(choices=Access, required=False)
     namespaces = NamespacesField(required=False, help_text="Separated by commas.")
 
     def clean_namespaces(self) -> str:
         namespaces: str = self.cleaned_data["namespaces"]
-        if namespaces and self.cleaned_data.get("sees") != Reach.NAMESPACES:
-            raise forms.ValidationError(f"Choose “{Reach.NAMESPACES.label}” above, or empty this field.")
+        if namespaces and self.cleaned_data.get("sees") != Access.NAMESPACES:
+            raise forms.ValidationError(f"Choose “{Access.NAMESPACES.label}” above, or empty this field.")
         return namespaces
 
 
-class GroupForm(ReachForm, forms.ModelForm):  # type: ignore[type-arg]
+class GroupForm(AccessForm, forms.ModelForm):  # type: ignore[type-arg]
     version = forms.CharField(widget=forms.HiddenInput, required=False)
 
     class Meta:
@@ -61,7 +61,7 @@ class GroupForm(ReachForm, forms.ModelForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         group = self.instance
-        self.initial["sees"] = Reach.CLUSTER if group.whole_cluster else Reach.NAMESPACES
+        self.initial["sees"] = Access.CLUSTER if group.whole_cluster else Access.NAMESPACES
         self.initial.update(namespaces=", ".join(group.namespaces), version=f"{group.name}: {group.reach}")
 
     def clean_name(self) -> str:
@@ -95,7 +95,7 @@ class GroupGrantAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return urls
 
     def save_model(self, request: HttpRequest, obj: GroupGrant, form: Any, change: bool) -> None:
-        obj.whole_cluster = form.cleaned_data["sees"] == Reach.CLUSTER
+        obj.whole_cluster = form.cleaned_data["sees"] == Access.CLUSTER
         obj.namespaces = names_in(form.cleaned_data["namespaces"])
         obj.save()
 

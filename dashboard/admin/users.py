@@ -20,7 +20,7 @@ from dashboard.access.accounts import one_at_a_time, version_of
 from dashboard.access.audit import acting_user
 from dashboard.access.roles import Role, give_role, role_of
 from dashboard.access.scopes import scope_of
-from dashboard.admin.grants import Reach, ReachForm, names_in
+from dashboard.admin.grants import Access, AccessForm, names_in
 from dashboard.templatetags.words import clock
 from scheduler_core.advice.words import some
 from scheduler_core.models import UserLimit
@@ -34,11 +34,11 @@ def _role_field() -> forms.ChoiceField:
     return forms.ChoiceField(choices=Role, initial=Role.OPERATOR, help_text=help_text)
 
 
-class NewUserForm(ReachForm, AdminUserCreationForm):
+class NewUserForm(AccessForm, AdminUserCreationForm):
     role = _role_field()
 
 
-class UserForm(ReachForm, forms.ModelForm):  # type: ignore[type-arg]
+class UserForm(AccessForm, forms.ModelForm):  # type: ignore[type-arg]
     role = _role_field()
     version = forms.CharField(widget=forms.HiddenInput, required=False)
 
@@ -51,7 +51,7 @@ class UserForm(ReachForm, forms.ModelForm):  # type: ignore[type-arg]
         super().__init__(*args, **kwargs)
         self.initial.update(role=role_of(self.instance), version=version_of(self.instance))
         limit = getattr(self.instance, "limit", None)
-        self.initial["sees"] = Reach.NAMESPACES if limit else Reach.CLUSTER
+        self.initial["sees"] = Access.NAMESPACES if limit else Access.CLUSTER
         self.initial["namespaces"] = ", ".join(limit.namespaces) if limit else ""
         if limit and limit.groups:
             groups = escape(", ".join(limit.groups))  # Help is HTML, and these names come from the proxy.
@@ -160,9 +160,9 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         give_role(form.instance, Role(form.cleaned_data["role"]))
-        if form.cleaned_data["sees"] == Reach.CLUSTER:
+        if form.cleaned_data["sees"] == Access.CLUSTER:
             UserLimit.objects.filter(user=form.instance).delete()
-        elif form.cleaned_data["sees"] == Reach.NAMESPACES:
+        elif form.cleaned_data["sees"] == Access.NAMESPACES:
             namespaces = names_in(form.cleaned_data["namespaces"])
             UserLimit.objects.update_or_create({"namespaces": namespaces}, user=form.instance)
 
@@ -179,9 +179,9 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
 
     def sees(self, user: User) -> str:
         if not hasattr(user, "limit"):  # Which spares a query for each such row.
-            return Reach.CLUSTER.label
+            return Access.CLUSTER.label
         namespaces = scope_of(user).namespaces
-        return Reach.CLUSTER.label if namespaces is None else some(sorted(namespaces)) or "Nothing"
+        return Access.CLUSTER.label if namespaces is None else some(sorted(namespaces)) or "Nothing"
 
     def state(self, user: User) -> str:
         return "Active" if user.is_active else "Disabled"

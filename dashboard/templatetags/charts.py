@@ -51,7 +51,7 @@ CHARTS = {
     ),
 }
 
-Table = tuple[tuple[float | None, ...], ...]  # A row for each slot, and a column for each series.
+ChartValues = tuple[tuple[float | None, ...], ...]  # A row for each slot, and a column for each series.
 
 
 @register.inclusion_tag("parts/chart.html")
@@ -75,7 +75,7 @@ def period_tabs(context: TemplateContext) -> SafeString:
 
 
 @lru_cache(maxsize=64)  # Drawing takes longer than the rest of a page, and open pages mostly ask for the same chart.
-def _draw(shown: Chart, table: Table, first: datetime, period: Period) -> SafeString:
+def _draw(shown: Chart, table: ChartValues, first: datetime, period: Period) -> SafeString:
     import pygal  # It is slow to import, and most processes draw nothing.
     from pygal.etree import etree
 

@@ -30,6 +30,9 @@ class ChangeKind(StrEnum):
     OBJECT = auto()  # Any other object was added, changed or deleted.
 
 
+POD_CHANGES = (ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
+
+
 class PodChange(NamedTuple):
     """A trigger: a pod that `measure` counts is added to a node, or removed from one."""
 

@@ -113,13 +113,13 @@ class GroupKind(NamedTuple):
         return f"{self.kind}.{self.group}" if self.group else self.kind
 
 
-class _Derived:
+class _PodSlots:
     """Room for what a pod works out from its fields. A struct can declare no slot itself, and a `__dict__` is large."""
 
     __slots__ = ("_claims", "_device_claims", "shape")
 
 
-class Object(Model, _Derived):
+class Object(Model, _PodSlots):
     """A subclass decodes one kind, and is named after it unless it sets `kind_name`."""
 
     api_version: ClassVar[str] = "v1"  # The newest version that the class decodes.

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
-from scheduler_core.cluster.changes import ChangeKind, PodChange, Trigger
+from scheduler_core.cluster.changes import POD_CHANGES, ChangeKind, PodChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Requested
 from scheduler_core.engine.queue.wake_condition import RoomNeed, WakeCondition
@@ -14,8 +14,6 @@ from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import VictimRule
 from scheduler_core.policy.profile import is_stock
-
-POD_CHANGES = (ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED)
 
 
 def triggers_of(failed: Iterable[FailedFilter]) -> set[Trigger]:

@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 
 from scheduler_core.cluster.arrays import Column, Mask, Rows
-from scheduler_core.cluster.changes import ChangeKind, PodChange
+from scheduler_core.cluster.changes import POD_CHANGES, ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
+from scheduler_core.errors import one_line
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, Edit, NodeEdit, PodEdit, RefusingNode
 from scheduler_core.framework.hooks import Filter, Plugin, Score
@@ -21,7 +22,7 @@ from scheduler_core.framework.results import MAX_SCORE, Rejection, Scores, rejec
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import PodSpec
 from scheduler_core.objects.requests import check_quantities
-from scheduler_core.plugins.installed.guard import BadResult, Guard, PluginFault, one_line
+from scheduler_core.plugins.installed.guard import BadResult, Guard, PluginFault
 from scheduler_core.plugins.installed.interface import Nodes, PackagePlugin
 
 T = TypeVar("T")
@@ -29,7 +30,6 @@ T = TypeVar("T")
 MOST_RESULTS = 100
 RETRY_SECONDS = 10
 NODE_CHANGES = ChangeKind.NODE_LABELS, ChangeKind.NODE_SPEC, ChangeKind.NODE_RESOURCES, ChangeKind.NODE_FEATURES
-POD_CHANGES = ChangeKind.POD_ADDED, ChangeKind.POD_REMOVED
 
 
 class Adapter(Plugin):

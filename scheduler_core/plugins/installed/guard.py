@@ -15,7 +15,7 @@ from math import inf
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from scheduler_core.errors import first_line
+from scheduler_core.errors import first_line, one_line
 
 log = logging.getLogger(__name__)
 
@@ -167,11 +167,6 @@ class Guard:
             trace = None if isinstance(error, BadResult) else error
             log.warning("The plugin %s %s: %s%s", self._name, fault.verdict, fault, where, exc_info=trace)
         return fault
-
-
-def one_line(text: str) -> str:
-    """A plugin's text, made fit for a page, a terminal and the database."""
-    return "".join(each if each.isprintable() else " " for each in text[:500])
 
 
 def _describe(what: str, error: BaseException) -> str:

@@ -13,7 +13,7 @@ from scheduler_core.worker.records.values import as_json
 _LEAVING = (PodState.TERMINATING, PodState.FINISHED)
 
 
-class Member(NamedTuple):
+class ServiceMember(NamedTuple):
     namespace: str
     services: tuple[str, ...]
     ready_on: str  # The node, if the pod is ready.
@@ -28,7 +28,7 @@ class ServicePods:
 class SpreadTracker:
     def __init__(self) -> None:
         self._services: dict[str, Service] = {}
-        self._pods: dict[str, Member] = {}
+        self._pods: dict[str, ServiceMember] = {}
         self._members: defaultdict[str, ServicePods] = defaultdict(ServicePods)
         self._zone_of: dict[str, str] = {}
         self._zones: set[str] = set()
@@ -55,7 +55,9 @@ class SpreadTracker:
     def set_pod(self, uid: str, report: PodReport, ready: bool) -> None:
         self.remove_pod(uid)
         if report.services and report.state not in _LEAVING:
-            member = self._pods[uid] = Member(report.pod.namespace, report.services, report.node if ready else "")
+            member = self._pods[uid] = ServiceMember(
+                report.pod.namespace, report.services, report.node if ready else ""
+            )
             self._count(member, 1)
 
     def remove_pod(self, uid: str) -> None:
@@ -71,7 +73,7 @@ class SpreadTracker:
         changed, self._changed = self._changed, set()
         return (self._services[key] for key in changed if key in self._services)
 
-    def _count(self, member: Member, change: int) -> None:
+    def _count(self, member: ServiceMember, change: int) -> None:
         _add(self._ready_on, member.ready_on, change)
         for name in member.services:
             self._changed.add(key := f"{member.namespace}/{name}")

@@ -33,7 +33,7 @@ from scheduler_core.objects.pod import Pod
 FEWEST_CANDIDATES = 100
 DOMAINS_COMPARED = 4
 
-Cost = tuple[float, ...]
+RoomCost = tuple[float, ...]
 
 
 class Room(NamedTuple):
@@ -225,10 +225,10 @@ class _Nodes:
 
     def __init__(self, allowed: Mask) -> None:
         self._allowed, self._unsearched = allowed, allowed.copy()
-        self._heap: list[tuple[Cost, int]] = []
+        self._heap: list[tuple[RoomCost, int]] = []
         self._had_room: set[int] = set()
         self._refused = self._skipped = np.zeros_like(allowed)
-        self._for_later: list[tuple[Cost, int]] = []  # Refused for this member, and back on the heap for the next.
+        self._for_later: list[tuple[RoomCost, int]] = []  # Refused for this member, and back on the heap for the next.
         self.searched = False
 
     @property
@@ -239,7 +239,7 @@ class _Nodes:
     def work_to_refuse(self) -> int:
         return 2 * len(self._for_later)
 
-    def add(self, row: int, cost: Cost) -> None:
+    def add(self, row: int, cost: RoomCost) -> None:
         if row < len(self._allowed) and self._allowed[row]:
             self._unsearched[row] = False
             heapq.heappush(self._heap, (cost, row))
@@ -253,12 +253,12 @@ class _Nodes:
         self.add_free(rows - self._had_room)
         self._had_room |= rows
 
-    def cheapest(self) -> tuple[Cost, int] | None:
+    def cheapest(self) -> tuple[RoomCost, int] | None:
         while self._heap and self._skipped[self._heap[0][1]]:
             self._for_later.append(self.pop())
         return self._heap[0] if self._heap else None
 
-    def pop(self) -> tuple[Cost, int]:
+    def pop(self) -> tuple[RoomCost, int]:
         return heapq.heappop(self._heap)
 
     def refuse(self, nodes: Mask) -> None:
@@ -274,7 +274,7 @@ class _Nodes:
         self._put_back()
         return True
 
-    def keep_if_refused(self, row: int, cost: Cost) -> None:
+    def keep_if_refused(self, row: int, cost: RoomCost) -> None:
         if self._refused[row]:
             self._for_later.append((cost, row))
 

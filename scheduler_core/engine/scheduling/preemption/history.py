@@ -22,7 +22,8 @@ from scheduler_core.policy.profile import Profile
 
 ON_HOLD = "Preemption is on hold"  # Begins the cause of a pod whose workload may not preempt.
 SPARED_SECONDS = 240  # After a pod's eviction was refused, as by a webhook, other victims are tried.
-PATIENCE_SECONDS = 90  # How long a pod whose victims are gone may wait for other preemptors, from its evictions on.
+# How long after its evictions a pod may wait for other nominated pods to be bound, before it evicts again.
+NOMINEE_WAIT_SECONDS = 90
 FIRST_HOLD_SECONDS = 300
 HOLD_REMEMBERED_SECONDS = 86_400  # After it has ended. Until then, the next hold is twice as long.
 _HOLD_MESSAGE = re.compile(
@@ -123,7 +124,7 @@ class EvictionHistory:
         """For a pod whose room is ready, and which would fit there if the other nominated pods were bound first."""
         pod, cluster = verdict.pod, self._cluster
         nominated = cluster.nominator.by_uid.get(pod.uid)
-        until = self.evicted_at.get(pod.uid, -inf) + PATIENCE_SECONDS
+        until = self.evicted_at.get(pod.uid, -inf) + NOMINEE_WAIT_SECONDS
         if nominated is None or until <= cluster.now:
             return None
         if any(failure.nodes[nominated.row] and not failure.plugin.spans_nodes for failure in verdict.failed):

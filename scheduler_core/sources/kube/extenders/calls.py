@@ -16,7 +16,7 @@ from scheduler_core.policy.extenders import Extender
 from scheduler_core.sources.kube import pod_writes
 from scheduler_core.sources.kube.client import ApiError
 from scheduler_core.sources.kube.extenders import wire
-from scheduler_core.sources.kube.extenders.transport import CallFailed, Transport
+from scheduler_core.sources.kube.extenders.transport import CallFailed, ExtenderTransport
 from scheduler_core.sources.kube.extenders.whole_objects import WholeNodes, gather_in_batches, whole_pod
 from scheduler_core.sources.kube.write_queue import RateLimitedClient, WriteQueue
 
@@ -32,7 +32,7 @@ class ExtenderCalls:
 
     def __init__(self, calls: WriteQueue, binds: WriteQueue) -> None:
         self._calls, self._binds = calls, binds
-        self._transports: dict[str, Transport] = {}  # By the extender's name.
+        self._transports: dict[str, ExtenderTransport] = {}  # By the extender's name.
         self._failing: set[tuple[str, str]] = set()  # An extender's name and verb, so that an outage is logged once.
         self._nodes = WholeNodes()
 
@@ -169,7 +169,7 @@ class ExtenderCalls:
         if not client.may_send():  # Even a filter may hand out devices, so only a leader calls.
             raise CallFailed("was not called, since this scheduler no longer leads")
         if (transport := self._transports.get(extender.name)) is None or transport.extender is not extender:
-            transport = self._transports[extender.name] = Transport(extender)
+            transport = self._transports[extender.name] = ExtenderTransport(extender)
         try:
             answer = read(await transport.post(verb, msgspec.json.encode(arguments)))
         except CallFailed as failure:

@@ -29,7 +29,7 @@ class CallFailed(Exception):
         self.may_have_acted = may_have_acted
 
 
-class Transport:
+class ExtenderTransport:
     def __init__(self, extender: Extender) -> None:
         self.extender = extender
         self._idle: list[tuple[Connection, float]] = []

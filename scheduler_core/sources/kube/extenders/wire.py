@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from scheduler_core.errors import one_line
 from scheduler_core.sources.kube.extenders.transport import CallFailed
 from scheduler_core.sources.kube.listing import Bare
 
@@ -37,7 +38,7 @@ class _Fields:
 
     def raise_error(self) -> None:
         if error := self.get("Error", str):
-            raise CallFailed(f"reported an error: {_one_line(error)}")
+            raise CallFailed(f"reported an error: {one_line(error, LONGEST_MESSAGE)}")
 
 
 def filter_result(body: bytes, offered: Collection[str], by_name: bool) -> tuple[dict[str, str], set[str]]:
@@ -51,7 +52,7 @@ def filter_result(body: bytes, offered: Collection[str], by_name: bool) -> tuple
     _check_offered(accepted, offered)
     unresolvable = result.get("FailedAndUnresolvableNodes", dict[str, str | None]) or {}
     messages = (result.get("FailedNodes", dict[str, str | None]) or {}) | unresolvable
-    refused = {name: _one_line(messages.get(name) or "") for name in offered if name not in accepted}
+    refused = {name: one_line(messages.get(name) or "", LONGEST_MESSAGE) for name in offered if name not in accepted}
     return refused, refused.keys() & unresolvable
 
 
@@ -97,11 +98,5 @@ def _decode(text: bytes | msgspec.Raw, kind: type[T], field: str) -> T | None:
 
 def _check_offered(names: Collection[str], offered: Collection[str]) -> None:
     if unknown := set(names).difference(offered):
-        raise CallFailed(f"answered with the node {_one_line(min(unknown))!r}, which it was not asked about")
-
-
-def _one_line(message: str) -> str:
-    """It goes into a pod's status and the database, which refuse long text and NUL."""
-    text = message[:LONGEST_MESSAGE]
-    text = text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
-    return text.strip() + ("…" if len(message) > LONGEST_MESSAGE else "")
+        name = one_line(min(unknown), LONGEST_MESSAGE)
+        raise CallFailed(f"answered with the node {name!r}, which it was not asked about")
