@@ -17,13 +17,12 @@ import time
 from pathlib import Path
 
 from benchmarks.engine import Bench
-from benchmarks.race import UNTHROTTLED, bind_times, cpu_seconds
+from benchmarks.race import bind_times, cpu_seconds, start_berth
 from benchmarks.workloads import fleet
 from scheduler_core.policy.loading import parse_policy, read_policy
 from scheduler_core.worker.garbage import tune_garbage_collector
 from tests.builders import decode, manifest, pod
 from tests.gang_builders import default_policy_with
-from tests.support.berth import Berth
 from tests.support.control_plane import ControlPlane
 
 NODES, TEAMS, DEPARTMENTS = 5000, 980, 20
@@ -49,8 +48,7 @@ def lap(plane, number, document, count):
     """Pods a second, and Berth's CPU milliseconds for each."""
     plane.create_all(teams_pods(f"lap-{number}", count))
     started, log = time.time(), plane.folder / "audit.log"
-    document = document | {"clientConnection": UNTHROTTLED}
-    with Berth(plane.folder / f"berth-{number}", f"--kubeconfig={plane.kubeconfig}", policy=document) as berth:
+    with start_berth(plane, document, f"berth-{number}") as berth:
         size = log.stat().st_size
         berth.wait_until(lambda: log.stat().st_size > size + 500_000, seconds=600)
         before = cpu_seconds(berth)

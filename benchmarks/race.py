@@ -7,9 +7,12 @@ With no arguments it runs every workload at full size, which takes up to half an
 
 import argparse
 import contextlib
+import functools
 import json
+import os
 import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -52,9 +55,21 @@ class Lap(NamedTuple):
     requests: Counter
 
 
-def start_berth(plane):
-    document = policy(clientConnection=UNTHROTTLED)
-    return Berth(plane.folder / "berth", f"--kubeconfig={plane.kubeconfig}", policy=document)
+@functools.cache
+def empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        migrate = "import django; from berth.processes.startup import migrate; django.setup(); migrate()"
+        env = os.environ | {"BERTH_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+        subprocess.run([sys.executable, "-c", migrate], env=env, check=True)
+        return Path(folder, "berth.sqlite3").read_bytes()
+
+
+def start_berth(plane, document=None, name="berth"):
+    """With a database, since on a new data folder Berth would bind first and store its decisions afterwards."""
+    (data := plane.folder / name / "data").mkdir(parents=True)
+    (data / "berth.sqlite3").write_bytes(empty_database())
+    document = (document or policy()) | {"clientConnection": UNTHROTTLED}
+    return Berth(data.parent, f"--kubeconfig={plane.kubeconfig}", policy=document)
 
 
 def start_kube_scheduler(plane):
@@ -114,6 +129,7 @@ def lap(start, cluster, pods, progress):
         progress(f"creating {len(cluster) + len(pods):,} objects")
         plane.create_all(cluster)
         plane.create_all(pods)
+        empty_database()
         progress("scheduling")
         started, scheduler = time.time(), stack.enter_context(start(plane))
         scheduler.wait_until(lambda: any(map(places_or_evicts, plane.calls())), seconds=600)

@@ -22,9 +22,7 @@ from scheduler_core.objects.workloads import (
     Replicated,
     Workload,
     WorkloadRef,
-    controller_of,
     has_template,
-    workload_of,
 )
 from scheduler_core.simulation.controllers.daemon_sets import belongs_on
 from scheduler_core.simulation.templates import daemon_spec
@@ -82,11 +80,9 @@ class Survey:
         inquiry, tracker = self._inquiry, WorkloadTracker()
         if inquiry.wanted and not inquiry.wanted_workload:
             return []
-        # A ReplicaSet whose Deployment was deleted has no owner, yet its pods are still counted as that Deployment's.
-        orphans = {controller_of(pod) for pod in self._pods if controller_of(pod) != workload_of(pod)}
-        for ref, workload in self._workloads.items():
+        for workload in self._workloads.values():
             # A manifest says what is wished for, and not what its controller aims at.
-            if workload.metadata.uid and (workload.controller or ref not in orphans):
+            if workload.metadata.uid:
                 tracker.set_workload(workload)
         for report, ready in self._reports():
             tracker.set_pod(report.pod.uid, report, ready)

@@ -45,6 +45,7 @@ class HeadStart:
         policy = confined_to(options.pool, self._loaded)
         self._source = KubeSource(target, policy.client, policy.election)
         self._loop = LoopThread(self._source, policy, FIRST_REVISION)
+        self._loop.scheduler.decide_at_most(2 * MOST_DECISIONS)
 
     def __enter__(self) -> Self:
         logging.config.dictConfig(settings.LOGGING)

@@ -57,15 +57,13 @@ class CategoricalColumn(Generic[T]):
     def where(self, holds: Callable[[T], bool]) -> Mask:
         return self.measure(holds) > 0
 
-    def sum_by_value(self, counts: Column) -> Column:
+    def sum_by_value(self, counts: Column, among: Mask | None = None) -> Column:
         """Indexed by code."""
-        rows = (counts != 0).nonzero()[0]
-        if len(rows) < len(counts) // 4:  # As for the replicas of most workloads.
-            return np.bincount(self.codes[rows], counts[rows], len(self.values)).astype(np.int64)
-        return np.bincount(self.codes, counts, len(self.values)).astype(np.int64)
+        rows = (counts != 0 if among is None else (counts != 0) & among).nonzero()[0]
+        return np.bincount(self.codes.take(rows), counts.take(rows), len(self.values)).astype(np.int64)
 
     def domain_sums(self, counts: Column) -> Column:
         """For each node, the sum over all nodes that share its value, and 0 without one."""
         sums = self.sum_by_value(counts)
         sums[0] = 0
-        return sums[self.codes]
+        return sums.take(self.codes)

@@ -60,6 +60,7 @@ class Scheduler:
         self._housekept_at = self._context.tick()
         self._to_requeue: deque[str] = deque()  # UIDs of pods that a new policy or a new leader has yet to look at.
         self._credit = MOST_CREDIT
+        self._most_unreported = inf
         self.cluster: Cluster = self._context.cluster
         self.on_work: Callable[[], None] = lambda: None  # Tells a sleeping loop that a step may find something to do.
         self.set_policy(policy, revision)
@@ -162,6 +163,10 @@ class Scheduler:
         """For a simulation, whose decisions no one reads. Evidence is a large part of what a refusal costs."""
         self._context.keeps_evidence = False
 
+    def decide_at_most(self, decisions: int) -> None:
+        """Until the next report. For a start without a recorder, in which a full journal would drop decisions."""
+        self._most_unreported = decisions
+
     def retry_only_for_a_reason(self) -> None:
         """For a simulation of days, which would otherwise spend its time on retries that change nothing."""
         self._context.queue.retry_regardless_after = inf
@@ -177,6 +182,8 @@ class Scheduler:
         if not self.leading:
             return False
         mode.run_timers()
+        if len(context.journal.decisions) >= self._most_unreported:
+            return False
         if self._credit > 0 and self._do_long_work():
             return True
         gangs = context.gangs
@@ -206,13 +213,14 @@ class Scheduler:
     def idle_seconds(self) -> float:
         """After an idle step: how long until another might not be, if nothing is applied meanwhile."""
         context, due = self._context, self._housekept_at + HOUSEKEEPING_SECONDS
-        if self.leading:
+        if self.leading and self.unreported_decisions < self._most_unreported:
             due = min(due, self._mode.next_due, context.queue.next_due)
         binding = context.queue.lengths[Place.TAKEN] or not self._mode.ready
         return min(max(due - context.clock(), 0), OPEN_BINDS_SECONDS if binding else HOUSEKEEPING_SECONDS)
 
     def report(self) -> Report:
         self._context.tick()
+        self._most_unreported = inf
         return self._reporter.report()
 
     def recheck(self, uid: str, node: str = "") -> Recheck | None:

@@ -114,20 +114,20 @@ class PodTopologySpread(Filter, Score):
         # The system's defaults must work in clusters whose nodes have no zone.
         lenient = self.args.defaulting_type == "System" and not pod.spec.topology_spread_constraints
         labelled = nodes.present if lenient else _with_every_key(nodes, spreads)
-        scored = labelled[rows]
-        candidates = rows if lenient else rows[scored]
+        candidates = rows if lenient else rows[labelled.take(rows)]
         if not len(candidates):
             return Scores(0, 0)
-        penalty = np.zeros(len(candidates))
-        for spread in spreads:
+        penalty = _crowding(spreads[0], pod, cluster, labelled, candidates)
+        for spread in spreads[1:]:
             penalty += _crowding(spread, pod, cluster, labelled, candidates)
-        raw = (penalty + 0.5).astype(np.int64)
-        least, most = int(raw.min()), int(raw.max())
+        penalty += 0.5
+        raw = penalty.astype(np.int64)
+        least, most = raw.item(raw.argmin()), raw.item(raw.argmax())
         normalised = (most + least - raw) * MAX_SCORE // most if most else raw + MAX_SCORE
         if len(candidates) == len(rows):
             return Scores(raw, normalised)
         padded = np.zeros((2, len(rows)), np.int64)
-        padded[:, scored] = raw, normalised
+        padded[:, labelled.take(rows)] = raw, normalised
         return Scores(*padded)
 
 
@@ -151,10 +151,10 @@ def _violations(
     )
 
     placed, change = infos.count(peers)
-    by_domain = topology.sum_by_value(placed * eligible)
+    by_domain = topology.sum_by_value(placed, eligible)
     domains = topology.codes_among(eligible)
     found, required = np.count_nonzero(domains), rule.min_domains or 1
-    here = by_domain[topology.codes]
+    here = by_domain.take(topology.codes)
     emptiest: Column | int = int(by_domain[domains].min()) if found >= required else 0
     if change is not None and np.count_nonzero(change):
         changed = here + change * eligible
@@ -182,10 +182,13 @@ def _violations(
 def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: Mask, rows: Rows) -> Reals:
     """Each matching pod in a node's domain weighs more, the more domains there are to choose from."""
     topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.peers(pod).by_node(cluster.placed)
-    codes, allowance = topology.codes[rows], spread.rule.max_skew - 1
+    allowance = spread.rule.max_skew - 1
     if spread.rule.topology_key == HOSTNAME:
-        return (counts[rows] * math.log(len(rows) + 2) + allowance) * (codes > 0)
-    by_domain = topology.sum_by_value(counts * spread.eligible(pod, cluster.nodes, labelled))
+        crowding: Reals = counts.take(rows) * math.log(len(rows) + 2)
+        crowding += allowance
+        return crowding if np.count_nonzero(topology.given) == cluster.nodes.count else crowding * topology.given[rows]
+    codes = topology.codes.take(rows)
+    by_domain = topology.sum_by_value(counts, spread.eligible(pod, cluster.nodes, labelled))
     offered = np.zeros(len(by_domain), bool)
     offered[codes] = True
     if blank := topology.code_of(""):
@@ -194,4 +197,4 @@ def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: 
         offered[blank], offered[0] = offered[blank] | offered[0], False
     penalties = by_domain * math.log(np.count_nonzero(offered) + 2) + allowance
     penalties[0] = 0
-    return penalties[codes]
+    return penalties.take(codes)

@@ -19,7 +19,7 @@ from scheduler_core.simulation.kubelets import REJECTED
 from scheduler_core.simulation.kubernetes import Kubernetes
 from scheduler_core.simulation.pace import Pace, unhurried
 
-CYCLES_PER_TURN = 16  # About what the live loop gets through before it lets the answers in.
+CYCLES_PER_TURN = 128  # About as many binds as the live loop has open in a burst, before their answers come.
 COPIED_AT_ONCE = 100
 MOST_OBJECTS = 250_000
 

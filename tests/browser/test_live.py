@@ -33,7 +33,7 @@ def test_a_row_that_moves_keeps_focus_and_selection_and_stays_open(stage, visit)
     link.focus()
     row.locator("p").evaluate("text => getSelection().selectAllChildren(text)")
     selected = page.evaluate("getSelection().toString()")
-    assert selected.startswith("0/1 nodes")
+    assert selected.startswith("At the last attempt: 0/1 nodes")
 
     # With a third pod the row moves ahead of the twenty above it.
     stage.put(refused("job20", 3)[-1])

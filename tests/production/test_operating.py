@@ -67,7 +67,7 @@ def test_the_doctor_passes_a_sound_deployment(deployment, control_plane):
     done = deployment.run("doctor", f"--kubeconfig={control_plane.kubeconfig}")
 
     assert done.returncode == 0, done
-    subjects = ["database", "broker", "policy", "cluster", "permissions"]
+    subjects = ["database", "broker", "policy", "cluster", "release", "permissions"]
     assert [line.split()[:2] for line in done.stdout.splitlines()] == [["ok", subject] for subject in subjects]
 
 

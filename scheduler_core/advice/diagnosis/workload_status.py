@@ -11,6 +11,7 @@ from scheduler_core.engine.reporting.reports import PodReport, PodState
 from scheduler_core.objects.base import find_condition
 from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.workloads import (
+    TEMPLATE_HASH,
     CronJob,
     DaemonSet,
     Deployment,
@@ -26,6 +27,7 @@ from scheduler_core.objects.workloads import (
     pod_revision,
     replicas_of,
     size_of,
+    workload_behind,
     workload_of,
 )
 from scheduler_core.simulation.controllers.deployments import age_of, rollout_bounds
@@ -115,6 +117,10 @@ class WorkloadTracker:
     def set_workload(self, workload: Workload) -> None:
         self.remove_workload(ref := WorkloadRef.of(workload))
         owner = controller_of(workload)
+        if isinstance(workload, ReplicaSet) and owner is None:
+            # Its Deployment may have been deleted alone, and its pods still count as that Deployment's.
+            behind = workload_behind(*ref, workload.spec.template.metadata.labels.get(TEMPLATE_HASH, ""))
+            owner = behind if behind != ref else None
         if isinstance(workload, ReplicaSet) and owner and owner.kind == "Deployment":
             self._deployment_of[ref] = owner
             self._change(owner).replica_sets[ref.name] = workload

@@ -168,7 +168,9 @@ def test_a_workload_that_a_quota_holds_back_gets_a_fix(text, as_json):
 
 
 def test_a_replica_set_whose_deployment_was_deleted_still_has_its_pods(text):
-    assert text([*NODES, *WEB, stored("ReplicaSet", "web-v1", 2)]).startswith("No pod is pending")
+    orphan = stored("ReplicaSet", "web-v1", 2)
+    orphan["spec"]["template"]["metadata"]["labels"]["pod-template-hash"] = "v1"
+    assert text([*NODES, *WEB, orphan]).startswith("No pod is pending")
 
 
 @pytest.mark.parametrize(("scheduler", "ignored"), [("default-scheduler", True), ("volcano", False), ("berth", False)])

@@ -67,3 +67,13 @@ def test_decisions_that_no_one_takes_are_dropped_oldest_first_and_counted(monkey
     monkeypatch.setattr(journal, "BUFFERED_DECISIONS", 2)
     rig = Rig(node("a"), *(pod(name) for name in "pqr"))
     assert ([each.pod.name for each in rig.decisions], rig.report.totals.dropped_decisions) == (["q", "r"], 1)
+
+
+def test_a_scheduler_without_a_recorder_stops_deciding_before_it_would_drop_a_decision(monkeypatch):
+    monkeypatch.setattr(journal, "BUFFERED_DECISIONS", 4)
+    rig = Rig(node("a"))
+    rig.scheduler.decide_at_most(3)
+    rig.put(*(pod(f"p{n}") for n in range(6)))
+    assert len(rig.called("bind")) == 3
+    rig.run()  # The first run ended with a report.
+    assert len(rig.called("bind")) == len(rig.decisions) == 6
