@@ -184,7 +184,7 @@ def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: 
     topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.peers(pod).by_node(cluster.placed)
     allowance = spread.rule.max_skew - 1
     if spread.rule.topology_key == HOSTNAME:
-        crowding: Reals = counts.take(rows) * math.log(len(rows) + 2)
+        crowding: Reals = np.multiply(counts.take(rows), math.log(len(rows) + 2), dtype=np.float64)
         crowding += allowance
         return crowding if np.count_nonzero(topology.given) == cluster.nodes.count else crowding * topology.given[rows]
     codes = topology.codes.take(rows)
