@@ -63,25 +63,24 @@ class Placer:
         return self._attempt_with_kept_room(unit) if self._context.gangs.keep_any_room else self._attempt(unit)
 
     def _attempt_with_kept_room(self, unit: Unit) -> Sliced[None]:
-        context, pod = self._context, unit.members[0].pod
-        scopes = context.gangs.keepers_behind(unit, context.policy)
-        if scopes and not unit.gang:
+        """Other attempts run between this one's steps, so each step first gives the kept room to whom it is due."""
+        context, gangs, pod = self._context, self._context.gangs, unit.members[0].pod
+        borrows = bool(gangs.keepers_behind(unit, context.policy))
+        if borrows and not unit.gang:
             yield from prepare(pod, unit.profile, context.cluster)
-            fits_anyway = run_filters(pod, unit.profile, context.cluster)[1].any()
-            scopes = [] if fits_anyway else context.gangs.keepers_behind(unit, context.policy)
-        if not scopes:
-            return (yield from self._attempt(unit))
-        with closing(self._attempt(unit)) as attempt:
+            gangs.recall_kept_room()
+            borrows = not run_filters(pod, unit.profile, context.cluster)[1].any()
+        with closing(self._attempt(unit)) as attempt, gangs.ending_loan(unit):
             while True:
-                with context.gangs.lending_kept_room(unit, scopes):
-                    for work in attempt:
-                        if isinstance(work, Wait):
-                            break
-                        yield work
-                    else:
-                        return
-                yield work  # Other pods are placed until the answer comes, so the gangs have their room back meanwhile.
-                scopes = context.gangs.keepers_behind(unit, context.policy)
+                if borrows:
+                    gangs.lend_kept_room(unit, context.policy)
+                else:
+                    gangs.recall_kept_room()
+                if (work := next(attempt, None)) is None:
+                    return
+                if isinstance(work, Wait):
+                    gangs.recall_kept_room()
+                yield work
 
     def _attempt(self, unit: Unit) -> Sliced[None]:
         if self._history.evicted and self._is_losing_members(unit):

@@ -3,7 +3,7 @@ from math import ceil
 
 import pytest
 
-from scheduler_core.engine import attempts
+from scheduler_core.engine import attempts, scheduler
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.scheduling.gangs import trial
 from scheduler_core.objects.affinity import REQUIRED
@@ -430,6 +430,27 @@ def test_room_is_not_kept_against_a_pod_that_has_waited_longer():
     assert bound(rig) == {"older": 1}
     rig.delete("older-0")
     assert bound(rig) == {"large": 2}
+
+
+@pytest.mark.parametrize("steps", range(1, 8))
+def test_kept_room_is_not_open_to_a_later_pod_during_an_older_gangs_attempt(steps, monkeypatch):
+    small = (gpu_pod(f"small-{i}", on=f"node-{i}") for i in range(3))
+    *first, last = gang("older", 7, gpus=1)
+    rig = Rig(*gpu_nodes(3), *small, *first, policy=PATIENT)
+    rig.wait(5)
+    rig.put(*gang("large", 3))
+    rig.wait(60)
+    rig.delete("small-0")
+    rig.wait(60)
+    monkeypatch.setattr(attempts, "SLICE", 1)
+    monkeypatch.setattr(trial, "FEW_MEMBERS", 1)
+    monkeypatch.setattr(scheduler, "MOST_CREDIT", 1)  # So that other pods get a cycle after each slice.
+    rig.wait(1)
+    rig.apply(last)
+    for _ in range(steps):
+        rig.scheduler.step()
+    rig.put(gpu_pod("later-0", 1))
+    assert bound(rig) == {"small": 2, "older": 7}
 
 
 @pytest.mark.parametrize("observe", [False, True])

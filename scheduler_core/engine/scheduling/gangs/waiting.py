@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
+from typing import NamedTuple
 
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.queue.queued_pod import Place, QueuedPod
@@ -40,6 +41,12 @@ class _Waiting:
         return self.wait.demand
 
 
+class _Loan(NamedTuple):
+    borrower: Unit
+    keepers: dict[str, _Waiting]  # By scope.
+    nodes: dict[str, str]  # By UID, where their members were nominated.
+
+
 def rank_of(members: list[QueuedPod], policy: Policy, cluster: Cluster) -> Rank:
     since, arrival = min((entry.since, entry.arrival) for entry in members)
     is_below = policy.queue_sort.is_below_guarantee(members[0].pod, cluster)
@@ -54,6 +61,7 @@ class WaitingGangs:
         self._half_bound: dict[GangKey, QueuedPod] = {}  # A member of each that is to go before all other units.
         self._recovering: QueuedPod | None = None
         self._keepers: dict[str, _Waiting] = {}  # By scope, the one gang for which room is kept against starvation.
+        self._loan: _Loan | None = None
 
     def clear(self) -> None:
         for table in (self._waiting, self._being_tried, self._half_bound, self._keepers):
@@ -210,28 +218,46 @@ class WaitingGangs:
                 scopes.append(scope)
         return scopes
 
-    @contextmanager
-    def lending_kept_room(self, unit: Unit, scopes: list[str]) -> Iterator[None]:
-        """For that unit's attempt. If it takes any room, the gangs that kept it look anew."""
-        cluster, keepers = self._cluster, {scope: self._keepers[scope] for scope in scopes}
-        lent = [
-            (scope, uid, cluster.nominated[uid])
-            for scope, keeper in keepers.items()
+    def lend_kept_room(self, unit: Unit, policy: Policy) -> None:
+        """Withdraws the nominations of the gangs behind the unit, until the room is recalled."""
+        if self._loan and self._loan.borrower is unit:
+            return
+        self.recall_kept_room()
+        nominated = self._cluster.nominated
+        keepers = {scope: self._keepers[scope] for scope in self.keepers_behind(unit, policy)}
+        nodes = {
+            uid: nominated[uid]
+            for keeper in keepers.values()
             for uid in keeper.gang.members.waiting
-            if uid in cluster.nominated
-        ]
+            if uid in nominated
+        }
+        self._loan = _Loan(unit, keepers, nodes)
         with self._queue.waking_no_one():
             for keeper in keepers.values():
                 self._withdraw_nominations(keeper)
+
+    def recall_kept_room(self) -> list[_Waiting]:
+        """Returns the gangs that have their room back."""
+        loan, self._loan = self._loan, None
+        if loan is None:
+            return []
+        keepers = [keeper for scope, keeper in loan.keepers.items() if self._keepers.get(scope) is keeper]
+        for keeper in keepers:
+            for uid, pod in list(keeper.gang.members.waiting.items()):
+                if uid in loan.nodes:
+                    self._cluster.nominate(pod, loan.nodes[uid])
+        return keepers
+
+    @contextmanager
+    def ending_loan(self, unit: Unit) -> Iterator[None]:
+        """Around the unit's attempt. If the unit has taken any room, the gangs that lent theirs look anew."""
         try:
             yield
         finally:
-            keepers = {scope: keeper for scope, keeper in keepers.items() if self._keepers.get(scope) is keeper}
-            for scope, uid, node in lent:
-                if scope in keepers and (pod := keepers[scope].gang.members.waiting.get(uid)):
-                    cluster.nominate(pod, node)
+            cluster = self._cluster
+            lenders = self.recall_kept_room() if self._loan and self._loan.borrower is unit else []
             if any(entry.pod.uid in cluster.reserved or entry.pod.uid in cluster.nominated for entry in unit.members):
-                for keeper in keepers.values():
+                for keeper in lenders:
                     self._try_next(keeper)
 
     def _is_due(self, waiting: _Waiting, gang: Gang, entry: QueuedPod) -> bool:
