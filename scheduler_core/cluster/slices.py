@@ -15,6 +15,7 @@ Sliced = Generator[int, None, T]
 # One unit of work is a look at one pod or one selector, about a microsecond. A slice ends once it has done this much.
 SLICE = 4000
 COLUMN_WORK = 30  # For a few NumPy operations over all nodes.
+CYCLE_WORK = 10 * COLUMN_WORK  # To filter and score all nodes for one pod.
 
 
 class Wait(int):

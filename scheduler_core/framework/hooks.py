@@ -102,6 +102,10 @@ class QueueSort(Plugin):
         """Such a unit goes before a gang for which room is kept, unless that gang's queue is below its own too."""
         return False
 
+    def is_owed_devices(self, pod: Pod, cluster: Cluster) -> bool:
+        """Whether the pod may evict for devices, since its queue is guaranteed more of their class."""
+        return False
+
     def lacks(self, pod: Pod, cluster: Cluster) -> list[Lack]:
         """For each limit that holds the pod's unit, how much must come free."""
         return []

@@ -11,14 +11,14 @@ from typing import TypeVar
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import ChangeKind
-from scheduler_core.cluster.slices import Sliced, Wait
+from scheduler_core.cluster.slices import CYCLE_WORK, Sliced, Wait
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.extenders.answers import Answers, ExtenderPlugin, ExtenderVeto, PolicyWithAnswers
 from scheduler_core.engine.extenders.turns import ExtenderTurn, Turns
 from scheduler_core.engine.ports import Answered, ExtenderApi, ExtenderError, ExtenderVerdict, Victims
 from scheduler_core.engine.queue.wake_condition import WakeCondition
 from scheduler_core.engine.scheduling.cycle import prepare, run_filters
-from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, demand_of
+from scheduler_core.engine.scheduling.gangs.demand import demand_of
 from scheduler_core.engine.scheduling.gangs.schedule_gang import schedule_gang
 from scheduler_core.engine.scheduling.plan import Plan, Unit
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import durationpy
@@ -16,7 +16,17 @@ from scheduler_core.cluster.store import Write
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
-from scheduler_core.framework.hooks import Filter, Grouping, Plugin, PostFilter, PreBind, PreEnqueue, Reserve, Score
+from scheduler_core.framework.hooks import (
+    Filter,
+    Grouping,
+    Plugin,
+    PostFilter,
+    PreBind,
+    PreEnqueue,
+    QueueSort,
+    Reserve,
+    Score,
+)
 from scheduler_core.framework.preemption import Handle, PostFilterResult
 from scheduler_core.framework.results import Gate, PreBindStatus, Rejection, Scores, reject_pod, share_of_best
 from scheduler_core.objects.devices import (
@@ -79,11 +89,12 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
                 raise ValueError("bindingTimeout must be at least 1s")
 
     args: Args
-    is_owed_devices: Callable[[Pod, Cluster], bool] | None = None  # The plugin Queues sets this when it joins.
     _grouping: Grouping | None = None
+    _queue_sorts: tuple[QueueSort, ...] = ()
 
     def join(self, plugins: Mapping[str, Plugin]) -> None:
         self._grouping = next((plugin for plugin in plugins.values() if isinstance(plugin, Grouping)), None)
+        self._queue_sorts = tuple(plugin for plugin in plugins.values() if isinstance(plugin, QueueSort))
 
     @property
     def counts_pods(self) -> bool:
@@ -259,7 +270,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
     def _rights(self, cluster: Cluster) -> EvictionRights:
         if self.args.copy_kube_scheduler_faults:
             return EvictionRights(cluster)
-        return EvictionRights(cluster, self._grouping, self.is_owed_devices)
+        return EvictionRights(cluster, self._grouping, self._queue_sorts)
 
     def _availability(self, group: ClaimsOnNodes, cluster: Cluster) -> Availability:
         faults = UpstreamFaults.of(cluster.release) if self.args.copy_kube_scheduler_faults else UpstreamFaults()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
-from scheduler_core.framework.hooks import Grouping
+from scheduler_core.framework.hooks import Grouping, QueueSort
 from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.plugins.devices.availability import Availability
 from scheduler_core.plugins.devices.claims import ClaimsOnNodes, claims_on, needs_devices
@@ -22,7 +22,7 @@ class EvictionRights(NamedTuple):
 
     cluster: Cluster
     grouping: Grouping | None = None
-    is_owed_devices: Callable[[Pod, Cluster], bool] | None = None
+    queue_sorts: tuple[QueueSort, ...] = ()
 
     def may_evict(self, pod: Pod) -> bool:
         return bool(self.grouping and self.grouping.gang_of(pod, self.cluster)) or self._is_owed(pod)
@@ -36,7 +36,7 @@ class EvictionRights(NamedTuple):
         return against.priority < SYSTEM_CRITICAL_PRIORITY and self._is_owed(nominee) and not self._is_owed(against)
 
     def _is_owed(self, pod: Pod) -> bool:
-        return self.is_owed_devices is not None and self.is_owed_devices(pod, self.cluster)
+        return any(sort.is_owed_devices(pod, self.cluster) for sort in self.queue_sorts)
 
 
 def fitting_after_evictions(

@@ -17,7 +17,6 @@ from scheduler_core.framework.results import QueueStanding, Rejection
 from scheduler_core.objects.devices import QUOTA_SUFFIX
 from scheduler_core.objects.pod import SYSTEM_CRITICAL_PRIORITY, Pod
 from scheduler_core.plugins.default_preemption import DefaultPreemption
-from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.queues import wording
 from scheduler_core.plugins.queues.accounts import Account, Accounts, Sums, add
 from scheduler_core.plugins.queues.order import CRITICAL, FairOrder
@@ -70,8 +69,6 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
                 self._grouping = plugin
             elif isinstance(plugin, DefaultPreemption):
                 self._preemption = plugin
-            elif isinstance(plugin, DynamicResources):
-                plugin.is_owed_devices = self._is_owed_devices
 
     def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
         return CRITICAL if is_critical(pod) else self._accounts(cluster).of(pod).name
@@ -90,6 +87,11 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
 
     def is_below_guarantee(self, pod: Pod, cluster: Cluster) -> bool:
         return self._request(pod, cluster).guarantor is not None
+
+    def is_owed_devices(self, pod: Pod, cluster: Cluster) -> bool:
+        request = self._request(pod, cluster)
+        guarantee = guarantor.queue.guarantee if (guarantor := request.guarantor) else ()
+        return any(name.endswith(QUOTA_SUFFIX) and request.amounts.get(name) for name, _ in guarantee)
 
     def lacks(self, pod: Pod, cluster: Cluster) -> list[Lack]:
         return [] if is_critical(pod) else _lacks(self._request(pod, cluster))
@@ -184,12 +186,6 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         if search.best and not self._request_of_unit(request.pod, handle).is_guaranteed_by(guarantor):
             return SearchResult(None, "", retry_at=cluster.now)  # Other pods used the guarantee during the search.
         return search._replace(retry_at=min(search.retry_at, cluster.now + RECLAIM_AGAIN_SECONDS))
-
-    def _is_owed_devices(self, pod: Pod, cluster: Cluster) -> bool:
-        """Whether the pod's queue is below a guarantee that names a class of which the pod wants devices."""
-        request = self._request(pod, cluster)
-        guarantee = guarantor.queue.guarantee if (guarantor := request.guarantor) else ()
-        return any(name.endswith(QUOTA_SUFFIX) and request.amounts.get(name) for name, _ in guarantee)
 
     def _accounts(self, cluster: Cluster) -> Accounts:
         accounts, tree = cluster.index(Accounts), self.args.tree

@@ -11,7 +11,7 @@ from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Requested
 from scheduler_core.cluster.node_infos import NodeInfos
-from scheduler_core.cluster.slices import COLUMN_WORK, Sliced
+from scheduler_core.cluster.slices import CYCLE_WORK, Sliced
 from scheduler_core.engine.scheduling.cycle import prepare, run_filters
 from scheduler_core.engine.scheduling.retry import barred_nodes, triggers_of
 from scheduler_core.framework.gangs import Gang, Topology
@@ -20,7 +20,6 @@ from scheduler_core.objects.quantity import CPU, MEMORY, Amounts, is_extended
 from scheduler_core.policy.policy import Policy
 from scheduler_core.policy.profile import Profile
 
-CYCLE_WORK = 8 * COLUMN_WORK
 UNLIMITED = 1 << 20  # Members on one node, where the policy checks no resource.
 
 

@@ -17,9 +17,9 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
-from scheduler_core.cluster.slices import Sliced
+from scheduler_core.cluster.slices import CYCLE_WORK, Sliced
 from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
-from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, Among, Demand, LikeMembers, Shortfall, fitted
+from scheduler_core.engine.scheduling.gangs.demand import Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
 from scheduler_core.engine.scheduling.gangs.supposition import NO_ROW, Member, Supposition, fits
 from scheduler_core.engine.scheduling.gangs.trial import MOST_CHOICES

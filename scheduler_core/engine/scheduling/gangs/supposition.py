@@ -15,8 +15,9 @@ import numpy as np
 from scheduler_core.cluster.arrays import Column, grown
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.measures import Measure
+from scheduler_core.cluster.slices import CYCLE_WORK
 from scheduler_core.engine.scheduling.cycle import run_filters
-from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, LikeMembers
+from scheduler_core.engine.scheduling.gangs.demand import LikeMembers
 from scheduler_core.engine.scheduling.preemption.search import TRIAL_WORK
 from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.objects.pod import Pod

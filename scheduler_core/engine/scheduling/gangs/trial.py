@@ -10,10 +10,10 @@ import numpy as np
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.slices import Sliced, finish
+from scheduler_core.cluster.slices import CYCLE_WORK, Sliced, finish
 from scheduler_core.engine.reporting.evidence import Evidence
 from scheduler_core.engine.scheduling.cycle import judge, prepare
-from scheduler_core.engine.scheduling.gangs.demand import CYCLE_WORK, Among, Demand, LikeMembers, Shortfall, fitted
+from scheduler_core.engine.scheduling.gangs.demand import Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
 from scheduler_core.engine.scheduling.gangs.wording import what_it_needs
 from scheduler_core.engine.scheduling.reserve import reserve

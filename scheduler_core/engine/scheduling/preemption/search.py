@@ -14,7 +14,7 @@ from scheduler_core.cluster.changes import Change, ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.signature import pod_signature
-from scheduler_core.cluster.slices import COLUMN_WORK, SLICE, Sliced
+from scheduler_core.cluster.slices import COLUMN_WORK, CYCLE_WORK, SLICE, Sliced
 from scheduler_core.engine.reporting.evidence import Preemption, Victim
 from scheduler_core.engine.scheduling.cycle import refused_after_nominations, run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter, first_failures, histogram
@@ -33,7 +33,6 @@ FEWEST_NODES_IN_A_DRY_RUN = 50
 MOST_REPEATS = 3  # Of one node's dry run, where the node keeps changing under it.
 MOST_CHECK_WORK = 5 * SLICE  # A failed search that would cost more than this to check is made anew.
 TRIAL_WORK = 50  # To take one pod out of the cache and put it back.
-CYCLE_WORK = 10 * COLUMN_WORK
 MOST_TRIED = 100  # Of more victims than this, as of a large gang, a trial takes out only the candidate node's own.
 VETOED = "node(s) had only victims that a plugin protects"
 
