@@ -154,7 +154,9 @@ class WriteQueue:
         self.open += 1
         if self.moving >= BURST:
             self._burst_until = now + BURST_LINGERS_SECONDS
-        self._send_what_may_go()
+        # Giving way, it leaves this to the timer. A look at every namespace for each new write would slow the burst.
+        if not (self._timer and self._gives_way(now)):
+            self._send_what_may_go()
 
     async def run(self, client: RateLimitedClient) -> None:
         async with asyncio.TaskGroup() as group:
@@ -185,25 +187,24 @@ class WriteQueue:
     def _send_what_may_go(self) -> None:
         if not self._running:
             return
-        group, client = self._running
+        (group, client), now = self._running, time.monotonic()
+        queued_by = now - self._give_way.max_delay(self.moving) if self._give_way and self._gives_way(now) else now
         while len(self._not_stalled) < 2 * self.senders:
-            if (writes := next(filter(self._may_send, self._turns.values()), None)) is None:
+            due = (writes for writes in self._turns.values() if writes.waiting[0].queued_at <= queued_by)
+            if (writes := next(filter(self._may_send, due), None)) is None:
                 break
             group.create_task(self._send(writes, self._take(writes), client))
         if self.open and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look_again)
 
+    def _gives_way(self, now: float) -> bool:
+        return self._give_way is not None and any(now < queue._burst_until for queue in self._give_way.to)
+
     def _may_send(self, writes: NamespaceWrites) -> bool:
         if len(writes.sending) >= self.senders:
             return False
         # Each write that hangs holds a seat in the API server, so all stalled namespaces together have a limit.
-        if writes.stalled and self._sending >= STALLED_NAMESPACES_AT_FULL_SPEED * self.senders:
-            return False
-        if not self._give_way:
-            return True
-        (ahead, max_delay), now = self._give_way, time.monotonic()
-        burst_until = max(queue._burst_until for queue in ahead)
-        return now >= burst_until or now - writes.waiting[0].queued_at >= max_delay(self.moving)
+        return not writes.stalled or self._sending < STALLED_NAMESPACES_AT_FULL_SPEED * self.senders
 
     def _look_again(self) -> None:
         """Time alone makes a write stall, or stop giving way."""

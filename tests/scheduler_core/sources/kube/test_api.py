@@ -48,6 +48,27 @@ async def until(condition):
             await asyncio.sleep(0.001)
 
 
+async def test_writes_that_give_way_are_not_looked_over_for_each_new_one(monkeypatch):
+    monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 3600)
+    looks, delay, binds = [], 3600, write_queue.WriteQueue(senders=1)
+
+    async def succeed(client):
+        return Reply(Result.DONE)
+
+    events = write_queue.WriteQueue(1, write_queue.GiveWay((binds,), lambda length: looks.append(length) or delay))
+    for _ in range(write_queue.BURST):
+        binds.put("default", succeed)
+    sending = asyncio.create_task(events.run(OpenClient()))
+    await asyncio.sleep(0)
+    for number in range(500):
+        events.put(f"team-{number}", succeed)
+    assert events.open == 500 and len(looks) <= 2
+
+    delay = 0
+    await until(lambda: not events.open)
+    sending.cancel()
+
+
 async def test_binds_that_hang_in_many_namespaces_leave_room_for_another(monkeypatch):
     monkeypatch.setattr(write_queue, "STALLED_SECONDS", 0.01)
     monkeypatch.setattr(write_queue, "LOOK_SECONDS", 0.01)
