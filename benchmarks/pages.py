@@ -233,7 +233,8 @@ def main():
     settings.ALLOWED_HOSTS.append("testserver")
     clients = [client_of("everything"), client_of("limited", namespaces=["team-1", "team-2"])]
     timed = answer_questions(populate(size.nodes, size.pending, size.workloads, size.decisions), clients)
-    gc.collect()  # A web process does not hold the engine, and must not be charged for sweeping it.
+    gc.collect()
+    gc.freeze()  # As a web process does. It holds no engine either, and must not be charged for sweeping one.
     cookies = [client.cookies.output(attrs=[], header="", sep=";").strip() for client in clients]
     stored = f"{WorkloadRecord.objects.count():,} workloads, {DecisionRecord.objects.count():,} decisions"
     print(f"{size.nodes:,} nodes, {PodRecord.objects.pending().count():,} pending pods, {stored}")
