@@ -4,7 +4,7 @@ Where a node refuses a pod only for lack of room, and no other rule counts any o
 from three things: the node's pods, its free room, and what their budgets allow. They hold for as long as those do.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import cache
 from math import inf
 
@@ -23,6 +23,7 @@ from scheduler_core.framework.preemption import Candidate
 from scheduler_core.objects.pod import Pod
 
 KINDS_OF_PREEMPTOR = 8
+NODES_AT_ONCE = 200
 KEPT_SECONDS = 60  # After the latest search. The results refer to pods that may be long gone.
 
 
@@ -70,7 +71,7 @@ class SharedDryRuns:
             only_room &= ~np.isin(among, list(with_lower_nominees))
         self.skipped += among[futile].tolist()
         found, unknown = [], {}
-        for row, now in self._circumstances(among[only_room & ~futile].tolist()):
+        for row, now in (yield from self._circumstances(among[only_room & ~futile].tolist())).items():
             then, candidate = self._known.get(row) or (None, None)
             if now != then:
                 unknown[row] = now
@@ -78,26 +79,34 @@ class SharedDryRuns:
                 found.append(candidate)
             else:
                 self.skipped.append(row)
-        yield COLUMN_WORK + 2 * len(rows) + sum(len(pods) for pods, *_ in unknown.values())
+        yield COLUMN_WORK + len(rows)
         if not (to_try := [*unknown, *among[~only_room & ~futile].tolist()]):
             return DryRunResult(found, [])
         candidates, failed = yield from dry_run.run(to_try)
         by_row = {candidate.row: candidate for candidate in candidates}
         unfit_to_share = dry_run.refused_by_other_rules | self._rows_with_lower_nominees()
-        for row, now in self._circumstances(list(unknown)):  # The dry run came in slices, and a node may have changed.
+        # The dry run came in slices, and a node may have changed.
+        for row, now in (yield from self._circumstances(list(unknown))).items():
             if now == unknown[row] and row not in unfit_to_share:
                 self._known[row] = now, by_row.get(row)
         return DryRunResult(found + candidates, failed)
 
-    def _circumstances(self, rows: list[int]) -> Iterator[tuple[int, _Circumstances]]:
-        if not rows:
-            return
-        infos, allowances = NodeInfos(self._cluster, self._pod), cache(self._budgets.allowances)
-        free_room = zip(*(infos.free(resource)[rows].tolist() for resource in self._resources), strict=True)
-        for row, free in zip(rows, free_room, strict=True):
-            pods, known = tuple(self._cluster.placed.by_row[row].values()), self._known.get(row)
-            budgets = known[0][1] if known and known[0][0] == pods else self._budgets.keys_of(pods)
-            yield row, (pods, budgets, allowances(budgets), free)
+    def _circumstances(self, rows: list[int]) -> Sliced[dict[int, _Circumstances]]:
+        by_row = {}
+        for start in range(0, len(rows), NODES_AT_ONCE):
+            some, work = rows[start : start + NODES_AT_ONCE], COLUMN_WORK
+            infos, allowances = NodeInfos(self._cluster, self._pod), cache(self._budgets.allowances)
+            free_room = zip(*(infos.free(resource)[some].tolist() for resource in self._resources), strict=True)
+            for row, free in zip(some, free_room, strict=True):
+                pods, known = tuple(self._cluster.placed.by_row[row].values()), self._known.get(row)
+                if known and known[0][0] == pods:
+                    budgets = known[0][1]
+                else:
+                    budgets = self._budgets.keys_of(pods)
+                    work += len(pods) * (1 + self._budgets.work_for_a_pod)
+                by_row[row] = pods, budgets, allowances(budgets), free
+            yield work + 3 * len(some)
+        return by_row
 
     def _rows_with_lower_nominees(self) -> set[int]:
         """A node's free room does not count these nominated pods, and a plugin may keep room for them all the same."""
