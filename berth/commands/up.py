@@ -5,7 +5,7 @@ import os
 import tempfile
 from contextlib import ExitStack
 
-from berth.arguments import Parser, path, target_of
+from berth.arguments import Parser, path
 from berth.launcher.supervisor import Supervisor
 from berth.processes.listening import address_of, allow_host, listen
 from scheduler_core.files.inputs import read_inputs
@@ -28,7 +28,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
     arguments = parser.parse_args(argv)
     if arguments.kubernetes_version and not arguments.dump:
         parser.error("--kubernetes-version needs --from, since a cluster tells its own version")
-    target_of(arguments)
     return arguments
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 
 from django.conf import settings
 
+from scheduler_core.engine.ports import SourceStatus
 from scheduler_core.engine.reporting.journal import BUFFERED_DECISIONS
 from scheduler_core.policy.loading import load_policy
 from scheduler_core.policy.pool import confined_to
@@ -64,10 +65,14 @@ class HeadStart:
     def wait(self) -> None:
         """Until the loop has nothing more to decide, or its decisions and the pages have waited long enough."""
         scheduler, deadline, before = self._loop.scheduler, time.monotonic() + LONGEST_SECONDS, None
+
+        def look() -> tuple[SourceStatus, int, bool]:
+            return self._source.status, scheduler.unreported_decisions, scheduler.has_pods_to_try
+
         with suppress(LoopEnded, TimeoutError):
             while not self.stopping and (left := deadline - time.monotonic()) > 0:
-                status, decided = self._loop.call(lambda: (self._source.status, scheduler.unreported_decisions), left)
-                if status.problem or decided == before or decided >= MOST_DECISIONS:
+                status, decided, has_more = self._loop.call(look, left)
+                if status.problem or (decided == before and not has_more) or decided >= MOST_DECISIONS:
                     return
                 before = decided if status.synced else None
                 time.sleep(QUIET_SECONDS)

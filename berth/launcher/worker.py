@@ -100,11 +100,12 @@ def _prepare_database() -> None:
 
 
 def _runtime(arguments: argparse.Namespace, options: "Options", dump: "Dump | None") -> "Runtime":
-    from berth.launcher.sandbox import sandbox_runtime
-    from berth.processes.worker import cluster_runtime
-
     if target := target_of(arguments):
+        from berth.processes.worker import cluster_runtime
+
         return cluster_runtime(target, arguments.policy, options)
+    from berth.launcher.sandbox import sandbox_runtime
+
     return sandbox_runtime(dump, arguments.policy, options)
 
 

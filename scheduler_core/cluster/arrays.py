@@ -17,6 +17,11 @@ def grown(array: NDArray[Element], size: int, fill: int = 0) -> NDArray[Element]
     return np.concatenate([array, np.full(size - len(array), fill, array.dtype)])
 
 
+def at_rows(column: NDArray[Element], rows: Rows) -> NDArray[Element]:
+    """For one or more rows in order. Where they leave no gap, as when every node fits, the result is a live view."""
+    return column[: len(rows)] if rows.item(-1) == len(rows) - 1 else column.take(rows)
+
+
 def lowest(values: NDArray[Any], count: int) -> Rows:
     """The positions of the `count` lowest of more values than that, ending with the highest of them.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Rows, grown
+from scheduler_core.cluster.arrays import Column, Rows, at_rows, grown
 from scheduler_core.cluster.lru import LruCache
 from scheduler_core.objects.quantity import CPU, MEMORY, Amounts
 from scheduler_core.objects.shape import Shape
@@ -33,6 +33,7 @@ class Usage:
         self._scored: dict[str, Column] = defaultdict(self._new_column)
         self._changed_rows: list[int] = []
         self._changed_at: dict[int, int] = {}  # The log's length just after each row's latest change.
+        self._latest_amounts: Hashable = None  # Of the row that changed last, once they have been asked for.
         self._derived = LruCache(512)
 
     def _new_column(self) -> Column:
@@ -69,9 +70,7 @@ class Usage:
         derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), len(self._changed_rows)))
         if len(rows) != 1:
             self._catch_up(derived, compute)
-            if rows.item(-1) == len(rows) - 1:  # As when every node fits. A slice is quicker to copy.
-                return derived.values[: len(rows)].copy()
-            return derived.values.take(rows)
+            return at_rows(derived.values, rows).copy()
         # Each pod of a DaemonSet asks about its own node, which the previous pod's bind did not change.
         if self._changed_at.get(row := rows.item(), 0) > derived.log_position:
             self._catch_up(derived, compute)
@@ -85,9 +84,10 @@ class Usage:
         elif behind == 1:
             # The usual case in a burst. NumPy is several times quicker with a scalar than with an array of one.
             row = self._changed_rows[-1]
-            if (amounts := self._amounts_on(row)) not in derived.by_amounts:
-                derived.by_amounts[amounts] = compute(row)
-            derived.values[row] = derived.by_amounts[amounts]
+            amounts = self._latest_amounts = self._latest_amounts or self._amounts_on(row)
+            if (value := derived.by_amounts.get(amounts)) is None:
+                value = derived.by_amounts[amounts] = compute(row)
+            derived.values[row] = value
         elif behind:
             rows = np.array(self._changed_rows[derived.log_position :])
             derived.values[rows] = compute(rows)
@@ -128,6 +128,7 @@ class Usage:
 
     def _log(self, row: int) -> None:
         self._changed_rows.append(row)
+        self._latest_amounts = None
         self._changed_at[row] = len(self._changed_rows)
         if len(self._changed_rows) > LONGEST_LOG:
             self._forget_derived()

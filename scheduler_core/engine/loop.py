@@ -7,6 +7,7 @@ from scheduler_core.engine.scheduler import Scheduler
 
 # Cycles in a row keep the columns in the processor's cache. A longer turn would delay the binds that they start.
 TURN_SECONDS = 0.005
+BUSY_TURN_SECONDS = 0.02  # While the API server has enough to do, both it and the loop gain from larger batches.
 
 
 async def run(scheduler: Scheduler) -> NoReturn:
@@ -14,7 +15,7 @@ async def run(scheduler: Scheduler) -> NoReturn:
     scheduler.on_work = work.set
     while True:
         work.clear()
-        if scheduler.work_for(TURN_SECONDS):
+        if scheduler.work_for(BUSY_TURN_SECONDS if scheduler.is_busy_binding else TURN_SECONDS):
             await asyncio.sleep(0)
             continue
         alarm = loop.call_later(scheduler.idle_seconds(), work.set)

@@ -37,6 +37,7 @@ MOST_CREDIT = 10 * SLICE
 CREDIT_FOR_A_CYCLE = 250
 REQUEUE_WORK = 10
 REPORT_WORK = 50
+MANY_BINDS = 32  # Under way at once.
 
 
 class Scheduler:
@@ -80,6 +81,14 @@ class Scheduler:
     @property
     def unreported_decisions(self) -> int:
         return len(self._context.journal.decisions)
+
+    @property
+    def is_busy_binding(self) -> bool:
+        return len(self.cluster.reserved) >= MANY_BINDS
+
+    @property
+    def has_pods_to_try(self) -> bool:
+        return bool(self._to_requeue) or self._context.queue.has_ready_pods
 
     def apply(self, obj: Object) -> None:
         self._context.tick()
@@ -221,7 +230,7 @@ class Scheduler:
     def report(self) -> Report:
         self._context.tick()
         self._most_unreported = inf
-        return self._reporter.report()
+        return self._reporter.report(self.is_busy_binding)
 
     def recheck(self, uid: str, node: str = "") -> Recheck | None:
         self._context.tick()

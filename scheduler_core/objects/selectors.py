@@ -67,7 +67,10 @@ class Selector(NamedTuple):
         return cls(tuple(Requirement(key=key, operator="In", values=(labels[key],)) for key in sorted(labels)))
 
     def matches(self, labels: Labels) -> bool:
-        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (`all` takes twice as long, and every bind comes here)
+            if not requirement.accepts(labels.get(requirement.key)):
+                return False
+        return True
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(tuple(dict.fromkeys(self.requirements + other.requirements)))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Reals, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Reals, Rows, at_rows
 from scheduler_core.cluster.changes import ChangeKind, PodChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.matching import meeting_all
@@ -184,13 +184,16 @@ def _crowding(spread: CompiledConstraint, pod: Pod, cluster: Cluster, labelled: 
     topology, counts = cluster.nodes.label(spread.rule.topology_key), spread.peers(pod).by_node(cluster.placed)
     allowance = spread.rule.max_skew - 1
     if spread.rule.topology_key == HOSTNAME:
-        crowding: Reals = np.multiply(counts.take(rows), math.log(len(rows) + 2), dtype=np.float64)
+        crowding: Reals = np.multiply(at_rows(counts, rows), math.log(len(rows) + 2), dtype=np.float64)
         crowding += allowance
         return crowding if np.count_nonzero(topology.given) == cluster.nodes.count else crowding * topology.given[rows]
-    codes = topology.codes.take(rows)
+    codes = at_rows(topology.codes, rows)
     by_domain = topology.sum_by_value(counts, spread.eligible(pod, cluster.nodes, labelled))
-    offered = np.zeros(len(by_domain), bool)
-    offered[codes] = True
+    if len(rows) == cluster.nodes.count:
+        offered = topology.codes_among(cluster.nodes.present).copy()
+    else:
+        offered = np.zeros(len(by_domain), bool)
+        offered[codes] = True
     if blank := topology.code_of(""):
         # kube-scheduler takes a missing label and an empty one for the same domain.
         by_domain[blank] += by_domain[0]

@@ -1,6 +1,7 @@
 """The thread on which the source and the scheduler run, and the one way to reach them from another."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,10 @@ from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.policy import Policy
 
 T = TypeVar("T")
+
+# The loop lets go of the GIL in each write and each large NumPy operation. At Python's default it would then wait 5 ms
+# every time for a busy recorder or task to hand it back.
+GIL_SWITCH_SECONDS = 0.0002
 
 
 class LoopEnded(Exception):
@@ -34,6 +39,7 @@ class LoopThread:
     def start(self) -> None:
         """Does nothing if the loop has had a head start."""
         if self._thread.ident is None:
+            sys.setswitchinterval(GIL_SWITCH_SECONDS)
             self._thread.start()
 
     def stop(self) -> None:

@@ -136,7 +136,7 @@ class Runtime:
         if leading != self.loop_state.leading:
             logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
         self.loop_state = LoopState(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
-        return self._take(report, self.loop_state) and not self.recorder.is_behind
+        return self._take(report, self.loop_state) and not (self.recorder.is_behind or scheduler.is_busy_binding)
 
     def _take(self, report: Report, loop_state: LoopState) -> bool:
         """Returns whether the scheduler has more to report."""

@@ -43,6 +43,7 @@ class SchedulingQueue:
         self._freed_use = FreedUse(cluster)
         self._seen_version = cluster.changes.version
         self._latest_version_of = dict.fromkeys(ChangeKind, 0)  # Of the changes that a parked pod could have seen.
+        self._skipped_to = 0  # The changes up to this version may have been of any kind.
         self._unheard: deque[range] = deque()  # Versions of the cluster whose changes are to wake no pod.
         self._to_wake: deque[Iterator[tuple[QueuedPod, int]]] = deque()  # With the ticket at which each was woken.
 
@@ -187,7 +188,7 @@ class SchedulingQueue:
             if changes is None or not (self._listeners or self._freed_room.has_waiters):
                 self._seen_version = log.version
                 self._unheard.clear()
-                self._latest_version_of = dict.fromkeys(ChangeKind, log.version)
+                self._skipped_to = log.version
                 if changes is None:
                     self.wake_all()
                 break
@@ -226,6 +227,7 @@ class SchedulingQueue:
             futile is not None
             and self._cluster.now < parked.at + LONGEST_PARKED_SECONDS
             and self._seen_version == self._cluster.changes.version
+            and self._skipped_to <= parked.version
             and all(version <= parked.version or kind in futile for kind, version in self._latest_version_of.items())
         )
 

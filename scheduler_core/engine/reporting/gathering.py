@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows, lowest
+from scheduler_core.cluster.arrays import Column, Mask, Rows, at_rows, lowest
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.evidence import (
     KEPT_MISSES,
@@ -102,11 +102,7 @@ def _shortage(verdict: Verdict, resource: str, rows: Rows) -> Shortage | None:
     if not len(rows):
         return None
     usage = verdict.cluster.usage
-    allocatable, requested = usage.allocatable(resource), usage.requested(resource)
-    if rows[-1] == len(rows) - 1:  # As when every node is short. A slice is much cheaper than a copy.
-        allocatable, requested = allocatable[: len(rows)], requested[: len(rows)]
-    else:
-        allocatable, requested = allocatable.take(rows), requested.take(rows)
+    allocatable, requested = at_rows(usage.allocatable(resource), rows), at_rows(usage.requested(resource), rows)
     best = (allocatable - requested).argmax()
     row, free = rows.item(best), max(allocatable.item(best) - requested.item(best), 0)
     if verdict.infos.nominated is not None and verdict.infos.nominated_to(row):

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 # A report is made on the loop's thread, which must not stop for long.
 MOST_PER_REPORT = 2000
+# Enough pods and nodes to keep up with the binds. The recorder shares the GIL, and a backlog would hold the loop up.
+MOST_WHILE_BINDING = 400
 
 
 class Reporter:
@@ -55,7 +57,7 @@ class Reporter:
         if self._context.leading:
             self._context.journal.workloads.add(WorkloadRef.of(workload))
 
-    def report(self) -> Report:
+    def report(self, is_busy_binding: bool) -> Report:
         """A former leader still reports its decisions, but no pods or nodes: the new leader reports those."""
         context = self._context
         cluster, journal = context.cluster, context.journal
@@ -66,23 +68,24 @@ class Reporter:
         if not context.leading:
             for changes in (journal.ledger, journal.pods, journal.services, journal.workloads, cluster.changed_nodes):
                 changes.clear()
-        report.ledger = [copy(entry) for entry in _take(journal.ledger).values()]
-        for uid in _take(journal.pods):
+        most = MOST_WHILE_BINDING if is_busy_binding else MOST_PER_REPORT
+        report.ledger = [copy(entry) for entry in _take(journal.ledger, most).values()]
+        for uid in _take(journal.pods, most):
             if pod := cluster.pods.get(uid):
                 report.pods.append(self._pod(pod))
             else:
                 report.removed_pods.append(uid)
-        for name in _take_any(cluster.changed_nodes):
+        for name in _take_any(cluster.changed_nodes, most):
             if (row := cluster.nodes.row_of.get(name)) is None:
                 report.forgotten_nodes.append(name)
             else:
                 report.nodes.append(self._node(name, row))
-        for key in _take_any(journal.services):
+        for key in _take_any(journal.services, most):
             if service := cluster.store[Service].get(key):
                 report.services.append(service)
             else:
                 report.removed_services.append(key)
-        for ref in _take_any(journal.workloads):
+        for ref in _take_any(journal.workloads, most):
             workloads: Mapping[str, Workload] = cluster.store[WORKLOAD_KINDS[ref.kind]]
             if workload := workloads.get(ref.key):
                 report.workloads.append(workload)
@@ -141,9 +144,9 @@ def state_of_unqueued(pod: Pod) -> tuple[PodState, str, str]:
     return PodState.RUNNING, "", ""
 
 
-def _take(entries: dict[str, T]) -> dict[str, T]:
-    return {key: entries.pop(key) for key in list(islice(entries, MOST_PER_REPORT))}
+def _take(entries: dict[str, T], most: int) -> dict[str, T]:
+    return {key: entries.pop(key) for key in list(islice(entries, most))}
 
 
-def _take_any(names: set[T]) -> list[T]:
-    return [names.pop() for _ in range(min(len(names), MOST_PER_REPORT))]
+def _take_any(names: set[T], most: int) -> list[T]:
+    return [names.pop() for _ in range(min(len(names), most))]

@@ -35,6 +35,7 @@ class Account:
 
     __slots__ = (
         "_turns",
+        "bounds",
         "children",
         "deleting",
         "limits",
@@ -58,6 +59,7 @@ class Account:
         self.limits: list[tuple[Account, str, int]] = [
             (each, *limit) for each in self.path for limit in each.queue.limit
         ]
+        self.bounds = dict(queue.guarantee), dict(queue.limit)  # Shared by all its standings.
         self.standing: QueueStanding | None = None  # As last reported, until the account changes.
         self.children: list[Account] = []
         self.use: Sums = defaultdict(int)
@@ -186,9 +188,8 @@ class Accounts(ClusterIndex):
 
     def _new_standing(self, account: Account) -> QueueStanding:
         queue, use = account.queue, {resource: amount for resource, amount in account.use.items() if amount}
-        bounds = dict(queue.guarantee), dict(queue.limit)
         account.standing = QueueStanding(
-            queue.name, queue.parent, queue.weight, *bounds, use, self.share(use), len(account.waiting)
+            queue.name, queue.parent, queue.weight, *account.bounds, use, self.share(use), len(account.waiting)
         )
         return account.standing
 

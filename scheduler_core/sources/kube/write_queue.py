@@ -131,6 +131,7 @@ class WriteQueue:
         self._running: tuple[asyncio.TaskGroup, RateLimitedClient] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._burst_until = 0.0
+        self._none_queued_before = 0.0  # Of the writes that wait.
         self._written = 0
 
     @property
@@ -154,9 +155,7 @@ class WriteQueue:
         self.open += 1
         if self.moving >= BURST:
             self._burst_until = now + BURST_LINGERS_SECONDS
-        # Giving way, it leaves this to the timer. A look at every namespace for each new write would slow the burst.
-        if not (self._timer and self._gives_way(now)):
-            self._send_what_may_go()
+        self._send_what_may_go()
 
     async def run(self, client: RateLimitedClient) -> None:
         async with asyncio.TaskGroup() as group:
@@ -188,17 +187,31 @@ class WriteQueue:
         if not self._running:
             return
         (group, client), now = self._running, time.monotonic()
-        queued_by = now - self._give_way.max_delay(self.moving) if self._give_way and self._gives_way(now) else now
-        while len(self._not_stalled) < 2 * self.senders:
-            due = (writes for writes in self._turns.values() if writes.waiting[0].queued_at <= queued_by)
-            if (writes := next(filter(self._may_send, due), None)) is None:
-                break
+        queued_by = now - self._delay(now)
+        while len(self._not_stalled) < 2 * self.senders and (writes := self._next_turn(queued_by)):
             group.create_task(self._send(writes, self._take(writes), client))
         if self.open and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look_again)
 
-    def _gives_way(self, now: float) -> bool:
-        return self._give_way is not None and any(now < queue._burst_until for queue in self._give_way.to)
+    def _delay(self, now: float) -> float:
+        """For how long each write gives way just now."""
+        if self._give_way:
+            for queue in self._give_way.to:
+                if now < queue._burst_until:
+                    return self._give_way.max_delay(self.moving)
+        return 0
+
+    def _next_turn(self, queued_by: float) -> NamespaceWrites | None:
+        if queued_by < self._none_queued_before:  # A look at every namespace for each new write would slow a burst.
+            return None
+        oldest = time.monotonic()
+        for writes in self._turns.values():
+            queued_at = writes.waiting[0].queued_at
+            if queued_at <= queued_by and self._may_send(writes):
+                return writes
+            oldest = min(oldest, queued_at)
+        self._none_queued_before = oldest
+        return None
 
     def _may_send(self, writes: NamespaceWrites) -> bool:
         if len(writes.sending) >= self.senders:
