@@ -72,11 +72,20 @@ class TrialEvictions:
 class NodeInfos:
     """It reads the live cluster, so make a new one after the cluster has changed."""
 
-    __slots__ = ("_cluster", "_evictions", "_own", "measures", "nominated")
+    __slots__ = ("_cluster", "_evictions", "_nominees_as_bound", "_own", "measures", "nominated")
 
-    def __init__(self, cluster: Cluster, pod: Pod | None = None, evictions: TrialEvictions | None = None) -> None:
-        """Without `pod`, the one being judged, no nominated pod counts."""
-        self._cluster, self._evictions = cluster, evictions
+    def __init__(
+        self,
+        cluster: Cluster,
+        pod: Pod | None = None,
+        evictions: TrialEvictions | None = None,
+        nominees_as_bound: bool = False,
+    ) -> None:
+        """Without `pod`, the one being judged, no nominated pod counts.
+
+        With `nominees_as_bound`, a nominated pod counts for its whole zone, and not only for its own node.
+        """
+        self._cluster, self._evictions, self._nominees_as_bound = cluster, evictions, nominees_as_bound
         self.nominated: PodsOnNodes | None = None
         self._own = None  # A pod need not leave room for itself.
         self.measures: dict[Measure, None] = {}  # Those that filters have asked for.
@@ -98,6 +107,8 @@ class NodeInfos:
             if self._own is not None:
                 change = change.copy()
                 change[self._own.row] -= measure.of(self._own.pod)
+            if self._nominees_as_bound and not isinstance(measure, Requested):  # `free` reads room from `change`.
+                placed, change = placed + change, None
         if self._evictions is not None:
             evicted = self._evictions.by_node(measure, placed)
             change = -evicted if change is None else change - evicted
@@ -116,6 +127,12 @@ class NodeInfos:
             elif isinstance(measure, Matching):
                 yield from pods.pod_counts.prepare_count(measure.selector)
 
+    @property
+    def has_counted_nominees(self) -> bool:
+        """Whether a filter has counted some nominated pod for more than the room that it takes."""
+        counted = (measure for measure in self.measures if not isinstance(measure, Requested))
+        return self.nominated is not None and any(measure.by_node(self.nominated).any() for measure in counted)
+
     def nominated_to(self, row: int) -> list[Pod]:
         pods = self.nominated.by_row.get(row, {}).values() if self.nominated else ()
         return [pod for pod in pods if self._own is None or pod is not self._own.pod]
@@ -129,15 +146,6 @@ class NodeInfos:
         gone = self._evictions.gone_from(row) if self._evictions else ()
         yield from (pod for uid, pod in self._cluster.placed.by_row[row].items() if uid not in gone)
         yield from self.nominated_to(row)
-
-
-class NodeInfosAfterNominations(NodeInfos):
-    """As if every nominated pod were bound, so that it counts for its whole zone and not only for its own node."""
-
-    __slots__ = ()
-
-    def count(self, measure: Measure) -> NodeCount:
-        return NodeCount(super().count(measure).on_node, None)
 
 
 _requested = lru_cache(256)(Requested)

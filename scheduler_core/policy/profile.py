@@ -1,7 +1,8 @@
 """One scheduler name's plugins, built from its configuration."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ from scheduler_core.policy.strict import convert
 T = TypeVar("T", bound=Plugin)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Profile:
     name: str
     plugins: dict[str, Plugin]  # Those enabled at any point.
@@ -52,6 +53,12 @@ class Profile:
     victim_reviews: list[VictimReview]
     status_limit: StatusRateLimit.Args
     candidate_review: CandidateReview | None = None  # Only in an attempt in which an extender is to be asked.
+    nominees_as_bound: bool = False  # See NodeInfos.
+
+    @cached_property
+    def after_nominations(self) -> "Profile":
+        """Judges a pod as if every other nominated pod were bound already."""
+        return dataclasses.replace(self, nominees_as_bound=True)
 
     def at(self, point: str, kind: type[T]) -> T | None:
         """The plugin, if it is enabled at that extension point."""

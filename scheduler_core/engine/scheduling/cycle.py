@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.cluster import Cluster
-from scheduler_core.cluster.node_infos import NodeInfos, NodeInfosAfterNominations
+from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter
 from scheduler_core.engine.scheduling.verdict import Scored, Verdict
@@ -25,7 +25,7 @@ def prepare(pod: Pod, profile: Profile, cluster: Cluster) -> Sliced[None]:
 
 def judge(pod: Pod, profile: Profile, cluster: Cluster, among: Mask | None = None) -> Verdict:
     """Changes nothing. The verdict reads the live cluster, so use it before the cluster changes."""
-    infos = NodeInfos(cluster, pod)
+    infos = NodeInfos(cluster, pod, None, profile.nominees_as_bound)
     failed, feasible = run_filters(pod, profile, cluster, infos, among)
     rows, scored = cluster.nodes.rows if feasible is cluster.nodes.present else feasible.nonzero()[0], []
     if len(rows):
@@ -39,7 +39,7 @@ def run_filters(
     pod: Pod, profile: Profile, cluster: Cluster, infos: NodeInfos | None = None, among: Mask | None = None
 ) -> tuple[list[FailedFilter], Mask]:
     """Every failed rule, and the nodes that are left."""
-    infos = infos or NodeInfos(cluster, pod)
+    infos = infos or NodeInfos(cluster, pod, None, profile.nominees_as_bound)
     feasible = among = cluster.nodes.present if among is None else among & cluster.nodes.present
     failed: list[FailedFilter] = []
     left_by_pre_filter = {}
@@ -74,7 +74,7 @@ def run_counting_filters(pod: Pod, profile: Profile, cluster: Cluster, infos: No
 
 def refused_after_nominations(pod: Pod, profile: Profile, cluster: Cluster) -> Mask:
     """The nodes that a spread or an affinity would refuse the pod, once the other nominated pods are bound."""
-    refused, infos = cluster.nodes.none(), NodeInfosAfterNominations(cluster, pod)
+    refused, infos = cluster.nodes.none(), NodeInfos(cluster, pod, nominees_as_bound=True)
     for plugin in profile.filters:
         if plugin.spans_nodes:
             for rejection in plugin.filter(pod, cluster, infos):

@@ -254,6 +254,20 @@ def test_replicas_that_spread_evict_once_each_in_whatever_order_their_victims_en
     assert len(victims(rig)) == len(rig.called("bind")) == 12
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_replicas_that_join_an_uneven_spread_evict_once_each(seed):
+    dice, nodes = random.Random(seed), [node(f"n{n}", {ZONE: "abc"[n % 3]}) for n in range(45)]
+    even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}
+    earlier = [urgent(4, f"earlier-{n}", on=f"n{n}", **even) for n in range(2)]
+    replicas = [urgent(4, f"p{seed}-{n}", **even) for n in range(12)]
+    rig = Rig(*nodes, *earlier, *(running(f"v{n}", f"n{n}", 4, dice.randrange(3)) for n in range(2, 45)), *replicas)
+    for victim in dice.sample(victims(rig), 12):
+        rig.wait(2)
+        rig.delete(victim)
+    rig.wait(2)
+    assert len(victims(rig)) == len(rig.called("bind")) == 12
+
+
 def test_a_preemptor_waits_for_another_whose_victim_hangs_only_for_a_while():
     nodes = [node(f"n{n}", {ZONE: "ab"[n % 2]}) for n in range(8)]
     even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}

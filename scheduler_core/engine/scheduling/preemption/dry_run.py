@@ -53,7 +53,7 @@ class DryRun:
             yield 1 + len(pods) // 2
         if not evictable:
             return DryRunResult([], [])
-        infos = NodeInfos(self._cluster, self._pod, (yield from self._evict(evictable)))
+        infos = self._infos((yield from self._evict(evictable)))
         among = self._cluster.nodes.at_rows(list(evictable))
         failed, fits = run_filters(self._pod, self._profile, self._cluster, infos, among)
         for failure in failed:
@@ -76,8 +76,7 @@ class DryRun:
             nodes = (trial.sizes > turn).nonzero()[0]
             returning = trial.starts[nodes] + turn
             trial.gone[returning] = False
-            infos = NodeInfos(self._cluster, self._pod, trial)
-            trial.gone[returning] = self._refused(infos, trial.rows[nodes])
+            trial.gone[returning] = self._refused(self._infos(trial), trial.rows[nodes])
             yield self._pass_work + len(trial.pods) // 200
             yield from prepare(self._pod, self._profile, self._cluster)
         candidates, gone = [], trial.gone.tolist()
@@ -90,6 +89,9 @@ class DryRun:
                 candidates.append(Candidate(row, victims, broken))
             yield 2 + len(pods) // 8 + 2 * len(protected.get(row, ()))
         return candidates
+
+    def _infos(self, trial: TrialEvictions) -> NodeInfos:
+        return NodeInfos(self._cluster, self._pod, trial, self._profile.nominees_as_bound)
 
     def _refused(self, infos: NodeInfos, rows: Rows) -> Mask:
         refused = np.zeros(len(rows), bool)

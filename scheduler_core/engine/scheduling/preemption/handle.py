@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ from scheduler_core.framework.hooks import QueueSort
 from scheduler_core.framework.preemption import Lack, PostFilterResult, SearchResult, VictimRule, importance
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.policy import Policy
+from scheduler_core.policy.profile import Profile
 
 
 class PreemptionHandle:
@@ -101,10 +103,27 @@ class PreemptionHandle:
 
     def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
         review = Reviewer(self.preemptors, self._profile, rule, self.cluster, self._history)
+        if self._follows_other_preemptors():
+            # kube-scheduler counts a nominated pod only on its own node, so its replicas crowd into one zone and
+            # then evict again elsewhere.
+            later = self._profile.after_nominations
+            judge_later = partial(self._judge_under, later)
+            search = VictimSearch((yield from judge_later()), later, review.under(later), self._history)
+            result = yield from search.run(min_percentage, min_nodes, judge_later)
+            if result.best and not (yield from self._judge_again()).fits:
+                return result
         search = VictimSearch((yield from self._judge_again()), self._profile, review, self._history)
         result = yield from search.run(min_percentage, min_nodes, self._judge_again)
         self._searches.append((result, search))
         return result
+
+    def _follows_other_preemptors(self) -> bool:
+        """Whether the pod's spread or affinity counts nominated pods, while this scheduler is making room for some."""
+        return (
+            self._profile.candidate_review is None
+            and not self._history.evicted_at.keys().isdisjoint(self.cluster.nominator.by_uid.keys())
+            and self.verdict.infos.has_counted_nominees
+        )
 
     def find_victims_under_limits(self, rule: VictimRule, lacks: Sequence[Lack]) -> Sliced[SearchResult]:
         began = self.cluster.changes.version
@@ -155,12 +174,8 @@ class PreemptionHandle:
 
     def _find_room(self, review: Reviewer, policy: Policy) -> Sliced[tuple[dict[str, int], list[Pod]] | None]:
         """Each preemptor's row by its UID, and the victims, of which there may be none."""
-        pod, cluster, profile = self.verdict.pod, self.cluster, policy.profile_for(self.verdict.pod)
-
-        def judge_anew() -> Sliced[Verdict]:
-            yield from prepare(pod, profile, cluster)
-            return judge(pod, profile, cluster)
-
+        pod, profile = self.verdict.pod, policy.profile_for(self.verdict.pod)
+        judge_anew = partial(self._judge_under, profile)
         verdict = yield from judge_anew()
         if verdict.chosen_row is not None:
             return {pod.uid: verdict.chosen_row}, []
@@ -183,10 +198,13 @@ class PreemptionHandle:
 
     def _judge_again(self) -> Sliced[Verdict]:
         if self._judged_at != self.cluster.changes.version:
-            yield from prepare(self.verdict.pod, self._profile, self.cluster)
-            self.verdict = judge(self.verdict.pod, self._profile, self.cluster)
+            self.verdict = yield from self._judge_under(self._profile)
             self._judged_at = self.cluster.changes.version
         return self.verdict
+
+    def _judge_under(self, profile: Profile) -> Sliced[Verdict]:
+        yield from prepare(self.verdict.pod, profile, self.cluster)
+        return judge(self.verdict.pod, profile, self.cluster)
 
 
 def without_limits(policy: Policy) -> Policy:

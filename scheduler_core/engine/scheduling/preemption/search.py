@@ -16,7 +16,7 @@ from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.signature import pod_signature
 from scheduler_core.cluster.slices import COLUMN_WORK, CYCLE_WORK, SLICE, Sliced
 from scheduler_core.engine.reporting.evidence import Preemption, Victim
-from scheduler_core.engine.scheduling.cycle import refused_after_nominations, run_filters
+from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.failed_filters import FailedFilter, first_failures, histogram
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory, FailedSearch
 from scheduler_core.engine.scheduling.preemption.known_victims import SharedDryRuns
@@ -75,7 +75,6 @@ class VictimSearch:
         self._runs: Counter[int] = Counter()
         self._in_doubt = False  # Whether some node changed too often to be judged.
         self._fits_by_now = False  # Whether room came free meanwhile, so that no victim is needed.
-        self._refused_later: Mask | None = None
         self._failure: FailedSearch | None = None
 
     def run(
@@ -92,8 +91,6 @@ class VictimSearch:
             return known.result
 
         shared, enough = self._shared_dry_runs(), max(self._worth_trying * min_percentage // 100, min_nodes, 1)
-        if self._cluster.nominator.by_uid:
-            self._refused_later = refused_after_nominations(self._pod, self._profile, self._cluster)
         yield 0  # Ordinary pods may go first.
         yield from self._find_candidates(self._in_search_order(), enough, shared)
         result = yield from self._best_that_holds(judge_again)
@@ -204,7 +201,7 @@ class VictimSearch:
         if self._found and (review := self._profile.candidate_review):
             yield from self._review_candidates(review)
         while self._found:
-            best, why = _choose(self._in_order_of_preference())
+            best, why = _choose([candidate for candidate, _ in self._found.values()])
             yield len(self._found) + CYCLE_WORK + TRIAL_WORK * min(len(best.victims), MOST_TRIED)  # With its check.
             if (yield from judge_again()).fits:
                 self._fits_by_now = True
@@ -216,14 +213,6 @@ class VictimSearch:
             else:
                 del self._found[best.row]
         return None
-
-    def _in_order_of_preference(self) -> list[Candidate]:
-        """Replicas that preempt together would otherwise crowd into one zone, and have to evict again elsewhere."""
-        candidates = [candidate for candidate, _ in self._found.values()]
-        if self._refused_later is not None:
-            refused = self._refused_later.tolist()
-            candidates.sort(key=lambda candidate: refused[candidate.row])
-        return candidates
 
     def _makes_room(self, candidate: Candidate) -> bool:
         """Tries the evictions on the cache itself, so that nobody is evicted on the word of an outdated count."""
