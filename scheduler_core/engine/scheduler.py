@@ -83,6 +83,11 @@ class Scheduler:
         return len(self._context.journal.decisions)
 
     @property
+    def has_news(self) -> bool:
+        """Whether a report would hold any record. Another thread may ask."""
+        return self._reporter.has_news
+
+    @property
     def is_busy_binding(self) -> bool:
         return len(self.cluster.reserved) >= MANY_BINDS
 

@@ -30,6 +30,7 @@ from scheduler_core.worker.watchdog import Watchdog
 # Together these two stay under the second of records that a killed worker may lose.
 COLLECT_SECONDS = 0.25
 STORE_SECONDS = 0.5
+RESTING_COLLECT_SECONDS = 1  # With nothing to record. Waking the loop is a large part of what a worker at rest costs.
 POLL_SECONDS = 0.5
 PRUNE_SECONDS = 0.5
 SOURCE_STOP_SECONDS = 7.0
@@ -132,6 +133,9 @@ class Runtime:
 
     def _collect(self) -> bool:
         scheduler, source = self.loop.scheduler, self.loop.source
+        is_as_before = scheduler.leading == self.loop_state.leading and not scheduler.has_news
+        if is_as_before and 0 <= time.time() - self.loop_state.at < RESTING_COLLECT_SECONDS:
+            return False
         report, leading, status = self.loop.call(lambda: (scheduler.report(), scheduler.leading, source.status))
         if leading != self.loop_state.leading:
             logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})

@@ -32,6 +32,12 @@ class Reporter:
         self._context = context
         self._fresh_start = False
 
+    @property
+    def has_news(self) -> bool:
+        journal = self._context.journal
+        changes = journal.ledger, journal.pods, journal.services, journal.workloads, self._context.cluster.changed_nodes
+        return bool(journal.decisions) or any(changes)
+
     def start_afresh(self) -> None:
         cluster, journal = self._context.cluster, self._context.journal
         self._fresh_start = True
@@ -91,15 +97,7 @@ class Reporter:
                 report.workloads.append(workload)
             else:
                 report.removed_workloads.append(ref)
-        left = (
-            journal.decisions,
-            journal.ledger,
-            journal.pods,
-            journal.services,
-            journal.workloads,
-            cluster.changed_nodes,
-        )
-        report.caught_up = not any(left)
+        report.caught_up = not self.has_news
         report.limiters = [limiter_state(profile, cluster) for profile in context.policy.profiles.values()]
         report.queues = context.queue.sorter.standings(cluster) if context.leading else []
         report.queue_lengths = {place.value: context.queue.lengths[place] for place in Place if place != Place.TAKEN}
