@@ -3,21 +3,29 @@
 Both policies get the same pods, spread over the namespaces of 980 teams in 20 departments. Each team has a weight and a
 guarantee, and each department a limit.
 
-`burst` is the whole of `berth up` on a real control plane, timed as in `benchmarks.race`. It fails if the queues cost a
-tenth of the pods a second. `engine` gives the CPU time of the engine alone, which is about a third of a worker's.
+`burst` is the whole of `berth up` on a real control plane, timed as in `benchmarks.race`. A shared machine's speed
+drifts between laps by more than the queues cost. The API server and etcd do the same work in every lap, so each lap's
+time is also divided by their CPU time. It fails if the queues add a tenth to that.
+
+`engine` gives the CPU time of the engine alone, which is about half of a worker's.
 """
 
 import argparse
 import contextlib
 import gc
 import itertools
+import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
 
 from benchmarks.engine import Bench
-from benchmarks.race import bind_times, cpu_seconds, start_berth
+from benchmarks.race import bind_times, start_berth, wait_until_quiet
 from benchmarks.workloads import fleet
 from scheduler_core.policy.loading import parse_policy, read_policy
 from scheduler_core.worker.garbage import tune_garbage_collector
@@ -44,23 +52,34 @@ def teams_pods(prefix, count):
     return [pod(f"{prefix}-{n}", requests=requests, meta={"namespace": f"team-{n % TEAMS}"}) for n in range(count)]
 
 
+class Lap(NamedTuple):
+    seconds: float
+    servers_cpu_seconds: float
+
+
 def lap(plane, number, document, count):
-    """Pods a second, and Berth's CPU milliseconds for each."""
+    """From the first bind to 95% of the binds."""
     plane.create_all(teams_pods(f"lap-{number}", count))
-    started, log = time.time(), plane.folder / "audit.log"
-    with start_berth(plane, document, f"berth-{number}") as berth:
-        size = log.stat().st_size
-        berth.wait_until(lambda: log.stat().st_size > size + 500_000, seconds=600)
-        before = cpu_seconds(berth)
-        while log.stat().st_size > size + 10_000:  # Reading the log would take a core from the burst.
-            size = log.stat().st_size
-            time.sleep(1)
-        spent = cpu_seconds(berth) - before
+    started, log, samples = time.time(), plane.folder / "audit.log", []
+    servers = [psutil.Process(server.popen.pid) for server in plane.servers]
+    # Counting the log's new lines is cheap, where decoding them would take a core from the burst.
+    with log.open("rb") as lines, start_berth(plane, document, f"berth-{number}") as berth:
+        lines.seek(0, os.SEEK_END)
+        binds = []
+
+        def has_bound_all():
+            binds.extend(line for line in lines if b'"binding"' in line)
+            samples.append((time.time(), sum(sum(server.cpu_times()[:2]) for server in servers)))
+            return len(binds) >= count * 99 // 100
+
+        berth.wait_until(has_bound_all, seconds=600)
+        wait_until_quiet(plane)
     times = [at for at in bind_times(plane.calls()) if at > started]
     if len(times) != count:
         raise SystemExit(f"Berth bound {len(times)} of {count} pods")
-    timed = count * 95 // 100
-    return timed / (times[timed] - times[0]), 1000 * spent / count
+    first, last = times[0], times[count * 95 // 100]
+    before, after = np.interp([first, last], *zip(*samples, strict=True))
+    return Lap(last - first, after - before)
 
 
 def burst(options):
@@ -71,12 +90,20 @@ def burst(options):
         plane.create_all([*fleet(NODES), *(manifest("Namespace", f"team-{n}") for n in range(TEAMS))])
         turns = itertools.cycle([*documents, *reversed(documents)])
         for number, name in enumerate(itertools.islice(turns, 2 * options.laps)):
-            rate, cpu = lap(plane, number, documents[name], options.pods)
-            laps.setdefault(name, []).append(rate)
-            print(f"{name:>14}: {rate:5.0f} pods a second, {cpu:.2f} CPU ms a pod", flush=True)
-    without, queued = (statistics.median(laps[name]) for name in documents)
-    print(f"The queues change the time of a burst by {without / queued - 1:+.0%}")
-    return without / queued < 1.1
+            laps.setdefault(name, []).append(done := lap(plane, number, documents[name], options.pods))
+            print(
+                f"{name:>14}: {done.seconds:5.2f} s, {done.servers_cpu_seconds:5.2f} CPU s of the servers", flush=True
+            )
+
+    def change(measure):
+        without, queued = (statistics.median(map(measure, laps[name])) for name in documents)
+        return queued / without - 1
+
+    by_clock, steadied = change(lambda lap: lap.seconds), change(lambda lap: lap.seconds / lap.servers_cpu_seconds)
+    print(
+        f"The queues change a burst's time by {by_clock:+.0%}, or {steadied:+.0%} for the machine's speed in each lap"
+    )
+    return steadied < 0.1
 
 
 def turns_of_a_burst(bench, pods):

@@ -75,6 +75,10 @@ class ControlPlane(ApiClient):
         path.write_text(json.dumps(config))
         return path
 
+    @property
+    def servers(self):
+        return list(self._processes.values())
+
     def token_of(self, account):
         return self.request("POST", f"{path_of(account)}/token", {"spec": {}})["status"]["token"]
 
