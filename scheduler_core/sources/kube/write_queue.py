@@ -131,7 +131,7 @@ class WriteQueue:
         self._running: tuple[asyncio.TaskGroup, RateLimitedClient] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._burst_until = 0.0
-        self._none_queued_before = 0.0  # Of the writes that wait.
+        self._none_queued_before = 0.0  # No write that waits is older, unless its namespace may send no more.
         self._written = 0
 
     @property
@@ -206,10 +206,10 @@ class WriteQueue:
             return None
         oldest = time.monotonic()
         for writes in self._turns.values():
-            queued_at = writes.waiting[0].queued_at
-            if queued_at <= queued_by and self._may_send(writes):
+            if (queued_at := writes.waiting[0].queued_at) > queued_by:
+                oldest = min(oldest, queued_at)
+            elif self._may_send(writes):
                 return writes
-            oldest = min(oldest, queued_at)
         self._none_queued_before = oldest
         return None
 
@@ -221,7 +221,7 @@ class WriteQueue:
 
     def _look_again(self) -> None:
         """Time alone makes a write stall, or stop giving way."""
-        self._timer = None
+        self._timer, self._none_queued_before = None, 0.0
         if self._running and not self._running[1].throttled:  # A wait for the rate limit is no fault of a namespace.
             for write, (sent_at, writes) in list(self._not_stalled.items()):
                 if time.monotonic() - sent_at >= STALLED_SECONDS:
@@ -262,6 +262,8 @@ class WriteQueue:
             writes.stalled -= 1
             if not writes.stalled:
                 self._stalled_namespaces.remove(writes)
+        if writes.waiting:
+            self._none_queued_before = min(self._none_queued_before, writes.waiting[0].queued_at)
         if not writes:
             del self._namespaces[writes.name]
         if write.done:

@@ -1,5 +1,6 @@
 import asyncio
 import random
+from collections import OrderedDict
 
 import pytest
 
@@ -48,24 +49,35 @@ async def until(condition):
             await asyncio.sleep(0.001)
 
 
-async def test_writes_that_give_way_are_not_looked_over_for_each_new_one(monkeypatch):
+@pytest.mark.parametrize("hung", [0, 2])
+async def test_writes_that_give_way_are_not_looked_over_for_each_new_one(monkeypatch, hung):
     monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 3600)
     looks, delay, binds = [], 3600, write_queue.WriteQueue(senders=1)
 
     async def succeed(client):
         return Reply(Result.DONE)
 
-    events = write_queue.WriteQueue(1, write_queue.GiveWay((binds,), lambda length: looks.append(length) or delay))
+    events = write_queue.WriteQueue(1, write_queue.GiveWay((binds,), lambda length: delay))
+
+    class Turns(OrderedDict):
+        def values(self):
+            looks.append(len(self))
+            return super().values()
+
+    events._turns = Turns()
+    for _ in range(hung):
+        events.put("hung", lambda client: asyncio.Future())
+        events._turns["hung"].waiting[-1].queued_at -= 2 * delay
     for _ in range(write_queue.BURST):
         binds.put("default", succeed)
     sending = asyncio.create_task(events.run(OpenClient()))
     await asyncio.sleep(0)
     for number in range(500):
         events.put(f"team-{number}", succeed)
-    assert events.open == 500 and len(looks) <= 2
+    assert events.open == 500 + hung and len(looks) <= 3
 
     delay = 0
-    await until(lambda: not events.open)
+    await until(lambda: events.open == hung)
     sending.cancel()
 
 
