@@ -89,7 +89,8 @@ class Scheduler:
 
     @property
     def is_busy_binding(self) -> bool:
-        return len(self.cluster.reserved) >= MANY_BINDS
+        """Binds that merely hang do not make it so, since then no other pod waits for them."""
+        return len(self.cluster.reserved) >= MANY_BINDS and self.has_pods_to_try
 
     @property
     def has_pods_to_try(self) -> bool:

@@ -2,6 +2,7 @@ import pytest
 
 from scheduler_core.engine.reporting import journal, reporter
 from scheduler_core.engine.reporting.reports import PodState
+from scheduler_core.engine.scheduler import MANY_BINDS
 from tests.builders import node, pod, service
 from tests.rig import Rig
 
@@ -61,6 +62,18 @@ def test_a_large_report_comes_in_parts(monkeypatch):
     assert (rig.report.fresh_start, rig.report.caught_up, len(rig.nodes)) == (True, False, 3)
     rig.run()
     assert (rig.report.fresh_start, rig.report.caught_up, len(rig.nodes)) == (False, True, 5)
+
+
+def test_in_a_burst_of_binds_reports_are_smaller_and_lose_nothing(monkeypatch):
+    monkeypatch.setattr(reporter, "MOST_WHILE_BINDING", 5)
+    rig = Rig(node("a"), *(pod(f"p{n}") for n in range(MANY_BINDS)), slow=["bind"])
+    assert len(rig.report.pods) == MANY_BINDS, "binds that hang are no burst"
+    rig.api.can_bind = False
+    rig.put(*(pod(f"later{n}") for n in range(20)))
+    assert (len(rig.report.pods), rig.report.caught_up, rig.scheduler.has_news) == (5, False, True)
+    rig.api.can_bind = True
+    rig.run()
+    assert (len(rig.pods), rig.report.caught_up, rig.scheduler.has_news) == (MANY_BINDS + 20, True, False)
 
 
 def test_decisions_that_no_one_takes_are_dropped_oldest_first_and_counted(monkeypatch):

@@ -64,6 +64,14 @@ def test_a_new_revision_decides_the_next_pod_and_one_that_would_fight_is_refused
     assert "--replace-default-scheduler" in worker.policy_error
 
 
+def test_a_resting_worker_stores_a_decision_without_waiting_for_its_next_report(start, monkeypatch):
+    runtime = start(node("a"))
+    wait_for(lambda: runtime.loop_state.leading)
+    monkeypatch.setattr("scheduler_core.worker.runtime.RESTING_COLLECT_SECONDS", 3600)
+    add(runtime, pod("web"))
+    assert wait_for(DecisionRecord.objects.first).node == "a"
+
+
 def test_a_worker_that_starts_during_a_pause_binds_nothing_until_it_ends(start):
     set_pause(Pause.BINDING, "admin")
     start(node("a"), pod("web"))
