@@ -74,6 +74,8 @@ class Cluster:
         self.states = NodeStates(self.nodes, self.usage)
         self.reserved: dict[str, str] = {}  # Node names by pod UID, as is `nominated`.
         self.nominated: dict[str, str] = {}
+        # UIDs of gang members whose nomination, if they have one, only keeps room: no pod is being evicted for them.
+        self.only_keeping_room: set[str] = set()
         self.assumed: dict[str, tuple[Write, ...]] = {}  # By pod UID, the edits that its bind still has to write.
         # Within a trial, what filters are to count on each node for pods that are too many to move.
         self.supposed: Callable[[Measure], Column] | None = None

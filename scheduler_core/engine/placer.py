@@ -149,10 +149,12 @@ class Placer:
         self._binder.place(entry, row, decision, context.policy.profile_for(entry.pod))
 
     def _make_room(self, refusal: Refusal) -> None:
-        self._context.cluster.nominate(refusal.entry.pod, refusal.nominated or refusal.kept_on)
+        cluster, pod = self._context.cluster, refusal.entry.pod
+        (cluster.only_keeping_room.add if refusal.kept_on else cluster.only_keeping_room.discard)(pod.uid)
+        cluster.nominate(pod, refusal.nominated or refusal.kept_on)
         self._binder.write(refusal.writes)
         if refusal.victims:
-            self._evictor.evict(refusal.victims, refusal.entry.pod, refusal.nominated, refusal.right)
+            self._evictor.evict(refusal.victims, pod, refusal.nominated, refusal.right)
 
     def _report(self, refusal: Refusal) -> None:
         context, entry, nominated = self._context, refusal.entry, refusal.nominated
@@ -184,6 +186,7 @@ class Placer:
         self._limiter.close(uid)
         self._binder.release(uid)
         cluster = self._context.cluster
+        cluster.only_keeping_room.discard(uid)
         if deleted:
             self._evictor.forget(uid)
         elif uid in cluster.nominated:  # Its profile is gone, and no one else will end its nomination.
@@ -202,6 +205,7 @@ class Placer:
         self._history.known_victims.expire()
 
     def stop(self) -> None:
+        self._context.cluster.only_keeping_room.clear()
         self._limiter.close_all()
         self._gang_binds.stop()
         self._groups.stop()

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum, auto
+from typing import NamedTuple
 
 from scheduler_core.cluster.cluster import Cluster, ClusterIndex
 from scheduler_core.framework.results import QueueStanding
@@ -26,6 +27,7 @@ _Turn = tuple[int, float, str]
 class _State(Enum):
     WAITING = auto()
     NOMINATED = auto()  # It waits too.
+    KEEPING_ROOM = auto()  # It is nominated too, but no pod is being evicted for it.
     PLACED = auto()
     DELETING = auto()  # It is placed too.
 
@@ -65,7 +67,7 @@ class Account:
         self.use: Sums = defaultdict(int)
         self.own_use = self.use  # Without the queues below it.
         self.deleting: Sums = defaultdict(int)  # The part of `use` that is on its way out.
-        self.nominated: Sums = defaultdict(int)
+        self.nominated: Sums = defaultdict(int)  # Without the pods that only keep room.
         self.placed: dict[str, Pod] = {}
         self.waiting: dict[str, Pod] = {}
         self._turns: list[_Turn] | None = None  # Sorted. Kept only from when a refused pod asks for its position.
@@ -112,6 +114,13 @@ class Account:
             self._turns = self._turns or None
 
 
+class Nominees(NamedTuple):
+    """The nominated pods of one queue and one priority."""
+
+    account: Account
+    priority: int
+
+
 def turn_of(pod: Pod) -> _Turn:
     return -pod.priority, pod.created, pod.key
 
@@ -129,8 +138,8 @@ class Accounts(ClusterIndex):
         self.by_name: dict[str, Account] = {}
         self.total: Sums = defaultdict(int)  # What all nodes offer.
         self._total_devices: dict[str, int] = {}  # The same by a class's quota name, once a share has needed it.
-        # By queue and priority, the nominated pods' requests.
-        self.nominees: dict[tuple[Account, int], Counter[str]] = {}
+        self.nominees: dict[Nominees, Counter[str]] = {}  # With their requests.
+        self.keepers: dict[Nominees, Counter[str]] = {}  # As `nominees`, of the pods that only keep room.
         # The queues whose use has changed, in order. A new list means that any share may have changed.
         self.log: list[Account] = []
         self._classes = cluster.store[DeviceClass]
@@ -243,7 +252,9 @@ class Accounts(ClusterIndex):
             return _State.DELETING if pod.deleting else _State.PLACED
         if not pod.pending or pod.spec.scheduling_gates:
             return None
-        return _State.NOMINATED if uid in self.cluster.nominated else _State.WAITING
+        if uid not in self.cluster.nominated:
+            return _State.WAITING
+        return _State.KEEPING_ROOM if uid in self.cluster.only_keeping_room else _State.NOMINATED
 
     def _count(self, pod: Pod, account: Account, state: _State, amounts: Amounts, sign: int) -> None:
         account.count(pod, state, amounts, sign)
@@ -252,11 +263,12 @@ class Accounts(ClusterIndex):
         if len(self.log) >= LONGEST_LOG + 16 * len(self.by_name):
             self.log = []
         self.log.append(account)
-        if state is _State.NOMINATED:
-            key, requests = (account, pod.priority), Counter(amounts)
-            known = self.nominees.pop(key, Counter())
+        if state is _State.NOMINATED or state is _State.KEEPING_ROOM:
+            table = self.nominees if state is _State.NOMINATED else self.keepers
+            key, requests = Nominees(account, pod.priority), Counter(amounts)
+            known = table.pop(key, Counter())
             if left := known + requests if sign > 0 else known - requests:
-                self.nominees[key] = left
+                table[key] = left
 
     def _matching(self, namespace: str) -> list[tuple[Selector, Account]]:
         assert self.tree is not None
@@ -270,7 +282,7 @@ class Accounts(ClusterIndex):
         return matching
 
     def _count_all(self, tree: QueueTree) -> None:
-        self.by_name, self.nominees, self.log, self._counted = {}, {}, [], {}
+        self.by_name, self.nominees, self.keepers, self.log, self._counted = {}, {}, {}, [], {}
         self._by_namespace, self._by_selector = {}, {}
         for queue in tree.parents_first:
             self.by_name[queue.name] = Account(queue, self.by_name.get(queue.parent))

@@ -122,10 +122,12 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             return
         accounts = self._accounts(cluster)
         own = accounts.of(pod)
-        keepers = {key for key in accounts.nominees if key[1] < pod.priority and keeps_room_against(key[0], own)}
+        owed = {
+            key for key in accounts.nominees if key.priority < pod.priority and keeps_room_against(key.account, own)
+        }
         kept: dict[int, Sums] = defaultdict(lambda: defaultdict(int))
-        for nominee, row in cluster.nominator.by_uid.values() if keepers else ():
-            if (accounts.of(nominee), nominee.priority) in keepers:
+        for nominee, row in cluster.nominator.by_uid.values() if owed else ():
+            if (accounts.of(nominee), nominee.priority) in owed and nominee.uid not in cluster.only_keeping_room:
                 add(kept[row], nominee.requests)
         for resource, amount in pod.requests.items() if kept else ():
             nodes, free = cluster.nodes.none(), infos.free(resource)

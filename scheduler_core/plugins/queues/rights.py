@@ -38,7 +38,7 @@ class QueueRequest:
         if gang:
             self.amounts = accounts.requests_of(members) or _least_needed(pod, gang, accounts)
         self._own_nominated: Mapping[str, int] = {}  # Part of `amounts`, so it must not count twice.
-        if accounts.nominees:
+        if accounts.nominees or accounts.keepers:
             if gang:
                 sums: Sums = defaultdict(int)
                 self._own_nominated = sums
@@ -52,7 +52,7 @@ class QueueRequest:
         asks = False
         for resource, guaranteed in account.queue.guarantee:
             needed = self.amounts.get(resource, 0)
-            others = account.nominated[resource] - self._own_nominated.get(resource, 0)
+            others = self._for_others(account.nominated[resource], account, resource)
             if account.use[resource] + others + needed > guaranteed:
                 return False
             asks = asks or needed > 0
@@ -67,21 +67,27 @@ class QueueRequest:
         for account, resource, limit in self.account.limits:
             if needed := self.amounts.get(resource, 0):
                 taken = account.use[resource]
-                if self.accounts.nominees:
-                    taken += self._kept_for_others(account, resource)
+                if self.accounts.nominees or self.accounts.keepers:
+                    taken += self._for_others(self._nominated_ahead(account, resource), account, resource)
                 if taken + needed > limit:
                     yield Excess(account, resource, limit, taken, needed)
 
-    def _kept_for_others(self, account: Account, resource: str) -> int:
+    def _nominated_ahead(self, account: Account, resource: str) -> int:
         """Pods were evicted for a nominated pod, so its part of a limit is kept as its room on the node is."""
         if not account.nominated[resource]:
             return 0
-        kept = sum(
+        return sum(
             amounts[resource]
             for (other, priority), amounts in self.accounts.nominees.items()
             if account in other.path and (priority >= self.pod.priority or keeps_room_against(other, self.account))
         )
-        return max(kept - self._own_nominated.get(resource, 0), 0)
+
+    def _for_others(self, nominated: int, account: Account, resource: str) -> int:
+        """Adds the room that gangs keep, which counts against no higher priority, and takes off the unit's own part."""
+        for (other, priority), amounts in self.accounts.keepers.items():
+            if priority >= self.pod.priority and account in other.path:
+                nominated += amounts[resource]
+        return max(nominated - self._own_nominated.get(resource, 0), 0)
 
 
 def _any_of(pods: dict[str, Pod]) -> Pod:

@@ -364,3 +364,30 @@ def test_a_preemptor_evicts_nobody_for_a_nominee_that_an_earlier_search_saw():
     rig.delete("a-0")
     rig.put(*jobs("b", 1, 3, start=21, priority=10))
     assert len(evicted(rig)) == 2
+
+
+class TestBesideRoomKeptForAGangOfTheSameQueue:
+    """The gang needs more than the guarantee, so it can take nothing back itself."""
+
+    @pytest.fixture
+    def rig(self):
+        borrowed = [each for n in range(4) for each in jobs("other", 2, 4, 2 * n, on=f"n{n}", priority=100)]
+        return Rig(*nodes(4), *borrowed, *gang("own", 2, 8), policy=tree(own={"guarantee": gpus(8)}, other={}))
+
+    def test_a_pod_of_higher_priority_takes_the_guarantee_back(self, rig):
+        rig.wait(320)
+        assert len(rig.cluster.nominated) == 2
+        rig.put(*jobs("own", 1, 8, start=2, priority=10))
+        let_victims_go(rig)
+        assert (len(evicted(rig)), running(rig)["own"]) == (2, 1)
+
+    @pytest.mark.parametrize("priority", [0, 10])
+    def test_room_that_was_taken_back_stays_kept_against_the_borrower(self, rig, priority):
+        rig.wait(290)
+        rig.put(*jobs("own", 1, 8, start=2, priority=priority))
+        rig.put(*jobs("other", 2, 4, start=8, priority=100))
+        rig.wait(20)
+        for victim in evicted(rig):
+            rig.delete(victim)
+            rig.wait(15)
+        assert (len(evicted(rig)), [name for name, _ in rig.called("bind")]) == (2, ["own-2"])
