@@ -129,9 +129,9 @@ class NodeInfos:
 
     @property
     def has_counted_nominees(self) -> bool:
-        """Whether a filter has counted some nominated pod for more than the room that it takes."""
-        counted = (measure for measure in self.measures if not isinstance(measure, Requested))
-        return self.nominated is not None and any(measure.by_node(self.nominated).any() for measure in counted)
+        """Whether a filter has counted some other nominated pod for more than the room that it takes."""
+        changes = [self.count(measure).change for measure in list(self.measures) if not isinstance(measure, Requested)]
+        return any(change is not None and change.any() for change in changes)
 
     def nominated_to(self, row: int) -> list[Pod]:
         pods = self.nominated.by_row.get(row, {}).values() if self.nominated else ()

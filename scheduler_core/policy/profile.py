@@ -53,11 +53,10 @@ class Profile:
     victim_reviews: list[VictimReview]
     status_limit: StatusRateLimit.Args
     candidate_review: CandidateReview | None = None  # Only in an attempt in which an extender is to be asked.
-    nominees_as_bound: bool = False  # See NodeInfos.
+    nominees_as_bound: bool = False  # Whether a nominated pod counts for its whole zone, and not only for its node.
 
     @cached_property
-    def after_nominations(self) -> "Profile":
-        """Judges a pod as if every other nominated pod were bound already."""
+    def with_nominees_as_bound(self) -> "Profile":
         return dataclasses.replace(self, nominees_as_bound=True)
 
     def at(self, point: str, kind: type[T]) -> T | None:

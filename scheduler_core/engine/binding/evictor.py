@@ -32,7 +32,7 @@ class Evictor:
                 cluster.nominate(rival, "")
         leaving = [pod for pod in victims if not (cluster.pods[pod.uid].deleting or pod.uid in history.evicted)]
         history.evicted.update(victim.uid for victim in victims)
-        history.evicted_at[preemptor.uid] = cluster.now
+        history.nominated_at[preemptor.uid] = cluster.now
         history.budgets.charge(leaving)
         self._node_of_victim.update((victim.uid, node) for victim in victims)
         self._stop_watching(preemptor.uid)

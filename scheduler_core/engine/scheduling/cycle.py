@@ -70,13 +70,3 @@ def run_counting_filters(pod: Pod, profile: Profile, cluster: Cluster, infos: No
     for plugin in profile.filters:
         if plugin.counts_pods:
             yield from plugin.filter(pod, cluster, infos)
-
-
-def refused_after_nominations(pod: Pod, profile: Profile, cluster: Cluster) -> Mask:
-    """The nodes that a spread or an affinity would refuse the pod, once the other nominated pods are bound."""
-    refused, infos = cluster.nodes.none(), NodeInfos(cluster, pod, nominees_as_bound=True)
-    for plugin in profile.filters:
-        if plugin.spans_nodes:
-            for rejection in plugin.filter(pod, cluster, infos):
-                refused |= rejection.nodes
-    return refused

@@ -24,19 +24,22 @@ def schedule_pod(entry: QueuedPod, profile: Profile, context: Context, history: 
     verdict = judge(entry.pod, profile, context.cluster)
     if verdict.chosen_row is None:
         if until := history.waits_for_nominees_until(verdict, profile):
-            return Plan(refusals=[_wait_for_nominees(entry, verdict, until, context)])
+            row = context.cluster.nominator.by_uid[entry.pod.uid].row
+            return Plan(refusals=[_wait_for_nominees(entry, verdict, row, until, context)])
         handle = PreemptionHandle(verdict, context.policy, history)
         result = yield from handle.run_post_filters()
         verdict = handle.verdict  # Judged anew if the cluster changed during the search.
         if verdict.chosen_row is None:
+            free_row = handle.free_row_once_nominees_are_bound() if result.search and result.search.best else None
+            if free_row is not None and (until := history.start_waiting_for_nominees(entry.pod)):
+                return Plan(refusals=[_wait_for_nominees(entry, verdict, free_row, until, context)])
             return Plan(refusals=[_refusal(entry, handle, result, context, history)])
     return Plan([Assignment(entry, verdict.chosen_row, context.evidence(verdict))])
 
 
-def _wait_for_nominees(entry: QueuedPod, verdict: Verdict, until: float, context: Context) -> Refusal:
+def _wait_for_nominees(entry: QueuedPod, verdict: Verdict, row: int, until: float, context: Context) -> Refusal:
     """More victims would be needless, since only the order in which preemptors are bound keeps the pod out."""
     nominator, wake = context.cluster.nominator, wake_condition(verdict)
-    row = nominator.by_uid[entry.pod.uid].row
     return Refusal(
         entry,
         verdict.cause,

@@ -9,7 +9,7 @@ from scheduler_core.engine.scheduling.gangs import trial
 from scheduler_core.objects.affinity import REQUIRED
 from scheduler_core.plugins.gangs.plugin import GangScheduling
 from scheduler_core.policy.loading import parse_policy, read_policy
-from tests.builders import GPU, enabling, owned_by, pod_term, policy
+from tests.builders import GPU, enabling, manifest, owned_by, pod_term, policy
 from tests.gang_builders import (
     MINIMUM,
     NAME,
@@ -333,6 +333,26 @@ def test_a_large_gang_evicts_nobody_if_its_members_must_avoid_each_others_racks(
     apart = {"podAntiAffinity": {REQUIRED: [pod_term({"index": "70"}, RACK)]}}
     rig.put(*gang("job", 70, minimum=71, priority=10, affinity=apart), member("job", 70, 71, 4, priority=10))
     assert not evicted(rig)
+
+
+@pytest.mark.parametrize(("racks", "size", "guarded"), [(8, 2, False), (8, 2, True), (6, 30, True)])
+def test_a_gang_evicts_in_the_cheapest_rack_though_that_comes_last(racks, size, guarded):
+    spec = {"selector": {"matchLabels": {"app": "dear"}}}
+    budgets = [manifest("PodDisruptionBudget", "guard", spec=spec, status={"disruptionsAllowed": 0})] * guarded
+    last = (racks - 1) * size
+    dear = [gpu_pod(f"dear-{n}", labels={"app": "dear"}, on=f"node-{n}", priority=50) for n in range(last)]
+    cheap = [gpu_pod(f"cheap-{n}", on=f"node-{last + n}") for n in range(size)]
+    members = gang("train", size, priority=100, annotations=IN_ONE_RACK)
+    rig = Rig(*gpu_nodes(racks * size, per_rack=size), *budgets, *dear, *cheap, *members)
+    assert {name for name, _ in rig.called("evict")} == {f"cheap-{n}" for n in range(size)}
+
+
+def test_room_is_kept_in_the_rack_that_is_nearest_to_empty():
+    others = [gpu_pod(f"other-{n}", on=f"node-{n}") for n in range(15)]
+    rig = Rig(*gpu_nodes(16, per_rack=2), *others, *gang("train", 2, annotations=IN_ONE_RACK), policy=PATIENT)
+    rig.wait(40)
+    rig.put(gpu_pod("later"))
+    assert (set(rig.cluster.nominated.values()), rig.called("bind")) == ({"node-14", "node-15"}, [])
 
 
 def test_a_gang_preempts_within_one_rack():

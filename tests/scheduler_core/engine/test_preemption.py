@@ -268,6 +268,27 @@ def test_replicas_that_join_an_uneven_spread_evict_once_each(seed):
     assert len(victims(rig)) == len(rig.called("bind")) == 12
 
 
+def two_more_replicas_beside_one_in_zone_a(*others):
+    nodes = [node(f"{zone}{n}", {ZONE: zone}) for zone in "ab" for n in range(3)]
+    even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}
+    in_zone_b = [running(f"on-b{n}", f"b{n}", 4, 1) for n in range(3)]
+    return Rig(*nodes, urgent(4, "old", on="a0", **even), *in_zone_b, *others, *(urgent(4, p, **even) for p in "pq"))
+
+
+def test_a_replica_evicts_nobody_if_a_free_node_will_do_once_its_fellow_is_bound():
+    rig = two_more_replicas_beside_one_in_zone_a(running("on-a2", "a2", 4, 200))
+    (victim,) = victims(rig)
+    rig.delete(victim)
+    rig.wait(2)
+    assert (victims(rig), rig.node_of("q")) == ([victim], "a1")
+
+
+def test_a_replica_prefers_a_zone_in_which_it_waits_for_no_fellow():
+    rig = two_more_replicas_beside_one_in_zone_a(running("on-a1", "a1", 4), running("on-a2", "a2", 4))
+    rig.delete(victims(rig)[1])
+    assert rig.node_of("q").startswith("b")
+
+
 def test_a_preemptor_waits_for_another_whose_victim_hangs_only_for_a_while():
     nodes = [node(f"n{n}", {ZONE: "ab"[n % 2]}) for n in range(8)]
     even = {"labels": {"app": "even"}, "topologySpreadConstraints": [spread({"app": "even"}, ZONE)]}

@@ -35,6 +35,8 @@ def choices(demand: Demand, cluster: Cluster, emptied: Mask | None = None) -> It
         before = {group: fitted(among.get(group, cluster.nodes.present), cluster) for group in groups}
         slots = {group: group.slots(cluster, _fitted(emptied, cluster)) * before[group] for group in groups}
         domains = _Domains(left[0].label, slots, demand, cluster)
+        if emptied is not None:
+            domains.prefer_free_room([group.slots(cluster) * before[group] for group in groups])
         for nodes in domains.required() if left[0].required else domains.preferred():
             yield from within(among | {group: before[group] & nodes for group in groups}, left[1:])
 
@@ -61,15 +63,20 @@ class _Domains:
     """The values of one node label. The arrays have an item for each, and item 0 stands for nodes without the label."""
 
     def __init__(self, label: str, slots: dict[LikeMembers, Column], demand: Demand, cluster: Cluster) -> None:
-        column = cluster.nodes.label(label)
+        column = self._column = cluster.nodes.label(label)
         self._codes = column.codes.copy()
         self._room = np.array([column.sum_by_value(each) for each in slots.values()])  # For each group and domain.
         self._room[:, 0] = 0
+        self._free_room = self._room  # Without the room that pods would have to leave.
         self._wanted = np.array([[len(group.pods)] for group in slots])
         others = len(demand.pods) - int(self._wanted.sum())
         self._needed = max(demand.gang.missing - others, 1)
         placements = (cluster.placed.by_uid[uid] for uid in demand.gang.members.placed)
         self._in_use = sorted({int(self._codes[placement.row]) for placement in placements} - {0})
+
+    def prefer_free_room(self, slots: list[Column]) -> None:
+        """Of domains that could hold as many members, those go first in which the fewest need other pods to leave."""
+        self._free_room = np.array([self._column.sum_by_value(each) for each in slots])
 
     def required(self) -> Iterator[Mask]:
         """First the tightest domains that hold all members, and then the roomiest that hold the minimum."""
@@ -117,5 +124,6 @@ class _Domains:
 
     def _ranked(self, wanted: Column) -> list[int]:
         exists = np.bincount(self._codes, minlength=self._room.shape[1]) > 0
-        order = np.lexsort((self._spare(wanted), -self._held(wanted))).tolist()
+        held_as_it_is = np.minimum(self._free_room, wanted).sum(axis=0)
+        order = np.lexsort((self._spare(wanted), -held_as_it_is, -self._held(wanted))).tolist()
         return [code for code in order if code and exists[code]]

@@ -36,7 +36,7 @@ def room_to_keep(
     own = demand.gang.members.placed
     rule = VictimRule(ABOVE_ANY_PRIORITY, only=lambda pod: pod.uid not in own and ends_by_itself(pod))
     reviewer = _NoReview(demand.needed(), demand.groups[0].profile, rule, cluster, history)
-    room = yield from find_room(demand, cluster, reviewer, history, yielding)
+    room = yield from find_room(demand, cluster, reviewer, history, yielding, to_evict=False)
     return room.rows if room else {}
 
 

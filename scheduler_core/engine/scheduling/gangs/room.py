@@ -31,7 +31,7 @@ from scheduler_core.objects.node import HOSTNAME
 from scheduler_core.objects.pod import Pod
 
 FEWEST_CANDIDATES = 100
-DOMAINS_COMPARED = 4
+FEWEST_DOMAINS = 4  # A small gang compares more, until it has seen as many nodes as a single preemptor does.
 
 RoomCost = tuple[float, ...]
 
@@ -42,13 +42,23 @@ class Room(NamedTuple):
 
 
 def find_room(
-    demand: Demand, cluster: Cluster, reviewer: Reviewer, history: EvictionHistory, yielding: Set[str] = frozenset()
+    demand: Demand,
+    cluster: Cluster,
+    reviewer: Reviewer,
+    history: EvictionHistory,
+    yielding: Set[str] = frozenset(),
+    to_evict: bool = True,
 ) -> Sliced[Room | None]:
-    """`yielding` has the UIDs of other pods whose nominations would be withdrawn for this gang."""
+    """`yielding` has the UIDs of other pods whose nominations would be withdrawn for this gang.
+
+    `to_evict` is false where the pods are only waited for, so that neither their priorities nor their budgets matter.
+    """
     emptied = nodes_with_victims(reviewer.rule, cluster)
     if not demand.could_fit(cluster, emptied=emptied):
         return None
     found: list[_Search] = []
+    enough = max(FEWEST_DOMAINS, to_evict * FEWEST_CANDIDATES // max(demand.gang.missing, 1))
+    spares_budgets = not to_evict
     new_search = partial(_Search, demand, cluster, reviewer, history, yielding | {pod.uid for pod in demand.pods})
     for among in islice(choices(demand, cluster, emptied), MOST_CHOICES):
         yield CYCLE_WORK + 10 * len(demand.groups)
@@ -60,7 +70,8 @@ def find_room(
             spare_others = 0 < len(search.last_widened) < len(search.chosen.victims)
             if spare_others and (yield from (again := new_search(search.last_widened)).run(among)):
                 found.append(again)
-            if len(found) >= DOMAINS_COMPARED:
+            spares_budgets = spares_budgets or not all(each.room().victims.broken_budgets for each in found[-2:])
+            if len(found) >= enough and spares_budgets:
                 break
     for search in sorted(found, key=lambda search: search.room().victims.cost):
         if (yield from search.holds()):
@@ -186,7 +197,7 @@ class _Search:
             reviewer = reviewer.under(profile)
         yield from prepare(pod, profile, cluster)
         search = VictimSearch(judge(pod, profile, cluster), profile, reviewer, self._history)
-        found = yield from search.candidates(enough, fitted(nodes.unsearched, cluster))
+        found = yield from search.among(fitted(nodes.unsearched, cluster)).candidates(enough)
         for candidate in found:
             nodes.add(candidate.row, candidate.cost)
         nodes.searched = True

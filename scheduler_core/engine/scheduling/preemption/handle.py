@@ -104,24 +104,49 @@ class PreemptionHandle:
     def find_victims(self, rule: VictimRule, min_percentage: int = 0, min_nodes: int = 1) -> Sliced[SearchResult]:
         review = Reviewer(self.preemptors, self._profile, rule, self.cluster, self._history)
         if self._follows_other_preemptors():
-            # kube-scheduler counts a nominated pod only on its own node, so its replicas crowd into one zone and
-            # then evict again elsewhere.
-            later = self._profile.after_nominations
-            judge_later = partial(self._judge_under, later)
-            search = VictimSearch((yield from judge_later()), later, review.under(later), self._history)
-            result = yield from search.run(min_percentage, min_nodes, judge_later)
-            if result.best and not (yield from self._judge_again()).fits:
+            result = yield from self._search_with_nominees_as_bound(review, min_percentage, min_nodes)
+            if result.best:
                 return result
         search = VictimSearch((yield from self._judge_again()), self._profile, review, self._history)
         result = yield from search.run(min_percentage, min_nodes, self._judge_again)
         self._searches.append((result, search))
         return result
 
+    def free_row_once_nominees_are_bound(self) -> int | None:
+        """Where the pod will need no victim, once the pods that preempted before it have been bound."""
+        if not self._follows_other_preemptors():
+            return None
+        return judge(self.verdict.pod, self._profile.with_nominees_as_bound, self.cluster).chosen_row
+
+    def _search_with_nominees_as_bound(
+        self, review: Reviewer, min_percentage: int, min_nodes: int
+    ) -> Sliced[SearchResult]:
+        """kube-scheduler counts a nominated pod only on its own node, so replicas crowd into one zone and evict twice.
+
+        Nodes that the spread allows already go first, since there the pod waits for no other pod's victims.
+        """
+        profile = self._profile.with_nominees_as_bound
+
+        def judge_again() -> Sliced[Verdict]:
+            as_it_stands = yield from self._judge_again()
+            return as_it_stands if as_it_stands.fits else (yield from self._judge_under(profile))
+
+        for is_allowed_already in (True, False):
+            search = VictimSearch((yield from judge_again()), profile, review.under(profile), self._history)
+            refused = self.cluster.nodes.none()
+            for failure in self.verdict.failed:
+                if failure.plugin.spans_nodes:
+                    refused |= failure.nodes
+            search.among(~refused if is_allowed_already else refused)
+            if (result := (yield from search.run(min_percentage, min_nodes, judge_again))).best:
+                break
+        return result
+
     def _follows_other_preemptors(self) -> bool:
         """Whether the pod's spread or affinity counts nominated pods, while this scheduler is making room for some."""
         return (
             self._profile.candidate_review is None
-            and not self._history.evicted_at.keys().isdisjoint(self.cluster.nominator.by_uid.keys())
+            and not self._history.nominated_at.keys().isdisjoint(self.cluster.nominator.by_uid.keys())
             and self.verdict.infos.has_counted_nominees
         )
 

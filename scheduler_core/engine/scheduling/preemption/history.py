@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scheduler_core.cluster.changes import Trigger
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.lru import LruCache
-from scheduler_core.engine.scheduling.cycle import refused_after_nominations
+from scheduler_core.engine.scheduling.cycle import run_filters
 from scheduler_core.engine.scheduling.preemption.budgets import Budgets
 from scheduler_core.engine.scheduling.preemption.known_victims import KnownVictims
 from scheduler_core.engine.scheduling.verdict import Verdict
@@ -79,7 +79,8 @@ class EvictionHistory:
         self.paused = False
         self.budgets = Budgets(cluster)
         self.evicted: set[str] = set()  # UIDs, until the pods are gone, whatever the watch shows of them.
-        self.evicted_at: dict[str, float] = {}  # By the preemptor's UID, when it last had pods evicted.
+        # By the preemptor's UID, when it last had pods evicted, or else began to wait for other nominated pods.
+        self.nominated_at: dict[str, float] = {}
         self.on_trial = on_trial  # UIDs of a gang's members that hold room only until the gang is decided.
         self.failed_searches = LruCache(256)
         self.known_victims = KnownVictims(cluster)
@@ -88,7 +89,7 @@ class EvictionHistory:
 
     def forget(self, uid: str) -> None:
         self.evicted.discard(uid)
-        self.evicted_at.pop(uid, None)
+        self.nominated_at.pop(uid, None)
         self._spared_until.pop(uid, None)
 
     def spare(self, victim: Pod) -> None:
@@ -124,12 +125,17 @@ class EvictionHistory:
         """For a pod whose room is ready, and which would fit there if the other nominated pods were bound first."""
         pod, cluster = verdict.pod, self._cluster
         nominated = cluster.nominator.by_uid.get(pod.uid)
-        until = self.evicted_at.get(pod.uid, -inf) + NOMINEE_WAIT_SECONDS
+        until = self.nominated_at.get(pod.uid, -inf) + NOMINEE_WAIT_SECONDS
         if nominated is None or until <= cluster.now:
             return None
         if any(failure.nodes[nominated.row] and not failure.plugin.spans_nodes for failure in verdict.failed):
-            return None
-        return None if refused_after_nominations(pod, profile, cluster)[nominated.row] else until
+            return None  # As while its own victims end, which needs no second run of the filters.
+        return until if run_filters(pod, profile.with_nominees_as_bound, cluster)[1][nominated.row] else None
+
+    def start_waiting_for_nominees(self, pod: Pod) -> float | None:
+        """Returns until when, or None if the pod has waited long enough before."""
+        until = self.nominated_at.setdefault(pod.uid, self._cluster.now) + NOMINEE_WAIT_SECONDS
+        return until if until > self._cluster.now else None
 
     def has_victims_on(self, row: int, preemptor: Pod) -> bool:
         return self._cluster.is_freeing_devices_on(row) or any(

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from math import inf
 from operator import attrgetter
+from typing import Self
 
 import numpy as np
 
@@ -94,7 +95,8 @@ class VictimSearch:
         yield 0  # Ordinary pods may go first.
         yield from self._find_candidates(self._in_search_order(), enough, shared)
         result = yield from self._best_that_holds(judge_again)
-        if result is None and shared and shared.skipped and not self._fits_by_now:
+        is_told_why = not (self._fits_by_now or self._profile.nominees_as_bound)  # Else no message comes of it.
+        if result is None and shared and shared.skipped and is_told_why:
             yield from self._find_candidates(shared.skipped, enough)
             result = yield from self._best_that_holds(judge_again)
         if result:
@@ -106,8 +108,11 @@ class VictimSearch:
         failure = self._failure = FailedSearch(result, frozenset(triggers_of(failed)), lacks_room, self._began)
         if self._in_doubt or self._fits_by_now or not self._still_fails(failure, exactly=False):
             return result._replace(retry_at=self._cluster.now)
-        if self._rule.only is None and not (self._reviewer.has_vetoed or self._history.on_trial):
-            self._history.failed_searches.put(key, failure)  # Else it rests on more than its triggers can tell.
+        rests_on_more_than_triggers = (
+            self._rule.only or self._reviewer.has_vetoed or self._history.on_trial or self._profile.nominees_as_bound
+        )
+        if not rests_on_more_than_triggers:
+            self._history.failed_searches.put(key, failure)
         return result
 
     @property
@@ -115,9 +120,12 @@ class VictimSearch:
         """Whether it found no victims, and the cluster has since changed so that it might."""
         return self._failure is not None and not self._still_fails(self._failure, exactly=False)
 
-    def candidates(self, enough: int, among: Mask) -> Sliced[list[Candidate]]:
+    def among(self, nodes: Mask) -> Self:
+        self._with_victims = self._with_victims & nodes
+        return self
+
+    def candidates(self, enough: int) -> Sliced[list[Candidate]]:
         """For a caller that needs many nodes, and checks each itself."""
-        self._with_victims = self._with_victims & among
         if np.count_nonzero(self._with_victims):
             yield from self._find_candidates(self._in_search_order(), enough)
         return [candidate for candidate, _ in self._found.values()]
