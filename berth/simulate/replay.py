@@ -16,17 +16,19 @@ def replay_in_text(replay: Replay) -> Iterator[str]:
     yield f"The cluster's use: {', '.join(f'{share:.0%} of {resource}' for resource, share in replay.use.items())}."
     yield ""
     title = "Namespace" if replay.by_namespace else "Queue"
-    rows = [(title, "Jobs", "Median wait", "95th percentile", "Longest", *replay.use, "Evictions", "Work lost")]
+    of_waits = "Median wait", "95th percentile", "Longest"
+    rows = [(title, "Jobs", "Unfinished", *of_waits, *replay.use, "Evictions", "Work lost")]
     for queue in sorted(replay.queues, key=lambda queue: -queue.jobs)[:QUEUES_SHOWN]:
         wait = queue.wait
         waits = map(_duration, (wait.median, wait.p95, wait.longest)) if wait else ("-",) * 3
         shares = (f"{queue.share[resource]:.0%}" for resource in replay.use)
-        rows.append(
-            (queue.name, f"{queue.jobs:,}", *waits, *shares, f"{queue.evictions:,}", _duration(queue.lost_seconds))
-        )
+        jobs = f"{queue.jobs:,}", f"{queue.unfinished:,}"
+        rows.append((queue.name, *jobs, *waits, *shares, f"{queue.evictions:,}", _duration(queue.lost_seconds)))
     yield from table(rows, numbers=range(1, len(rows[0])))
     if len(replay.queues) > QUEUES_SHOWN:
         yield f"and {len(replay.queues) - QUEUES_SHOWN:,} more, which -o json lists"
+    if any(job.started is None for job in unfinished):
+        yield "The waits leave out the Jobs that never started."
     if unfinished:
         yield from ("", "Never complete:")
         yield from (f"  {job.namespace}/{job.name}: {clipped(job.message)}" for job in unfinished[:JOBS_SHOWN])

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from functools import partial
 from math import ceil
+from statistics import median
 
 import durationpy
 import msgspec
@@ -220,5 +221,4 @@ def _waits(jobs: list[JobResult]) -> Waits | None:
     waits = sorted(job.started - job.arrived for job in jobs if job.started is not None)
     if not waits:
         return None
-    median, p95 = (waits[ceil(part * len(waits)) - 1] for part in (0.5, 0.95))
-    return Waits(sum(waits) / len(waits), median, p95, waits[-1])
+    return Waits(sum(waits) / len(waits), median(waits), waits[ceil(0.95 * len(waits)) - 1], waits[-1])

@@ -66,6 +66,22 @@ def test_without_queues_a_late_job_waits_for_the_first_to_end(play):
     assert (a["share"][GPU], found["use"][GPU]) == pytest.approx((0.8, 0.9), abs=0.01)
 
 
+def test_a_job_that_never_starts_shows_in_its_queues_row(play):
+    out = play(SHARED, [job("a", "one", 0, "1h"), job("a", "huge", 0, "1h", size=9)])
+    header, row = (line.split()[:3] for line in out.splitlines()[3:5])
+    assert (header, row) == (["Queue", "Jobs", "Unfinished"], ["a", "2", "1"])
+    assert "The waits leave out the Jobs that never started." in out
+
+
+@pytest.mark.parametrize(("ignores_evictions", "unfinished"), [(False, 1), (True, 0)])
+def test_a_borrower_outlives_its_eviction_by_its_pod_failure_policy(play, ignores_evictions, unfinished):
+    borrower = job("a", "one", 0, "4h", size=8)
+    rules = [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]
+    borrower["spec"] |= {"backoffLimit": 0} | ({"podFailurePolicy": {"rules": rules}} if ignores_evictions else {})
+    a, _ = json.loads(play(SHARED, [borrower, PLAYED[-1]], "-o", "json"))["queues"]
+    assert (a["evictions"], a["unfinished"]) == (1, unfinished)
+
+
 def test_with_a_guarantee_it_starts_at_once_and_the_borrower_starts_over(play):
     found = json.loads(play(SHARED, PLAYED, "-o", "json"))
     a, b = found["queues"]
