@@ -23,7 +23,7 @@ def describe_gaps(inquiry: Inquiry, stuck: Iterable[Pod] = ()) -> list[str]:
     gaps = {}
     if not cluster.nodes.count:
         gaps["Node"] = "The input has no nodes."
-    elif not any(pod.spec.node_name for pod in dump.pods) and (inquiry.subjects or "Pod" not in dump.kinds):
+    elif _may_lack_placed_pods(dump) and (inquiry.subjects or "Pod" not in dump.kinds):
         gaps["Pod"] = "The input has no pods that are on nodes, so every node looks empty."
     elif absent := sorted(name for name in cluster.nodes.row_of if not cluster.nodes.get(name)):
         gaps["Node"] = f"Pods are on nodes that the input does not have: {some(absent)}."
@@ -46,6 +46,12 @@ def describe_gaps(inquiry: Inquiry, stuck: Iterable[Pod] = ()) -> list[str]:
         return unjudged
     remedy = [] if dump.forbidden else ["For a complete dump, run:", f"  {COMPLETE_DUMP}"]
     return [*unjudged, "These verdicts may be incomplete:", *(f"  {gap}" for gap in gaps.values()), *remedy]
+
+
+def _may_lack_placed_pods(dump: Dump) -> bool:
+    """A cluster that was asked for every kind has told of all its pods, even if none is on a node."""
+    is_whole = dump.kinds.union(dump.forbidden) >= _ALL_KINDS.keys() and "Pod" in dump.kinds
+    return not (is_whole or any(pod.spec.node_name for pod in dump.pods))
 
 
 def _only_namespace(dump: Dump) -> str:

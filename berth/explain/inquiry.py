@@ -18,15 +18,25 @@ from scheduler_core.engine.scheduling.gangs.judging import GangVerdict, judge_ga
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.errors import BadInput
 from scheduler_core.files.dump import Dump
-from scheduler_core.framework.gangs import GangKey
+from scheduler_core.framework.gangs import Gang, GangKey
 from scheduler_core.objects.events import AutoscalerEvent
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
-from scheduler_core.objects.workloads import REVISION_HASH, DaemonSet, Workload, WorkloadRef, controller_of, workload_of
+from scheduler_core.objects.workloads import (
+    REVISION_HASH,
+    DaemonSet,
+    Workload,
+    WorkloadRef,
+    controller_of,
+    size_of,
+    workload_of,
+)
 from scheduler_core.policy.policy import Policy
 from scheduler_core.simulation.manifests import Manifests, is_idle, sample_key
 from scheduler_core.simulation.pace import unhurried
 from scheduler_core.spelling import with_suggestion
+
+MOST_FUTURE_MEMBERS = 5000  # Of one template. Each costs a scheduling cycle.
 
 
 class Subject(NamedTuple):
@@ -63,7 +73,7 @@ class Inquiry:
         self._named = _find(wanted, namespace, manifests) if wanted else None
         self.wanted_workload = self._named if isinstance(self._named, WorkloadRef) else None
         self._jobs = {WorkloadRef.of(one) for one in manifests.workloads if self._is_wanted(controller_of(one))}
-        self._gangs: dict[GangKey, GangVerdict | None] = {}
+        self._gangs: dict[tuple[GangKey, bool], GangVerdict | None] = {}  # With whether its pods exist.
         self._causes: dict[str, str] = {}  # By UID. It is empty for a pod that fits.
         podless = set(map(id, manifests.without_pods))
         # The manifests of workloads that have pods. They were given in order to ask what applying them would do.
@@ -99,15 +109,26 @@ class Inquiry:
         return judge(subject.pod, self.policy.profile_for(subject.pod), self.cluster)
 
     def waiting_gang(self, subject: Subject) -> GangVerdict | None:
-        """The verdict on a pending pod's gang, if its minimum does not fit. One pod of a template cannot tell."""
+        """The verdict on the gang of a pending pod or of a new workload, if its minimum does not fit."""
         pod = subject.pod
-        gang = None if subject.template or subject.placed_on else self.policy.gang_of(pod, self.cluster)
-        if gang is None or not pod.pending or pod.spec.scheduling_gates:
+        gang = None if subject.placed_on else self.policy.gang_of(pod, self.cluster)
+        if gang is None or not pod.pending or pod.spec.scheduling_gates or subject.template in self.running_manifests:
             return None
-        if gang.key not in self._gangs:
-            verdict = judge_gang(pod, self.policy, self.cluster)
-            self._gangs[gang.key] = None if verdict is None or verdict.fits else verdict
-        return self._gangs[gang.key]
+        if (key := (gang.key, subject.template is None)) not in self._gangs:
+            members = self._future_members(gang) if subject.template else []
+            verdict = judge_gang(pod, self.policy, self.cluster, members)
+            # The members that no template here accounts for may come from anywhere.
+            is_unknown = verdict is None or (subject.template is not None and verdict.trial is None)
+            self._gangs[key] = None if is_unknown or (verdict and verdict.fits) else verdict
+        return self._gangs[key]
+
+    def _future_members(self, gang: Gang) -> list[Pod]:
+        """The pods that the templates in the input would add to the gang, as far as its minimum could need them."""
+        members = []
+        for pod, template, _, _ in self.subjects:
+            if template and (own := self.policy.gang_of(pod, self.cluster)) and own.key == gang.key:
+                members += self.manifests.replicas(pod, min(size_of(template), gang.minimum, MOST_FUTURE_MEMBERS))
+        return members
 
     def fixes_for_refused(self, status: WorkloadStatus) -> list[Fix]:
         return self._adviser.advise_workload(status.ref) if status.refusal else []

@@ -140,7 +140,8 @@ def _in_full(inquiry: Inquiry, group: AlikePods) -> Iterator[list[str]]:
             yield [f"  {line}" for line in (*inquiry.advise(subject).notes, *fixes_in_text(inquiry, subject))]
             return
     explanation = Explanation.of(verdict, thorough=True)
-    yield list(_headline(group, verdict, explanation))
+    if not (gang and verdict.pod_fault_in_full):  # Else the gang's answer has quoted the member's.
+        yield list(_headline(group, verdict, explanation))
     for section in (
         () if placed_on else inquiry.advise(subject).notes,
         _best_nodes(verdict, placed_on),

@@ -42,13 +42,14 @@ def forecast_in_text(forecast: Forecast) -> Iterator[str]:
 
 def backlog_in_text(backlog: Backlog) -> Iterator[str]:
     if not backlog.refused:
-        yield "No pod is refused."
+        yield "No pod is refused by every node."
     elif not backlog.changes:
         yield f"No change to the cluster that Berth may advise places any of {counted(backlog.refused, 'refused pod')}."
     for relief in backlog.changes:
         yield f"{relief.fix.summary}: places {relief.places:,} of {backlog.refused:,}"
         yield f"  {relief.fix.gives_up}"
         yield from command_lines(relief.fix.command, indent="  ")
+    yield from backlog.notes
 
 
 def _pending(title: str, pods: list[PodOutcome]) -> Iterator[str]:

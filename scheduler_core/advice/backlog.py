@@ -20,6 +20,9 @@ from scheduler_core.simulation.pace import Pace, unhurried
 KINDS_SEARCHED = 40  # Changes are sought for the commonest kinds of pod, and then tried on all pods.
 CHANGES_TRIED = 40
 CHANGES_LISTED = 10
+GANGS_LEFT_OUT = (
+    "Pods that fit by themselves and wait with a gang are not counted. Each gang's explanation has its fixes."
+)
 
 
 class RankedFix(msgspec.Struct):
@@ -63,7 +66,11 @@ def rank_changes(
         if not variations.issuperset(nodes):
             variations.update(nodes)
             changes.append(RankedFix(adviser.writer.describe(plan, sorted(set(nodes.values()))), len(nodes)))
-    return Backlog(len(counted), changes[:CHANGES_LISTED], policy.extenders_not_asked(pod for pod, _ in queue))
+    notes = policy.extenders_not_asked(pod for pod, _ in queue)
+    others = (pod for pod in cluster.pending_pods() if pod.uid not in counted and scope.sees(pod.namespace))
+    if any((gang := policy.gang_of(pod, cluster)) and gang.missing for pod in others):
+        notes.append(GANGS_LEFT_OUT)
+    return Backlog(len(counted), changes[:CHANGES_LISTED], notes)
 
 
 def _place_all(

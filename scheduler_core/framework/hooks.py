@@ -47,6 +47,10 @@ class Plugin:
     def join(self, plugins: Mapping[str, "Plugin"]) -> None:
         """Called once, with all the plugins of its profile, for a plugin that builds on another's settings."""
 
+    def warnings(self) -> Iterable[str]:
+        """About arguments that are valid, and cannot be what was meant."""
+        return ()
+
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         """Work that would make the pod's cycle long, such as a first count, to be done in slices before the cycle."""
         return None

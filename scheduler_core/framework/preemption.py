@@ -145,6 +145,10 @@ class Handle(Protocol):
     def shares_cluster(self) -> bool:
         """Whether Berth places this pod beside a default scheduler, which keeps no room for Berth's nominations."""
 
+    @property
+    def pod_faults(self) -> set[str]:
+        """The codes of the rejections that no choice of node could mend."""
+
     def refused_only_for(self, reason: str) -> Mask:
         """The nodes that pass every filter but for rejections with this reason."""
 

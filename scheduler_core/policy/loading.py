@@ -66,7 +66,9 @@ def parse_policy(document: dict[str, Any]) -> Policy:
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise PolicyError("podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")
     profiles = _profiles(config.profiles or (ProfileConfig(),), ignored_resources(config.extenders))
-    warnings = chain(_load_faults(profiles), _warnings(config), extender_warnings(extenders))
+    warnings = chain(
+        _load_faults(profiles), _warnings(config), _plugin_warnings(config, profiles), extender_warnings(extenders)
+    )
     return Policy(
         document=document,
         profiles=profiles,
@@ -99,6 +101,16 @@ def _warnings(config: Configuration) -> Iterator[str]:
             warning = f"{subject} disables {name!r}, which has no effect: there is no such plugin."
             # A removed plugin often resembles a current one, and disabling that one was not meant.
             yield with_suggestion(warning, name, closest(name, PLUGINS, NEARLY_EQUAL))
+
+
+def _plugin_warnings(config: Configuration, profiles: dict[str, Profile]) -> Iterator[str]:
+    enabled = {name: plugin for profile in profiles.values() for name, plugin in profile.plugins.items()}
+    configured = {entry.name for profile in config.profiles for entry in profile.plugin_config if entry.args}
+    for name in sorted(configured.intersection(PLUGINS).difference(enabled)):
+        if PLUGINS[name].is_shared:
+            yield f"{name} has arguments and no effect, since no profile lists it under plugins.multiPoint.enabled."
+    for plugin in enabled.values():
+        yield from plugin.warnings()
 
 
 def _profiles(configs: tuple[ProfileConfig, ...], left_to_extenders: tuple[str, ...]) -> dict[str, Profile]:

@@ -95,6 +95,14 @@ class Manifests:
             if node and belongs_on(sample.spec, node)
         ]
 
+    @staticmethod
+    def replicas(sample: Pod, count: int) -> list[Pod]:
+        """The sample and its copies. They would all need claims of their own, so with any there are none."""
+        if sample.claims:
+            return []
+        metas = (replace(sample.metadata, name=f"{sample.name}-{n}", uid=f"{sample.uid}/{n}") for n in range(1, count))
+        return [sample, *(Pod(metadata=meta, spec=sample.spec) for meta in metas)] if count else []
+
     def _without_pods(self) -> list[Workload]:
         """A pod without an owner counts for each workload that selects it."""
         owned, ownerless = set[WorkloadRef | None](), set()

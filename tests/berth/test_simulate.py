@@ -10,6 +10,7 @@ from berth.cli import main
 from scheduler_core.objects.node import ZONE
 from tests.advising import deployment, event, member, workload
 from tests.builders import manifest, node, pod, service
+from tests.gang_builders import gang, gpu_nodes
 from tests.patching import patched
 
 CLUSTER = [
@@ -55,6 +56,10 @@ def test_changes_combine_and_the_json_has_the_documented_fields(berth, tmp_path)
     assert " ".join(answer["placed"][0]) == "namespace name workload origin from_node node cause message"
     assert sorted(fate["origin"] for fate in answer["placed"]) == ["displaced", "displaced", "new", "new"]
     assert answer["room"]["more"] == 11
+
+
+def test_the_backlog_says_that_it_leaves_out_a_waiting_gang(berth):
+    assert "wait with a gang are not counted" in berth("simulate", [*gpu_nodes(1), *gang("train", 2)], "--backlog")
 
 
 def test_the_backlog_is_ranked(berth):

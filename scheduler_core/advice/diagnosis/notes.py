@@ -25,6 +25,10 @@ from scheduler_core.objects.taints import CORDON
 from scheduler_core.policy.policy import Policy, stock_profile
 
 NO_FIX = "Berth found no change to the pod or to a node that lets it fit. What the answer names has to change."
+HELD_BY_LIMIT = (
+    "No new node would help. Ask for less, wait for other pods under the queue's limit to end, "
+    "or have an admin raise the limit or the guarantee in the policy."
+)
 MOST_NODES_NAMED = 3
 COMPUTE_TYPE = "eks.amazonaws.com/compute-type"
 
@@ -54,6 +58,7 @@ class Notes:
         leaving = list(self._blockers.notes_on(pod, failed))
         notes = [
             *leaving,
+            *([HELD_BY_LIMIT] if any(failure.rejection.code == Code.QUEUE_LIMIT for failure in failed) else []),
             *typos_in(pod, cluster, failed),
             *notes_on_claims(pod, cluster, failed),
             *_wrong_kind_of_nodes(pod, cluster, failed),

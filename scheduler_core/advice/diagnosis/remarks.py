@@ -6,6 +6,7 @@ import numpy as np
 
 from scheduler_core.advice.words import clipped, some
 from scheduler_core.cluster.cluster import ANY_NODE
+from scheduler_core.engine.scheduling.gangs.wording import BROKEN_GANG, ROOM_KEPT
 from scheduler_core.engine.scheduling.preemption.handle import foretell_preemption
 from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
@@ -66,12 +67,17 @@ def _scheduler(verdict: Verdict, policy: Policy, waiting: bool) -> Iterator[str]
     if verdict.pod.spec.scheduling_gates:
         return
     if waiting and condition and condition.message:
-        first, _, on_preemption = " ".join(condition.message.split()).partition(" preemption: ")
+        said, is_broken, remedy = " ".join(condition.message.split()).partition(f" {BROKEN_GANG}")
+        first, _, on_preemption = said.partition(" preemption: ")
         yield f"Its scheduler last said: {clipped(first)}"
-        if verdict.fits:
+        if verdict.fits and ROOM_KEPT in first:
+            yield "So the pod waits for that gang to start. Only a pod of higher priority may take the gang's room."
+        elif verdict.fits:
             yield "Either the cluster has changed since, or that scheduler has rules of its own: give them as --policy."
         if on_preemption and name in policy.profiles:  # Only the running Berth knows of a hold or a pause.
             yield f"Of preemption it said: {clipped(on_preemption)}"
+        if is_broken:
+            yield f"{BROKEN_GANG}{remedy}"
     elif waiting and verdict.pod.metadata.uid and (verdict.fits or name != DEFAULT_SCHEDULER):
         yield f"No scheduler has answered it yet. Is one named {name} running?"
     elif not verdict.fits:

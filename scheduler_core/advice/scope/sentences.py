@@ -17,7 +17,7 @@ _NOT_OBJECTS = r"""
 """
 _OBJECT = r"""
     (?P<article>\b(?:[Tt]he|[Aa])\ )?
-    (?:\b(?P<noun>pod|budget|claim|Pod|Job|Deployment|[A-Z][a-z]+(?:[A-Z][a-z]+)+)\ )?
+    (?:\b(?P<noun>pod|gang|budget|claim|Pod|Job|Deployment|[A-Z][a-z]+(?:[A-Z][a-z]+)+)\ )?
     (?<![\w./-]) (?P<namespace>[a-z0-9][a-z0-9-]*+) / \w(?:[\w.-]*\w)?+
     (?! [/=] | :\S | \ (?:in|notin)\ \( )  # A path, a label, a taint or an image.
     (?P<remark> \ \((?![\d.,]+\ ?[A-Za-z]{0,3}\))[^()]*\) )?  # All but an amount may name a part of the object.

@@ -6,6 +6,7 @@ from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue.queued_pod import QueuedPod
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.engine.scheduling.cycle import judge, prepare
+from scheduler_core.engine.scheduling.gangs.wording import kept_room_remark
 from scheduler_core.engine.scheduling.plan import Assignment, Plan, Refusal
 from scheduler_core.engine.scheduling.preemption.handle import PreemptionHandle
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
@@ -15,6 +16,7 @@ from scheduler_core.engine.scheduling.verdict import Verdict
 from scheduler_core.framework.preemption import PostFilterResult
 from scheduler_core.policy.profile import Profile
 
+KEPT = "The free room is kept for a gang"
 NOT_NEEDED = "preemption: not needed once the other nominated pods are bound."
 BACKOFF_FOR_EACH_NOMINEE = 0.002  # Seconds. Each bind wakes all that wait, and together they must not fill the loop.
 
@@ -56,8 +58,9 @@ def _refusal(
     entry: QueuedPod, handle: PreemptionHandle, result: PostFilterResult, context: Context, history: EvictionHistory
 ) -> Refusal:
     verdict, search, nodes = handle.verdict, result.search, context.cluster.nodes
-    message = f"{verdict.message} {result.remark}".rstrip()
-    refusal = Refusal(entry, verdict.cause, message, context.evidence(verdict), wake_condition(verdict))
+    kept = kept_room_remark(verdict, context.policy.profile_for(entry.pod))
+    message, cause = " ".join(filter(None, (verdict.message, kept, result.remark))), KEPT if kept else verdict.cause
+    refusal = Refusal(entry, cause, message, context.evidence(verdict), wake_condition(verdict))
     if result.writes:
         return refusal._replace(writes=result.writes)
     refusal.evidence.preemption_withheld, row = result.withheld, handle.row_of_awaited_victims

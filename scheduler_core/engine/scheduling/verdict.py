@@ -81,6 +81,12 @@ class Verdict:
         return next((failure.rejection.reason for failure in self.failed if failure.rejection.whole_pod), "")
 
     @property
+    def pod_fault_in_full(self) -> str:
+        """With its numbers. Empty if the rule has no more to say than `pod_fault`."""
+        fault = next((failure.rejection for failure in self.failed if failure.rejection.whole_pod), None)
+        return fault.summary() if fault and fault.summary else ""
+
+    @property
     def message(self) -> str:
         """For a refused pod, kube-scheduler's first sentence."""
         if not (total := self.cluster.nodes.count):

@@ -1,6 +1,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property, partial
+from itertools import islice
+from math import inf
 from typing import Annotated
 
 import msgspec
@@ -11,6 +13,7 @@ from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.framework.arguments import Settings
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.framework.hooks import Filter, Grouping, LineOrder, Plugin, PostFilter, QueueSort, VictimReview
 from scheduler_core.framework.preemption import Eviction, Handle, Lack, PostFilterResult, SearchResult, VictimRule
 from scheduler_core.framework.results import QueueStanding, Rejection
@@ -70,6 +73,10 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             elif isinstance(plugin, DefaultPreemption):
                 self._preemption = plugin
 
+    def warnings(self) -> Iterator[str]:
+        for queue, first in self.args.tree.shadowed():
+            yield f"No pod can join the queue {queue.name}: {first.name} comes first, and takes the same namespace."
+
     def line_of(self, pod: Pod, cluster: Cluster) -> Hashable:
         return CRITICAL if is_critical(pod) else self._accounts(cluster).of(pod).name
 
@@ -108,10 +115,11 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             describe = partial(self._describe, excesses[0], request)
             yield Rejection(
                 nodes=cluster.nodes.present,
-                reason=f"queue {excesses[0].account.name} is at its limit",
+                reason=f"queue {wording.limit_in_brief(excesses[0])}",
                 detail=lambda row: describe(),
                 whole_pod=True,
                 retry_on=(_use_fell(excesses[0].account, request, is_limit=True),),
+                until=cluster.now + RECLAIM_AGAIN_SECONDS if excesses[0].kept else inf,  # Its numbers are changing.
                 code=Code.QUEUE_LIMIT,
                 summary=describe,
             )
@@ -136,7 +144,7 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             yield Rejection(nodes, KEPT, partial(_same_for_each_row, detail), eviction_helps=True, lacks=resource)
 
     def post_filter(self, pod: Pod, handle: Handle) -> Sliced[PostFilterResult]:
-        if is_critical(pod):
+        if is_critical(pod) or handle.pod_faults - {Code.QUEUE_LIMIT}:
             return PostFilterResult()
         request = self._request_of_unit(pod, handle)
         search = None
@@ -150,12 +158,30 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
             if search and search.best:
                 return PostFilterResult(f"{right[0].upper()}{right[1:]}.", search, right=right)
             request = self._request_of_unit(pod, handle)  # The cluster may have changed during the search.
+        remarks = self._why_it_waits(request, handle)
+        if guarantor and search:
+            remarks.append(wording.no_reclaim(self._spared_gang(request, guarantor)))
+        return PostFilterResult(" ".join(f"{remark}." for remark in remarks if remark), search)
+
+    def _why_it_waits(self, request: QueueRequest, handle: Handle) -> list[str]:
         if excess := next(request.excesses(), None):
-            remark = self._describe(excess, request)
-        else:
-            remark = f"{wording.position(request)}. {wording.standing(request, self._accounts(handle.cluster))}"
-        failed = " No eviction of borrowing pods would make room." if guarantor and search else ""
-        return PostFilterResult(f"{remark}.{failed}", search)
+            is_said_already = request.gang and handle.pod_faults  # A gang's message quotes its first refusal in full.
+            return [] if is_said_already else [self._describe(excess, request)]
+        return [
+            wording.position(request),
+            wording.standing(request, request.accounts),
+            wording.beyond_guarantee(request),
+        ]
+
+    def _spared_gang(self, request: QueueRequest, guarantor: Account) -> Gang | None:
+        """A gang that borrows, and that its queue's guarantee protects because it can only be evicted whole."""
+        accounts, grouping = request.accounts, self._grouping
+        for members in islice(grouping.members_of_gangs(accounts.cluster), wording.MOST_LOOKED_AT) if grouping else ():
+            if grouping and (one := next(iter(members.placed.values()), None)) and _borrows(request, guarantor, one):
+                gang, pods = grouping.gang_of(one, accounts.cluster), members.placed.values()
+                if gang and len(pods) <= gang.minimum and not spares_guarantees(pods, request.account, accounts):
+                    return gang
+        return None
 
     def review_victims(self, eviction: Eviction, cluster: Cluster) -> list[Pod] | None:
         preemptor, accounts = eviction.preemptors[0], self._accounts(cluster)
@@ -168,13 +194,7 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
         if handle.why_not_eligible():
             return None
         cluster, args = handle.cluster, self._preemption.args
-        accounts = self._accounts(cluster)
-
-        def borrows(pod: Pod) -> bool:
-            if pod.is_node_agent or pod.is_static:  # It would come back to the same node at once.
-                return False
-            return guarantor not in accounts.of(pod).path and spares_guarantees([pod], request.account, accounts)
-
+        borrows = partial(_borrows, request, guarantor)
         rule = VictimRule(
             SYSTEM_CRITICAL_PRIORITY, self._preemption.schedulers_to_evict(handle), borrows, youngest_first=True
         )
@@ -204,7 +224,15 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
 
     @staticmethod
     def _describe(excess: Excess, request: QueueRequest) -> str:
-        return f"{wording.at_its_limit(excess, request)}. {wording.position(request)}"
+        sentences = wording.at_its_limit(excess, request), wording.beyond_guarantee(request), wording.position(request)
+        return ". ".join(filter(None, sentences))
+
+
+def _borrows(request: QueueRequest, guarantor: Account, pod: Pod) -> bool:
+    if pod.is_node_agent or pod.is_static:  # It would come back to the same node at once.
+        return False
+    accounts = request.accounts
+    return guarantor not in accounts.of(pod).path and spares_guarantees([pod], request.account, accounts)
 
 
 def _use_fell(account: Account, request: QueueRequest, is_limit: bool) -> UseFell:

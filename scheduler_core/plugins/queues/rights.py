@@ -23,6 +23,7 @@ class Excess(NamedTuple):
     limit: int
     taken: int  # In use, or kept for other nominated pods.
     needed: int
+    kept: int  # The part of `taken` that is not in use.
 
 
 class QueueRequest:
@@ -70,7 +71,7 @@ class QueueRequest:
                 if self.accounts.nominees or self.accounts.keepers:
                     taken += self._for_others(self._nominated_ahead(account, resource), account, resource)
                 if taken + needed > limit:
-                    yield Excess(account, resource, limit, taken, needed)
+                    yield Excess(account, resource, limit, taken, needed, taken - account.use[resource])
 
     def _nominated_ahead(self, account: Account, resource: str) -> int:
         """Pods were evicted for a nominated pod, so its part of a limit is kept as its room on the node is."""

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -75,7 +76,7 @@ class QueueTree:
         self._in_order = list(by_name.values())
         for position, queue in enumerate(self._in_order):
             for namespace in queue.namespaces:
-                if "*" in namespace or "?" in namespace:
+                if _is_pattern(namespace):
                     self._patterns.append((namespace, position))
                 else:
                     self._named.setdefault(namespace, []).append(position)
@@ -88,6 +89,14 @@ class QueueTree:
             if queue.selector == EVERYTHING:
                 return found[:count]
         return [*found, Queue(DEFAULT)]
+
+    def shadowed(self) -> Iterator[tuple[Queue, Queue]]:
+        """Each queue all of whose namespaces go to earlier queues, with one of those."""
+        for queue in self._in_order:
+            if queue.namespaces and queue.name != DEFAULT and not any(map(_is_pattern, queue.namespaces)):
+                matching = list(map(self.matching, queue.namespaces))
+                if not any(queue in each for each in matching):
+                    yield queue, matching[0][-1]
 
     def _level(self, queue: Queue) -> int:
         chain = [queue.name]
@@ -124,6 +133,10 @@ class QueueTree:
                         problem = f"the guarantees under {above.name} come to {given}, more than its {kind} of {most}"
                         raise ArgumentError(where, problem)
                     above = None if resource in guarantee else self.queues.get(above.parent)
+
+
+def _is_pattern(namespace: str) -> bool:
+    return "*" in namespace or "?" in namespace
 
 
 def _queue(spec: QueueSpec, path: str) -> Queue:

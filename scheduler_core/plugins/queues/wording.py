@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable
 
+from scheduler_core.framework.gangs import Gang
 from scheduler_core.objects.devices import QUOTA_SUFFIX
 from scheduler_core.objects.quantity import CPU, PODS, format_amount, format_amounts, is_extended
 from scheduler_core.objects.workloads import workload_of
@@ -20,17 +21,21 @@ def unit_of(resource: str) -> str:
     return "GPUs" if resource.endswith("/gpu") else resource
 
 
+def limit_in_brief(excess: Excess) -> str:
+    is_full = excess.taken - excess.kept >= excess.limit
+    return f"{excess.account.name} {'is at' if is_full else 'would pass'} its limit"
+
+
 def at_its_limit(excess: Excess, request: QueueRequest) -> str:
     """Such as "vision is at its limit, 16 of 16 GPUs, and the pod needs 1. Job vision/train holds 16"."""
     account, resource = excess.account, excess.resource
-    taken, limit, needed = format_amounts(resource, excess.taken, excess.limit, excess.needed)
+    used, limit, needed = format_amounts(resource, account.use[resource], excess.limit, excess.needed)
     unit, subject = unit_of(resource), _subject(request)
     if excess.needed > excess.limit:
         return f"{account.name} has a limit of {limit} {unit} and {subject} needs {needed}, so it can never start"
-    state = "is at its limit" if excess.taken >= excess.limit else "would pass its limit"
-    sentence = f"{account.name} {state}, {taken} of {limit} {unit}, and {subject} needs {needed}"
-    if (kept := excess.taken - account.use[resource]) > 0:
-        sentence += f"; {format_amount(resource, kept)} of those are kept for nominated pods"
+    sentence = f"{limit_in_brief(excess)}, {used} of {limit} {unit}, and {subject} needs {needed}"
+    if excess.kept:
+        sentence += f"; pods that are ahead of it have been promised {format_amount(resource, excess.kept)}"
     holders = _holders(account, resource, request.accounts)
     return f"{sentence}. Held by {holders}" if holders else sentence
 
@@ -57,6 +62,29 @@ def standing(request: QueueRequest, accounts: Accounts) -> str:
     others = ((each.name, each.own_use[resource]) for each in accounts.by_name.values() if each is not account)
     largest = _largest(others, resource)
     return f"{sentence}; the most is held by {largest}" if largest else sentence
+
+
+def beyond_guarantee(request: QueueRequest) -> str:
+    """Why a unit takes nothing back although a part of its queue's guarantee is idle. Empty if none is."""
+    for account in () if request.guarantor else request.account.path:
+        for resource, guaranteed in account.queue.guarantee:
+            taken = account.use[resource] + account.nominated[resource]
+            if taken < guaranteed < (total := taken + request.amounts.get(resource, 0)):
+                with_unit, most = format_amounts(resource, total, guaranteed)
+                return (
+                    f"With {_subject(request)}, {account.name} would use {with_unit} {unit_of(resource)}, "
+                    f"more than its guarantee of {most}, so it takes no lent room back"
+                )
+    return ""
+
+
+def no_reclaim(spared: Gang | None) -> str:
+    if spared is None:
+        return "No eviction of borrowing pods would make room"
+    return (
+        f"No eviction that is allowed would make room: gang {spared.key.namespace}/{spared.name} borrows, but goes "
+        "only whole, which would take its own queue below its guarantee"
+    )
 
 
 def right_to_reclaim(request: QueueRequest, guarantor: Account) -> str:

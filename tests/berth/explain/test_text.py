@@ -1,8 +1,11 @@
 import pytest
 
+from berth.cli import main
 from berth.explain.gaps import COMPLETE_DUMP
+from scheduler_core.files.dump import Dump, encode_dump
 from scheduler_core.objects.affinity import REQUIRED
-from tests.builders import GPU, manifest, named, node, node_affinity, owned_by, pod
+from scheduler_core.objects.kinds import KINDS
+from tests.builders import GPU, decode, manifest, named, node, node_affinity, owned_by, pod
 from tests.device_builders import claiming, device_class, gpus, held, resource_claim, resource_slice, wish
 
 TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
@@ -235,13 +238,25 @@ def test_devices_with_different_holders_are_described_on_one_node(text):
     )
 
 
-def test_a_template_that_fits_says_that_its_gang_was_not_judged(text):
+def test_a_complete_dump_without_placed_pods_lacks_nothing(tmp_path, capsys):
+    dump = Dump([decode(node("a")), decode(pod("web"))], {kind.__name__ for kind in KINDS})
+    (tmp_path / "dump.json").write_bytes(b"\n".join(encode_dump(dump)))
+    assert main(["explain", str(tmp_path / "dump.json")]) == 0
+    out = capsys.readouterr().out
+    assert "fits on 1 of 1" in out and "incomplete" not in out
+
+
+def test_a_templates_gang_is_judged_whole_if_the_input_has_its_minimum(text):
     labels = {"pod-group.scheduling.sigs.k8s.io/name": "train", "pod-group.scheduling.sigs.k8s.io/min-available": "4"}
 
-    def job(labels):
+    def job(labels, name="train", parallelism=1):
         spec = {"schedulerName": "berth", "containers": [{"name": "main", "image": "train"}]}
         template = {"metadata": {"labels": labels}, "spec": spec}
-        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"}, "spec": {"template": template}}
+        spec = {"template": template, "parallelism": parallelism}
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
+    jobs = [job(labels, "launcher"), job(labels, "workers", 3)]
+    assert "needs 4 pods at once:\n  3 of 4 members fit" in text([node("a", allocatable={"pods": "3"}), *jobs])
+    assert "waits with its gang" not in text([node("a", allocatable={"pods": "4"}), *jobs])
     assert "Its pods form the gang train." in text([node("a"), job(labels)])
     assert "gang" not in text([node("a"), job({})])

@@ -7,7 +7,8 @@ import pytest
 from scheduler_core.objects.affinity import REQUIRED
 from tests.advising import quota, taint, workload
 from tests.builders import manifest, named, node, node_affinity, owned_by, pod, pod_term
-from tests.gang_builders import gang, gpu_nodes
+from tests.gang_builders import gang, gpu_nodes, gpu_pod
+from tests.rig import Rig
 from tests.storage_builders import claim, late_class, mounts
 
 NODES = [node("a"), node("b")]
@@ -152,6 +153,15 @@ def test_nodes_bounds_the_list_to_the_best_and_the_nearest(as_json, cpu, most, n
     nodes = [node(f"n{size}", allocatable={"cpu": size}) for size in range(1, 9)]
     (found,) = as_json([*nodes, pod("p", requests={"cpu": cpu})], f"--nodes={most}")["pods"]
     assert ([one["name"] for one in found["nodes"]], found["feasible"]) == (names, 9 - int(cpu))
+
+
+def test_a_pod_that_a_gangs_kept_room_holds_up_is_not_said_to_have_another_scheduler(text):
+    rig = Rig(*gpu_nodes(2), gpu_pod("running", on="node-0"), *gang("train", 2))
+    rig.wait(320)
+    rig.put(gpu_pod("late"))
+    said = {"type": "PodScheduled", "status": "False", "message": rig.statuses("late")[-1].message}
+    out = text([*gpu_nodes(2), rig.manifests["Pod", "running"], gpu_pod("late", status={"conditions": [said]})])
+    assert "kept on 1 node for gang default/train" in out and "waits for that gang" in out and "--policy" not in out
 
 
 def test_members_that_fit_alone_wait_with_their_gang(text, as_json):

@@ -355,6 +355,23 @@ def test_room_is_kept_in_the_rack_that_is_nearest_to_empty():
     assert (set(rig.cluster.nominated.values()), rig.called("bind")) == ({"node-14", "node-15"}, [])
 
 
+def test_a_gang_that_no_rack_holds_names_the_label_and_the_nearest_racks_numbers():
+    others = [gpu_pod(f"other-{n}", 2, on=f"node-{n}") for n in (0, 4)]
+    rig = Rig(*gpu_nodes(8, per_rack=4), *others, *gang("train", 4, annotations=IN_ONE_RACK))
+    needs = (
+        f"needs 8 GPUs and the most free on a node in rack-0 is 6, and the gang must stay within one value of {RACK}"
+    )
+    assert f"3 of 4 members fit. The fourth {needs}." in rig.pods["train-0"].message
+
+
+def test_only_the_pods_that_kept_room_holds_up_name_the_gang():
+    rig = Rig(*gpu_nodes(2), gpu_pod("running", on="node-0"), *gang("train", 2), policy=PATIENT)
+    rig.wait(40)
+    rig.put(gpu_pod("late"), gpu_pod("too-large", 9), *gang("later", 1))
+    naming = {name for name, each in rig.pods.items() if "kept on 1 node for gang default/train" in each.message}
+    assert (naming, rig.pods["late"].cause) == ({"late", "later-0"}, "The free room is kept for a gang")
+
+
 def test_a_gang_preempts_within_one_rack():
     pods = [gpu_pod(f"p-{i}", on=f"node-{i}", priority=priority) for i, priority in enumerate((0, 99, 1, 1))]
     rig = Rig(*gpu_nodes(4, per_rack=2), *pods, *gang("job", 2, priority=10, annotations=IN_ONE_RACK))

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.engine import attempts
 from scheduler_core.policy.loading import PolicyError, parse_policy
 from tests.builders import enabling, manifest, node, owned_by, pod, policy
@@ -391,3 +392,38 @@ class TestBesideRoomKeptForAGangOfTheSameQueue:
             rig.delete(victim)
             rig.wait(15)
         assert (len(evicted(rig)), [name for name, _ in rig.called("bind")]) == (2, ["own-2"])
+
+
+class TestWhyNothingIsTakenBack:
+    QUEUES = {"own": {"guarantee": gpus(16)}, "other": {"guarantee": gpus(8)}}
+
+    def test_a_borrowing_gang_that_its_own_guarantee_protects_is_named(self):
+        rig = Rig(*nodes(3), *gang("other", 3, 8), policy=tree(**self.QUEUES))
+        rig.put(*jobs("own", 1))
+        assert not evicted(rig)
+        assert "gang other/train0 borrows, but goes only whole" in rig.pods["own-0"].message
+        assert "other/" not in Scope.of(["own"]).text(rig.pods["own-0"].message)
+
+    def test_a_gang_beyond_the_guarantee_says_by_how_much(self):
+        rig = Rig(*nodes(3), *jobs("other", 3, 8), policy=tree(**self.QUEUES))
+        rig.put(*gang("own", 3, 8))
+        assert "With the gang, own would use 24 GPUs, more than its guarantee of 16" in rig.pods["own-0"].message
+
+    def test_a_limit_never_reads_as_passed_and_its_numbers_settle_after_a_reclaim(self):
+        below = {name: fields | {"parent": "all"} for name, fields in self.QUEUES.items()}
+        rig = Rig(*nodes(4), *jobs("other", 3, 8), policy=tree(all={"limit": gpus(24)}, **below))
+        rig.put(*jobs("own", 3, 8))
+        promised = "24 of 24 GPUs, and the pod needs 8; pods that are ahead of it have been promised 16"
+        assert promised in rig.pods["own-2"].message
+        let_victims_go(rig)
+        rig.wait(60)
+        assert "24 of 24 GPUs, and the pod needs 8. Held by own (16), other (8)" in rig.pods["own-2"].message
+
+
+def test_queues_that_can_have_no_effect_are_warned_of():
+    not_enabled = policy({"pluginConfig": [{"name": "Queues", "args": {"queues": [{"name": "a"}]}}]})
+    assert "no profile lists it" in parse_policy(not_enabled).warnings[0]
+    (warning,) = parse_policy(tree(a={"namespaces": ["team-*"]}, b={"namespaces": ["team-b"]}, c={})).warnings
+    assert warning.startswith("No pod can join the queue b: a comes first")
+    narrower = {"namespaces": ["b"], "podSelector": {"matchLabels": {"tier": "gold"}}}
+    assert not parse_policy(tree(a=narrower, b={})).warnings

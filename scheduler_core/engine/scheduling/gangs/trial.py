@@ -15,7 +15,7 @@ from scheduler_core.engine.reporting.evidence import Evidence
 from scheduler_core.engine.scheduling.cycle import judge, prepare
 from scheduler_core.engine.scheduling.gangs.demand import Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
-from scheduler_core.engine.scheduling.gangs.wording import what_it_needs
+from scheduler_core.engine.scheduling.gangs.wording import kept_room_remark, what_it_needs
 from scheduler_core.engine.scheduling.reserve import reserve
 from scheduler_core.engine.scheduling.retry import wake_condition
 from scheduler_core.engine.scheduling.verdict import Verdict
@@ -132,7 +132,7 @@ class TrialSearch:
                 break
         if shortfall.missing:
             group = next(group for group in groups if left[group] and shortfall.wants(group.role))
-            trial.missing, trial.blocked = shortfall.missing, self._blocked(left[group][-1], group)
+            trial.missing, trial.blocked = shortfall.missing, self._blocked(left[group][-1], group, among)
         elif self._places_all:
             for group in groups:
                 yield from fill(group, lambda role: True)
@@ -173,11 +173,13 @@ class TrialSearch:
         few = len(trial.placed) < FEW_MEMBERS
         return self._evidence(verdict) if few else Evidence(self._cluster.nodes.count, len(verdict.rows))
 
-    def _blocked(self, pod: Pod, group: LikeMembers) -> Blocked:
+    def _blocked(self, pod: Pod, group: LikeMembers, among: Among) -> Blocked:
         verdict = judge(pod, group.profile, self._cluster)
         until, cause = wake_condition(verdict), verdict.cause or "No topology domain holds the gang"
-        needs = what_it_needs(verdict)
-        return Blocked(pod, verdict.message, cause, needs, self._evidence(verdict), until.triggers, until.at)
+        label = next((topology.label for topology in reversed(group.topologies) if topology.required), "")
+        needs = what_it_needs(verdict, label, fitted(among[group], self._cluster) if group in among else None)
+        message = f"{verdict.message} {kept_room_remark(verdict, group.profile)}".rstrip()
+        return Blocked(pod, message, cause, needs, self._evidence(verdict), until.triggers, until.at)
 
 
 def _tightest(verdict: Verdict, group: LikeMembers) -> int:

@@ -84,6 +84,10 @@ class PreemptionHandle:
     def shares_cluster(self) -> bool:
         return self._policy.shares_cluster_for(self.verdict.pod)
 
+    @property
+    def pod_faults(self) -> set[str]:
+        return {failure.rejection.code for failure in self.verdict.failed if failure.rejection.whole_pod}
+
     def refused_only_for(self, reason: str) -> Mask:
         nodes = self.cluster.nodes.present
         for failure in self.verdict.failed:
