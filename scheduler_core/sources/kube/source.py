@@ -86,8 +86,7 @@ class KubeSource:
                 self._lease = Lease(renewals, self._election, self.identity)
             client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
             chores = [each.run() for each in self._watchers.values()] + [each.run() for each in self._drift.values()]
-            # Asking for the version leaves a connection open, so the first bind waits for no handshake.
-            chores += credentials.keep_fresh(), self._versions.run(writes, cache)
+            chores += credentials.keep_fresh(), self._versions.run(reads, cache)
             if not self._observe:
                 chores.append(self.api.event_queue.run(client))
             leading = asyncio.create_task(self._lead_whenever_possible(cache, client))
