@@ -67,7 +67,7 @@ class Selector(NamedTuple):
         return cls(tuple(Requirement(key=key, operator="In", values=(labels[key],)) for key in sorted(labels)))
 
     def matches(self, labels: Labels) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 (`all` takes twice as long, and every bind comes here)
+        for requirement in self.requirements:  # noqa: SIM110 (`all` needs a generator, and every bind comes here)
             if not requirement.accepts(labels.get(requirement.key)):
                 return False
         return True

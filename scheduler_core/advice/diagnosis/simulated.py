@@ -45,5 +45,5 @@ def _judge(simulation: Simulation, pod: Pod) -> WhyPending:
     verdict = judge(pod, profile, simulation.cluster)
     if verdict.fits:
         return WhyPending("Not bound", f"It fits on {verdict.chosen}, but could not be bound there.")
-    details = f" {verdict.pod_fault_in_full}." if verdict.pod_fault_in_full else ""
+    details = f" {in_full}." if (in_full := verdict.pod_fault_in_full) else ""
     return WhyPending(verdict.cause, verdict.message + details)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_core.cluster.arrays import Mask
+from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.evidence import NodeReason
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
@@ -67,3 +68,12 @@ def reason_counts(failed: list[FailedFilter]) -> dict[str, int]:
 
 def histogram(counts: Mapping[str, int]) -> str:
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))
+
+
+def refused_by_spanning_rules(failed: list[FailedFilter], cluster: Cluster) -> Mask:
+    """The nodes that a spread or an affinity rules out, since it counts the pods on other nodes."""
+    refused = cluster.nodes.none()
+    for failure in failed:
+        if failure.plugin.spans_nodes:
+            refused |= failure.nodes
+    return refused

@@ -176,8 +176,10 @@ class Queues(QueueSort, Filter, PostFilter, VictimReview):
     def _spared_gang(self, request: QueueRequest, guarantor: Account) -> Gang | None:
         """A gang that borrows, and that its queue's guarantee protects because it can only be evicted whole."""
         accounts, grouping = request.accounts, self._grouping
-        for members in islice(grouping.members_of_gangs(accounts.cluster), wording.MOST_LOOKED_AT) if grouping else ():
-            if grouping and (one := next(iter(members.placed.values()), None)) and _borrows(request, guarantor, one):
+        if grouping is None:
+            return None
+        for members in islice(grouping.members_of_gangs(accounts.cluster), wording.MOST_LOOKED_AT):
+            if (one := next(iter(members.placed.values()), None)) and _borrows(request, guarantor, one):
                 gang, pods = grouping.gang_of(one, accounts.cluster), members.placed.values()
                 if gang and len(pods) <= gang.minimum and not spares_guarantees(pods, request.account, accounts):
                     return gang

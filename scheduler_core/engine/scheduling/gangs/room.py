@@ -19,6 +19,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import CYCLE_WORK, Sliced
 from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
+from scheduler_core.engine.scheduling.failed_filters import refused_by_spanning_rules
 from scheduler_core.engine.scheduling.gangs.demand import Among, Demand, LikeMembers, Shortfall, fitted
 from scheduler_core.engine.scheduling.gangs.domains import choices
 from scheduler_core.engine.scheduling.gangs.supposition import NO_ROW, Member, Supposition, fits
@@ -182,12 +183,9 @@ class _Search:
 
     def _refused_for_other_nodes_pods(self, pod: Pod, group: LikeMembers) -> Mask:
         """The nodes that a spread or an affinity rules out for this member, though perhaps not for the next."""
-        cluster, refused = self._cluster, self._cluster.nodes.none()
+        cluster = self._cluster
         with self.chosen.seen_from(NO_ROW):
-            for failure in run_filters(pod, group.profile, cluster, NodeInfos(cluster))[0]:
-                if failure.plugin.spans_nodes:
-                    refused |= failure.nodes
-        return refused
+            return refused_by_spanning_rules(run_filters(pod, group.profile, cluster, NodeInfos(cluster))[0], cluster)
 
     def _find_more(self, pod: Pod, group: LikeMembers, nodes: "_Nodes", enough: int) -> Sliced[bool]:
         """Adds more nodes, at what they would cost the first member. Returns whether there were any."""

@@ -12,6 +12,7 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.slices import Sliced, finish
 from scheduler_core.engine.reporting.evidence import Preemption
 from scheduler_core.engine.scheduling.cycle import judge, prepare, run_filters
+from scheduler_core.engine.scheduling.failed_filters import refused_by_spanning_rules
 from scheduler_core.engine.scheduling.preemption.history import EvictionHistory
 from scheduler_core.engine.scheduling.preemption.limits import victims_for_limits, without
 from scheduler_core.engine.scheduling.preemption.review import Reviewer
@@ -137,10 +138,7 @@ class PreemptionHandle:
 
         for is_allowed_already in (True, False):
             search = VictimSearch((yield from judge_again()), profile, review.under(profile), self._history)
-            refused = self.cluster.nodes.none()
-            for failure in self.verdict.failed:
-                if failure.plugin.spans_nodes:
-                    refused |= failure.nodes
+            refused = refused_by_spanning_rules(self.verdict.failed, self.cluster)
             search.among(~refused if is_allowed_already else refused)
             if (result := (yield from search.run(min_percentage, min_nodes, judge_again))).best:
                 break

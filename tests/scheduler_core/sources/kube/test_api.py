@@ -74,7 +74,7 @@ async def test_writes_that_give_way_are_not_looked_over_for_each_new_one(monkeyp
     await asyncio.sleep(0)
     for number in range(500):
         events.put(f"team-{number}", succeed)
-    assert events.open == 500 + hung and len(looks) <= 3
+    assert events.open == 500 + hung and len(looks) <= (3 if hung else 2)
 
     delay = 0
     await until(lambda: events.open == hung)
