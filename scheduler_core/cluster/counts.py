@@ -25,6 +25,9 @@ class Counts(Generic[Key]):
         """The keys that some node holds."""
         return iter(self._sparse)
 
+    def __bool__(self) -> bool:
+        return bool(self._sparse)
+
     def __contains__(self, key: Key) -> bool:
         return key in self._sparse
 

@@ -119,6 +119,12 @@ class NodeInfos:
         free, change = self._cluster.usage.free(resource), self.count(_requested(resource)).change
         return free if change is None else free - change
 
+    def all_have_free(self, resource: str, amount: int) -> bool:
+        """A shortcut before `free`, which looks at no column. False may also mean that it cannot tell."""
+        self.measures[_requested(resource)] = None
+        cluster = self._cluster
+        return self.nominated is None and amount <= cluster.usage.least_free(resource, cluster.nodes.present)
+
     def prepare(self, measure: Measure) -> Sliced[None]:
         """Does in slices what the first `count` of a measure would otherwise do at once."""
         for pods in filter(None, (self._cluster.placed, self.nominated)):

@@ -145,9 +145,12 @@ class NodeTable:
             self._nodes_with_label[key] -= 1
             if not self._nodes_with_label[key]:
                 del self._nodes_with_label[key]
-        self._nodes_with_label.update(node.labels.keys() if node else ())
+        for key in node.labels if node else ():
+            self._nodes_with_label[key] += 1
+        is_bloated = False
         for column in self._columns.values.values():
             column.set(row, node)
-        if any(len(column.values) > 2 * len(self) for column in self._columns.values.values()):
+            is_bloated |= len(column.values) > 2 * len(self)
+        if is_bloated:
             self._columns.clear()  # Nodes that came and went have left their values behind.
         self._memo.clear()

@@ -1,5 +1,6 @@
 """A topology spread constraint as it applies to one pod: which nodes and which other pods count."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from scheduler_core.cluster.arrays import Mask
@@ -20,9 +21,15 @@ class CompiledConstraint(NamedTuple):
 
     def eligible(self, pod: Pod, nodes: NodeTable, labelled: Mask) -> Mask:
         """The nodes whose pods count, and whose label values are the domains."""
-        mask = labelled & wanted_by(nodes, pod) if self.rule.node_affinity_policy == "Honor" else labelled
+        wanted = wanted_by(nodes, pod) if self.rule.node_affinity_policy == "Honor" else labelled
+        mask = labelled if wanted is labelled else labelled & wanted
         return mask & ~tainted_against(nodes, pod.spec.tolerations) if self.rule.node_taints_policy == "Honor" else mask
 
     def peers(self, pod: Pod) -> Matching:
         """An empty selector matches the pod itself, and counts no other."""
-        return Matching(live_pods(pod.namespace, self.selector) if self.selector.requirements else NOTHING)
+        return _peers(pod.metadata.namespace, self.selector)
+
+
+@lru_cache(maxsize=4096)
+def _peers(namespace: str, selector: Selector) -> Matching:
+    return Matching(live_pods(namespace, selector) if selector.requirements else NOTHING)

@@ -28,7 +28,7 @@ class NodeStates:
     def review(self, row: int, has_pods: bool, now: float) -> bool:
         """Returns whether the node is now short of other resources than before."""
         node, before = self._nodes.objects[row], self.shortages.pop(row, None)
-        if short := self._usage.overdrawn(row) if node else []:
+        if short := self._usage.overdrawn(row) if node and has_pods else []:
             short = sorted(name for name in short if not self.is_ignored(name))
         description = ""
         if short:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Rows, at_rows, grown
+from scheduler_core.cluster.arrays import Column, Mask, Rows, at_rows, grown
 from scheduler_core.cluster.lru import LruCache
-from scheduler_core.objects.quantity import CPU, MEMORY, Amounts
+from scheduler_core.objects.quantity import CPU, LARGEST, MEMORY, Amounts
 from scheduler_core.objects.shape import Shape
 
 Selection = int | Rows | slice
@@ -31,6 +31,7 @@ class Usage:
         self._requested: dict[str, Column] = defaultdict(self._new_column)
         self._free: dict[str, Column] = defaultdict(self._new_column)
         self._scored: dict[str, Column] = defaultdict(self._new_column)
+        self._least_free: dict[str, int] = {}
         self._changed_rows: list[int] = []
         self._changed_at: dict[int, int] = {}  # The log's length just after each row's latest change.
         self._latest_amounts: Hashable = None  # Of the row that changed last, once they have been asked for.
@@ -53,6 +54,12 @@ class Usage:
         """Below zero on a node that is out of sync. The column is live, so do not modify it."""
         return self._free.get(resource, self._zeros)
 
+    def least_free(self, resource: str, present: Mask) -> int:
+        """Of any node. It is kept current while pods only come, and worked out anew after any other change."""
+        if (least := self._least_free.get(resource)) is None:
+            least = self._least_free[resource] = int(self.free(resource).min(where=present, initial=LARGEST))
+        return least
+
     def requested_on(self, row: int) -> Amounts:
         return {resource: amount for resource, column in self._requested.items() if (amount := column.item(row))}
 
@@ -70,7 +77,8 @@ class Usage:
         derived = self._derived.get(key, lambda: _Derived(compute(slice(None)), len(self._changed_rows)))
         if len(rows) != 1:
             self._catch_up(derived, compute)
-            return at_rows(derived.values, rows).copy()
+            values = at_rows(derived.values, rows)
+            return values if values.base is None else values.copy()
         # Each pod of a DaemonSet asks about its own node, which the previous pod's bind did not change.
         if self._changed_at.get(row := rows.item(), 0) > derived.log_position:
             self._catch_up(derived, compute)
@@ -99,15 +107,21 @@ class Usage:
         return len(self._allocatable), *[column.item(row) for table in tables for column in table.values()]
 
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
-        for resource in self._allocatable.keys() | amounts.keys():
-            self._allocatable[resource][row] = amount = amounts.get(resource, 0)
-            self._free[resource][row] = amount - self.requested(resource).item(row)
+        for resource, amount in (dict.fromkeys(self._allocatable, 0) | amounts).items():
+            self._allocatable[resource][row] = amount
+            self._free[resource][row] = amount - self._requested.get(resource, self._zeros).item(row)
+        self._least_free.clear()
         self._log(row)
 
     def add(self, row: int, shape: Shape, sign: int) -> None:
         for resource, amount in shape.requests.items():
             self._requested[resource][row] += sign * amount
-            self._free[resource][row] -= sign * amount
+            free = self._free[resource]
+            free[row] = left = free.item(row) - sign * amount
+            if left < self._least_free.get(resource, left):
+                self._least_free[resource] = left
+        if sign < 0:
+            self._least_free.clear()
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
         self._log(row)
@@ -124,6 +138,7 @@ class Usage:
             np.subtract.at(self._free[resource], at, amount)
         for resource in (CPU, MEMORY):
             np.add.at(self._scored[resource], at, shape.scored_when_placed.get(resource, 0))
+        self._least_free.clear()
         self._forget_derived()
 
     def _log(self, row: int) -> None:

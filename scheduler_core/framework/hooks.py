@@ -22,6 +22,7 @@ from scheduler_core.framework.results import Gate, PreBindStatus, QueueStanding,
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 
 
 class Plugin:
@@ -50,6 +51,13 @@ class Plugin:
     def warnings(self) -> Iterable[str]:
         """About arguments that are valid, and cannot be what was meant."""
         return ()
+
+    def concerns(self, shape: Shape) -> bool:
+        """False if `prepare`, the filters, `reserve` and `pre_bind` would do nothing for such pods in any cluster.
+
+        Cycles then leave these hooks out, as kube-scheduler does after a PreFilter's Skip.
+        """
+        return True
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         """Work that would make the pod's cycle long, such as a first count, to be done in slices before the cycle."""

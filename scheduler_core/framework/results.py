@@ -5,6 +5,8 @@ from enum import StrEnum, auto
 from math import inf
 from typing import NamedTuple
 
+import msgspec
+
 from scheduler_core.cluster.arrays import Column, Mask, Reals
 from scheduler_core.cluster.changes import PodChange, Trigger
 from scheduler_core.cluster.cluster import Cluster
@@ -62,7 +64,7 @@ class Topic(StrEnum):
     ADMITTING = auto()  # Which are healthy, uncordoned and tolerated?
 
 
-class Scores(NamedTuple):
+class Scores(msgspec.Struct, gc=False):
     """One value for each feasible node, or a single value for all of them."""
 
     raw: Column | int

@@ -1,11 +1,12 @@
 """The Node."""
 
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
 
 from scheduler_core.objects.base import Condition, Model, Object, Value, find_condition
-from scheduler_core.objects.quantity import LARGEST, Amounts, ResourceList, parse_amounts
+from scheduler_core.objects.quantity import LARGEST, Amounts, Quantity, ResourceList, parse_amounts
 from scheduler_core.objects.sharing import shared
 from scheduler_core.objects.taints import Taint
 
@@ -30,6 +31,11 @@ class SystemInfo(Model, gc=False):
     kubelet_version: str = ""
 
 
+@lru_cache(maxsize=1024)
+def _amounts(*quantities: tuple[str, Quantity]) -> Amounts:
+    return parse_amounts(dict(quantities))
+
+
 class NodeStatus(Model, gc=False):
     allocatable: ResourceList = {}
     conditions: tuple[Condition, ...] = ()
@@ -38,7 +44,7 @@ class NodeStatus(Model, gc=False):
     declared_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        parse_amounts(self.allocatable)  # A bad quantity fails here, where the decoder can say whose it is.
+        _amounts(*self.allocatable.items())  # A bad quantity fails here, where the decoder can say whose it is.
         self.images = tuple(map(shared, self.images))
 
 
@@ -51,7 +57,8 @@ class Node(Object):
 
     @property
     def allocatable(self) -> Amounts:
-        return parse_amounts(self.status.allocatable)
+        """Like nodes share the result, so do not modify it."""
+        return _amounts(*self.status.allocatable.items())
 
     @property
     def ready_condition(self) -> Condition | None:

@@ -21,6 +21,8 @@ class Images(ClusterIndex):
         self._sizes: dict[str, int] = {}
 
     def node_changed(self, row: int, old: Node | None, new: Node | None) -> None:
+        if (old.status.images if old else ()) == (new.status.images if new else ()):
+            return
         before, after = _sizes(old), _sizes(new)
         for sign, images in ((-1, before.items() - after.items()), (1, after.items() - before.items())):
             for name, _ in images:
@@ -42,6 +44,8 @@ class ImageLocality(Score):
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores:
         images, containers = cluster.index(Images), pod.spec.init_containers + pod.spec.containers
+        if not images.holders:
+            return Scores(0, 0)
         wanted, release = [container.image for container in containers], cluster.release
         if pod.spec.volumes and release.scores_image_volumes:
             wanted += [volume.image.reference for volume in pod.spec.volumes if volume.image]

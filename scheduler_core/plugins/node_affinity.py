@@ -22,10 +22,12 @@ from scheduler_core.objects.base import Labels
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.selectors import NodeSelector, Requirement, Selector
+from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins.node_affinity_fixes import selector_remedies
 
 FEW_LABELS = 8  # The first use of a label reads it from every node.
 MOST_VALUES_NAMED = 6
+NO_AFFINITY = NodeAffinitySpec()
 
 
 class NodeAffinity(Filter, Score):
@@ -46,6 +48,10 @@ class NodeAffinity(Filter, Score):
                         raise ValueError(f"addedAffinity: {problem}")
 
     args: Args
+
+    def concerns(self, shape: Shape) -> bool:
+        spec, added = shape.spec, self.args.added_affinity
+        return bool(spec.node_selector) or spec.affinity.node_affinity != NO_AFFINITY or added.required is not None
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         terms = pod.spec.affinity.node_affinity.terms

@@ -15,7 +15,7 @@ from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.pod_parts import Container, Port
-from scheduler_core.objects.shape import ANY_ADDRESS, HostPort
+from scheduler_core.objects.shape import ANY_ADDRESS, HostPort, Shape
 
 SOME_ADDRESS = ""  # Every port is also filed under this, for pods that want the port on all addresses.
 MOST_PORTS_NAMED = 3
@@ -34,9 +34,10 @@ class NodePorts(Filter):
     retry_on = (ChangeKind.POD_REMOVED,)
     indexes = (HostPorts,)
 
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.host_ports)
+
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        if not pod.shape.host_ports:
-            return
         with_sidecars = cluster.release.counts_sidecar_ports
         if not (ports := tuple(port for port in pod.shape.host_ports if with_sidecars or not port.of_sidecar)):
             return

@@ -1,3 +1,4 @@
+from operator import itemgetter
 from typing import Annotated
 
 import msgspec
@@ -36,7 +37,7 @@ class NodeResourcesBalancedAllocation(Score):
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
         usage, wanted = cluster.usage, weighted_requests(self.args.resources, pod.requests)
-        if not any(amount for _, _, amount in wanted):
+        if not any(map(itemgetter(2), wanted)):
             return None
         score = _change_in_balance if cluster.release.scores_change_in_balance else _balance
         scores = usage.derive((score, wanted), lambda changed: score(usage, wanted, changed), rows)

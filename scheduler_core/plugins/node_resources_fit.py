@@ -1,11 +1,12 @@
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from operator import add
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows
+from scheduler_core.cluster.arrays import Column, Mask, Rows, any_node
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
@@ -81,11 +82,10 @@ class NodeResourcesFit(Filter, Score):
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
-            if self.ignores(resource):
+            if ("/" in resource and self.ignores(resource)) or infos.all_have_free(resource, amount):
                 continue
             free = infos.free(resource)
-            short = (free < amount) & cluster.nodes.present
-            if np.count_nonzero(short):
+            if any_node(short := (free < amount) & cluster.nodes.present):
                 allocatable = cluster.usage.allocatable(resource)
                 if "/" in resource and is_backed_by_class(resource, cluster):  # DynamicResources judges the others.
                     short &= allocatable > 0
@@ -114,7 +114,8 @@ class NodeResourcesFit(Filter, Score):
         self, usage: Usage, wanted: WeightedRequests, rows: Selection, backed: Mapping[str, tuple[Column, Column]] = {}
     ) -> Column:
         strategy = self.args.scoring_strategy.type
-        total = weights = usage.allocatable(PODS)[rows] * 0
+        scores: list[Column] = []
+        weights: list[Column] = []
         for resource, weight, amount in wanted:
             offered, taken = backed.get(resource) or (usage.allocatable(resource), usage.scored(resource))
             capacity = offered[rows]
@@ -124,10 +125,13 @@ class NodeResourcesFit(Filter, Score):
             if strategy == "RequestedToCapacityRatio":
                 score = self._curve[score] * counted
                 counted = score > 0
-            total, weights = total + score * weight, weights + counted * weight
-        weights = np.maximum(weights, 1)
+            scores.append(score if weight == 1 else score * weight)
+            weights.append(counted * weight)
+        if not scores:
+            return usage.allocatable(PODS)[rows] * 0
+        total, parts = reduce(add, scores), np.maximum(reduce(add, weights), 1)
         # The curve's mean is rounded to the nearest whole number, and the others' down.
-        return (2 * total + weights) // (2 * weights) if strategy == "RequestedToCapacityRatio" else total // weights
+        return (2 * total + parts) // (2 * parts) if strategy == "RequestedToCapacityRatio" else total // parts
 
     @cached_property
     def _curve(self) -> Column:

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from scheduler_core.cluster.arrays import any_node
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_control_plane
@@ -20,7 +21,7 @@ class NodeUnschedulable(Filter):
     topic = Topic.ADMITTING
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        if not pod.tolerates(CORDON):
+        if any_node(cluster.nodes.cordoned) and not pod.tolerates(CORDON):
             yield Rejection(
                 cluster.nodes.cordoned,
                 "node(s) were unschedulable",

@@ -24,6 +24,7 @@ from scheduler_core.objects.node import HOSTNAME, ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.quantity import LARGEST
 from scheduler_core.objects.selectors import Requirement, compile_selector
+from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.workloads import ReplicaSet, ReplicationController, StatefulSet
 from scheduler_core.plugins.pod_topology_spread_fixes import raise_skew, soften_spread
 
@@ -79,13 +80,16 @@ class PodTopologySpread(Filter, Score):
                 if rule.when_unsatisfiable == strictness
             ]
         defaults = SYSTEM_DEFAULTS if self.args.defaulting_type == "System" else self.args.default_constraints
-        rules = [rule for rule in defaults if rule.when_unsatisfiable == strictness]
-        if not rules or not (selector := cluster.groups.default_selector(pod)).requirements:
+        if not (selector := cluster.groups.default_selector(pod)).requirements:
             return []
-        return [CompiledConstraint(rule, selector) for rule in rules]
+        return [CompiledConstraint(rule, selector) for rule in defaults if rule.when_unsatisfiable == strictness]
 
     def spread_of(self, pod: Pod, cluster: Cluster) -> list[CompiledConstraint]:
         return self.constraints(pod, cluster, HARD) + self.constraints(pod, cluster, SOFT)
+
+    def concerns(self, shape: Shape) -> bool:
+        """The system's default constraints only score."""
+        return bool(shape.spec.topology_spread_constraints or self.args.default_constraints)
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
         return self._first_counts(pod, cluster) if len(pod.spec.topology_spread_constraints) > 1 else None

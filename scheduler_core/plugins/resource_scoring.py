@@ -21,18 +21,19 @@ class WeightedResource(Settings):
 
 
 DEFAULT_RESOURCES = (WeightedResource(name=CPU), WeightedResource(name=MEMORY))
+ALWAYS_SCORED = CPU, MEMORY, EPHEMERAL_STORAGE
 
 WeightedRequests = tuple[tuple[str, int, int], ...]  # Resource, weight and the pod's amount.
 
 
 def weighted_requests(resources: tuple[WeightedResource, ...], requests: Amounts) -> WeightedRequests:
     """A device that the pod does not ask for is left out, or pods would be drawn to nodes with idle GPUs."""
-    return tuple(
-        (resource.name, resource.weight, amount)
-        for resource in resources or DEFAULT_RESOURCES
-        if ((amount := requests.get(resource.name, 0)) and resource.name != PODS)
-        or resource.name in (CPU, MEMORY, EPHEMERAL_STORAGE)
-    )
+    wanted: WeightedRequests = ()
+    for resource in resources or DEFAULT_RESOURCES:
+        name, amount = resource.name, requests.get(resource.name, 0)
+        if name in ALWAYS_SCORED or (amount and name != PODS):
+            wanted += ((name, resource.weight, amount),)
+    return wanted
 
 
 class ShapePoint(Settings):

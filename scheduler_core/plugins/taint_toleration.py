@@ -4,7 +4,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from scheduler_core.cluster.arrays import Column, Rows
+from scheduler_core.cluster.arrays import Column, Rows, any_node
 from scheduler_core.cluster.changes import ChangeKind
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.managed import is_control_plane, is_managed_taint, is_role_label
@@ -30,6 +30,8 @@ class TaintToleration(Filter, Score):
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         nodes, tolerations = cluster.nodes, pod.spec.tolerations
+        if not any_node(tainted := tainted_against(nodes, tolerations)):
+            return
 
         def detail(row: int) -> str:
             return "does not tolerate " + ", ".join(
@@ -40,7 +42,7 @@ class TaintToleration(Filter, Score):
         if not cluster.release.hides_taints:
             older_reason = nodes.memo(("taint reasons", tolerations), lambda: _naming_first_taint(nodes, tolerations))
         yield Rejection(
-            tainted_against(nodes, tolerations),
+            tainted,
             "node(s) had untolerated taint(s)",
             detail,
             code=Code.TAINT,

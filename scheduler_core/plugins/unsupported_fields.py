@@ -6,6 +6,7 @@ from scheduler_core.framework.codes import Code
 from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 
 
 class UnsupportedFields(Filter):
@@ -16,6 +17,9 @@ class UnsupportedFields(Filter):
     def __init__(self, args: Settings, places_gangs: bool = False) -> None:
         super().__init__(args)
         self._places_gangs = places_gangs
+
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.unsupported) or shape.spec.scheduling_group is not None
 
     def pre_filter(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         fields = pod.shape.unsupported

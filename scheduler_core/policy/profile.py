@@ -1,9 +1,9 @@
 """One scheduler name's plugins, built from its configuration."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from scheduler_core.framework.hooks import (
 )
 from scheduler_core.framework.preemption import CandidateReview
 from scheduler_core.objects.pod_parts import DEFAULT_SCHEDULER
+from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins.devices.dynamic_resources import DynamicResources
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.registry import PLUGINS, STOCK, plugin_named
@@ -33,6 +34,16 @@ from scheduler_core.policy.schema import ProfileConfig
 from scheduler_core.policy.strict import convert
 
 T = TypeVar("T", bound=Plugin)
+
+
+class CycleHooks(NamedTuple):
+    """Of a profile's plugins, those that concern one shape of pod."""
+
+    preparing: list[Plugin]
+    pre_filters: list[Filter]
+    filters: list[Filter]
+    reserves: list[Reserve]
+    pre_binds: list[PreBind]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,10 +70,21 @@ class Profile:
     def with_nominees_as_bound(self) -> "Profile":
         return dataclasses.replace(self, nominees_as_bound=True)
 
+    @cached_property
+    def hooks_for(self) -> Callable[[Shape], CycleHooks]:
+        selective = [plugin for plugin in self.plugins.values() if type(plugin).concerns is not Plugin.concerns]
+        every = CycleHooks(self.preparing, self.pre_filters, self.filters, self.reserves, self.pre_binds)
+        without = cache(partial(_without, every))  # Each pod of a DaemonSet is a new shape with the same hooks.
+        return lru_cache(256)(lambda shape: without(*[plugin for plugin in selective if not plugin.concerns(shape)]))
+
     def at(self, point: str, kind: type[T]) -> T | None:
         """The plugin, if it is enabled at that extension point."""
         plugin = self.plugins.get(kind.name)
         return plugin if isinstance(plugin, kind) and kind.name in self.enabled[point] else None
+
+
+def _without(hooks: CycleHooks, *skipped: Plugin) -> CycleHooks:
+    return CycleHooks._make([plugin for plugin in plugins if plugin not in skipped] for plugins in hooks)
 
 
 def is_stock(plugin: Plugin) -> bool:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 CHECKS_IN_A_STEP = 50
+READY = PreBindStatus()
 
 
 @dataclass(slots=True, eq=False)
@@ -144,11 +145,11 @@ class Binder:
         return bool(binders and extender_api)
 
     def _first_not_ready(self, binding: _Binding) -> tuple[PreBind | None, PreBindStatus]:
-        for plugin in binding.profile.pre_binds:
+        for plugin in binding.profile.hooks_for(binding.entry.pod.shape).pre_binds:
             status = plugin.pre_bind(binding.entry.pod, binding.decision.node, self._context.cluster)
             if status.error or status.waiting_for:
                 return plugin, status
-        return None, PreBindStatus()
+        return None, READY
 
     def _is_waiting(self, binding: _Binding) -> bool:
         return self._waiting.get(binding.entry.pod.uid) is binding

@@ -21,6 +21,8 @@ from scheduler_core.framework.results import Topic
 from scheduler_core.objects.quantity import PODS
 from scheduler_core.policy.profile import is_stock
 
+INT32 = np.dtype("<i4")
+
 
 def gather(verdict: Verdict, kept_misses: int = KEPT_MISSES) -> Evidence:
     nodes = verdict.cluster.nodes
@@ -58,6 +60,8 @@ def no_evidence(cluster: Cluster) -> Evidence:
 
 
 def _refusals(verdict: Verdict) -> list[StoredRejection]:
+    if not verdict.failed:
+        return []
     merged: dict[tuple[str, str], Mask] = {}
     codes = {}
     for plugin, rejection, nodes, _ in verdict.failed:
@@ -120,32 +124,32 @@ def _stock_rules_accept(verdict: Verdict) -> bool:
 
 
 def _ranking(verdict: Verdict, positions: Rows) -> Ranking:
-    columns = [verdict.rows.take(positions).astype("<i4").tobytes()]
+    columns, weights = [_packed(verdict.rows, positions)], {}
+    for plugin, weight, raw, normalised in verdict.scored:
+        weights[plugin], packed = weight, _packed(raw, positions)
+        columns += packed, packed if raw is normalised else _packed(normalised, positions)
+    return Ranking(weights, b"".join(columns))
 
-    def packed(values: Column | int) -> bytes:
-        if isinstance(values, int):
-            return values.to_bytes(4, "little", signed=True) * len(positions)
-        return values.take(positions).astype("<i4").tobytes()
 
-    for _, _, raw, normalised in verdict.scored:
-        columns += [packed(raw)] * 2 if raw is normalised else (packed(raw), packed(normalised))
-    return Ranking({scored.plugin: scored.weight for scored in verdict.scored}, b"".join(columns))
+def _packed(values: Column | int, positions: Rows) -> bytes:
+    if isinstance(values, int):
+        return values.to_bytes(4, "little", signed=True) * len(positions)
+    return values[positions].astype(INT32).tobytes()
 
 
 def _chosen_first(verdict: Verdict, chosen_row: int) -> Rows:
     """Among the best positions, the chosen node's swaps with the first, or else takes the place of the last."""
     if len(verdict.rows) == 1:
         return verdict.best
-    chosen, positions = int(verdict.rows.searchsorted(chosen_row)), _best_positions(verdict).copy()
-    found = (positions == chosen).nonzero()[0]
-    positions[found[0] if len(found) else -1], positions[0] = positions[0], chosen
+    chosen, positions = verdict.rows.searchsorted(chosen_row), _best_positions(verdict)
+    positions[(positions == chosen).tobytes().find(1)], positions[0] = positions[0], chosen
     return positions
 
 
 def _best_positions(verdict: Verdict) -> Rows:
     """The lowest score is last, so the chosen node can replace it."""
     if len(verdict.best) >= KEPT_SCORES:
-        return verdict.best[:KEPT_SCORES]
+        return verdict.best[:KEPT_SCORES].copy()
     totals = verdict.totals
     if len(totals) <= KEPT_SCORES:
         return np.arange(len(totals))

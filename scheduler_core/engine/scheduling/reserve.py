@@ -8,5 +8,5 @@ from scheduler_core.policy.profile import Profile
 def reserve(pod: Pod, row: int, profile: Profile, cluster: Cluster) -> None:
     """Gives the pod its room on the node, and whatever else plugins take for it there, such as volumes."""
     cluster.reserve(pod, cluster.nodes.names[row])
-    for plugin in profile.reserves:
+    for plugin in profile.hooks_for(pod.shape).reserves:
         plugin.reserve(pod, row, cluster)

@@ -2,7 +2,6 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,11 +25,7 @@ from scheduler_core.objects.pod import Pod
 NO_NODES = "no nodes available to schedule pods"
 
 
-class Scored(NamedTuple):
-    plugin: str
-    weight: int
-    raw: Column | int
-    normalised: Column | int
+Scored = tuple[str, int, Column | int, Column | int]  # A plugin, its weight, and its raw and normalised scores.
 
 
 @dataclass(slots=True)
@@ -49,10 +44,12 @@ class Verdict:
     _hopeless: Mask | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        self.totals = np.zeros(len(self.rows), np.int64)
+        totals = None
         for _, weight, _, normalised in self.scored:
             if not isinstance(normalised, int):
-                self.totals += normalised if weight == 1 else weight * normalised
+                weighted = normalised if weight == 1 else weight * normalised
+                totals = weighted if totals is None else totals + weighted
+        self.totals = np.zeros(len(self.rows), np.int64) if totals is None else totals
         if len(self.rows) > 1:
             self.best = (self.totals == self.totals[self.totals.argmax()]).nonzero()[0]
             self.chosen_row = self._choose()
@@ -61,11 +58,12 @@ class Verdict:
             self.chosen_row = self.rows.item() if len(self.rows) else None
 
     def _choose(self) -> int:
-        nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
-        if nominated is not None and self.feasible[nominated]:
-            return nominated  # Pods were evicted to make this room.
+        if self.cluster.nominated:
+            nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
+            if nominated is not None and self.feasible[nominated]:
+                return nominated  # Pods were evicted to make this room.
         # A hash spreads ties as evenly as kube-scheduler's random choice, and lets a forecast make the same choice.
-        return int(self.rows[self.best[zlib.crc32(self.pod.key.encode()) % len(self.best)]])
+        return self.rows.item(self.best.item(zlib.crc32(self.pod.key.encode()) % len(self.best)))
 
     @property
     def fits(self) -> bool:

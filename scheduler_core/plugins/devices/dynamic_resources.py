@@ -38,6 +38,7 @@ from scheduler_core.objects.devices import (
     ResourceSlice,
 )
 from scheduler_core.objects.pod import Pod
+from scheduler_core.objects.shape import Shape
 from scheduler_core.plugins.devices.allocations import (
     allocations_on,
     awaited_conditions,
@@ -99,6 +100,10 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
     @property
     def counts_pods(self) -> bool:
         return True
+
+    def concerns(self, shape: Shape) -> bool:
+        """A DeviceClass may back any extended resource."""
+        return bool(shape.spec.resource_claims) or "/" in "".join(shape.requests)
 
     def pre_enqueue(self, pod: Pod, cluster: Cluster) -> Gate | None:
         if not pod.spec.resource_claims or ResourceClaim in cluster.store.unavailable:

@@ -57,6 +57,8 @@ class InterPodAffinity(Filter, Score):
         return _first_counts(pod, cluster) if has_terms(pod) else None
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
+        if not (has_terms(pod) or cluster.placed.index(CarriedTerms)):
+            return
         own = _own_terms(pod, cluster)
         yield from _without_company(pod, own.required, cluster, infos)
         for group in own.forbidden:
@@ -78,6 +80,8 @@ class InterPodAffinity(Filter, Score):
             yield [edits]
 
     def score(self, pod: Pod, cluster: Cluster, rows: Rows) -> Scores | None:
+        if not (has_terms(pod) or cluster.placed.index(CarriedTerms)):
+            return None
         groups = _own_terms(pod, cluster).preferred
         if not groups and self.args.ignore_preferred_terms_of_existing_pods:
             return None

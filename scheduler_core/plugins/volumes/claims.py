@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from scheduler_core.cluster.changes import ObjectChange
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.framework.codes import Code
+from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
+from scheduler_core.objects.shape import Shape
 from scheduler_core.objects.storage import PersistentVolumeClaim, StorageClass
+
+
+class VolumeFilter(Filter):
+    def concerns(self, shape: Shape) -> bool:
+        return bool(shape.spec.volumes)
 
 
 def claims_of(pod: Pod, cluster: Cluster) -> list[tuple[ClaimUse, PersistentVolumeClaim]]:

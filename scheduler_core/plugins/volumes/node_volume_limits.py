@@ -9,7 +9,6 @@ from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.framework.codes import Code
-from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import (
@@ -21,6 +20,7 @@ from scheduler_core.objects.storage import (
     VolumeAttachment,
 )
 from scheduler_core.plugins.volumes.attachments import Attachments
+from scheduler_core.plugins.volumes.claims import VolumeFilter
 
 
 class MountedVolumes(PodIndex[None]):
@@ -32,7 +32,7 @@ class MountedVolumes(PodIndex[None]):
 VOLUMES = Holding.any_of(MountedVolumes, [None])
 
 
-class NodeVolumeLimits(Filter):
+class NodeVolumeLimits(VolumeFilter):
     """Keeps a pod off nodes that cannot attach as many more volumes as it needs, or that lack their driver."""
 
     retry_on = (ChangeKind.POD_REMOVED,)
@@ -40,11 +40,9 @@ class NodeVolumeLimits(Filter):
     indexes = (Attachments, MountedVolumes)
 
     def prepare(self, pod: Pod, cluster: Cluster) -> Sliced[None] | None:
-        return cluster.index(Attachments).refresh() if pod.spec.volumes else None
+        return cluster.index(Attachments).refresh()
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
-        if not pod.spec.volumes:
-            return
         attachments = cluster.index(Attachments).current()
         needed = attachments.needed_by(pod)
         drivers = sorted({attachment.driver for attachment in needed})

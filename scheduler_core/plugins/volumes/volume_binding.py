@@ -14,7 +14,7 @@ from scheduler_core.framework.arguments import Count, Settings
 from scheduler_core.framework.codes import Code
 from scheduler_core.framework.fixes.edits import Choice, RefusingNode
 from scheduler_core.framework.fixes.labels import alternatives, labellings
-from scheduler_core.framework.hooks import Filter, PreBind, Reserve, Score
+from scheduler_core.framework.hooks import PreBind, Reserve, Score
 from scheduler_core.framework.results import PreBindStatus, Rejection, Scores, Topic, reject_pod
 from scheduler_core.objects.pod import ClaimUse, Pod
 from scheduler_core.objects.quantity import STORAGE, format_amount
@@ -33,7 +33,7 @@ from scheduler_core.plugins.node_affinity import describe_mismatch
 from scheduler_core.plugins.resource_scoring import ShapePoint, check_shape, scores_by_percent
 from scheduler_core.plugins.volumes.attachments import Attachments
 from scheduler_core.plugins.volumes.capacity_score import capacity_scores
-from scheduler_core.plugins.volumes.claims import claims_of, missing_claim, waits_for_consumer
+from scheduler_core.plugins.volumes.claims import VolumeFilter, claims_of, missing_claim, waits_for_consumer
 from scheduler_core.plugins.volumes.matching import Supply, VolumesByClaim, find_supplies
 from scheduler_core.plugins.volumes.topology import reachable_from
 
@@ -41,7 +41,7 @@ NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 EMPTIEST_FIRST = (ShapePoint(utilization=0, score=10), ShapePoint(utilization=100, score=0))
 
 
-class VolumeBinding(Filter, Score, Reserve, PreBind):
+class VolumeBinding(VolumeFilter, Score, Reserve, PreBind):
     """Keeps a pod on nodes that can reach its volumes, or where volumes can be found or made for its claims."""
 
     retry_on = (ChangeKind.NODE_LABELS,)
@@ -120,7 +120,7 @@ class VolumeBinding(Filter, Score, Reserve, PreBind):
     def reserve(self, pod: Pod, row: int, cluster: Cluster) -> None:
         """Promises a volume to each claim that waits for the pod, or marks the claim for the node's provisioner."""
         node = cluster.nodes.names[row]
-        for supply in _supplies(pod, cluster) if pod.spec.volumes else ():
+        for supply in _supplies(pod, cluster):
             claim, volume = supply.claim, supply.volume_on(row)
             if volume is None and claim.selected_node != node:
                 cluster.assume(pod, replace(claim, metadata=annotated(claim.metadata, selected_node=node)))

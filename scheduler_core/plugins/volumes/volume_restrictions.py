@@ -6,12 +6,11 @@ from scheduler_core.cluster.counts import PodIndex
 from scheduler_core.cluster.measures import Holding
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.framework.codes import Code
-from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection
 from scheduler_core.objects.disks import ExclusiveDisk
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolumeClaim
-from scheduler_core.plugins.volumes.claims import claims_of, missing_claim
+from scheduler_core.plugins.volumes.claims import VolumeFilter, claims_of, missing_claim
 
 IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
@@ -30,7 +29,7 @@ class VolumeUsers(PodIndex[ExclusiveDisk | str]):
         return [*disks, *(use.key for use in pod.claims if not use.ephemeral)]
 
 
-class VolumeRestrictions(Filter):
+class VolumeRestrictions(VolumeFilter):
     """Keeps two pods from a disk that they cannot share, and from one ReadWriteOncePod claim."""
 
     retry_on = (ChangeKind.POD_REMOVED, ChangeKind.NODE_REMOVED)

@@ -5,19 +5,18 @@ from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.cluster.node_infos import NodeInfos
 from scheduler_core.cluster.nodes import NodeTable
 from scheduler_core.framework.codes import Code
-from scheduler_core.framework.hooks import Filter
 from scheduler_core.framework.results import Rejection, Topic, reject_pod
 from scheduler_core.objects.node import OLD_REGION, OLD_ZONE, REGION, ZONE
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volumes.claims import claims_of
+from scheduler_core.plugins.volumes.claims import VolumeFilter, claims_of
 from scheduler_core.plugins.volumes.topology import zones_in_label
 
 # A volume's deprecated zone or region label also matches the node label that replaced it.
 SUCCESSORS = {OLD_ZONE: ZONE, OLD_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
-class VolumeZone(Filter):
+class VolumeZone(VolumeFilter):
     """Keeps a pod in the zones and regions with which its volumes are labelled."""
 
     retry_on = (ChangeKind.NODE_LABELS,)

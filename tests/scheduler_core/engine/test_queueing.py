@@ -5,7 +5,7 @@ import pytest
 from scheduler_core.engine.ports import Result
 from scheduler_core.engine.reporting.reports import Outcome, PodState
 from scheduler_core.objects.pod import Pod
-from scheduler_core.plugins.node_ports import NodePorts
+from scheduler_core.plugins.node_name import NodeName
 from scheduler_core.policy.loading import parse_policy
 from tests.builders import decode, enabling, node, pod, policy, service
 from tests.rig import Rig
@@ -103,7 +103,7 @@ def test_what_a_list_lacks_was_deleted():
 
 
 def test_an_error_in_a_rule_stops_only_that_pod(monkeypatch):
-    monkeypatch.setattr(NodePorts, "filter", lambda self, pod, cluster, infos: [][0] if pod.name == "odd" else [])
+    monkeypatch.setattr(NodeName, "filter", lambda self, pod, cluster, infos: [][0] if pod.name == "odd" else [])
     rig = Rig(node("a"), pod("odd"), pod("fine"))
     assert (rig.node_of("fine"), rig.pods["odd"].state) == ("a", PodState.ERROR)
     assert "IndexError" in rig.statuses("odd")[0].message
