@@ -32,7 +32,6 @@ def lowest(values: NDArray[Any], count: int) -> Rows:
 
     A whole sort is many times quicker than `partition` where many values are equal, as they are among like nodes.
     """
-    (ordered := values.copy()).sort()
-    cutoff = ordered[count - 1 : count]
+    cutoff = np.sort(values)[count - 1]
     below, level = (values < cutoff).nonzero()[0], (values == cutoff).nonzero()[0]
     return np.concatenate((below, level[: count - len(below)]))

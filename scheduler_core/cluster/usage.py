@@ -118,10 +118,10 @@ class Usage:
             self._requested[resource][row] += sign * amount
             free = self._free[resource]
             free[row] = left = free.item(row) - sign * amount
-            if left < self._least_free.get(resource, left):
+            if sign < 0 or left < 0:  # A row that is overdrawn may hold no node.
+                self._least_free.clear()
+            elif left < self._least_free.get(resource, left):
                 self._least_free[resource] = left
-        if sign < 0:
-            self._least_free.clear()
         for resource in (CPU, MEMORY):
             self._scored[resource][row] += sign * shape.scored_when_placed.get(resource, 0)
         self._log(row)

@@ -4,11 +4,12 @@ Such a field is decoded as plain text, so that a new word costs an object none o
 then finds the words that Berth does not know.
 """
 
-from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple, get_args
 
 import msgspec
+
+_SEQUENCES = tuple, list
 
 
 def one_of(*choices: str) -> msgspec.Meta:
@@ -22,22 +23,26 @@ class UnknownValue(NamedTuple):
     choices: tuple[str, ...]
 
 
-def unknown_values(value: object, path: str = "") -> Iterator[UnknownValue]:
-    if isinstance(value, tuple | list):
+def unknown_values(value: object, path: str = "") -> list[UnknownValue]:
+    found = []
+    if isinstance(value, _SEQUENCES):
         for index, item in enumerate(value):
-            yield from unknown_values(item, f"{path}[{index}]")
-    elif isinstance(value, msgspec.Struct):
-        for attribute, name, choices in _fields(type(value)):
-            item = getattr(value, attribute)
-            if choices and item not in choices:
-                yield UnknownValue(f"{path}.{name}".lstrip("."), item, choices)
-            elif item and not choices:
-                yield from unknown_values(item, f"{path}.{name}")
+            found += unknown_values(item, f"{path}[{index}]")
+    kind: type = type(value)
+    for attribute, name, choices in _fields(kind):
+        item = getattr(value, attribute)
+        if choices and item not in choices:
+            found.append(UnknownValue(f"{path}.{name}".lstrip("."), item, choices))
+        elif item and not choices:
+            found += unknown_values(item, f"{path}.{name}")
+    return found
 
 
 @cache
-def _fields(struct: type[msgspec.Struct]) -> list[tuple[str, str, tuple[str, ...]]]:
+def _fields(struct: type) -> list[tuple[str, str, tuple[str, ...]]]:
     """Those that have choices, or hold a part that has any."""
+    if not issubclass(struct, msgspec.Struct):
+        return []
     fields = (field for field in msgspec.structs.fields(struct) if _has_choices(field.type))
     return [(field.name, field.encode_name, _choices(field.type)) for field in fields]
 

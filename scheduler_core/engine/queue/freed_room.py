@@ -78,14 +78,20 @@ class _Needs:
         evictable = self._evictable(row, cluster) if np.count_nonzero(by_evicting) else []
         # How many of those each pod may evict.
         reach = np.searchsorted([pod.priority for pod in evictable], fields["evicts_below"]) if evictable else 0
+        is_nominated, yields_to = fields["nominated_row"] == row, []
+        for nominee in cluster.nominator.by_row.get(row, {}).values():
+            is_earlier = nominee.uid in kept[0] and fields["since"] < int(kept[1])
+            yields_to.append((nominee, fields["priority"] + is_earlier <= nominee.priority))
         for resource, wanted in self._requests.items():
-            room = cluster.usage.free(resource).item(row) + wanted * (fields["nominated_row"] == row)
-            for nominee in cluster.nominator.by_row.get(row, {}).values():
-                is_earlier = nominee.uid in kept[0] and fields["since"] < int(kept[1])
-                room -= nominee.requests.get(resource, 0) * (fields["priority"] + is_earlier <= nominee.priority)
-            fits = fits & ((wanted <= room) | (wanted == 0))
-            freed = np.cumsum([0, *(pod.requests.get(resource, 0) for pod in evictable)])
-            by_evicting &= (wanted <= room + freed[reach]) | (wanted == 0)
+            room = cluster.usage.free(resource).item(row) + wanted * is_nominated
+            for nominee, yields in yields_to:
+                room -= nominee.requests.get(resource, 0) * yields
+            has_enough = (wanted <= room) | (wanted == 0)
+            fits = fits & has_enough
+            if evictable:
+                freed = np.cumsum([0, *(pod.requests.get(resource, 0) for pod in evictable)])
+                has_enough |= wanted <= room + freed[reach]
+            by_evicting &= has_enough
         slots = (fits | by_evicting).nonzero()[0]
         for slot in slots[np.lexsort((fields["arrival"][slots], -fields["priority"][slots]))]:
             entry, need = self._waiting[slot]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler_core.cluster.arrays import Column, Mask, Rows, at_rows, lowest
+from scheduler_core.cluster.arrays import Column, Mask, Rows, at_rows
 from scheduler_core.cluster.cluster import Cluster
 from scheduler_core.engine.reporting.evidence import (
     KEPT_MISSES,
@@ -150,7 +150,9 @@ def _best_positions(verdict: Verdict) -> Rows:
     """The lowest score is last, so the chosen node can replace it."""
     if len(verdict.best) >= KEPT_SCORES:
         return verdict.best[:KEPT_SCORES].copy()
-    totals = verdict.totals
-    if len(totals) <= KEPT_SCORES:
-        return np.arange(len(totals))
-    return lowest(-totals, KEPT_SCORES)
+    positions = np.arange(count := len(verdict.rows))
+    if count <= KEPT_SCORES:
+        return positions
+    positions -= verdict.totals * count  # No two are equal now, which `partition` needs to be quick.
+    positions.partition(KEPT_SCORES - 1)
+    return positions[:KEPT_SCORES] % count

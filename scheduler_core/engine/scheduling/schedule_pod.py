@@ -4,6 +4,7 @@ from scheduler_core.cluster.changes import ChangeOnNode
 from scheduler_core.cluster.slices import Sliced
 from scheduler_core.engine.context import Context
 from scheduler_core.engine.queue.queued_pod import QueuedPod
+from scheduler_core.engine.reporting.gathering import no_evidence
 from scheduler_core.engine.reporting.reports import PodState
 from scheduler_core.engine.scheduling.cycle import judge, prepare
 from scheduler_core.engine.scheduling.gangs.wording import kept_room_remark
@@ -60,18 +61,21 @@ def _refusal(
     verdict, search, nodes = handle.verdict, result.search, context.cluster.nodes
     kept = kept_room_remark(verdict, context.policy.profile_for(entry.pod))
     message, cause = " ".join(filter(None, (verdict.message, kept, result.remark))), KEPT if kept else verdict.cause
-    refusal = Refusal(entry, cause, message, context.evidence(verdict), wake_condition(verdict))
+    row = handle.row_of_awaited_victims
+    is_waiting = row is not None and entry.state is PodState.WAITING_FOR_VICTIMS and history.is_evicting_on(row)
+    is_news = bool((search and search.best) or result.writes) or not is_waiting
+    evidence = context.evidence(verdict) if is_news else no_evidence(context.cluster)
+    refusal = Refusal(entry, cause, message, evidence, wake_condition(verdict), is_news=is_news)
     if result.writes:
         return refusal._replace(writes=result.writes)
-    refusal.evidence.preemption_withheld, row = result.withheld, handle.row_of_awaited_victims
+    refusal.evidence.preemption_withheld = result.withheld
     if search and search.best:
         row, refusal = search.best.row, refusal._replace(victims=tuple(search.best.victims), right=result.right)
         refusal.evidence.preemption = record_of(search, context.cluster)
     if row is not None:
         # A nominated pod must learn that its node has become unusable, or it would hold the room in vain.
         until = refusal.until._replace(triggers=refusal.until.triggers | {ChangeOnNode(row)})
-        is_told = not refusal.victims and entry.state is PodState.WAITING_FOR_VICTIMS and history.is_evicting_on(row)
-        return refusal._replace(until=until, nominated=nodes.names[row], is_news=not is_told)
+        return refusal._replace(until=until, nominated=nodes.names[row])
     if hold := handle.hold:
         return refusal._replace(cause=hold.cause, until=refusal.until._replace(at=min(refusal.until.at, hold.until)))
     if search:

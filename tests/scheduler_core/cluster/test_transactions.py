@@ -19,7 +19,7 @@ from scheduler_core.plugins.volumes.attachments import Attachments
 from scheduler_core.plugins.volumes.matching import VolumesByClaim
 from scheduler_core.policy.loading import parse_policy
 from tests import storage_builders as storage
-from tests.builders import decode, manifest, node, pod
+from tests.builders import GPU, decode, manifest, node, pod
 from tests.judging import Judged
 from tests.random_cluster import APPS, CLAIMS, EVERY_RULE, NODE_NAMES, RandomCluster
 
@@ -169,3 +169,13 @@ def test_loading_a_cluster_comes_to_the_same_as_applying_each_object():
 
     no_news = {"news": None}  # Loading logs no change for a running pod.
     assert state_of(Cluster.of(objects)) | no_news == state_of(applied) | no_news
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_least_free_amount_follows_every_change(seed):
+    meddler = Meddler(seed)
+    usage, nodes = meddler.cluster.usage, meddler.cluster.nodes
+    for _ in range(40):
+        meddler.change()
+        for resource in ("cpu", "pods", GPU) if nodes.count else ():
+            assert usage.least_free(resource, nodes.present) == usage.free(resource)[nodes.present].min()
