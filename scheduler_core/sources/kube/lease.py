@@ -48,6 +48,7 @@ class Lease:
         self._seen: LeaseObject | None = None
         self._changed_at = 0.0
         self._held_until = 0.0
+        self._unheld_seconds = election.lease_seconds - election.renew_seconds  # Between its loss and a takeover.
         self._denials = 0
 
     @property
@@ -60,7 +61,7 @@ class Lease:
 
     def seconds_until_takeover(self) -> float:
         """No standby can take the Lease sooner than this, even if every renewal fails from now on."""
-        return self._held_until - self._election.renew_seconds + self._election.lease_seconds - time.monotonic()
+        return self._held_until + self._unheld_seconds - time.monotonic()
 
     async def acquire(self) -> None:
         while not await self.try_to_acquire():

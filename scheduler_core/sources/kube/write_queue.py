@@ -11,6 +11,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from aiolimiter import AsyncLimiter
+from msgspec.structs import replace
 
 from scheduler_core.engine.ports import Done, Reply, Result
 from scheduler_core.sources.kube.backoff import back_off
@@ -74,7 +75,7 @@ class RateLimitedClient:
             return request
         if self._lease:
             seconds = min(seconds, self._lease.seconds_until_takeover())
-        return request._replace(path=f"{request.path}?timeout={max(int(seconds * 1000), 1)}ms")
+        return replace(request, path=f"{request.path}?timeout={max(int(seconds * 1000), 1)}ms")
 
     async def _wait_for_the_limit(self) -> None:
         if self._limiter:
@@ -186,25 +187,26 @@ class WriteQueue:
     def _send_what_may_go(self) -> None:
         if not self._running:
             return
-        (group, client), now = self._running, time.monotonic()
-        queued_by = now - self._delay(now)
-        while len(self._not_stalled) < 2 * self.senders and (writes := self._next_turn(queued_by)):
-            group.create_task(self._send(writes, self._take(writes), client))
+        group, client = self._running
+        while writes := self._next_turn():
+            group.create_task(self._keep_sending(writes, self._take(writes), client))
         if self.open and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look_again)
 
-    def _delay(self, now: float) -> float:
+    def _delay(self, give_way: GiveWay, now: float) -> float:
         """For how long each write gives way just now."""
-        if self._give_way:
-            for queue in self._give_way.to:
-                if now < queue._burst_until:
-                    return self._give_way.max_delay(self.moving)
+        for queue in give_way.to:
+            if now < queue._burst_until:
+                return give_way.max_delay(self.moving)
         return 0
 
-    def _next_turn(self, queued_by: float) -> NamespaceWrites | None:
+    def _next_turn(self) -> NamespaceWrites | None:
+        if not (self._running and self._turns) or len(self._not_stalled) >= 2 * self.senders:
+            return None
+        oldest = now = time.monotonic()
+        queued_by = now - self._delay(self._give_way, now) if self._give_way else now
         if queued_by < self._none_queued_before:  # A look at every namespace for each new write would slow a burst.
             return None
-        oldest = time.monotonic()
         for writes in self._turns.values():
             if (queued_at := writes.waiting[0].queued_at) > queued_by:
                 oldest = min(oldest, queued_at)
@@ -240,18 +242,23 @@ class WriteQueue:
             del self._turns[writes.name]
         return write
 
-    async def _send(self, writes: NamespaceWrites, write: QueuedWrite, client: RateLimitedClient) -> None:
-        try:
-            if self._cap:
-                await self._cap.acquire()
-            reply = await write.send(client)
-        except ApiError as error:
-            reply = Reply(Result.FAILED, str(error))
-        except Exception as error:
-            log.exception("A write to the API server failed")
-            reply = Reply(Result.FAILED, f"{type(error).__name__}: {error}")
-        self._finish(writes, write, reply)
-        self._send_what_may_go()
+    async def _keep_sending(self, writes: NamespaceWrites, write: QueuedWrite, client: RateLimitedClient) -> None:
+        """Goes on with the next write at once. A new task would wait for the scheduler's turn to end."""
+        while True:
+            try:
+                if self._cap:
+                    await self._cap.acquire()
+                reply = await write.send(client)
+            except ApiError as error:
+                reply = Reply(Result.FAILED, str(error))
+            except Exception as error:
+                log.exception("A write to the API server failed")
+                reply = Reply(Result.FAILED, f"{type(error).__name__}: {error}")
+            self._finish(writes, write, reply)
+            # A write that was not wanted has let nothing else run, and thousands of those may be next.
+            if reply.result is not Result.DONE or (next_writes := self._next_turn()) is None:
+                return self._send_what_may_go()
+            writes, write = next_writes, self._take(next_writes)
 
     def _finish(self, writes: NamespaceWrites, write: QueuedWrite, reply: Reply) -> None:
         self.open -= 1

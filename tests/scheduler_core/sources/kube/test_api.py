@@ -129,3 +129,19 @@ async def test_every_write_is_answered_once_across_terms(monkeypatch, seed):
         queue.abandon()
         assert (queue.open, queue.moving) == (0, 0)
     assert sorted(answered) == list(range(200))
+
+
+async def test_writes_that_are_no_longer_wanted_let_other_work_run_between_them():
+    queue = write_queue.WriteQueue(senders=1)
+
+    async def unwanted(client):
+        return Reply(Result.OBSOLETE)
+
+    for _ in range(50):
+        queue.put("default", unwanted)
+    sending, seen = asyncio.create_task(queue.run(OpenClient())), {queue.open}
+    while queue.open:
+        await asyncio.sleep(0)
+        seen.add(queue.open)
+    sending.cancel()
+    assert seen == set(range(51))
