@@ -1,7 +1,6 @@
 """Flags that several commands share."""
 
 import argparse
-import dataclasses
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -119,7 +118,7 @@ def target_of(arguments: argparse.Namespace) -> Target | None:
     if not arguments.context and (context := _context_of(target)):
         # Settled once, so that a later `kubectl config use-context` redirects neither Berth nor its fix commands.
         arguments.context = context.name
-    return dataclasses.replace(target, context=arguments.context)
+    return target._replace(context=arguments.context)
 
 
 def namespace_of(arguments: argparse.Namespace) -> str:

@@ -2,13 +2,11 @@
 
 import argparse
 import os
-import tempfile
 from contextlib import ExitStack
 
 from berth.arguments import Parser, path
 from berth.launcher.supervisor import Supervisor
 from berth.processes.listening import address_of, allow_host, listen
-from scheduler_core.files.inputs import read_inputs
 
 PIPED_DUMP = "_BERTH_PIPED_DUMP"
 
@@ -45,6 +43,10 @@ def main(argv: list[str]) -> int:
         os.environ["BERTH_DATA_DIR"] = str(arguments.data_dir)
     with ExitStack() as cleanup:
         if "-" in (arguments.dump or ()):
+            import tempfile
+
+            from scheduler_core.files.inputs import read_inputs
+
             piped = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="berth-standard-input-"))
             piped.writelines(file.data for file in read_inputs(["-"]))
             piped.flush()

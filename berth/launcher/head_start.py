@@ -19,6 +19,7 @@ from scheduler_core.policy.loading import load_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.sources.kube.source import KubeSource
 from scheduler_core.sources.kube.target import Target
+from scheduler_core.worker.early_loop import EarlyLoop
 from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.loop_thread import LoopEnded, LoopThread
 from scheduler_core.worker.options import Options
@@ -38,14 +39,14 @@ logger = logging.getLogger(__name__)
 class HeadStart:
     """The loop runs from the start of the `with` block. An error that ends the block makes it give up the Lease."""
 
-    def __init__(self, target: Target, given_policy: str | None, options: Options) -> None:
+    def __init__(self, target: Target, early: EarlyLoop, given_policy: str | None, options: Options) -> None:
         self.stopping = False
         self._target, self._given, self._options = target, given_policy, options
         self._loaded = load_policy("default" if given_policy is None else given_policy)
         options.check(self._loaded)
         policy = confined_to(options.pool, self._loaded)
-        self._source = KubeSource(target, policy.client, policy.election)
-        self._loop = LoopThread(self._source, policy, FIRST_REVISION)
+        self._source = KubeSource(early.clients, policy.client, policy.election)
+        self._loop = LoopThread(self._source, policy, FIRST_REVISION, early=early)
         self._loop.scheduler.decide_at_most(2 * MOST_DECISIONS)
 
     def __enter__(self) -> Self:

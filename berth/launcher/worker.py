@@ -20,6 +20,7 @@ from dashboard.owner import DEMO, DataOwner
 if TYPE_CHECKING:
     from berth.launcher.head_start import HeadStart
     from scheduler_core.files.dump import Dump
+    from scheduler_core.worker.early_loop import EarlyLoop
     from scheduler_core.worker.options import Options
     from scheduler_core.worker.runtime import Runtime
 
@@ -35,12 +36,13 @@ def main(argv: list[str]) -> NoReturn:
     folder.create()
     with folder.lock():
         folder.claim(owner)
+        early = _start_connecting(arguments)
         options = _options(arguments, owner)
-        with _head_start(arguments, options, folder) as head_start:
+        with _head_start(arguments, options, folder, early) as head_start:
             if head_start:
                 head_start.wait()
             _prepare_database()
-            runtime = head_start.runtime() if head_start else _runtime(arguments, options, dump)
+            runtime = head_start.runtime() if head_start else _runtime(arguments, options, dump, early)
             if not (head_start and head_start.stopping):  # No one would be shown the password.
                 how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
                 notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
@@ -68,6 +70,14 @@ def _look_at_cluster(arguments: argparse.Namespace) -> "tuple[DataOwner, Dump | 
     return DEMO, None
 
 
+def _start_connecting(arguments: argparse.Namespace) -> "EarlyLoop | None":
+    if not (target := target_of(arguments)):
+        return None
+    from scheduler_core.worker.early_loop import EarlyLoop
+
+    return EarlyLoop(target, arguments.observe)
+
+
 def _options(arguments: argparse.Namespace, owner: DataOwner) -> "Options":
     from scheduler_core.worker.options import Options
 
@@ -80,14 +90,14 @@ def _options(arguments: argparse.Namespace, owner: DataOwner) -> "Options":
 
 
 def _head_start(
-    arguments: argparse.Namespace, options: "Options", folder: DataFolder
+    arguments: argparse.Namespace, options: "Options", folder: DataFolder, early: "EarlyLoop | None"
 ) -> "AbstractContextManager[HeadStart | None]":
     target = target_of(arguments)
-    if not target or options.observe or settings.BERTH_POLICY_FILE or folder.database.stat().st_size:
+    if not (target and early) or options.observe or settings.BERTH_POLICY_FILE or folder.database.stat().st_size:
         return nullcontext()
     from berth.launcher.head_start import HeadStart
 
-    return HeadStart(target, arguments.policy, options)
+    return HeadStart(target, early, arguments.policy, options)
 
 
 def _prepare_database() -> None:
@@ -99,11 +109,13 @@ def _prepare_database() -> None:
     Worker.objects.all().delete()  # Earlier workers of this folder have ended, or the lock would be theirs.
 
 
-def _runtime(arguments: argparse.Namespace, options: "Options", dump: "Dump | None") -> "Runtime":
+def _runtime(
+    arguments: argparse.Namespace, options: "Options", dump: "Dump | None", early: "EarlyLoop | None"
+) -> "Runtime":
     if target := target_of(arguments):
         from berth.processes.worker import cluster_runtime
 
-        return cluster_runtime(target, arguments.policy, options)
+        return cluster_runtime(target, arguments.policy, options, early)
     from berth.launcher.sandbox import sandbox_runtime
 
     return sandbox_runtime(dump, arguments.policy, options)

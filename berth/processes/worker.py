@@ -19,6 +19,7 @@ from scheduler_core.policy.extenders import Written, written_extenders
 from scheduler_core.policy.loading import load_policy
 from scheduler_core.sources.kube.target import Target
 from scheduler_core.worker.controls_poller import checked_policy
+from scheduler_core.worker.early_loop import EarlyLoop
 from scheduler_core.worker.loop_thread import LoopThread
 from scheduler_core.worker.metrics_server import serve_metrics
 from scheduler_core.worker.options import Options
@@ -41,14 +42,16 @@ def settle_policy(
     return import_loaded(policy, given, options.check), written_extenders(policy.document), None
 
 
-def cluster_runtime(target: Target, given_policy: str | None, options: Options) -> Runtime:
+def cluster_runtime(
+    target: Target, given_policy: str | None, options: Options, early: EarlyLoop | None = None
+) -> Runtime:
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts sooner without it.
 
     revision, extenders, file = settle_policy(given_policy, options)
     revision = wait_for_conflicting_workers(revision, options.observe)
     policy = checked_policy(revision, options, extenders)
-    source = KubeSource(target, policy.client, policy.election, options.observe)
-    loop = LoopThread(source, policy, revision.pk, options.observe)
+    source = KubeSource(early.clients if early else target, policy.client, policy.election, options.observe)
+    loop = LoopThread(source, policy, revision.pk, options.observe, early)
     return Runtime(source.identity, loop, with_target(options, target), file)
 
 

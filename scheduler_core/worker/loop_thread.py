@@ -15,12 +15,9 @@ from scheduler_core.engine.loop import run
 from scheduler_core.engine.ports import Source
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.policy import Policy
+from scheduler_core.worker.early_loop import GIL_SWITCH_SECONDS, EarlyLoop
 
 T = TypeVar("T")
-
-# The loop lets go of the GIL in each write and each large NumPy operation. At Python's default it would then wait 5 ms
-# every time for a busy recorder or task to hand it back.
-GIL_SWITCH_SECONDS = 0.0002
 
 
 class LoopEnded(Exception):
@@ -28,11 +25,13 @@ class LoopEnded(Exception):
 
 
 class LoopThread:
-    def __init__(self, source: Source, policy: Policy, revision: int, observe: bool = False) -> None:
+    def __init__(
+        self, source: Source, policy: Policy, revision: int, observe: bool = False, early: EarlyLoop | None = None
+    ) -> None:
         self.source = source
         self.scheduler = Scheduler(policy, source.api, time.time, revision, observe, extender_api=source.extender_api)
         self.ended: Future[None] = Future()  # With the exception, if that is what ended it.
-        self._loop = uvloop.new_event_loop()
+        self._loop = early.hand_over() if early else uvloop.new_event_loop()
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="loop", daemon=True)
 

@@ -14,7 +14,7 @@ import uvloop
 from scheduler_core.engine import loop as scheduling_loop
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.loading import parse_policy
-from scheduler_core.sources.kube import pod_writes
+from scheduler_core.sources.kube import clients
 from scheduler_core.sources.kube.source import KubeSource
 from scheduler_core.sources.kube.target import Target
 from tests.builders import container, manifest, node, pod, policy
@@ -212,7 +212,7 @@ def test_an_extender_binds_its_own_pods_and_the_api_server_has_the_last_word(
     def licensed(name):
         return pod(name, requests={LICENCE: "1"})
 
-    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(clients, "SERVER_TIMEOUT_SECONDS", 2)
     extender = serve(bind=bind)
     control_plane.create(node("a"))
     schedule(extender.config(managedResources=[{"name": LICENCE, "ignoredByScheduler": True}]))

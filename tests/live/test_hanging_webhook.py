@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from scheduler_core.engine.ports import Event, Result, StatusUpdate
-from scheduler_core.sources.kube import pod_writes
+from scheduler_core.sources.kube import clients
 from tests.builders import manifest, node, pod
 from tests.live.scenarios import lands
 from tests.live.source.harness import RunningSource, as_pod
@@ -32,7 +32,7 @@ def slow_pods(control_plane):
 
 @pytest.fixture
 def leader(control_plane, monkeypatch):
-    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 60)  # So that no write gets out of the way by failing.
+    monkeypatch.setattr(clients, "SERVER_TIMEOUT_SECONDS", 60)  # So that no write gets out of the way by failing.
     source = RunningSource(control_plane.kubeconfig)
     yield source.wait_to_lead()
     source.stop()

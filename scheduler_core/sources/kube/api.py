@@ -7,6 +7,7 @@ from functools import partial
 from scheduler_core.engine.ports import Done, Event, ExtenderApi, StatusUpdate, Wanted, Write, always
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import object_writes, pod_writes
+from scheduler_core.sources.kube.clients import BIND_SENDERS
 from scheduler_core.sources.kube.events import Events, event_max_delay
 from scheduler_core.sources.kube.write_queue import GiveWay, RateLimitedClient, WriteQueue
 
@@ -29,7 +30,7 @@ class KubeApi:
         qps = qps if qps > 0 else float("inf")
         self.closing = False
         self._most_binds = max(min(OPEN_BINDS, qps), 1)  # So that a stop can send what was accepted quickly.
-        self.binds = WriteQueue(senders=32)
+        self.binds = WriteQueue(senders=BIND_SENDERS)
         self._preemptions = WriteQueue(senders=32)  # Evictions, and the nominations that keep their room.
         self.updates = WriteQueue(senders=32)  # Mostly of claims, which each come before a bind.
         self._object_writer = object_writes.ObjectWriter()

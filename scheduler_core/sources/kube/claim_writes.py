@@ -16,7 +16,7 @@ import msgspec
 from scheduler_core.objects.base import Meta
 from scheduler_core.objects.devices import FINALIZER, Allocation, DeviceClass, ResourceClaim, names_request
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube import pod_writes
+from scheduler_core.sources.kube import clients, pod_writes
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import MERGE_PATCH, ApiError, Request
 from scheduler_core.sources.kube.paths import object_path
@@ -87,7 +87,7 @@ class ClaimWrite:
             return _decode(await self._patch(live, "/status", {"status": status}))
         except ApiError as error:
             if pod_writes.may_still_commit(error):
-                self._in_doubt_until = time.monotonic() + pod_writes.SERVER_TIMEOUT_SECONDS
+                self._in_doubt_until = time.monotonic() + clients.SERVER_TIMEOUT_SECONDS
             raise
 
     def _status_patch(self, live: ResourceClaim) -> ClaimJson:
@@ -159,7 +159,7 @@ class ClaimWrite:
     async def _patch(self, claim: ResourceClaim, subresource: str, patch: ClaimJson) -> bytes:
         """A merge patch replaces whole lists, so it names the version whose lists were edited."""
         patch.setdefault("metadata", {})["resourceVersion"] = claim.metadata.resource_version
-        path = f"{object_path(claim)}{subresource}?timeout={pod_writes.SERVER_TIMEOUT_SECONDS}s"
+        path = f"{object_path(claim)}{subresource}?timeout={clients.SERVER_TIMEOUT_SECONDS}s"
         return await self._client.send(Request("PATCH", path, patch, MERGE_PATCH))
 
     async def _read(self) -> bytes:

@@ -5,9 +5,10 @@ import contextlib
 import gzip
 import ssl
 import zlib
+from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 from yarl import URL
@@ -53,7 +54,7 @@ class Untrusted(ApiError):
     """The server's certificate is not the one that the kubeconfig expects."""
 
 
-class Request(NamedTuple):
+class Request(msgspec.Struct, frozen=True):
     method: str
     path: str  # Already percent-encoded, with its query.
     body: object = None
@@ -67,6 +68,7 @@ class _Origin:
     def __init__(self, url: URL, credentials: Credentials, silence_timeout: float) -> None:
         self.url = url
         self.idle: list[Connection] = []
+        self.ahead: deque[asyncio.Task[Connection | None]] = deque()  # Opened before a request needed them.
         self.proxy = proxy_for(url, credentials.cluster.proxy_url)
         self.prefix = ""  # What stands before the path in a request's first line.
         self.headers = f"Host: {url.host_port_subcomponent}\r\nUser-Agent: berth\r\n"
@@ -85,6 +87,27 @@ class _Origin:
         return None
 
     async def connect(self) -> Connection:
+        while self.ahead:
+            if connection := await self.ahead.popleft():
+                if connection.is_open and connection.tls is self._credentials.tls:
+                    return connection
+                connection.close()
+        return await self._open()
+
+    async def try_to_open(self) -> Connection | None:
+        try:
+            return await self._open()
+        except OSError:  # The request that needs a connection will meet the same fault, and report it.
+            return None
+
+    def close(self) -> None:
+        for opening in self.ahead:
+            if not (opening.cancel() or opening.cancelled()) and (connection := opening.result()):
+                connection.close()
+        for connection in self.idle:
+            connection.close()
+
+    async def _open(self) -> Connection:
         tls, name = self._credentials.tls, self._credentials.cluster.tls_server_name
         try:
             async with asyncio.timeout(min(CONNECT_SECONDS, self._silence_timeout)):
@@ -115,8 +138,13 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         for origin in self._origins.values():
-            for connection in origin.idle:
-                connection.close()
+            origin.close()
+
+    async def connect_ahead(self, count: int) -> None:
+        """Requests take these connections before they open any, and wait for one that is not open yet."""
+        opening = [asyncio.create_task(self._server.try_to_open()) for _ in range(count)]
+        self._server.ahead += opening
+        await asyncio.gather(*opening, return_exceptions=True)
 
     async def get(self, path: str) -> bytes:
         return await self.send(Request("GET", path))

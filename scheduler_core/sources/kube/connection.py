@@ -54,6 +54,10 @@ class Connection(asyncio.Protocol):
         return connection
 
     @property
+    def is_open(self) -> bool:
+        return not self._failure
+
+    @property
     def reusable(self) -> bool:
         return self.complete and self._keep_alive and not (self._body or self._failure)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import math
 import re
@@ -131,7 +130,7 @@ class Credentials:
             raise ValueError(f"kubectl no longer has the auth-provider {provider.name}; use a credential plugin")
         token = provider.config.get("id-token", "").strip()
         if not token or _expiry_of(token) <= time.time():
-            flags = dataclasses.replace(self.target, context=context.name).kubectl_flags
+            flags = self.target._replace(context=context.name).kubectl_flags
             command = shlex.join(["kubectl", *flags, "version"])
             raise ValueError(f"its OIDC id-token {'has expired' if token else 'is missing'}. To renew it: {command}")
         return token

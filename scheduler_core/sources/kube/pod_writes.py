@@ -15,6 +15,7 @@ import msgspec
 
 from scheduler_core.engine.ports import Reply, Result, StatusUpdate, Wanted
 from scheduler_core.objects.pod import Pod
+from scheduler_core.sources.kube import clients
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import STRATEGIC_PATCH, ApiError, Request
 from scheduler_core.sources.kube.paths import object_path
@@ -23,8 +24,6 @@ from scheduler_core.sources.kube.write_queue import RateLimitedClient
 
 DONE, OBSOLETE = Reply(Result.DONE), Reply(Result.OBSOLETE)
 ATTEMPTS = 4
-# The server gives up before the client does, so a bind cannot stay open inside it after it was read back.
-SERVER_TIMEOUT_SECONDS = 12
 # How the server says that a pod is gone or is not the one that was named.
 NOT_THAT_POD = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 _FROM_ADMISSION = re.compile(r'Internal error occurred: failed calling webhook "|admission webhook ".*" denied')
@@ -36,12 +35,12 @@ async def bind(pod: Pod, node: str, client: RateLimitedClient) -> Reply:
     for attempt in range(ATTEMPTS):
         binding = {"metadata": _exactly(pod), "target": {"kind": "Node", "name": node}}
         try:
-            await client.send(Request("POST", path, binding), server_timeout=SERVER_TIMEOUT_SECONDS)
+            await client.send(Request("POST", path, binding), server_timeout=clients.SERVER_TIMEOUT_SECONDS)
             return DONE
         except ApiError as error:
             failure = error
         if in_doubt := may_still_commit(failure):
-            in_doubt_until = time.monotonic() + SERVER_TIMEOUT_SECONDS
+            in_doubt_until = time.monotonic() + clients.SERVER_TIMEOUT_SECONDS
         live = await read_back(pod, client, insist=bool(in_doubt_until))
         if live is None or live.spec.node_name or live.deleting:
             return settled(live, node)

@@ -15,10 +15,9 @@ from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.policy.schema import ClientConnection, LeaderElection
-from scheduler_core.sources.kube import pod_writes, watcher
 from scheduler_core.sources.kube.api import KubeApi
 from scheduler_core.sources.kube.client import Client
-from scheduler_core.sources.kube.credentials import Credentials
+from scheduler_core.sources.kube.clients import Clients
 from scheduler_core.sources.kube.drift import DriftCheck
 from scheduler_core.sources.kube.lease import Lease
 from scheduler_core.sources.kube.target import Target
@@ -34,20 +33,21 @@ BINDS_SILENCE_SECONDS = 2.0
 EVENTS_SILENCE_SECONDS = 2.0
 FINISH_BINDS_SECONDS = 5.0  # Until the binds are finished, no other worker may lead.
 RELEASE_SECONDS = 1.0
-SILENCE_MARGIN = 1.3  # How much longer than the server's own time limit the client waits.
 
 
 class KubeSource:
     def __init__(
-        self, target: Target, client: ClientConnection, election: LeaderElection, observe: bool = False
+        self, server: Target | Clients, client: ClientConnection, election: LeaderElection, observe: bool = False
     ) -> None:
+        """Clients must belong to the event loop on which the source will run."""
         self.identity = f"{socket.gethostname()[:63]}_{uuid.uuid4()}"
         self.api = KubeApi(client.qps, self.identity)
         self.extender_api = self.api.extender_api
-        self._credentials = Credentials(target)
+        self._server = server
         self._limits, self._election, self._observe = client, election, observe
         self._watchers: dict[type[Object], Watcher] = {}
         self._lease: Lease | None = None
+        self._has_tried_the_lease = asyncio.Event()
         self._drift: dict[type[Object], DriftCheck] = {}
         self._versions = VersionPoller()
 
@@ -72,11 +72,11 @@ class KubeSource:
         return self._lease is not None and not self._lease.held()
 
     async def run(self, cache: Cache) -> None:
-        credentials = self._credentials
-        await credentials.load()
+        clients = self._server if isinstance(self._server, Clients) else await Clients.of(self._server)
+        credentials = clients.credentials
         with (
-            Client(credentials, watcher.WATCH_SECONDS * SILENCE_MARGIN) as reads,
-            Client(credentials, pod_writes.SERVER_TIMEOUT_SECONDS * SILENCE_MARGIN) as writes,
+            clients.reads as reads,
+            clients.writes as writes,
             # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.
             Client(credentials, self._election.renew_seconds / 2) as renewals,
         ):
@@ -85,7 +85,7 @@ class KubeSource:
             if self._election.leader_elect and not self._observe:
                 self._lease = Lease(renewals, self._election, self.identity)
             client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
-            chores = [each.run() for each in self._watchers.values()] + [each.run() for each in self._drift.values()]
+            chores = [self._follow(kind) for kind in self._watchers] + [each.run() for each in self._drift.values()]
             chores += credentials.keep_fresh(), self._versions.run(reads, cache)
             if not self._observe:
                 chores.append(self.api.event_queue.run(client))
@@ -99,14 +99,23 @@ class KubeSource:
             finally:
                 await _cancel(tasks)
 
+    async def _follow(self, kind: type[Object]) -> None:
+        if self._lease and kind in WRITTEN_BY_A_LEADER:  # A new leader could not rely on an earlier list of these.
+            await self._has_tried_the_lease.wait()
+        await self._watchers[kind].run()
+
     async def _lead_whenever_possible(self, cache: Cache, client: RateLimitedClient) -> None:
         if not (lease := self._lease):
             await self._lead(cache, client)
             return
+        leads_from_the_start = await lease.try_to_acquire()
+        self._has_tried_the_lease.set()
         while True:
-            await lease.acquire()
+            if not leads_from_the_start:
+                await lease.acquire()
             log.info("Took the Lease as %s", self.identity)
-            leading = self._take_over(cache, client.under(lease))
+            leading = (self._lead if leads_from_the_start else self._take_over)(cache, client.under(lease))
+            leads_from_the_start = False
             term = [asyncio.create_task(lease.keep()), asyncio.create_task(leading)]
             try:
                 await _first_to_end(term)

@@ -1,12 +1,11 @@
 """Which cluster to talk to. Only `kubectl berth` takes one from KUBECONFIG or ~/.kube/config."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     kubeconfig: Path | None = None
     context: str | None = None
     in_cluster: bool = False

@@ -15,6 +15,7 @@ from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.node import Node
+from scheduler_core.sources.kube import clients
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
 from scheduler_core.sources.kube.discovery import why_unavailable
@@ -22,9 +23,7 @@ from scheduler_core.sources.kube.listing import SLICE, Listed, Reader, bare_meta
 
 log = logging.getLogger(__name__)
 
-# The server ends each watch after this long, with a bookmark, so a longer silence means a dead connection.
-WATCH_SECONDS = 25
-# A quiet watch learns the server's version only from that bookmark, which is due 2 s before the watch ends.
+# A quiet watch learns the server's version only from a bookmark, which is due 2 s before the watch ends.
 CATCH_UP_WATCH_SECONDS = 3
 ASK_IF_SERVED_SECONDS = 10
 ASK_IF_ALLOWED_SECONDS = 60  # Every denial is a line in the cluster's audit log.
@@ -153,7 +152,7 @@ class Watcher:
                 await self._watch()
             except ApiError as error:
                 denials = denials + 1 if error.denied else 0
-                failures = failures + 1 if time.monotonic() - started < WATCH_SECONDS / 5 else 0
+                failures = failures + 1 if time.monotonic() - started < clients.WATCH_SECONDS / 5 else 0
                 await self._recover(error, failures, denials)
             else:
                 failures = denials = 0
@@ -236,7 +235,7 @@ class Watcher:
 
     async def _watch(self) -> None:
         query = {"watch": 1, "allowWatchBookmarks": 1, "resourceVersion": self.version}
-        seconds = CATCH_UP_WATCH_SECONDS if self._catching_up else WATCH_SECONDS
+        seconds = CATCH_UP_WATCH_SECONDS if self._catching_up else clients.WATCH_SECONDS
         path = f"{self.reader.path}?{urlencode(query)}&timeoutSeconds={seconds}"
         async with contextlib.aclosing(self._client.stream(path)) as chunks:
             unfinished, applied = b"", 0

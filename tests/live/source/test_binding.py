@@ -3,7 +3,7 @@ import time
 import pytest
 
 from scheduler_core.engine.ports import Reply, Result
-from scheduler_core.sources.kube import pod_writes
+from scheduler_core.sources.kube import clients, pod_writes
 from tests.builders import pod
 from tests.live.source.harness import as_pod
 from tests.support.processes import PATIENCE, wait_for
@@ -57,7 +57,7 @@ def test_a_bind_gets_through_a_passing_fault(control_plane, proxy, leader, web, 
 
 
 def test_a_bind_that_hangs_is_sent_again(control_plane, proxy, start_source, web, monkeypatch):
-    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(clients, "SERVER_TIMEOUT_SECONDS", 2)
     proxy.inject(BIND, hold=True, times=1)
     assert start_source().wait_to_lead().write("bind", web, "a").result is Result.DONE
     assert control_plane.node_of(pod("web")) == "a"
@@ -65,7 +65,7 @@ def test_a_bind_that_hangs_is_sent_again(control_plane, proxy, start_source, web
 
 @pytest.mark.parametrize("status", [408, 500, 502, 503])
 def test_a_bind_that_was_given_up_on_may_still_land(control_plane, proxy, leader, web, status, monkeypatch):
-    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 3)
+    monkeypatch.setattr(clients, "SERVER_TIMEOUT_SECONDS", 3)
     gateway = proxy.inject(BIND, status=status)
     reply = leader.start_write("bind", web, "a")
     wait_for(lambda: gateway.hits == proxy.count("GET .*/pods/web") == pod_writes.ATTEMPTS)
@@ -75,7 +75,7 @@ def test_a_bind_that_was_given_up_on_may_still_land(control_plane, proxy, leader
 
 
 def test_a_bind_that_is_never_answered_fails_in_the_end(proxy, leader, web, monkeypatch):
-    monkeypatch.setattr(pod_writes, "SERVER_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(clients, "SERVER_TIMEOUT_SECONDS", 1)
     proxy.inject(BIND, status=502)
     assert leader.write("bind", web, "a") == Reply(Result.FAILED, "injected 502")
 
@@ -95,7 +95,7 @@ def test_the_server_gives_up_a_bind_before_another_worker_can_lead(proxy, leader
     proxy.inject(LEASE, status=500)
     reply = leader.start_write("bind", web, "a")
     wait_for(lambda: busy.hits and timeouts()[-1] < 11_000)  # The Lease of 15 s was renewed over 4 s ago.
-    assert max(timeouts()) <= pod_writes.SERVER_TIMEOUT_SECONDS * 1000
+    assert max(timeouts()) <= clients.SERVER_TIMEOUT_SECONDS * 1000
     busy.end()
     reply.result(PATIENCE)
 

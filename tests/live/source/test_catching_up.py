@@ -110,3 +110,10 @@ def test_a_version_that_proves_nothing_is_not_believed(control_plane, proxy, sta
     control_plane.create(pod("unseen", on="a"))
     standby.source._watchers[Pod].version = version
     assert "unseen" in take_over()
+
+
+def test_a_source_that_leads_from_its_start_lists_pods_once_and_only_after_it_took_the_lease(proxy, start_source):
+    start_source().wait_to_lead()
+    lines = [line.split("?")[0] for line in proxy.requests if "watch=" not in line]
+    assert lines.count("GET /api/v1/pods") == 1
+    assert any(line.startswith(("POST", "PUT")) for line in lines[: lines.index("GET /api/v1/pods")])

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.objects.pod import Pod
-from scheduler_core.sources.kube import checks, drift, listing, watcher
+from scheduler_core.sources.kube import checks, clients, drift, listing
 from scheduler_core.sources.kube.target import Target
 from tests.builders import node, pod
 from tests.live.roles import kubeconfig_allowed_to, reading
@@ -60,7 +60,7 @@ def test_a_list_that_is_large_enough_to_be_compressed(control_plane, start_sourc
 
 
 def test_a_silent_watch_is_given_up(control_plane, proxy, start_source, monkeypatch):
-    monkeypatch.setattr(watcher, "WATCH_SECONDS", 2)
+    monkeypatch.setattr(clients, "WATCH_SECONDS", 2)
     source = start_source(observe=True).wait_to_lead()
     silence = proxy.inject(POD_WATCH, hold=True, times=1)
     wait_for(lambda: silence.hits)

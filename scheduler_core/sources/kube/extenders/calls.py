@@ -13,7 +13,7 @@ from scheduler_core.engine.ports import Answered, Done, ExtenderError, ExtenderV
 from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.extenders import Extender
-from scheduler_core.sources.kube import pod_writes
+from scheduler_core.sources.kube import clients, pod_writes
 from scheduler_core.sources.kube.client import ApiError
 from scheduler_core.sources.kube.extenders import wire
 from scheduler_core.sources.kube.extenders.transport import CallFailed, ExtenderTransport
@@ -156,7 +156,7 @@ class ExtenderCalls:
                 return await pod_writes.bind(pod, node, client)
             problem, may_still_bind = str(failure), failure.may_have_acted
         # Until then the pod keeps its room, which a late bind would otherwise take from another pod.
-        until = time.monotonic() + (pod_writes.SERVER_TIMEOUT_SECONDS if may_still_bind else 0)
+        until = time.monotonic() + (clients.SERVER_TIMEOUT_SECONDS if may_still_bind else 0)
         while (live := await pod_writes.read_back(pod, client, insist=True)) and live.pending:
             if time.monotonic() >= until:
                 return Reply(Result.FAILED, f"The extender {extender.name} {problem}")
