@@ -44,7 +44,8 @@ class NodePorts(Filter):
         clashes = _clashes_with(ports, with_sidecars)
 
         def detail(row: int) -> str:
-            holders = {key: other.key for other in infos.pods_on(row) for key in HostPorts.keys_of(other)}
+            held = sorted((other.key, key) for other in infos.pods_on(row) for key in HostPorts.keys_of(other))
+            holders = {key: holder for holder, key in held}
             taken = [
                 f"port {port.number}/{port.protocol} is taken by {holders[key]}"
                 for port in ports

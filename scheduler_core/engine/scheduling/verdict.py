@@ -119,7 +119,7 @@ class Verdict:
         if self.infos.nominated is None or not (nominees := self.infos.nominated_to(row)):
             return rejection.detail(row)
         measures = rejection.measures + ([Requested(rejection.lacks)] if rejection.lacks else [])
-        counted = [pod.key for pod in nominees if any(measure.of(pod) for measure in measures)]
+        counted = sorted(pod.key for pod in nominees if any(measure.of(pod) for measure in measures))
         return rejection.detail(row) + (f", with room held for {', '.join(counted[:3])}" if counted else "")
 
     def nearest_misses(self, limit: int) -> list[int]:
