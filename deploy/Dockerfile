@@ -14,6 +14,8 @@ COPY --from=build /opt/berth /opt/berth
 RUN install -d -o 65532 -g 0 -m 770 /data
 # Only /data and /tmp are ever written, so the root file system can be read-only.
 ENV PATH=/opt/berth/bin:$PATH HOME=/tmp BERTH_DATA_DIR=/data PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
+# Threads that share a GIL gain nothing from a heap for each.
+ENV MALLOC_ARENA_MAX=1
 USER 65532:65532
 EXPOSE 8000 9090
 ENTRYPOINT ["berth"]

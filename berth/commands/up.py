@@ -39,6 +39,8 @@ def main(argv: list[str]) -> int:
     # These may be set for some other program, whose database must not be given Berth's tables.
     for name in ("DATABASE_URL", "REDIS_URL"):
         os.environ.pop(name, None)
+    # Threads that share a GIL gain nothing from glibc's heap for each, and one heap reuses what the others have freed.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")
     if arguments.data_dir:
         os.environ["BERTH_DATA_DIR"] = str(arguments.data_dir)
     with ExitStack() as cleanup:
