@@ -128,6 +128,8 @@ class WriteQueue:
         self._turns: OrderedDict[str, NamespaceWrites] = OrderedDict()  # Those with waiting writes, the next first.
         self._stalled_namespaces: set[NamespaceWrites] = set()
         self._not_stalled: dict[QueuedWrite, tuple[float, NamespaceWrites]] = {}  # With when each was sent.
+        # Any sender begins the first of these, since edits of one object must begin in the order of their calls.
+        self._taken: deque[tuple[NamespaceWrites, QueuedWrite]] = deque()
         self._sending = 0
         self._running: tuple[asyncio.TaskGroup, RateLimitedClient] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -161,6 +163,7 @@ class WriteQueue:
     async def run(self, client: RateLimitedClient) -> None:
         async with asyncio.TaskGroup() as group:
             self._running = group, client
+            self._taken.clear()  # Their senders were cancelled with the previous run.
             try:
                 self._send_what_may_go()
                 await asyncio.Future()
@@ -189,7 +192,8 @@ class WriteQueue:
             return
         group, client = self._running
         while writes := self._next_turn():
-            group.create_task(self._keep_sending(writes, self._take(writes), client))
+            self._taken.append((writes, self._take(writes)))
+            group.create_task(self._keep_sending(client))
         if self.open and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look_again)
 
@@ -242,9 +246,10 @@ class WriteQueue:
             del self._turns[writes.name]
         return write
 
-    async def _keep_sending(self, writes: NamespaceWrites, write: QueuedWrite, client: RateLimitedClient) -> None:
+    async def _keep_sending(self, client: RateLimitedClient) -> None:
         """Goes on with the next write at once. A new task would wait for the scheduler's turn to end."""
         while True:
+            writes, write = self._taken.popleft()
             try:
                 if self._cap:
                     await self._cap.acquire()
@@ -258,7 +263,7 @@ class WriteQueue:
             # A write that was not wanted has let nothing else run, and thousands of those may be next.
             if reply.result is not Result.DONE or (next_writes := self._next_turn()) is None:
                 return self._send_what_may_go()
-            writes, write = next_writes, self._take(next_writes)
+            self._taken.append((next_writes, self._take(next_writes)))
 
     def _finish(self, writes: NamespaceWrites, write: QueuedWrite, reply: Reply) -> None:
         self.open -= 1

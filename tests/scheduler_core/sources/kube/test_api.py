@@ -1,6 +1,7 @@
 import asyncio
 import random
 from collections import OrderedDict
+from functools import partial
 
 import pytest
 
@@ -145,3 +146,23 @@ async def test_writes_that_are_no_longer_wanted_let_other_work_run_between_them(
         seen.add(queue.open)
     sending.cancel()
     assert seen == set(range(51))
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_the_writes_of_a_namespace_begin_in_the_order_of_their_calls(seed):
+    dice, queue, begun = random.Random(seed), write_queue.WriteQueue(senders=3), []
+
+    async def write(number, client):
+        begun.append(number)
+        for _ in range(dice.randint(1, 4)):
+            await asyncio.sleep(0)
+        return Reply(Result.DONE)
+
+    sending = asyncio.create_task(queue.run(OpenClient()))
+    for number in range(300):
+        queue.put("default", partial(write, number))
+        for _ in range(dice.choice([0, 0, 1, 4])):
+            await asyncio.sleep(0)
+    await until(lambda: not queue.open)
+    sending.cancel()
+    assert begun == list(range(300))
