@@ -48,13 +48,16 @@ class QueueRequest:
             elif pod.uid in accounts.cluster.nominated:
                 self._own_nominated = self.amounts
 
+    def taken_of_guarantee(self, account: Account, resource: str) -> int:
+        """In use, or kept for other units."""
+        return account.use[resource] + self._for_others(account.nominated[resource], account, resource)
+
     def is_guaranteed_by(self, account: Account) -> bool:
         """Whether that queue is below its guarantee for this unit."""
         asks = False
         for resource, guaranteed in account.queue.guarantee:
             needed = self.amounts.get(resource, 0)
-            others = self._for_others(account.nominated[resource], account, resource)
-            if account.use[resource] + others + needed > guaranteed:
+            if self.taken_of_guarantee(account, resource) + needed > guaranteed:
                 return False
             asks = asks or needed > 0
         return asks

@@ -68,7 +68,7 @@ def beyond_guarantee(request: QueueRequest) -> str:
     """Why a unit takes nothing back although a part of its queue's guarantee is idle. Empty if none is."""
     for account in () if request.guarantor else request.account.path:
         for resource, guaranteed in account.queue.guarantee:
-            taken = account.use[resource] + account.nominated[resource]
+            taken = request.taken_of_guarantee(account, resource)
             if taken < guaranteed < (total := taken + request.amounts.get(resource, 0)):
                 with_unit, most = format_amounts(resource, total, guaranteed)
                 return (

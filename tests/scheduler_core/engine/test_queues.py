@@ -409,6 +409,14 @@ class TestWhyNothingIsTakenBack:
         rig.put(*gang("own", 3, 8))
         assert "With the gang, own would use 24 GPUs, more than its guarantee of 16" in rig.pods["own-0"].message
 
+    def test_the_room_that_an_earlier_gang_keeps_counts_towards_the_guarantee(self):
+        borrowed = [each for n in range(4) for each in jobs("other", 2, 4, 2 * n, on=f"n{n}", priority=100)]
+        queues = tree(own={"guarantee": gpus(20)}, other={"guarantee": gpus(32)})
+        rig = Rig(*nodes(4), *borrowed, *gang("own", 2, 8), policy=queues)
+        rig.wait(320)
+        rig.put(*jobs("own", 1, 8, start=2))
+        assert "own would use 24 GPUs, more than its guarantee of 20" in rig.pods["own-2"].message
+
     def test_a_limit_never_reads_as_passed_and_its_numbers_settle_after_a_reclaim(self):
         below = {name: fields | {"parent": "all"} for name, fields in self.QUEUES.items()}
         rig = Rig(*nodes(4), *jobs("other", 3, 8), policy=tree(all={"limit": gpus(24)}, **below))
