@@ -139,6 +139,10 @@ class Runtime:
         report, leading, status = self.loop.call(lambda: (scheduler.report(), scheduler.leading, source.status))
         if leading != self.loop_state.leading:
             logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
+        if status.problem and not self.loop_state.status.problem:
+            logger.warning("The worker has trouble with the cluster: %s", status.problem)
+        elif self.loop_state.status.problem and not status.problem:
+            logger.info("The worker has the cluster again.")
         self.loop_state = LoopState(time.time(), leading, status, tuple(report.limiters), report.queue_lengths)
         return self._take(report, self.loop_state) and not (self.recorder.is_behind or scheduler.is_busy_binding)
 

@@ -20,8 +20,10 @@ def test_the_server_restarts(control_plane, start_berth, load):
     berth = start_berth(f"--kubeconfig={control_plane.kubeconfig}")
     load.start()
     control_plane.kill_api_server()
+    wait_for(lambda: "trouble with the cluster: Cannot reach" in berth.output)
     control_plane.start_api_server()
     load.settle()
+    wait_for(lambda: "has the cluster again" in berth.output)
     load.assert_mirrored_by(berth)
     load.assert_no_restart()
 
