@@ -5,7 +5,6 @@ import contextlib
 import gzip
 import ssl
 import zlib
-from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
 from typing import Self
@@ -22,6 +21,7 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 CONNECT_SECONDS = 5
+UNUSED_SECONDS = 5  # A gateway may drop a connection that has carried no request, and tell no one.
 LONGEST_RETRY_AFTER = 60
 MOST_REDIRECTS = 10
 
@@ -68,7 +68,7 @@ class _Origin:
     def __init__(self, url: URL, credentials: Credentials, silence_timeout: float) -> None:
         self.url = url
         self.idle: list[Connection] = []
-        self.ahead: deque[asyncio.Task[Connection | None]] = deque()  # Opened before a request needed them.
+        self.ahead: list[asyncio.Task[Connection | None]] = []  # Opened before a request needed them.
         self.proxy = proxy_for(url, credentials.cluster.proxy_url)
         self.prefix = ""  # What stands before the path in a request's first line.
         self.headers = f"Host: {url.host_port_subcomponent}\r\nUser-Agent: berth\r\n"
@@ -88,7 +88,8 @@ class _Origin:
 
     async def connect(self) -> Connection:
         while self.ahead:
-            if connection := await self.ahead.popleft():
+            self.ahead.remove(opening := next(filter(asyncio.Task.done, self.ahead), self.ahead[0]))
+            if connection := await opening:
                 if connection.is_open and connection.tls is self._credentials.tls:
                     return connection
                 connection.close()
@@ -100,10 +101,15 @@ class _Origin:
         except OSError:  # The request that needs a connection will meet the same fault, and report it.
             return None
 
-    def close(self) -> None:
-        for opening in self.ahead:
-            if not (opening.cancel() or opening.cancelled()) and (connection := opening.result()):
+    def close_unused(self) -> None:
+        while self.ahead:
+            if not (opening := self.ahead.pop()).done():
+                opening.cancel()
+            elif not opening.cancelled() and (connection := opening.result()):
                 connection.close()
+
+    def close(self) -> None:
+        self.close_unused()
         for connection in self.idle:
             connection.close()
 
@@ -144,6 +150,7 @@ class Client:
         """Requests take these connections before they open any, and wait for one that is not open yet."""
         opening = [asyncio.create_task(self._server.try_to_open()) for _ in range(count)]
         self._server.ahead += opening
+        asyncio.get_running_loop().call_later(UNUSED_SECONDS, self._server.close_unused)
         await asyncio.gather(*opening, return_exceptions=True)
 
     async def get(self, path: str) -> bytes:

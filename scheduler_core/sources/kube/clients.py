@@ -1,5 +1,6 @@
-"""The pools of connections through which a scheduler reads and writes."""
+"""The pools of connections through which a scheduler reads and writes, and how long each waits for the server."""
 
+import asyncio
 from typing import Self
 
 from scheduler_core.objects.kinds import KINDS
@@ -13,6 +14,7 @@ WATCH_SECONDS = 25
 SERVER_TIMEOUT_SECONDS = 12
 SILENCE_MARGIN = 1.3  # How much longer than the server's own time limit the client waits.
 BIND_SENDERS = 32
+READS_FIRST_SECONDS = 0.5
 
 
 class Clients:
@@ -28,5 +30,5 @@ class Clients:
 
     async def connect_ahead(self, observe: bool) -> None:
         """Opens a connection for each watch, and then those that a first burst of binds would have to wait for."""
-        await self.reads.connect_ahead(len(KINDS))
+        await asyncio.wait([asyncio.create_task(self.reads.connect_ahead(len(KINDS)))], timeout=READS_FIRST_SECONDS)
         await self.writes.connect_ahead(0 if observe else BIND_SENDERS)

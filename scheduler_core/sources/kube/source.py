@@ -33,6 +33,7 @@ BINDS_SILENCE_SECONDS = 2.0
 EVENTS_SILENCE_SECONDS = 2.0
 FINISH_BINDS_SECONDS = 5.0  # Until the binds are finished, no other worker may lead.
 RELEASE_SECONDS = 1.0
+FIRST_LEASE_SECONDS = 0.5  # A source that has no Lease by then lists as a standby.
 
 
 class KubeSource:
@@ -47,7 +48,7 @@ class KubeSource:
         self._limits, self._election, self._observe = client, election, observe
         self._watchers: dict[type[Object], Watcher] = {}
         self._lease: Lease | None = None
-        self._has_tried_the_lease = asyncio.Event()
+        self._may_list = asyncio.Event()  # The kinds that a leader writes.
         self._drift: dict[type[Object], DriftCheck] = {}
         self._versions = VersionPoller()
 
@@ -101,21 +102,18 @@ class KubeSource:
 
     async def _follow(self, kind: type[Object]) -> None:
         if self._lease and kind in WRITTEN_BY_A_LEADER:  # A new leader could not rely on an earlier list of these.
-            await self._has_tried_the_lease.wait()
+            await _within(FIRST_LEASE_SECONDS, self._may_list.wait())
+            self._may_list.set()
         await self._watchers[kind].run()
 
     async def _lead_whenever_possible(self, cache: Cache, client: RateLimitedClient) -> None:
         if not (lease := self._lease):
             await self._lead(cache, client)
             return
-        leads_from_the_start = await lease.try_to_acquire()
-        self._has_tried_the_lease.set()
         while True:
-            if not leads_from_the_start:
-                await lease.acquire()
+            await lease.acquire()
             log.info("Took the Lease as %s", self.identity)
-            leading = (self._lead if leads_from_the_start else self._take_over)(cache, client.under(lease))
-            leads_from_the_start = False
+            leading = self._take_over(cache, client.under(lease))
             term = [asyncio.create_task(lease.keep()), asyncio.create_task(leading)]
             try:
                 await _first_to_end(term)
@@ -124,10 +122,11 @@ class KubeSource:
             log.warning("Lost the Lease, and stopped binding. %s", lease.problem)
 
     async def _take_over(self, cache: Cache, client: RateLimitedClient) -> None:
-        # A standby's watches may lag behind its predecessor's last writes.
-        by_watch = await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
-        for kind in itertools.compress(WRITTEN_BY_A_LEADER, by_watch):
-            self._drift[kind].check_now()  # A whole list would also have mended an event that the watch lost.
+        if self._may_list.is_set():  # A standby's watches may lag behind its predecessor's last writes.
+            by_watch = await asyncio.gather(*(self._watchers[kind].catch_up() for kind in WRITTEN_BY_A_LEADER))
+            for kind in itertools.compress(WRITTEN_BY_A_LEADER, by_watch):
+                self._drift[kind].check_now()  # A whole list would also have mended an event that the watch lost.
+        self._may_list.set()
         await self._lead(cache, client)
 
     async def _lead(self, cache: Cache, client: RateLimitedClient) -> None:
@@ -175,6 +174,6 @@ async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _within(seconds: float, work: Awaitable[None]) -> None:
+async def _within(seconds: float, work: Awaitable[object]) -> None:
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(work, seconds)

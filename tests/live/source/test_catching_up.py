@@ -112,7 +112,17 @@ def test_a_version_that_proves_nothing_is_not_believed(control_plane, proxy, sta
     assert "unseen" in take_over()
 
 
-def test_a_source_that_leads_from_its_start_lists_pods_once_and_only_after_it_took_the_lease(proxy, start_source):
+def test_pods_are_listed_while_the_lease_cannot_be_read(proxy, start_source):
+    proxy.inject("GET .*/leases/", status=429, retry_after=60)
+    source = start_source()
+    wait_for(lambda: source.status.synced, 30)
+    assert not source.cache.leading
+
+
+def test_a_source_that_leads_from_its_start_lists_pods_once_and_after_it_took_the_lease(
+    proxy, start_source, monkeypatch
+):
+    monkeypatch.setattr("scheduler_core.sources.kube.source.FIRST_LEASE_SECONDS", 60)
     start_source().wait_to_lead()
     lines = [line.split("?")[0] for line in proxy.requests if "watch=" not in line]
     assert lines.count("GET /api/v1/pods") == 1

@@ -64,6 +64,14 @@ async def test_unused_connections_end_with_the_client(server):
     assert len(server.connections) == 4
 
 
+async def test_connections_that_no_request_takes_soon_are_closed(server, monkeypatch):
+    monkeypatch.setattr("scheduler_core.sources.kube.client.UNUSED_SECONDS", 0.5)
+    with await server.start() as client:
+        await asyncio.gather(client.connect_ahead(3), client.get("/"))
+        await until(lambda: server.ended == 2)
+        assert (await client.get("/"), len(server.connections)) == (b"ok", 3)
+
+
 async def test_a_server_that_is_down_fails_the_request_and_not_the_opening(server):
     with await server.start() as client:
         server.listener.close()
