@@ -117,7 +117,8 @@ class Usage:
         for resource, amount in shape.requests.items():
             self._requested[resource][row] += sign * amount
             free = self._free[resource]
-            free[row] = left = free.item(row) - sign * amount
+            free[row] -= sign * amount
+            left = free.item(row)
             if sign < 0 or left < 0:  # A row that is overdrawn may hold no node.
                 self._least_free.clear()
             elif left < self._least_free.get(resource, left):

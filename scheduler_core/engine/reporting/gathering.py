@@ -142,7 +142,8 @@ def _chosen_first(verdict: Verdict, chosen_row: int) -> Rows:
     if len(verdict.rows) == 1:
         return verdict.best
     chosen, positions = verdict.rows.searchsorted(chosen_row), _best_positions(verdict)
-    positions[(positions == chosen).tobytes().find(1)], positions[0] = positions[0], chosen
+    found_or_last = (positions == chosen).tobytes().find(1)
+    positions[found_or_last], positions[0] = positions[0], chosen
     return positions
 
 

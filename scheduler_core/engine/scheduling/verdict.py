@@ -37,7 +37,7 @@ class Verdict:
     feasible: Mask
     rows: Rows  # The feasible ones. Scores and totals are in this order.
     scored: list[Scored]
-    totals: Column = field(init=False)  # Without the scores that all nodes share, which rank none.
+    totals: Column = field(init=False)  # Without the scores that all nodes share. Do not modify it.
     best: Rows = field(init=False)  # Positions of the highest total.
     chosen_row: int | None = field(init=False, default=None)
     _narrowing: Narrowing | None = field(init=False, default=None)

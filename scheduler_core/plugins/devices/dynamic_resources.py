@@ -103,7 +103,7 @@ class DynamicResources(PreEnqueue, Filter, PostFilter, Score, Reserve, PreBind):
 
     def concerns(self, shape: Shape) -> bool:
         """A DeviceClass may back any extended resource."""
-        return bool(shape.spec.resource_claims) or "/" in "".join(shape.requests)
+        return bool(shape.spec.resource_claims) or any("/" in resource for resource in shape.requests)
 
     def pre_enqueue(self, pod: Pod, cluster: Cluster) -> Gate | None:
         if not pod.spec.resource_claims or ResourceClaim in cluster.store.unavailable:

@@ -179,3 +179,14 @@ def test_the_least_free_amount_follows_every_change(seed):
         meddler.change()
         for resource in ("cpu", "pods", GPU) if nodes.count else ():
             assert usage.least_free(resource, nodes.present) == usage.free(resource)[nodes.present].min()
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_requests_that_overflow_a_column_leave_no_trace_once_their_pods_are_gone():
+    cluster = Cluster.of([decode(node("a"))])
+    before = cluster.usage.free("memory").tolist()
+    giants = [decode(pod(f"giant-{number}", on="a", requests={"memory": "100Pi"})) for number in range(130)]
+    for change in (cluster.apply, cluster.remove):
+        for giant in giants:
+            change(giant)
+    assert cluster.usage.free("memory").tolist() == before
