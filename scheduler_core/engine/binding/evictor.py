@@ -13,6 +13,7 @@ from scheduler_core.objects.pod import Pod
 
 # Another scheduler's bind may cross Berth's own, so the room is watched for this long after the preemptor is bound.
 WATCHED_AFTER_BIND_SECONDS = 30
+VICTIMS_FOLLOW_SECONDS = 0.25
 
 
 class Evictor:
@@ -45,6 +46,8 @@ class Evictor:
     def notice(self, pod: Pod) -> None:
         """A pod is about to be applied. If someone else put it into freed room, the preemptor's workload is held."""
         cluster, node = self._context.cluster, pod.spec.node_name
+        if pod.deleting and pod.uid in self._node_of_victim and not cluster.pods[pod.uid].deleting:
+            self._let_victims_follow(self._node_of_victim[pod.uid])
         if node and pod.uid in self._freed_on:
             watched = self._freed_for[self._freed_on[pod.uid]]
             watched[pod.uid] = min(watched[pod.uid], cluster.now + WATCHED_AFTER_BIND_SECONDS)
@@ -71,6 +74,13 @@ class Evictor:
         """The next leader's binds would look like another scheduler's."""
         self._freed_on.clear()
         self._freed_for.clear()
+
+    def _let_victims_follow(self, node: str) -> None:
+        """A victim that begins to leave wakes its preemptor, whose other victims are mostly just behind it."""
+        cluster, waiting = self._context.cluster, self._context.queue.waiting
+        for uid in cluster.nominator.by_row.get(cluster.nodes.row_of.get(node, -1), ()):
+            if entry := waiting.get(uid):
+                entry.backoff_until = max(entry.backoff_until, cluster.now + VICTIMS_FOLLOW_SECONDS)
 
     def _wake_nominees(self, node: str) -> None:
         """Once its last victim is gone, a preemptor does not sit out its backoff. A gang has wake-ups of its own."""

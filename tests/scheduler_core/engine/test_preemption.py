@@ -302,3 +302,15 @@ def test_a_preemptor_waits_for_another_whose_victim_hangs_only_for_a_while():
     assert any(each.message.endswith("not needed once the other nominated pods are bound.") for each in rig.decisions)
     rig.wait(60)
     assert len(victims(rig)) == 5
+
+
+@pytest.mark.parametrize(("gap", "attempts"), [(0.1, 2), (1, 3)])
+def test_victims_that_leave_just_after_one_another_cost_their_preemptor_no_attempt(gap, attempts):
+    rig = Rig(node("a"), running("one", "a", 2), running("two", "a", 2), urgent(4))
+    rig.wait(5)
+    for victim in ("one", "two"):
+        assert rig.node_of("p") is None
+        rig.edit(victim, metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+        rig.delete(victim)
+        rig.wait(gap if victim == "one" else 0)
+    assert (rig.node_of("p"), rig.decisions[-1].attempt) == ("a", attempts)
