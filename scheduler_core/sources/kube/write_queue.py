@@ -200,7 +200,7 @@ class WriteQueue:
     def _delay(self, give_way: GiveWay, now: float) -> float:
         """For how long each write gives way just now."""
         for queue in give_way.to:
-            if now < queue._burst_until:
+            if now < queue._burst_until or queue.moving >= BURST:
                 return give_way.max_delay(self.moving)
         return 0
 

@@ -166,3 +166,25 @@ async def test_the_writes_of_a_namespace_begin_in_the_order_of_their_calls(seed)
     await until(lambda: not queue.open)
     sending.cancel()
     assert begun == list(range(300))
+
+
+async def test_a_burst_lasts_for_as_long_as_its_writes_are_open(monkeypatch):
+    monkeypatch.setattr(write_queue, "BURST_LINGERS_SECONDS", 0)
+    evictions = write_queue.WriteQueue(senders=1)
+    events = write_queue.WriteQueue(1, write_queue.GiveWay((evictions,), lambda length: 3600))
+
+    async def succeed(client):
+        return Reply(Result.DONE)
+
+    for _ in range(write_queue.BURST):
+        evictions.put("default", succeed)
+    events.put("default", succeed)
+    async with asyncio.TaskGroup() as group:
+        running = [group.create_task(events.run(OpenClient()))]
+        for _ in range(10):
+            await asyncio.sleep(0)
+        assert events.open == 1
+        running.append(group.create_task(evictions.run(OpenClient())))
+        await until(lambda: not events.open)
+        for task in running:
+            task.cancel()
