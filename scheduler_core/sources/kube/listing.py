@@ -136,17 +136,24 @@ class Reader:
         return self._pages(MetadataPage, METADATA_ONLY)
 
     async def _pages(self, page_type: type[Page], accept: str) -> AsyncIterator[Page]:
-        query = {"limit": str(PAGE_SIZE)}
-        while True:
-            body = await self.client.send(Request("GET", f"{self.path}?{urlencode(query)}", accept=accept))
+        """The API server works on the next page while the caller works on this one."""
+        page = await self._page(page_type, accept, {})
+        while page.metadata.next_page:
+            ahead = asyncio.create_task(self._page(page_type, accept, {"continue": page.metadata.next_page}))
             try:
-                page = msgspec.json.decode(body, type=page_type)
-            except msgspec.DecodeError:
-                raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
-            yield page
-            if not page.metadata.next_page:
-                return
-            query["continue"] = page.metadata.next_page
+                await asyncio.sleep(0)
+                yield page
+                page = await ahead
+            finally:
+                ahead.cancel()  # This also keeps asyncio from logging a failure that no one has waited for.
+        yield page
+
+    async def _page(self, page_type: type[Page], accept: str, query: dict[str, str]) -> Page:
+        path = f"{self.path}?{urlencode({'limit': PAGE_SIZE, **query})}"
+        try:
+            return msgspec.json.decode(await self.client.send(Request("GET", path, accept=accept)), type=page_type)
+        except msgspec.DecodeError:
+            raise ApiError(0, f"{self.client.credentials.server} did not answer with a list") from None
 
 
 async def in_slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:

@@ -12,6 +12,7 @@ from scheduler_core.engine.ports import Cache, SourceStatus
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.devices import ResourceClaim
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.objects.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.policy.schema import ClientConnection, LeaderElection
@@ -82,6 +83,8 @@ class KubeSource:
             Client(credentials, self._election.renew_seconds / 2) as renewals,
         ):
             self._watchers = {kind: Watcher(reads, kind, cache, self._observe) for kind in KINDS}
+            self._watchers[Node].may_apply_early = lambda node: True
+            self._watchers[Pod].may_apply_early = self._is_on_a_listed_node
             self._drift = {kind: DriftCheck(each) for kind, each in self._watchers.items()}
             if self._election.leader_elect and not self._observe:
                 self._lease = Lease(renewals, self._election, self.identity)
@@ -99,6 +102,10 @@ class KubeSource:
                 raise
             finally:
                 await _cancel(tasks)
+
+    def _is_on_a_listed_node(self, pod: Object) -> bool:
+        """Until the nodes are listed, its node could pass for Gone."""
+        return self._watchers[Node].synced and isinstance(pod, Pod) and bool(pod.spec.node_name)
 
     async def _follow(self, kind: type[Object]) -> None:
         if self._lease and kind in WRITTEN_BY_A_LEADER:  # A new leader could not rely on an earlier list of these.

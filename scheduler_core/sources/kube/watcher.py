@@ -14,7 +14,6 @@ from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
-from scheduler_core.objects.node import Node
 from scheduler_core.sources.kube import clients
 from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
@@ -52,6 +51,8 @@ class Watcher:
         self.reader = Reader(client, kind)
         self.current = asyncio.Event()  # The latest list that was asked for has been applied, or is gone without.
         self.synced = False  # Some list has.
+        # Picks the objects of a first list that are applied page by page, while the API server works on the next.
+        self.may_apply_early: Callable[[Object], bool] | None = None
         self.forbidden = False
         self.problem = ""
         self.heard_at = 0.0
@@ -160,14 +161,13 @@ class Watcher:
                     await back_off(0)
 
     async def _list(self) -> Listed:
-        """The first list of nodes is applied page by page, while the API server is still busy with other lists."""
-        if self.synced or self._kind is not Node:
+        if self.synced or not self.may_apply_early:
             return await self.reader.list()
         applied = 0
         async for listed in self.reader.list_by_page():
-            async for nodes in in_slices(listed.objects[applied:]):
-                for node in nodes:
-                    self._offer(self._cache.apply, node)
+            async for objects in in_slices(listed.objects[applied:]):
+                for obj in filter(self.may_apply_early, objects):
+                    self._offer(self._cache.apply, obj)
             applied = len(listed.objects)
         return listed
 

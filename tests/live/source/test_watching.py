@@ -3,6 +3,7 @@ import json
 import pytest
 
 from scheduler_core.objects.kinds import KINDS
+from scheduler_core.objects.node import Node
 from scheduler_core.objects.pod import Pod
 from scheduler_core.sources.kube import checks, clients, drift, listing
 from scheduler_core.sources.kube.target import Target
@@ -200,3 +201,21 @@ def test_a_scheduler_does_not_start_without_a_kind(control_plane, start_source):
     source = start_source(kubeconfig_allowed_to(control_plane, "blind", reading("pods")), leader_elect=False)
     assert "is forbidden" in str(wait_for(lambda: source.error))
     assert not source.cache.terms
+
+
+@pytest.mark.parametrize(("first", "early"), [("nodes", {"a-placed"}), ("pods", set())])
+def test_placed_pods_are_taken_in_page_by_page_once_the_nodes_are_known(
+    control_plane, proxy, start_source, monkeypatch, first, early
+):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    control_plane.create_all([node("a"), pod("a-placed", on="a"), pod("b-waiting"), pod("c-placed", on="a")])
+    last_page = proxy.inject(r"GET /api/v1/pods\?.*continue=", hold=True)
+    second = proxy.inject(POD_LIST if first == "nodes" else r"GET /api/v1/nodes\?limit", hold=True)
+    source = start_source(observe=True)
+    if first == "nodes":
+        wait_for(lambda: source.source._watchers.get(Node) and source.source._watchers[Node].synced)
+        second.end()
+    wait_for(lambda: last_page.hits and source.cache.names() == early)
+    second.end()
+    last_page.end()
+    assert set(source.wait_to_lead().cache.terms[0]) == {"a-placed", "b-waiting", "c-placed"}
