@@ -11,7 +11,8 @@ from scheduler_core.sources.kube.clients import BIND_SENDERS
 from scheduler_core.sources.kube.events import Events, event_max_delay
 from scheduler_core.sources.kube.write_queue import GiveWay, RateLimitedClient, WriteQueue
 
-OPEN_BINDS = 192  # Not counting those of stalled namespaces.
+# Not counting those of stalled namespaces. More would bind no faster, and an urgent pod would wait behind them.
+OPEN_BINDS = 3 * BIND_SENDERS
 OPEN_BINDS_WITH_STALLED = 10_000
 REPEATS_PER_SECOND = 200
 REPEATS_SHARE_OF_QPS = 0.2
