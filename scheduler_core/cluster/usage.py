@@ -109,7 +109,7 @@ class Usage:
     def set_allocatable(self, row: int, amounts: Amounts) -> None:
         for resource, amount in (dict.fromkeys(self._allocatable, 0) | amounts).items():
             self._allocatable[resource][row] = amount
-            self._free[resource][row] = amount - self._requested.get(resource, self._zeros).item(row)
+            self._free[resource][row] = amount - self.requested(resource).item(row)
         self._least_free.clear()
         self._log(row)
 

@@ -82,7 +82,7 @@ class NodeResourcesFit(Filter, Score):
 
     def filter(self, pod: Pod, cluster: Cluster, infos: NodeInfos) -> Iterator[Rejection]:
         for resource, amount in pod.requests.items():
-            if ("/" in resource and self.ignores(resource)) or infos.all_have_free(resource, amount):
+            if self.ignores(resource) or infos.all_have_free(resource, amount):
                 continue
             free = infos.free(resource)
             if any_node(short := (free < amount) & cluster.nodes.present):

@@ -60,8 +60,6 @@ def no_evidence(cluster: Cluster) -> Evidence:
 
 
 def _refusals(verdict: Verdict) -> list[StoredRejection]:
-    if not verdict.failed:
-        return []
     merged: dict[tuple[str, str], Mask] = {}
     codes = {}
     for plugin, rejection, nodes, _ in verdict.failed:

@@ -58,10 +58,9 @@ class Verdict:
             self.chosen_row = self.rows.item() if len(self.rows) else None
 
     def _choose(self) -> int:
-        if self.cluster.nominated:
-            nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
-            if nominated is not None and self.feasible[nominated]:
-                return nominated  # Pods were evicted to make this room.
+        nominated = self.cluster.nodes.row_of.get(self.cluster.nominated.get(self.pod.uid, ""))
+        if nominated is not None and self.feasible[nominated]:
+            return nominated  # Pods were evicted to make this room.
         # A hash spreads ties as evenly as kube-scheduler's random choice, and lets a forecast make the same choice.
         return self.rows.item(self.best.item(zlib.crc32(self.pod.key.encode()) % len(self.best)))
 
