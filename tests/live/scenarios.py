@@ -2,7 +2,6 @@
 
 from tests.builders import node, pod
 from tests.storage_builders import claim, late_class, mounts, volume
-from tests.support.api_client import Refused
 from tests.support.processes import wait_for
 
 
@@ -27,14 +26,6 @@ def priority_class(plane, name, value):
     plane.create(
         {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
     )
-
-    def admitted():
-        try:
-            return plane.request("POST", "/api/v1/namespaces/default/pods?dryRun=All", pod("x", priorityClassName=name))
-        except Refused:
-            return False
-
-    wait_for(admitted)
 
 
 def preempts_the_least_important(plane, labels=None):

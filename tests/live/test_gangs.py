@@ -44,8 +44,6 @@ def install(plane, group, version, spec, status, subresource):
     served["schema"] = {"openAPIV3Schema": record(spec=spec, status=status)}
     approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
     names = {"kind": "PodGroup", "plural": "podgroups"}
-    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-    wait_for(lambda: f"podgroups.{group}" not in str(plane.request("GET", definitions)))  # An earlier test's.
     plane.create(
         {
             "apiVersion": "apiextensions.k8s.io/v1",
@@ -54,7 +52,6 @@ def install(plane, group, version, spec, status, subresource):
             "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [served]},
         }
     )
-    wait_for(lambda: f"{group}/{version}" in str(plane.request("GET", "/apis")))
 
 
 def install_volcano(plane):

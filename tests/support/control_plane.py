@@ -12,6 +12,7 @@ import urllib3
 from tests.support.api_client import ApiClient, Refused, path_of
 from tests.support.processes import Process, free_port
 from tests.support.programs import program
+from tests.support.taking_effect import wait_until_gone, wait_until_in_effect
 
 USER = "berth"  # May do anything. Unlike the tests' own requests, its requests are in `calls`.
 EMPTIED = [
@@ -83,8 +84,13 @@ class ControlPlane(ApiClient):
         return self.request("POST", f"{path_of(account)}/token", {"spec": {}})["status"]["token"]
 
     def create(self, manifest):
+        """Returns once the API server acts on the object."""
+        if manifest["kind"] == "CustomResourceDefinition":  # An earlier test's takes a while to go.
+            wait_until_gone(self, manifest)
         self._created.append(manifest)
-        return super().create(manifest)
+        created = super().create(manifest)
+        wait_until_in_effect(self, manifest)
+        return created
 
     def calls(self, verb=None, resource=None):
         """What everyone but the test and the server itself has asked since the last `reset`. A watch counts once."""

@@ -43,7 +43,6 @@ def install(control_plane, kind, *versions):
         },
     }
     control_plane.create(definition)
-    wait_for(lambda: group in str(control_plane.request("GET", "/apis")))
     control_plane.create({"apiVersion": f"{group}/{versions[0]}", "kind": "Widget", "metadata": {"name": "one"}})
     return definition
 
@@ -53,9 +52,7 @@ def without_optional_kinds(control_plane, name):
         reading(*(kind.plural for kind in KINDS if not kind.optional)),
         EVERYTHING | {"resources": ["leases", "events"]},
     ]
-    target = Target(kubeconfig := kubeconfig_allowed_to(control_plane, name, *rules))
-    wait_for(lambda: "list pods" not in map(str, checks.missing_permissions(target, LeaderElection(), observe=True)))
-    return kubeconfig
+    return kubeconfig_allowed_to(control_plane, name, *rules)
 
 
 def test_a_crd_is_noticed_when_it_comes_and_when_it_goes(control_plane, proxy, start_source, kind):
