@@ -8,6 +8,8 @@ from scheduler_core.engine.scheduler import Scheduler
 # Cycles in a row keep the columns in the processor's cache. A longer turn would delay the binds that they start.
 TURN_SECONDS = 0.005
 BUSY_TURN_SECONDS = 0.02  # While the API server has enough to do, both it and the loop gain from larger batches.
+# The timers of a burst's pods come due a fraction of a millisecond apart, and uvloop does not sleep for less than one.
+SHORTEST_SLEEP_SECONDS = 0.005
 
 
 async def run(scheduler: Scheduler) -> NoReturn:
@@ -18,7 +20,7 @@ async def run(scheduler: Scheduler) -> NoReturn:
         if scheduler.work_for(BUSY_TURN_SECONDS if scheduler.is_busy_binding else TURN_SECONDS):
             await asyncio.sleep(0)
             continue
-        alarm = loop.call_later(scheduler.idle_seconds(), work.set)
+        alarm = loop.call_later(max(scheduler.idle_seconds(), SHORTEST_SLEEP_SECONDS), work.set)
         try:
             await work.wait()
         finally:
