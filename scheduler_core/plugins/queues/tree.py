@@ -72,18 +72,19 @@ class QueueTree:
         self.parents_first = sorted(by_name.values(), key=lambda queue: levels[queue.name])
         self._check_guarantees()
         self._named: dict[str, list[int]] = {}
-        self._patterns: list[tuple[str, int]] = []
+        self._patterns: dict[str, list[tuple[str, int]]] = {}  # By what precedes the first wildcard.
         self._in_order = list(by_name.values())
         for position, queue in enumerate(self._in_order):
             for namespace in queue.namespaces:
                 if _is_pattern(namespace):
-                    self._patterns.append((namespace, position))
+                    self._patterns.setdefault(re.split("[*?]", namespace)[0], []).append((namespace, position))
                 else:
                     self._named.setdefault(namespace, []).append(position)
 
     def matching(self, namespace: str) -> list[Queue]:
         """In the policy's order. A pod belongs to the first whose selector it matches, and the last matches any."""
-        positions = {position for pattern, position in self._patterns if fnmatchcase(namespace, pattern)}
+        patterns = (each for end in range(len(namespace) + 1) for each in self._patterns.get(namespace[:end], ()))
+        positions = {position for pattern, position in patterns if fnmatchcase(namespace, pattern)}
         found = [self._in_order[position] for position in sorted(positions.union(self._named.get(namespace, ())))]
         for count, queue in enumerate(found, 1):
             if queue.selector == EVERYTHING:

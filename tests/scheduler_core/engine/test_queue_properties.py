@@ -2,9 +2,11 @@
 
 import random
 from collections import Counter, defaultdict
+from fnmatch import fnmatchcase
 
 import pytest
 
+from scheduler_core.plugins.queues.tree import QueueSpec, QueueTree
 from scheduler_core.policy.loading import parse_policy
 from tests.gang_builders import NAME
 from tests.rig import Rig
@@ -159,3 +161,16 @@ def test_nothing_is_evicted_for_a_unit_that_then_does_not_fit(seed):
         run.rig.wait(11)
         assert all(map(run.rig.node_of, preemptors))
     assert not run.faults
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_namespace_goes_to_the_first_queue_that_names_or_matches_it(seed):
+    rng = random.Random(seed)
+
+    def word(letters):
+        return "".join(rng.choices(letters, k=rng.randint(2, 4)))
+
+    specs = [QueueSpec(name=f"q{index}", namespaces=(word("aabb*?"), word("ab"))) for index in range(6)]
+    for namespace in (word("ab") for _ in range(50)):
+        takers = [spec.name for spec in specs if any(fnmatchcase(namespace, each) for each in spec.namespaces)]
+        assert QueueTree(tuple(specs)).matching(namespace)[0].name == [*takers, "default"][0]
