@@ -1,6 +1,8 @@
 """Which nodes a selector or a pod's tolerations admit. The masks are cached, so do not modify them."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from scheduler_core.cluster.arrays import Mask
 from scheduler_core.cluster.nodes import NodeTable
@@ -48,23 +50,17 @@ def matching_term(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
 
 
 def matching_any_term(nodes: NodeTable, selector: NodeSelector) -> Mask:
-    def compute() -> Mask:
-        mask = nodes.none()
-        for term in selector.node_selector_terms:
-            mask |= matching_term(nodes, term)
-        return mask
-
-    # Each pod of a DaemonSet has a single term of its own, which is not worth keeping.
-    return nodes.memo(selector, compute) if len(selector.node_selector_terms) > 1 else compute()
+    terms = selector.node_selector_terms
+    if len(terms) == 1:  # Each pod of a DaemonSet has a single term of its own, which is not worth keeping.
+        return matching_term(nodes, terms[0])
+    return nodes.memo(selector, lambda: reduce(or_, (matching_term(nodes, term) for term in terms), nodes.none()))
 
 
 def wanted_by(nodes: NodeTable, pod: Pod) -> Mask:
     """By both its nodeSelector and its required node affinity."""
-    mask = nodes.present
-    if pod.spec.node_selector:
-        mask = meeting_all(nodes, Selector.of(pod.spec.node_selector).requirements)
-    required = pod.spec.affinity.node_affinity.required
-    return mask if required is None else mask & matching_any_term(nodes, required)
+    labels, required = pod.spec.node_selector, pod.spec.affinity.node_affinity.required
+    mask = nodes.present if required is None else matching_any_term(nodes, required)
+    return mask & meeting_all(nodes, Selector.of(labels).requirements) if labels else mask
 
 
 def untolerated(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...], *, hard: bool) -> list[Taint]:

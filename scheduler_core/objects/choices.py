@@ -24,17 +24,26 @@ class UnknownValue(NamedTuple):
 
 
 def unknown_values(value: object, path: str = "") -> list[UnknownValue]:
+    return [each._replace(path=f"{path}{each.path}".lstrip(".")) for each in _unknown_in(value)]
+
+
+def _unknown_in(value: object) -> list[UnknownValue]:
+    """Nearly always there is none, so a path is put together only on the way back from one."""
     found = []
     if isinstance(value, _SEQUENCES):
         for index, item in enumerate(value):
-            found += unknown_values(item, f"{path}[{index}]")
+            for inner in _unknown_in(item):
+                found.append(inner._replace(path=f"[{index}]{inner.path}"))
+        return found
     kind: type = type(value)
     for attribute, name, choices in _fields(kind):
         item = getattr(value, attribute)
-        if choices and item not in choices:
-            found.append(UnknownValue(f"{path}.{name}".lstrip("."), item, choices))
-        elif item and not choices:
-            found += unknown_values(item, f"{path}.{name}")
+        if choices:
+            if item not in choices:
+                found.append(UnknownValue(f".{name}", item, choices))
+        elif item:
+            for inner in _unknown_in(item):
+                found.append(inner._replace(path=f".{name}{inner.path}"))
     return found
 
 
