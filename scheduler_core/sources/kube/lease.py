@@ -64,7 +64,11 @@ class Lease:
         return self._held_until + self._unheld_seconds - time.monotonic()
 
     async def acquire(self) -> None:
+        named = ""
         while not await self.try_to_acquire():
+            if self.holder not in ("", named, self._identity):
+                lease = f"{self._election.resource_namespace}/{self._election.resource_name}"
+                log.info("%s holds the Lease %s, so this worker binds nothing yet.", named := self.holder, lease)
             await asyncio.sleep(self._election.retry_seconds / LOOKS_PER_RETRY)
 
     async def try_to_acquire(self) -> bool:

@@ -23,6 +23,15 @@ def test_a_stop_finishes_binds_and_hands_over_without_waiting(control_plane, pro
     assert control_plane.lease_holder() == standby.source.identity
 
 
+def test_a_standby_says_once_whom_it_waits_for(control_plane, proxy, start_source, caplog):
+    caplog.set_level("INFO", "scheduler_core.sources.kube.lease")
+    leader = start_source(control_plane.kubeconfig, **ENDLESS).wait_to_lead()
+    start_source(**ENDLESS, retry_period="300ms")
+    wait_for(lambda: proxy.count(LEASE) >= 4)
+    said = f"{leader.source.identity} holds the Lease kube-system/berth, so this worker binds nothing yet."
+    assert [message for message in caplog.messages if "holds the Lease" in message] == [said]
+
+
 def test_a_leader_that_cannot_renew_stops_before_another_starts(control_plane, proxy, start_source):
     leader = start_source(**QUICK).wait_to_lead()
     standby = start_source(control_plane.kubeconfig, **QUICK)
