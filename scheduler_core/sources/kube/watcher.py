@@ -59,7 +59,8 @@ class Watcher:
         self.version = ""  # Where the watch stands. Empty while a list is due.
         self.versions: dict[str, str] = {}  # Each object's, by UID. Every list brings a new dict.
         self._client, self._kind, self._cache, self._observe = client, kind, cache, observe
-        self._unavailable = ""
+        self._unavailable = self._logged = ""
+        self._is_out_of_reach = False
         self._listed: Listed | None = None  # A list that `catch_up` has read, and that is still to be applied.
         self._changed: set[str] | None = None
         self._catching_up = False
@@ -172,7 +173,7 @@ class Watcher:
         return listed
 
     async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
-        optional = self._kind.optional
+        optional, self._is_out_of_reach = self._kind.optional, not error.status
         forbidden = error.status == HTTPStatus.FORBIDDEN and (optional or self._observe)
         # For any other kind a 404 is a gateway's, and says nothing of the objects.
         not_served = error.status == HTTPStatus.NOT_FOUND and optional
@@ -201,10 +202,14 @@ class Watcher:
             self._mark_current()
 
     def _set_unavailable(self, why: str) -> None:
-        if self._kind.optional and why != self._unavailable:
+        if not self._kind.optional:
+            return
+        if why != self._unavailable:
             self._unavailable = why
             self._cache.set_unavailable(self._kind, why)
-            kind = self._kind.group_kind()
+        # A server that is out of reach gets one line in the log, and not one for each kind.
+        if why != self._logged and not (why and self._is_out_of_reach):
+            self._logged, kind = why, self._kind.group_kind()
             if why != NOT_SERVED:  # Most clusters lack most CRDs.
                 log.info("%s", f"Going on without {kind}: {why}." if why else f"Now reading {kind}.")
 
@@ -215,6 +220,7 @@ class Watcher:
     async def _adopt(self, listed: Listed) -> None:
         """If this is cancelled half way, `version` stays empty, so the next list is applied over what is there."""
         await self._replace(listed)
+        self._is_out_of_reach = False
         self._set_unavailable("")
         self.version, self.heard_at, self.problem = listed.version, time.time(), ""
         while listed.objects:  # Most are copies of what the cache holds, and freeing them all at once is a long step.

@@ -105,6 +105,15 @@ def test_a_broken_kind_does_not_hold_up_leadership(control_plane, proxy, start_s
     wait_for(lambda: source.cache.names("Widget") == {"one"} and not source.cache.unavailable["Widget"])
 
 
+def test_a_server_that_is_down_is_not_blamed_on_each_kind(control_plane, start_source, monkeypatch, caplog):
+    caplog.set_level("INFO", watcher.__name__)
+    monkeypatch.setattr(watcher, "OPTIONAL_LIST_SECONDS", 2)
+    control_plane.kill_api_server()
+    source = start_source(control_plane.kubeconfig, observe=True)
+    wait_for(lambda: source.cache.unavailable.get("Job"))
+    assert not [message for message in caplog.messages if "Job" in message]
+
+
 def test_the_doctor_only_warns_of_an_optional_kind(control_plane, tmp_path):
     kubeconfig = without_optional_kinds(control_plane, "no-jobs")
     done = run_berth("doctor", "--observe", f"--kubeconfig={kubeconfig}", f"--data-dir={tmp_path}")
