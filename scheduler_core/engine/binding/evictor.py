@@ -77,21 +77,22 @@ class Evictor:
 
     def _let_victims_follow(self, node: str) -> None:
         """A victim that begins to leave wakes its preemptor, whose other victims are mostly just behind it."""
-        cluster, waiting = self._context.cluster, self._context.queue.waiting
-        for uid in cluster.nominator.by_row.get(cluster.nodes.row_of.get(node, -1), ()):
-            if entry := waiting.get(uid):
-                entry.backoff_until = max(entry.backoff_until, cluster.now + VICTIMS_FOLLOW_SECONDS)
+        for entry in self._nominees_on(self._context.cluster.nodes.row_of.get(node, -1)):
+            entry.backoff_until = max(entry.backoff_until, self._context.cluster.now + VICTIMS_FOLLOW_SECONDS)
 
     def _wake_nominees(self, node: str) -> None:
         """Once its last victim is gone, a preemptor does not sit out its backoff. A gang has wake-ups of its own."""
         context, cluster = self._context, self._context.cluster
         row = cluster.nodes.row_of.get(node, -1)
-        for uid, nominee in cluster.nominator.by_row.get(row, {}).items():
-            entry = context.queue.waiting.get(uid)
-            if entry is None or entry.place not in (Place.PARKED, Place.BACKOFF):
+        for entry in self._nominees_on(row):
+            if entry.place not in (Place.PARKED, Place.BACKOFF):
                 continue
-            if not (self._history.has_victims_on(row, nominee) or context.policy.gang_of(nominee, cluster)):
+            if not (self._history.has_victims_on(row, entry.pod) or context.policy.gang_of(entry.pod, cluster)):
                 context.queue.activate(entry, round_number=0)
+
+    def _nominees_on(self, row: int) -> list[QueuedPod]:
+        waiting = self._context.queue.waiting
+        return [waiting[uid] for uid in self._context.cluster.nominator.by_row.get(row, ()) if uid in waiting]
 
     def _takes_the_room(self, newcomer: Pod, preemptor: Pod, node: str) -> bool:
         cluster, profile = self._context.cluster, self._context.policy.profile_for(preemptor)
@@ -134,6 +135,6 @@ class Evictor:
             if self._is_nominated(preemptor, node) and (entry := context.queue.waiting.get(preemptor.uid)):
                 cluster.nominate(entry.pod, "")
                 self._fail(entry, "Eviction failed", f"{victim.key}: {reply.error}")
-        for nominee in cluster.nominator.by_row[placement.row]:  # Other pods may have counted on this victim too.
-            if (entry := context.queue.waiting.get(nominee)) and entry.triggers:
+        for entry in self._nominees_on(placement.row):  # Other pods may have counted on this victim too.
+            if entry.triggers:
                 context.queue.back_off(entry)
