@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import Future
 
 import pytest
 
@@ -211,11 +212,16 @@ def test_placed_pods_are_taken_in_page_by_page_once_the_nodes_are_known(
     control_plane.create_all([node("a"), pod("a-placed", on="a"), pod("b-waiting"), pod("c-placed", on="a")])
     last_page = proxy.inject(r"GET /api/v1/pods\?.*continue=", hold=True)
     second = proxy.inject(POD_LIST if first == "nodes" else r"GET /api/v1/nodes\?limit", hold=True)
+    decoded, seen, decode = set(), Future(), listing.Reader.decode
+    monkeypatch.setattr(listing.Reader, "decode", lambda *given: decoded.add((obj := decode(*given)).name) or obj)
     source = start_source(observe=True)
     if first == "nodes":
         wait_for(lambda: source.source._watchers.get(Node) and source.source._watchers[Node].synced)
         second.end()
-    wait_for(lambda: last_page.hits and source.cache.names() == early)
+    wait_for(lambda: last_page.hits and "a-placed" in decoded)
+    # Nothing is awaited between a page's decoding and its taking in, so the source's loop runs this after both.
+    source.call(lambda: seen.set_result(source.cache.names()))
+    assert seen.result(PATIENCE) == early
     second.end()
     last_page.end()
     assert set(source.wait_to_lead().cache.terms[0]) == {"a-placed", "b-waiting", "c-placed"}
