@@ -39,6 +39,7 @@ def main(argv: list[str]) -> NoReturn:
     from berth.processes.shared_database import claim_database
     from berth.processes.worker import cluster_runtime, run_to_the_end
     from scheduler_core.models import Worker
+    from scheduler_core.worker.early_loop import EarlyLoop
     from scheduler_core.worker.options import Options
 
     owner = _wait_for_cluster(target)
@@ -51,7 +52,7 @@ def main(argv: list[str]) -> NoReturn:
     )
     _wait_for_database()
     claim_database(owner)
-    run_to_the_end(cluster_runtime(target, arguments.policy, options), metrics)
+    run_to_the_end(cluster_runtime(EarlyLoop(target, arguments.observe), arguments.policy, options), metrics)
 
 
 def _wait_for_cluster(target: Target) -> DataOwner:

@@ -18,7 +18,6 @@ from scheduler_core.engine.reporting.journal import BUFFERED_DECISIONS
 from scheduler_core.policy.loading import load_policy
 from scheduler_core.policy.pool import confined_to
 from scheduler_core.sources.kube.source import KubeSource
-from scheduler_core.sources.kube.target import Target
 from scheduler_core.worker.early_loop import EarlyLoop
 from scheduler_core.worker.garbage import tune_garbage_collector
 from scheduler_core.worker.loop_thread import LoopEnded, LoopThread
@@ -39,9 +38,9 @@ logger = logging.getLogger(__name__)
 class HeadStart:
     """The loop runs from the start of the `with` block. An error that ends the block makes it give up the Lease."""
 
-    def __init__(self, target: Target, early: EarlyLoop, given_policy: str | None, options: Options) -> None:
+    def __init__(self, early: EarlyLoop, given_policy: str | None, options: Options) -> None:
         self.stopping = False
-        self._target, self._given, self._options = target, given_policy, options
+        self._target, self._given, self._options = early.target, given_policy, options
         self._loaded = load_policy("default" if given_policy is None else given_policy)
         options.check(self._loaded)
         policy = confined_to(options.pool, self._loaded)

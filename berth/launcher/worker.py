@@ -92,12 +92,11 @@ def _options(arguments: argparse.Namespace, owner: DataOwner) -> "Options":
 def _head_start(
     arguments: argparse.Namespace, options: "Options", folder: DataFolder, early: "EarlyLoop | None"
 ) -> "AbstractContextManager[HeadStart | None]":
-    target = target_of(arguments)
-    if not (target and early) or options.observe or settings.BERTH_POLICY_FILE or folder.database.stat().st_size:
+    if not early or options.observe or settings.BERTH_POLICY_FILE or folder.database.stat().st_size:
         return nullcontext()
     from berth.launcher.head_start import HeadStart
 
-    return HeadStart(target, early, arguments.policy, options)
+    return HeadStart(early, arguments.policy, options)
 
 
 def _prepare_database() -> None:
@@ -112,10 +111,10 @@ def _prepare_database() -> None:
 def _runtime(
     arguments: argparse.Namespace, options: "Options", dump: "Dump | None", early: "EarlyLoop | None"
 ) -> "Runtime":
-    if target := target_of(arguments):
+    if early:
         from berth.processes.worker import cluster_runtime
 
-        return cluster_runtime(target, arguments.policy, options, early)
+        return cluster_runtime(early, arguments.policy, options)
     from berth.launcher.sandbox import sandbox_runtime
 
     return sandbox_runtime(dump, arguments.policy, options)

@@ -42,17 +42,15 @@ def settle_policy(
     return import_loaded(policy, given, options.check), written_extenders(policy.document), None
 
 
-def cluster_runtime(
-    target: Target, given_policy: str | None, options: Options, early: EarlyLoop | None = None
-) -> Runtime:
+def cluster_runtime(early: EarlyLoop, given_policy: str | None, options: Options) -> Runtime:
     from scheduler_core.sources.kube.source import KubeSource  # The demo starts sooner without it.
 
     revision, extenders, file = settle_policy(given_policy, options)
     revision = wait_for_conflicting_workers(revision, options.observe)
     policy = checked_policy(revision, options, extenders)
-    source = KubeSource(early.clients if early else target, policy.client, policy.election, options.observe)
+    source = KubeSource(early.clients, policy.client, policy.election, options.observe)
     loop = LoopThread(source, policy, revision.pk, options.observe, early)
-    return Runtime(source.identity, loop, with_target(options, target), file)
+    return Runtime(source.identity, loop, with_target(options, early.target), file)
 
 
 def with_target(options: Options, target: Target) -> Options:

@@ -19,6 +19,7 @@ GIL_SWITCH_SECONDS = 0.0002
 
 class EarlyLoop:
     def __init__(self, target: Target, observe: bool) -> None:
+        self.target = target
         self._loop = uvloop.new_event_loop()
         self.clients = self._loop.run_until_complete(Clients.of(target))
         self._connecting = self._loop.create_task(self.clients.connect_ahead(observe))

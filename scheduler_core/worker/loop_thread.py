@@ -28,6 +28,7 @@ class LoopThread:
     def __init__(
         self, source: Source, policy: Policy, revision: int, observe: bool = False, early: EarlyLoop | None = None
     ) -> None:
+        """A source for a real cluster comes with the `early` loop on which its connections were opened."""
         self.source = source
         self.scheduler = Scheduler(policy, source.api, time.time, revision, observe, extender_api=source.extender_api)
         self.ended: Future[None] = Future()  # With the exception, if that is what ended it.

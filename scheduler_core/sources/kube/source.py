@@ -21,7 +21,6 @@ from scheduler_core.sources.kube.client import Client
 from scheduler_core.sources.kube.clients import Clients
 from scheduler_core.sources.kube.drift import DriftCheck
 from scheduler_core.sources.kube.lease import Lease
-from scheduler_core.sources.kube.target import Target
 from scheduler_core.sources.kube.version import VersionPoller
 from scheduler_core.sources.kube.watcher import Watcher
 from scheduler_core.sources.kube.write_queue import RateLimitedClient
@@ -39,13 +38,13 @@ FIRST_LEASE_SECONDS = 0.5  # A source that has no Lease by then lists as a stand
 
 class KubeSource:
     def __init__(
-        self, server: Target | Clients, client: ClientConnection, election: LeaderElection, observe: bool = False
+        self, clients: Clients, client: ClientConnection, election: LeaderElection, observe: bool = False
     ) -> None:
-        """Clients must belong to the event loop on which the source will run."""
+        """Any connections that the clients have must belong to the event loop on which the source will run."""
         self.identity = f"{socket.gethostname()[:63]}_{uuid.uuid4()}"
         self.api = KubeApi(client.qps, self.identity)
         self.extender_api = self.api.extender_api
-        self._server = server
+        self._clients = clients
         self._limits, self._election, self._observe = client, election, observe
         self._watchers: dict[type[Object], Watcher] = {}
         self._lease: Lease | None = None
@@ -74,11 +73,10 @@ class KubeSource:
         return self._lease is not None and not self._lease.held()
 
     async def run(self, cache: Cache) -> None:
-        clients = self._server if isinstance(self._server, Clients) else await Clients.of(self._server)
-        credentials = clients.credentials
+        credentials = self._clients.credentials
         with (
-            clients.reads as reads,
-            clients.writes as writes,
+            self._clients.reads as reads,
+            self._clients.writes as writes,
             # Apart from the rest, so that no queue or limit can delay a renewal, and with time for a second try.
             Client(credentials, self._election.renew_seconds / 2) as renewals,
         ):

@@ -11,6 +11,7 @@ import uvloop
 
 from scheduler_core.objects.pod import Pod
 from scheduler_core.policy.schema import ClientConnection, LeaderElection
+from scheduler_core.sources.kube.clients import Clients
 from scheduler_core.sources.kube.source import KubeSource
 from scheduler_core.sources.kube.target import Target
 from tests.support.processes import PATIENCE, wait_for
@@ -57,9 +58,10 @@ class RunningSource:
     def __init__(self, kubeconfig, observe=False, qps=-1, burst=0, **election):
         self.cache = Mirror()
         limits = ClientConnection(qps=qps, burst=burst)
-        self.source = KubeSource(Target(kubeconfig), limits, LeaderElection(**election), observe)
-        self.error = None
         self._loop = uvloop.new_event_loop()
+        clients = self._loop.run_until_complete(Clients.of(Target(kubeconfig)))
+        self.source = KubeSource(clients, limits, LeaderElection(**election), observe)
+        self.error = None
         self._task = self._loop.create_task(self.source.run(self.cache))
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
