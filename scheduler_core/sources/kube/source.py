@@ -21,6 +21,7 @@ from scheduler_core.sources.kube.client import Client
 from scheduler_core.sources.kube.clients import Clients
 from scheduler_core.sources.kube.drift import DriftCheck
 from scheduler_core.sources.kube.lease import Lease
+from scheduler_core.sources.kube.unavailable_kinds import log_unavailable_kinds
 from scheduler_core.sources.kube.version import VersionPoller
 from scheduler_core.sources.kube.watcher import Watcher
 from scheduler_core.sources.kube.write_queue import RateLimitedClient
@@ -89,6 +90,7 @@ class KubeSource:
             client = RateLimitedClient(writes, self._limits.qps, self._limits.burst)
             chores = [self._follow(kind) for kind in self._watchers] + [each.run() for each in self._drift.values()]
             chores += credentials.keep_fresh(), self._versions.run(reads, cache)
+            chores.append(log_unavailable_kinds(self._watchers.values()))
             if not self._observe:
                 chores.append(self.api.event_queue.run(client))
             leading = asyncio.create_task(self._lead_whenever_possible(cache, client))

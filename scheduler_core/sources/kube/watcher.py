@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
@@ -10,7 +9,6 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from scheduler_core.cluster.store import NOT_SERVED
 from scheduler_core.engine.ports import Cache
 from scheduler_core.errors import BadInput
 from scheduler_core.objects.base import Object
@@ -19,8 +17,6 @@ from scheduler_core.sources.kube.backoff import back_off
 from scheduler_core.sources.kube.client import ApiError, Client, Status
 from scheduler_core.sources.kube.discovery import why_unavailable
 from scheduler_core.sources.kube.listing import SLICE, Listed, Reader, bare_meta, in_slices
-
-log = logging.getLogger(__name__)
 
 # A quiet watch learns the server's version only from a bookmark, which is due 2 s before the watch ends.
 CATCH_UP_WATCH_SECONDS = 3
@@ -54,13 +50,12 @@ class Watcher:
         # Picks the objects of a first list that are applied page by page, while the API server works on the next.
         self.may_apply_early: Callable[[Object], bool] | None = None
         self.forbidden = False
+        self.unavailable = ""  # Why Berth goes on without this optional kind.
         self.problem = ""
         self.heard_at = 0.0
         self.version = ""  # Where the watch stands. Empty while a list is due.
         self.versions: dict[str, str] = {}  # Each object's, by UID. Every list brings a new dict.
         self._client, self._kind, self._cache, self._observe = client, kind, cache, observe
-        self._unavailable = self._logged = ""
-        self._is_out_of_reach = False
         self._listed: Listed | None = None  # A list that `catch_up` has read, and that is still to be applied.
         self._changed: set[str] | None = None
         self._catching_up = False
@@ -105,7 +100,7 @@ class Watcher:
         Returns whether that rests on the watch, and not on a whole list.
         """
         if self._kind.optional:
-            if not self._unavailable:  # As for its first list, a leader goes on without the kind if this takes long.
+            if not self.unavailable:  # As for its first list, a leader goes on without the kind if this takes long.
                 self.current.clear()
                 asyncio.get_running_loop().call_later(OPTIONAL_LIST_SECONDS, self._stop_waiting_if_optional)
         elif self.version:
@@ -173,7 +168,7 @@ class Watcher:
         return listed
 
     async def _recover(self, error: ApiError, failures: int, denials: int) -> None:
-        optional, self._is_out_of_reach = self._kind.optional, not error.status
+        optional = self._kind.optional
         forbidden = error.status == HTTPStatus.FORBIDDEN and (optional or self._observe)
         # For any other kind a 404 is a gateway's, and says nothing of the objects.
         not_served = error.status == HTTPStatus.NOT_FOUND and optional
@@ -202,16 +197,9 @@ class Watcher:
             self._mark_current()
 
     def _set_unavailable(self, why: str) -> None:
-        if not self._kind.optional:
-            return
-        if why != self._unavailable:
-            self._unavailable = why
+        if self._kind.optional and why != self.unavailable:
+            self.unavailable = why
             self._cache.set_unavailable(self._kind, why)
-        # A server that is out of reach gets one line in the log, and not one for each kind.
-        if why != self._logged and not (why and self._is_out_of_reach):
-            self._logged, kind = why, self._kind.group_kind()
-            if why != NOT_SERVED:  # Most clusters lack most CRDs.
-                log.info("%s", f"Going on without {kind}: {why}." if why else f"Now reading {kind}.")
 
     def _mark_current(self) -> None:
         self.synced = True
@@ -220,7 +208,6 @@ class Watcher:
     async def _adopt(self, listed: Listed) -> None:
         """If this is cancelled half way, `version` stays empty, so the next list is applied over what is there."""
         await self._replace(listed)
-        self._is_out_of_reach = False
         self._set_unavailable("")
         self.version, self.heard_at, self.problem = listed.version, time.time(), ""
         while listed.objects:  # Most are copies of what the cache holds, and freeing them all at once is a long step.

@@ -7,7 +7,7 @@ import pytest
 from scheduler_core.objects.base import Object
 from scheduler_core.objects.kinds import KINDS
 from scheduler_core.policy.schema import LeaderElection
-from scheduler_core.sources.kube import checks, watcher
+from scheduler_core.sources.kube import checks, unavailable_kinds, watcher
 from scheduler_core.sources.kube.target import Target
 from tests.commands import run_berth
 from tests.live.roles import EVERYTHING, kubeconfig_allowed_to, reading
@@ -105,13 +105,19 @@ def test_a_broken_kind_does_not_hold_up_leadership(control_plane, proxy, start_s
     wait_for(lambda: source.cache.names("Widget") == {"one"} and not source.cache.unavailable["Widget"])
 
 
-def test_a_server_that_is_down_is_not_blamed_on_each_kind(control_plane, start_source, monkeypatch, caplog):
-    caplog.set_level("INFO", watcher.__name__)
-    monkeypatch.setattr(watcher, "OPTIONAL_LIST_SECONDS", 2)
-    control_plane.kill_api_server()
-    source = start_source(control_plane.kubeconfig, observe=True)
-    wait_for(lambda: source.cache.unavailable.get("Job"))
-    assert not [message for message in caplog.messages if "Job" in message]
+def test_the_log_blames_a_kind_only_while_the_server_is_well(proxy, start_source, monkeypatch, caplog):
+    caplog.set_level("INFO", unavailable_kinds.__name__)
+    monkeypatch.setattr(unavailable_kinds, "LOOK_SECONDS", 0.1)
+    down = proxy.inject("GET", status=503)
+    source = start_source(observe=True)
+    wait_for(lambda: source.cache.unavailable.get("Job") and proxy.count("GET /apis/batch/v1$") > 12)
+    assert not [message for message in caplog.messages if "Going on" in message]
+
+    broken = proxy.inject(".*/jobs", status=500)
+    down.end()
+    wait_for(lambda: "Going on without Job.batch: the API server fails to list it." in caplog.messages)
+    broken.end()
+    wait_for(lambda: "Now reading Job.batch." in caplog.messages)
 
 
 def test_the_doctor_only_warns_of_an_optional_kind(control_plane, tmp_path):
