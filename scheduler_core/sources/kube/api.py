@@ -20,8 +20,8 @@ URGENT_MAX_DELAY_SECONDS, STATUS_MAX_DELAY_SECONDS = 1, 10
 FLOOD = 200  # So many status writes would take as much of the API server as the binds do.
 
 
-def _urgent_max_delay(waiting: int) -> float:
-    return URGENT_MAX_DELAY_SECONDS if waiting <= FLOOD else STATUS_MAX_DELAY_SECONDS
+def _urgent_max_delay(queue: WriteQueue) -> float:
+    return URGENT_MAX_DELAY_SECONDS if queue.moving <= FLOOD else STATUS_MAX_DELAY_SECONDS
 
 
 class KubeApi:

@@ -28,9 +28,9 @@ TYPE_AND_ACTION = {
 }
 
 
-def event_max_delay(waiting: int) -> float:
-    """A queue that is filling up stops giving way, so that a long burst of binds loses no event."""
-    return MAX_DELAY_SECONDS if waiting <= CAPACITY / 2 else 0
+def event_max_delay(queue: WriteQueue) -> float:
+    """A queue that is filling up stops giving way, well before one slow write would make it drop events."""
+    return MAX_DELAY_SECONDS if queue.open <= CAPACITY / 4 else 0
 
 
 @dataclass(slots=True)

@@ -105,10 +105,10 @@ class NamespaceWrites:
 
 
 class GiveWay(NamedTuple):
-    """Writes let a burst in other queues pass, for as many seconds as `max_delay` gives for their queue's length."""
+    """Writes let a burst in other queues pass, for as many seconds as `max_delay` gives for their own queue."""
 
     to: tuple["WriteQueue", ...]
-    max_delay: Callable[[int], float]
+    max_delay: Callable[["WriteQueue"], float]
 
 
 class WriteQueue:
@@ -201,7 +201,7 @@ class WriteQueue:
         """For how long each write gives way just now."""
         for queue in give_way.to:
             if now < queue._burst_until or queue.moving >= BURST:
-                return give_way.max_delay(self.moving)
+                return give_way.max_delay(self)
         return 0
 
     def _next_turn(self) -> NamespaceWrites | None:

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from scheduler_core.engine.ports import Reply, Result, StatusUpdate
-from scheduler_core.sources.kube import api, write_queue
+from scheduler_core.engine.ports import Event, Reply, Result, StatusUpdate
+from scheduler_core.sources.kube import api, events, write_queue
 from tests.builders import decode, pod
 from tests.support.processes import PATIENCE
 
@@ -188,3 +188,27 @@ async def test_a_burst_lasts_for_as_long_as_its_writes_are_open(monkeypatch):
         await until(lambda: not events.open)
         for task in running:
             task.cancel()
+
+
+async def test_a_slow_event_in_a_long_burst_of_binds_costs_no_other_event(monkeypatch):
+    monkeypatch.setattr(events, "CAPACITY", 200)
+    monkeypatch.setattr(write_queue, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(write_queue, "LOOK_SECONDS", 0.001)
+    writes, sent = api.KubeApi(qps=0, identity="test"), []
+
+    class FirstHangs(OpenClient):
+        async def send(self, request, retries):
+            sent.append(request)
+            if len(sent) == 1:
+                await asyncio.Event().wait()
+
+    for _ in range(write_queue.BURST):
+        writes.bind(decode(pod("p")), "a", lambda reply: None)
+    sending = asyncio.create_task(writes.event_queue.run(FirstHangs()))
+    for index in range(300):
+        writes.emit(Event(decode(pod(f"p{index}")), "Scheduled", "", "berth"))
+        await asyncio.sleep(0.001)
+    sending.cancel()
+    await asyncio.wait([sending], timeout=PATIENCE)
+
+    assert (writes.events.dropped, writes.event_queue.open <= 100) == (0, True)
