@@ -26,6 +26,7 @@ class Snapshot(NamedTuple):
     policy: Policy
     revision: int
     listed: Collection[str] = ()  # The kinds of which `objects` holds all that the cluster has.
+    only_keeping_room: Collection[str] = ()  # As in a Cluster, since no object says so.
 
 
 def snapshot() -> Snapshot:
@@ -40,7 +41,11 @@ def snapshot() -> Snapshot:
         unavailable = loop.scheduler.cluster.store.unavailable
         return {kind.__name__ for kind in KINDS if kind not in unavailable} - set(loop.source.status.forbidden_kinds)
 
-    return loop.call(lambda: Snapshot(loop.scheduler.snapshot(), controls.policy, controls.revision, listed()))
+    def take() -> Snapshot:
+        keeping_room = frozenset(loop.scheduler.cluster.only_keeping_room)
+        return Snapshot(loop.scheduler.snapshot(), controls.policy, controls.revision, listed(), keeping_room)
+
+    return loop.call(take)
 
 
 def autoscaler_events(pod: Pod) -> list[AutoscalerEvent]:

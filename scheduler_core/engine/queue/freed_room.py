@@ -162,7 +162,9 @@ class FreedRoom:
                 self._tables.clear()
 
     def offer(self, row: int, leaver: Pod, ticket: int) -> None:
-        self._reopen(row, _Offer(ticket, {(leaver.priority, leaver.spec.scheduler_name)}))
+        # No pod could have evicted a nominee, and yet a queue's guarantee keeps its room against any priority.
+        priority = leaver.priority if leaver.spec.node_name else NEVER
+        self._reopen(row, _Offer(ticket, {(priority, leaver.spec.scheduler_name)}))
 
     def attempt_ended(self, entry: QueuedPod) -> None:
         if taken_up := self._taken_up.pop(entry, None):

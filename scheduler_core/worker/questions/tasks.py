@@ -119,7 +119,7 @@ def _answer(kind: Question.Kind, key: int, work: Callable[..., msgspec.Struct], 
 @answers(Question.Kind.FIXES)
 def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice:
     with _kept.lent(snapshot, throttle) as replica, throttle:
-        replica.follow(snapshot.objects, time.time(), throttle)
+        _follow(replica, snapshot, throttle)
         pod = replica.cluster.pods.get(uid)
         if pod is None or not pod.pending:
             return PodAdvice(Advice(notes=notes_on_placed(pod, replica.cluster) if pod else []))
@@ -134,7 +134,7 @@ def fixes(snapshot: live.Snapshot, throttle: CpuThrottle, uid: str) -> PodAdvice
 def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str, Any]) -> WorkloadAdvice:
     status = msgspec.convert(recorded, WorkloadStatus)
     with _kept.lent(snapshot, throttle) as replica, throttle:
-        replica.follow(snapshot.objects, time.time(), throttle)
+        _follow(replica, snapshot, throttle)
         adviser = Adviser(replica.cluster, snapshot.policy, throttle, live.kubectl_flags(), snapshot.listed)
         advice = advice_for(status, replica.cluster, adviser)
     if status.refusal or not lacks_pods(status):
@@ -150,7 +150,7 @@ def workload(snapshot: live.Snapshot, throttle: CpuThrottle, recorded: dict[str,
 def backlog(snapshot: live.Snapshot, throttle: CpuThrottle, own: list[str] | None = None) -> BacklogAdvice:
     replica = Replica(snapshot.policy)  # Its own, so that no one waits for a pod's fixes meanwhile.
     with throttle:
-        replica.follow(snapshot.objects, time.time(), throttle)
+        _follow(replica, snapshot, throttle)
         ranked = rank_changes(replica.cluster, snapshot.policy, throttle, live.kubectl_flags(), Scope.of(own))
     return BacklogAdvice(**msgspec.structs.asdict(ranked), safe_commands=True)
 
@@ -159,7 +159,7 @@ def backlog(snapshot: live.Snapshot, throttle: CpuThrottle, own: list[str] | Non
 def capacity(snapshot: live.Snapshot, throttle: CpuThrottle) -> Capacity:
     replica = Replica(snapshot.policy)
     with throttle:
-        replica.follow(snapshot.objects, time.time(), throttle)
+        _follow(replica, snapshot, throttle)
         if not replica.cluster.nodes.count:
             return Capacity(pools=[], could_go=[], notes=[], incomplete=[])
         snapshot.policy.review_nodes(replica.cluster)
@@ -183,6 +183,10 @@ def what_if(
         forecast = simulate(cluster, snapshot.policy, asked, time.time(), applied, throttle, scope)
     forecast.notes += applied.warnings if applied else []
     return forecast
+
+
+def _follow(replica: Replica, snapshot: live.Snapshot, throttle: CpuThrottle) -> None:
+    replica.follow(snapshot.objects, time.time(), throttle, snapshot.only_keeping_room)
 
 
 def _read_manifest(manifest: str, namespace: str, snapshot: live.Snapshot, scope: Scope) -> Dump:

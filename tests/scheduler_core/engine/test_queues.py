@@ -4,10 +4,13 @@ from collections import Counter
 
 import pytest
 
+from scheduler_core.advice.replica import Replica
 from scheduler_core.advice.scope.scope import Scope
 from scheduler_core.engine import attempts
+from scheduler_core.engine.scheduling.cycle import judge
 from scheduler_core.policy.loading import PolicyError, parse_policy
-from tests.builders import enabling, manifest, node, owned_by, pod, policy
+from scheduler_core.simulation.pace import unhurried
+from tests.builders import decode, enabling, manifest, node, owned_by, pod, policy
 from tests.rig import Rig
 
 GPU = "nvidia.com/gpu"
@@ -354,6 +357,32 @@ class TestAGangThatWaitsLong:
         assert (running(rig), evicted(rig)) == ({"a": 1, "b": 1}, [])
         rig.delete("a-0")
         assert running(rig) == {"b": 1}
+
+
+def test_a_preemptor_goes_on_once_the_pod_for_which_room_was_taken_back_is_deleted():
+    rig = Rig(*nodes(1), *jobs("b", 2, 4, on="n0"), policy=tree(a={"guarantee": gpus(4)}, b={}))
+    rig.put(*jobs("a", 1, 4))
+    [victim] = evicted(rig)
+    rig.edit(victim, metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+    rig.put(*jobs("b", 1, 8, start=20, priority=10))
+    rig.wait(2)
+    assert evicted(rig) == [victim]
+    rig.delete("a-0")
+    rig.wait(5)
+    rig.delete(victim)
+    rig.wait(20)
+    assert sorted(evicted(rig)) == ["b-0", "b-1"]
+
+
+def test_a_copy_for_advice_tells_room_that_is_only_kept_from_room_that_was_taken_back():
+    document = tree(own={"guarantee": gpus(16)}, other={"guarantee": gpus(8)})
+    rig = Rig(*nodes(2), *jobs("other", 1, 8, on="n0"), *gang("own", 2, 8), policy=document)
+    rig.wait(320)
+    [urgent], replica = jobs("other", 1, 8, start=5, priority=100), Replica(rig.scheduler.policy)
+    replica.follow(rig.scheduler.snapshot(), rig.now, unhurried, rig.cluster.only_keeping_room)
+    foretold = judge(subject := decode(urgent), replica.policy.profile_for(subject), replica.cluster).chosen
+    rig.put(urgent)
+    assert foretold == rig.node_of("other-5") == "n1"
 
 
 def test_a_preemptor_evicts_nobody_for_a_nominee_that_an_earlier_search_saw():

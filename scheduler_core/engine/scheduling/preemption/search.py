@@ -242,9 +242,10 @@ class VictimSearch:
         """Whether nothing that the search depends on has changed. With `exactly`, nor has its message."""
 
         def matters(change: Change) -> bool:
-            if change.pod is not None and not self._may_evict(change.pod):
-                frees_room = failure.lacks_room and change.kind is ChangeKind.POD_REMOVED
-                if frees_room or exactly:
+            if (pod := change.pod) is not None:
+                has_left = change.kind is ChangeKind.POD_REMOVED
+                was_nominee = has_left and not pod.spec.node_name  # It is no victim, whatever its priority.
+                if (was_nominee or not self._may_evict(pod)) and (exactly or (has_left and failure.lacks_room)):
                     return True
             return any(map(change.sets_off, failure.triggers))
 
