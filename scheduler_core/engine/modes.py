@@ -39,4 +39,7 @@ class Mode(Protocol):
 
     def run_timers(self) -> None: ...
 
+    def send_gang_binds(self) -> bool:
+        """Returns whether some members of a placed gang must wait for other binds to end."""
+
     def stop(self) -> None: ...

@@ -152,4 +152,7 @@ class Observer:
 
     def run_timers(self) -> None: ...
 
+    def send_gang_binds(self) -> bool:
+        return False
+
     def stop(self) -> None: ...

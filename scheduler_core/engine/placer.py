@@ -204,6 +204,10 @@ class Placer:
             self._extenders.run_timers()
         self._history.known_victims.expire()
 
+    def send_gang_binds(self) -> bool:
+        self._gang_binds.send()
+        return self._gang_binds.has_unsent
+
     def stop(self) -> None:
         self._context.cluster.only_keeping_room.clear()
         self._limiter.close_all()

@@ -225,6 +225,11 @@ class Scheduler:
                 return True
         return False
 
+    def send_gang_binds(self) -> bool:
+        """Goes on with the gangs that are placed, and tries no pod. Returns whether members are still to be sent."""
+        self._context.tick()
+        return self._mode.send_gang_binds()
+
     def idle_seconds(self) -> float:
         """After an idle step: how long until another might not be, if nothing is applied meanwhile."""
         context, due = self._context, self._housekept_at + HOUSEKEEPING_SECONDS

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from scheduler_core.engine.loop import run
+from scheduler_core.engine.loop import finish_gangs, run
 from scheduler_core.engine.ports import Source
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.policy import Policy
@@ -91,8 +91,10 @@ class LoopThread:
         stopping = asyncio.create_task(self._stopping.wait())
         await asyncio.wait([cycles, feed, stopping], return_when=asyncio.FIRST_COMPLETED)
         # Cycles end first, so that no bind is begun while the source finishes those that are open.
-        for task in (stopping, cycles, feed):
-            task.cancel()
+        stopping.cancel()
+        if cycles.cancel() and not feed.done():
+            await finish_gangs(self.scheduler)
+        feed.cancel()
         await asyncio.wait([cycles, feed])
         for task in (cycles, feed):
             with suppress(asyncio.CancelledError):

@@ -1,13 +1,17 @@
 """What a stop finishes, and what outlasts a restart."""
 
 import signal
+import time
 
 import pytest
 
+from scheduler_core.sources.kube.api import OPEN_BINDS
 from tests.builders import node, pod
 from tests.commands import children_of, has_ended, query, run_berth
+from tests.gang_builders import gang, gpu_nodes
 from tests.live.scenarios import lands, priority_class
 from tests.support.processes import PATIENCE, wait_for
+from tests.support.proxy import BIND
 
 EVENT = "POST .*/events"
 WAITING = "Waiting for the worker"
@@ -38,6 +42,18 @@ def test_a_stop_waits_for_every_decision_and_event_and_says_so(control_plane, wi
     assert WAITING in berth.output
     assert len(control_plane.events("Scheduled")) == 110
     assert query(berth, "SELECT count(*) FROM scheduler_core_decisionrecord WHERE outcome = 'bound'") == [(110,)]
+
+
+def test_a_stop_finishes_a_gang_with_more_members_than_binds_may_be_open(control_plane, proxy, start_berth):
+    berth = start_berth(f"--kubeconfig={proxy.kubeconfig}")
+    held = proxy.inject(BIND, hold=True)
+    control_plane.create_all([*gpu_nodes(1, gpus=1000), *gang("job", OPEN_BINDS + 1, 1)])
+    wait_for(lambda: held.hits)
+    berth.popen.terminate()
+    time.sleep(0.4)  # Were the binds to end before the stop begins, the test would pass and prove nothing.
+    held.end()
+    assert berth.popen.wait(PATIENCE) == 0
+    assert all(each["spec"].get("nodeName") for each in control_plane.pods())
 
 
 def test_a_second_signal_cuts_the_stop_short_but_the_decisions_came_first(control_plane, with_slow_events):

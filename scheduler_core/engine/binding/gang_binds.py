@@ -28,7 +28,11 @@ class GangBinds:
 
     def add(self, assignments: list[Assignment]) -> None:
         self._unsent.setdefault(assignments[0].entry.pod.namespace, deque()).extend(assignments)
-        self._send()
+        self.send()
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self._unsent)
 
     @property
     def can_send(self) -> bool:
@@ -40,9 +44,9 @@ class GangBinds:
         if self.can_send and now >= self._others_turn_at and self._context.queue.has_ready_pods:
             self._others_turn_at = now + OTHERS_TURN_SECONDS
         else:
-            self._send()
+            self.send()
 
-    def _send(self) -> None:
+    def send(self) -> None:
         for _ in range(BINDS_IN_A_STEP):
             if not self.can_send:
                 return
