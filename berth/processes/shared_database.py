@@ -45,7 +45,7 @@ def forget_owner() -> None:
 def wait_for_conflicting_workers(revision: PolicyRevision, observe: bool) -> PolicyRevision:
     """Waits for workers that no Lease would keep apart from this one. Returns the revision that is active by then."""
     said = ""
-    while conflict := _other_observers() if observe else _workers_with_another_lease(revision):
+    while conflict := _other_workers() if observe else _workers_with_another_lease(revision):
         if conflict != said:
             logger.warning("The worker waits until these have stopped: %s", said := conflict)
         time.sleep(RETRY_SECONDS)
@@ -53,9 +53,9 @@ def wait_for_conflicting_workers(revision: PolicyRevision, observe: bool) -> Pol
     return revision
 
 
-def _other_observers() -> str:
-    names = ", ".join(Worker.objects.alive().filter(observe=True).order_by("name").values_list("name", flat=True))
-    return names and f"{names}. Two observers would record everything twice."
+def _other_workers() -> str:
+    names = ", ".join(Worker.objects.alive().order_by("name").values_list("name", flat=True))
+    return names and f"{names}. An observer beside them would record everything twice."
 
 
 def _workers_with_another_lease(revision: PolicyRevision) -> str:

@@ -10,7 +10,7 @@ import django.db
 from django.conf import settings
 
 from scheduler_core.engine.reporting.reports import Report
-from scheduler_core.errors import first_line
+from scheduler_core.errors import BadInput, first_line
 from scheduler_core.full_disk import full_disk_behind
 from scheduler_core.models import Worker
 from scheduler_core.models.policy_files import PolicyFile
@@ -33,7 +33,7 @@ STORE_SECONDS = 0.5
 RESTING_COLLECT_SECONDS = 1  # With nothing to record. Waking the loop is a large part of what a worker at rest costs.
 POLL_SECONDS = 0.5
 PRUNE_SECONDS = 0.5
-SOURCE_STOP_SECONDS = 7.0
+SOURCE_STOP_SECONDS = 9.0
 STORE_STOP_SECONDS = 5.0
 
 logger = logging.getLogger(__name__)
@@ -138,7 +138,8 @@ class Runtime:
             return False
         report, leading, status = self.loop.call(lambda: (scheduler.report(), scheduler.leading, source.status))
         if leading != self.loop_state.leading:
-            logger.info("%s %s.", self.name, "leads" if leading else "stands by", extra={"leading": leading})
+            role = "observes, and changes nothing" if self.options.observe else "leads" if leading else "stands by"
+            logger.info("%s %s.", self.name, role, extra={"leading": leading})
         if status.problem and not self.loop_state.status.problem:
             logger.warning("The worker has trouble with the cluster: %s", status.problem)
         elif self.loop_state.status.problem and not status.problem:
@@ -174,7 +175,9 @@ class Runtime:
         self._beat()
         if self.loop_state.leading and self._rechecker.step():
             self._notifier.announce()
-        if settings.REDIS_URL and self.loop_state.leading:
+        if settings.REDIS_URL and self.options.observe:
+            _make_way_for_a_scheduler()
+        elif settings.REDIS_URL and self.loop_state.leading:
             self._has_warm_peer = Worker.objects.warm().filter(leading=False).exclude(name=self.name).exists()
 
     def _beat(self, stopped: bool = False) -> None:
@@ -188,3 +191,9 @@ class Runtime:
             broker_problem=self._notifier.problem,
         ):
             self._notifier.announce()
+
+
+def _make_way_for_a_scheduler() -> None:
+    """A scheduler that starts does not wait for an observer, since pods would wait with it."""
+    if worker := Worker.objects.alive().filter(observe=False).first():
+        raise BadInput(f"This observer stops, since the scheduler {worker.name} now records in the same database.")

@@ -9,6 +9,7 @@ from tests.commands import complaint
 from tests.live.roles import kubeconfig_allowed_to, reading, token_allowed_to
 from tests.production.workload import leader
 from tests.support.control_plane import ControlPlane
+from tests.support.processes import PATIENCE
 
 NODES = "SELECT name FROM scheduler_core_noderecord"
 OWNER = "SELECT address, uid FROM scheduler_core_ownerrecord"
@@ -107,8 +108,22 @@ def test_a_second_observer_waits_for_the_first(deployment):
     first.wait_until(lambda: deployment.query("SELECT name FROM scheduler_core_worker"))
 
     second = deployment.worker("--observe")
-    second.wait_until(lambda: "Two observers" in second.output)
+    second.wait_until(lambda: "record everything twice" in second.output)
 
     assert len(deployment.query("SELECT name FROM scheduler_core_worker")) == 1
     first.stop()
+    second.wait_until(lambda: second.status("/readyz") == 200)
+
+
+def test_an_observer_never_records_beside_a_scheduler(deployment):
+    first = deployment.worker("--observe")
+    first.wait_until(lambda: "observes, and changes nothing" in first.output)
+
+    scheduler = leader(deployment)
+    assert first.popen.wait(PATIENCE) == 2
+    assert "now records in the same database" in first.output
+
+    second = deployment.worker("--observe")
+    second.wait_until(lambda: "record everything twice" in second.output)
+    scheduler.stop()
     second.wait_until(lambda: second.status("/readyz") == 200)
