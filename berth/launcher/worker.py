@@ -45,7 +45,7 @@ def main(argv: list[str]) -> NoReturn:
             runtime = head_start.runtime() if head_start else _runtime(arguments, options, dump, early)
             if not (head_start and head_start.stopping):  # No one would be shown the password.
                 how_to_log_in = create_first_user(random_password=not arguments.no_random_password)
-                notes = [_describe(owner, runtime.options.observe), f"Its data is in {folder.path}", how_to_log_in]
+                notes = [_describe(owner, runtime), f"Its data is in {folder.path}", how_to_log_in]
                 launcher_pipe.tell({"folder": str(folder.path), "notes": [note for note in notes if note]})
 
             from berth.processes.worker import run_to_the_end
@@ -120,7 +120,11 @@ def _runtime(
     return sandbox_runtime(dump, arguments.policy, options)
 
 
-def _describe(owner: DataOwner, observe: bool) -> str:
+def _describe(owner: DataOwner, runtime: "Runtime") -> str:
     if owner == DEMO:
         return "It runs a demo cluster in memory. For a real one, add --kubeconfig FILE --observe."
-    return f"It observes {owner}, and changes nothing." if observe else f"It schedules pods in {owner}."
+    if runtime.options.observe:
+        return f"It observes {owner}, and changes nothing."
+    if (leader := runtime.loop.source.status.leader) not in ("", runtime.name):
+        return f"It stands by, and will schedule pods in {owner} once {leader} gives up the Lease."
+    return f"It schedules pods in {owner}."

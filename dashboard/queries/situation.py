@@ -10,6 +10,7 @@ from scheduler_core.models import Controls, Worker
 from scheduler_core.models.workers import is_burst
 
 MOST_WORKERS = 50
+NO_LEADER = "No worker leads"
 
 
 @dataclass
@@ -37,6 +38,11 @@ class Situation:
         return worker is not None and worker.alive and worker.leading and not (worker.problem or worker.full_disk)
 
     @property
+    def other_leader(self) -> str:
+        """Who holds the Lease, while a worker here could lead and none does."""
+        return self.worker.leader if self.worker and self.obstacle == NO_LEADER else ""
+
+    @property
     def in_a_burst(self) -> bool:
         return self.worker is not None and not self.obstacle and is_burst(self.worker.queue_lengths)
 
@@ -61,5 +67,5 @@ class Situation:
         if not self.worker.synced:
             return "The worker is still reading the cluster"
         if not self.worker.leading:
-            return "No worker leads"
+            return NO_LEADER
         return "Binding is paused" if self.controls.binding_paused and not self.observing else ""

@@ -36,6 +36,7 @@ def nodes(request: HttpRequest) -> HttpResponse:
         "areas": node_map(asked),
         "dense": page.paginator.count > DENSE_ABOVE,
         "label_keys": label_keys(),
+        "situation": Situation.read(),
     }
     return render(request, "pages/nodes.html", context)
 

@@ -256,6 +256,8 @@ class Client:
             return Untrusted(0, f"{target} does not trust the certificate of {server}: {error.verify_message}")
         if isinstance(error, TimeoutError):
             return ApiError(0, f"{server} does not answer")
+        if isinstance(error, ConnectionRefusedError):  # asyncio's own text only repeats the address.
+            return ApiError(0, f"Cannot reach {server}: connection refused")
         return ApiError(0, f"Cannot reach {server}: {error.strerror or str(error) or type(error).__name__}")
 
 

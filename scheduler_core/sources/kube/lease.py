@@ -67,8 +67,8 @@ class Lease:
         named = ""
         while not await self.try_to_acquire():
             if self.holder not in ("", named, self._identity):
-                lease = f"{self._election.resource_namespace}/{self._election.resource_name}"
-                log.info("%s holds the Lease %s, so this worker binds nothing yet.", named := self.holder, lease)
+                named, lease = self.holder, f"{self._election.resource_namespace}/{self._election.resource_name}"
+                log.info("%s holds the Lease %s, so %s stands by.", named, lease, self._identity)
             await asyncio.sleep(self._election.retry_seconds / LOOKS_PER_RETRY)
 
     async def try_to_acquire(self) -> bool:
@@ -100,6 +100,7 @@ class Lease:
                 await self._write(
                     LeaseSpec(lease_duration_seconds=1, lease_transitions=self._seen.spec.lease_transitions)
                 )
+                log.info("Released the Lease.")
 
     async def _renew(self) -> bool:
         try:

@@ -50,6 +50,15 @@ def test_every_list_answers_before_any_worker_has_started(get):
         assert text(page, "banners").startswith("No worker has started yet.")
 
 
+def test_a_berth_that_has_only_stood_by_states_no_facts_about_the_cluster(get):
+    Worker.objects.create(name="standby", synced=True, leader="other")
+    assert text(get("/"), "answer") == (
+        "This Berth stands by while other holds the Lease. No worker here has recorded any node or pod yet."
+    )
+    assert b"No pod is pending" not in get("/").content
+    assert text(get("/nodes/"), "answer") == "No worker here has recorded any node yet."
+
+
 def test_a_leader_that_died_does_not_hide_its_successor(get):
     Stage()
     Worker.objects.create(name="dead", leading=True, seen_at=timezone.now() - timedelta(minutes=1))

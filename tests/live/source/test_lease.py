@@ -26,9 +26,9 @@ def test_a_stop_finishes_binds_and_hands_over_without_waiting(control_plane, pro
 def test_a_standby_says_once_whom_it_waits_for(control_plane, proxy, start_source, caplog):
     caplog.set_level("INFO", "scheduler_core.sources.kube.lease")
     leader = start_source(control_plane.kubeconfig, **ENDLESS).wait_to_lead()
-    start_source(**ENDLESS, retry_period="300ms")
+    standby = start_source(**ENDLESS, retry_period="300ms")
     wait_for(lambda: proxy.count(LEASE) >= 4)
-    said = f"{leader.source.identity} holds the Lease kube-system/berth, so this worker binds nothing yet."
+    said = f"{leader.source.identity} holds the Lease kube-system/berth, so {standby.source.identity} stands by."
     assert [message for message in caplog.messages if "holds the Lease" in message] == [said]
 
 

@@ -76,5 +76,5 @@ async def test_a_server_that_is_down_fails_the_request_and_not_the_opening(serve
     with await server.start() as client:
         server.listener.close()
         await client.connect_ahead(2)
-        with pytest.raises(ApiError, match="Cannot reach"):
+        with pytest.raises(ApiError, match=r"Cannot reach .*: connection refused"):
             await client.get("/")
