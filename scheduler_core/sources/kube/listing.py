@@ -17,7 +17,7 @@ from scheduler_core.sources.kube.paths import collection_path
 
 log = logging.getLogger(__name__)
 
-PAGE_SIZE = 500
+PAGE_SIZE = 1000
 SLICE = 100  # Objects. Decoding so many takes a few milliseconds.
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
