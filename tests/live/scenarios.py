@@ -1,6 +1,6 @@
 """Stories that any Berth that binds must get through, whoever started it."""
 
-from tests.builders import node, pod
+from tests.builders import manifest, node, pod
 from tests.storage_builders import claim, late_class, mounts, volume
 from tests.support.processes import wait_for
 
@@ -22,15 +22,9 @@ def refuse(plane, manifest):
     return plane.refusal_of(manifest)
 
 
-def priority_class(plane, name, value):
-    plane.create(
-        {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
-    )
-
-
 def preempts_the_least_important(plane, labels=None):
-    priority_class(plane, "middle", 5)
-    priority_class(plane, "high", 9)
+    plane.create(manifest("PriorityClass", "middle", value=5))
+    plane.create(manifest("PriorityClass", "high", value=9))
     plane.create(node("crowded", {"story": "preemption"} | (labels or {})))
     half = {"requests": {"cpu": "2"}, "nodeSelector": {"story": "preemption"}}
     low = plane.create(pod("low", on="crowded", **half))

@@ -15,7 +15,6 @@ from scheduler_core.engine import loop as scheduling_loop
 from scheduler_core.engine.scheduler import Scheduler
 from scheduler_core.policy.loading import parse_policy
 from scheduler_core.sources.kube import clients
-from scheduler_core.sources.kube.clients import Clients
 from scheduler_core.sources.kube.source import KubeSource
 from scheduler_core.sources.kube.target import Target
 from tests.builders import container, manifest, node, pod, policy
@@ -43,7 +42,7 @@ def schedule(control_plane):
     schedulers = []
 
     async def run(parsed):
-        source = KubeSource(await Clients.of(Target(control_plane.kubeconfig)), parsed.client, parsed.election)
+        source = KubeSource(await clients.Clients.of(Target(control_plane.kubeconfig)), parsed.client, parsed.election)
         scheduler = Scheduler(parsed, source.api, time.time, extender_api=source.extender_api)
         schedulers.append(scheduler)
         async with asyncio.TaskGroup() as group:

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from scheduler_core.sources.kube.api import OPEN_BINDS
-from tests.builders import node, pod
+from tests.builders import manifest, node, pod
 from tests.commands import children_of, has_ended, query, run_berth
 from tests.gang_builders import gang, gpu_nodes
-from tests.live.scenarios import lands, priority_class
+from tests.live.scenarios import lands
 from tests.support.processes import PATIENCE, wait_for
 from tests.support.proxy import BIND
 
@@ -99,7 +99,7 @@ def test_a_pause_outlasts_a_restart(control_plane, start_berth, tmp_path):
     def has_queued(berth, name):
         return query(berth, f"SELECT 1 FROM scheduler_core_podrecord WHERE name = '{name}'")
 
-    priority_class(control_plane, "high", 9)
+    control_plane.create(manifest("PriorityClass", "high", value=9))
     control_plane.create_all([node("a"), victim := pod("victim", on="a", requests={"cpu": "3"})])
     berth = start_berth(f"--kubeconfig={control_plane.kubeconfig}", folder=tmp_path)
     set_pause(berth, "binding")

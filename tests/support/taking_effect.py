@@ -1,7 +1,7 @@
 """The API server stores some objects a moment before it acts on them, since it reads them from caches of its own."""
 
 from tests.builders import pod
-from tests.support.api_client import Refused, path_of
+from tests.support.api_client import Refused
 from tests.support.processes import wait_for
 
 
@@ -31,13 +31,14 @@ def gives_its_priority(client, priority_class):
 
 def grants_its_role(client, binding):
     role = {"apiVersion": binding["apiVersion"], "kind": "ClusterRole", "metadata": binding["roleRef"]}
-    for rule in (client.get(role)["rules"] or ())[:1]:
-        asked = {"group": rule["apiGroups"][0], "resource": rule["resources"][0], "verb": rule["verbs"][0]}
-        asked["name"] = rule.get("resourceNames", [""])[0]
-        user = "system:serviceaccount:{namespace}:{name}".format(**binding["subjects"][0])
-        review = {"spec": {"user": user, "resourceAttributes": asked}}
-        return client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
-    return True
+    if not (rules := client.get(role)["rules"]):
+        return True
+    rule = rules[0]  # A role takes effect whole.
+    asked = {"group": rule["apiGroups"][0], "resource": rule["resources"][0], "verb": rule["verbs"][0]}
+    asked["name"] = rule.get("resourceNames", [""])[0]
+    user = "system:serviceaccount:{namespace}:{name}".format(**binding["subjects"][0])
+    review = {"spec": {"user": user, "resourceAttributes": asked}}
+    return client.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
 
 
 IN_EFFECT = {
@@ -55,7 +56,7 @@ def wait_until_in_effect(client, manifest):
 def wait_until_gone(client, manifest):
     def is_gone():
         try:
-            return not client.request("GET", path_of(manifest))
+            return not client.get(manifest)
         except Refused as refusal:
             return refusal.status == 404
 
